@@ -1,0 +1,132 @@
+//! One GPU as the driver sees it, and the turning of statuses into errors.
+
+use std::ffi::c_int;
+use std::sync::OnceLock;
+
+use super::table::{Handle, SUCCESS, Status, Table, is_fatal};
+use super::{Flavour, Runtime};
+use crate::{DeviceId, Error, Result};
+
+/// Makes a driver call with the context current, and checks its status.
+macro_rules! call {
+    ($context:expr, $entry:ident($($argument:expr),* $(,)?)) => {{
+        let context: &$crate::driver::Context = $context;
+        context.enter().and_then(|_current| {
+            context.check(stringify!($entry), (context.table().$entry)($($argument),*))
+        })
+    }};
+}
+pub(crate) use call;
+
+pub(crate) struct Context {
+    pub runtime: &'static Runtime,
+    pub id: DeviceId,
+    /// The driver's name for the device.
+    pub device: c_int,
+    /// Retained on first use, since listing devices should not cost a context each.
+    primary: OnceLock<Handle>,
+}
+
+/// Restores the thread's previous device, which belongs to the program around us.
+pub(crate) struct Current<'a> {
+    table: &'a Table,
+    previous: Option<Previous>,
+}
+
+enum Previous {
+    Device(c_int),
+    Context(Handle),
+}
+
+impl Context {
+    pub fn new(runtime: &'static Runtime, id: DeviceId, ordinal: u32) -> Result<Self> {
+        let mut context = Self { runtime, id, device: 0, primary: OnceLock::new() };
+        // SAFETY: the out-pointer is valid.
+        let status = unsafe { (runtime.table.device_get)(&mut context.device, ordinal as c_int) };
+        context.check("device_get", status)?;
+        Ok(context)
+    }
+
+    pub fn table(&self) -> &'static Table {
+        &self.runtime.table
+    }
+
+    pub fn check(&self, call: &'static str, code: Status) -> Result<()> {
+        if code == SUCCESS {
+            return Ok(());
+        }
+        let (device, message) = (self.id, self.runtime.error_text(code));
+        Err(if is_fatal(code) {
+            Error::DeviceLost { device, call, message }
+        } else {
+            Error::Driver { device, call, code, message }
+        })
+    }
+
+    /// An entry point that only some drivers have.
+    pub fn require<F>(&self, entry: Option<F>, feature: &'static str) -> Result<F> {
+        entry.ok_or(Error::Unsupported { device: self.id, feature })
+    }
+
+    /// Makes this device the thread's current one until the guard drops.
+    pub fn enter(&self) -> Result<Current<'_>> {
+        let previous = match self.runtime.flavour {
+            Flavour::Hip => self.enter_device()?,
+            Flavour::Cuda => self.enter_primary_context()?,
+        };
+        Ok(Current { table: self.table(), previous })
+    }
+
+    fn enter_device(&self) -> Result<Option<Previous>> {
+        let get = self.require(self.table().current_device, "hipGetDevice")?;
+        let set = self.require(self.table().set_device, "hipSetDevice")?;
+        let mut current = 0;
+        // SAFETY: the out-pointer is valid.
+        self.check("current_device", unsafe { get(&mut current) })?;
+        if current == self.device {
+            return Ok(None);
+        }
+        // SAFETY: the driver gave us this device.
+        self.check("set_device", unsafe { set(self.device) })?;
+        Ok(Some(Previous::Device(current)))
+    }
+
+    fn enter_primary_context(&self) -> Result<Option<Previous>> {
+        let get = self.require(self.table().current_context, "cuCtxGetCurrent")?;
+        let set = self.require(self.table().set_context, "cuCtxSetCurrent")?;
+        let primary = self.primary_context()?;
+        let mut current = Handle::default();
+        // SAFETY: the out-pointer is valid.
+        self.check("current_context", unsafe { get(&mut current) })?;
+        if current == primary {
+            return Ok(None);
+        }
+        // SAFETY: the primary context is never released.
+        self.check("set_context", unsafe { set(primary) })?;
+        Ok((current != Handle::default()).then_some(Previous::Context(current)))
+    }
+
+    fn primary_context(&self) -> Result<Handle> {
+        if let Some(primary) = self.primary.get() {
+            return Ok(*primary);
+        }
+        let retain = self.require(self.table().retain_primary_context, "primary contexts")?;
+        let mut primary = Handle::default();
+        // SAFETY: the out-pointer is valid. Threads that race here get the same context.
+        self.check("retain_primary_context", unsafe { retain(&mut primary, self.device) })?;
+        Ok(*self.primary.get_or_init(|| primary))
+    }
+}
+
+impl Drop for Current<'_> {
+    fn drop(&mut self) {
+        // SAFETY: this was the thread's own device or context a moment ago.
+        unsafe {
+            match self.previous {
+                Some(Previous::Device(device)) => self.table.set_device.map(|set| set(device)),
+                Some(Previous::Context(context)) => self.table.set_context.map(|set| set(context)),
+                None => None,
+            };
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! One thin, unchecked interface to HIP and CUDA, whose driver calls mirror each other.
+
+mod context;
+mod library;
+mod query;
+mod runtime;
+mod table;
+
+pub(crate) use context::{Context, call};
+pub use library::SharedLibrary;
+pub(crate) use runtime::{Flavour, Libraries, Runtime};
+pub use table::RawStream;
+pub(crate) use table::{Handle, NOT_READY, OUT_OF_MEMORY};

@@ -1,0 +1,59 @@
+//! Devices, streams, buffers and kernel launches for AMD GPUs, NVIDIA GPUs and CPUs.
+//!
+//! The GPU runtimes are loaded when first needed, so building takes no SDK and a missing driver
+//! is an ordinary answer.
+//!
+//! ```
+//! use wavelane_hal::Device;
+//!
+//! let stream = Device::best()?.stream()?;
+//! let source = stream.upload(&[1.0f32, 2.0, 3.0, 4.0])?;
+//! let mut target = stream.zeros::<f32>(4)?;
+//! stream.copy(source.slice(2..)?, target.slice_mut(..2)?)?;
+//! assert_eq!(stream.download(&target)?, [3.0, 4.0, 0.0, 0.0]);
+//! # Ok::<(), wavelane_hal::Error>(())
+//! ```
+//!
+//! Each allocation remembers the streams that last wrote and read it, so work on several streams
+//! is ordered without events, and a buffer may be dropped while work on it is in flight.
+
+mod device;
+mod discovery;
+mod driver;
+mod element;
+mod error;
+mod host;
+mod memory;
+mod module;
+mod properties;
+mod stream;
+mod tensor_map;
+mod view;
+
+pub use bytemuck::Pod;
+pub use half::{bf16, f16};
+
+pub use device::{Backend, Device, DeviceId};
+pub use discovery::{Choice, DeviceRequest, Discovery, Inventory, Skipped};
+pub use driver::{RawStream, SharedLibrary};
+pub use element::{Element, ElementType, Float, Real};
+pub use error::{Error, Result};
+pub use memory::{
+    Access, Allocator, Buffer, DevicePtr, MemoryUsage, PinnedBuffer, Scratch, Workspace,
+};
+pub use module::{Argument, Function, Geometry, Module};
+pub use properties::{Architecture, Properties, Vendor, Version};
+pub use stream::{Event, Graph, Stream};
+pub use tensor_map::{Im2col, TensorMap, TensorMapSource};
+pub use view::{
+    Exclusive, Layout, Matrix, MatrixMut, Mutability, Shared, Slice, SliceMut, Vector, VectorMut,
+    View, ViewMut,
+};
+
+/// The types that an operation's caller needs, for library crates to re-export as one.
+pub mod prelude {
+    pub use crate::{
+        Buffer, Device, Float, Layout, Matrix, MatrixMut, Real, Slice, SliceMut, Stream, Vector,
+        VectorMut, View, ViewMut, Workspace, bf16, f16,
+    };
+}

@@ -1,0 +1,42 @@
+//! Which streams last wrote and read a resource.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Mode;
+use crate::Result;
+use crate::stream::{Mark, Queue};
+
+#[derive(Clone, Default)]
+pub(crate) struct Usage {
+    writer: Option<Mark>,
+    /// The latest read on each queue since the write.
+    readers: SmallVec<[Mark; 2]>,
+}
+
+impl Usage {
+    /// Makes `queue` wait for the work that a new access would conflict with.
+    pub fn order_before(&self, queue: &Arc<Queue>, mode: Mode) -> Result<()> {
+        let readers = if mode == Mode::Write { &self.readers[..] } else { &[] };
+        self.writer.iter().chain(readers).try_for_each(|mark| queue.wait_for(mark))
+    }
+
+    pub fn record(&mut self, mark: &Mark, mode: Mode) {
+        match mode {
+            Mode::Write => {
+                self.writer = Some(mark.clone());
+                self.readers.clear();
+            }
+            Mode::Read => {
+                self.readers.retain(|reader| !reader.shares_queue(mark) && !reader.is_done());
+                self.readers.push(mark.clone());
+            }
+        }
+    }
+
+    /// Blocks until every use has finished.
+    pub fn wait(&self) -> Result<()> {
+        self.writer.iter().chain(&self.readers).try_for_each(Mark::wait)
+    }
+}

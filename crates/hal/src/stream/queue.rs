@@ -1,0 +1,120 @@
+//! A driver stream whose work is numbered, so that other streams wait for it only when they must.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use super::event::{GpuEvent, Timing};
+use crate::driver::{Context, call};
+use crate::error::log_in_drop;
+use crate::{RawStream, Result};
+
+/// Keeps the stream clear of the legacy default stream's implicit waits.
+const NON_BLOCKING: u32 = 1;
+
+pub(crate) struct Queue {
+    pub context: &'static Context,
+    pub raw: RawStream,
+    owned: bool,
+    /// Advanced after the driver has the work, so an event recorded later covers it.
+    submitted: AtomicU64,
+    completed: AtomicU64,
+    /// How far this queue has already waited for others.
+    awaited: Mutex<Vec<Position>>,
+    serial: u64,
+}
+
+struct Position {
+    serial: u64,
+    submitted: u64,
+}
+
+/// One piece of work on a queue.
+#[derive(Clone)]
+pub(crate) struct Mark {
+    queue: Arc<Queue>,
+    number: u64,
+}
+
+impl Queue {
+    /// Forgetting a queue costs one needless event at worst.
+    const REMEMBERED_QUEUES: usize = 16;
+
+    pub fn create(context: &'static Context) -> Result<Self> {
+        let mut raw = RawStream::default();
+        // SAFETY: the out-pointer is valid.
+        unsafe { call!(context, stream_create(&mut raw, NON_BLOCKING)) }?;
+        let mut queue = Self::borrow(context, raw);
+        queue.owned = true;
+        Ok(queue)
+    }
+
+    pub fn borrow(context: &'static Context, raw: RawStream) -> Self {
+        static CREATED: AtomicU64 = AtomicU64::new(0);
+        Self {
+            context,
+            raw,
+            owned: false,
+            submitted: AtomicU64::new(0),
+            completed: AtomicU64::new(0),
+            awaited: Mutex::default(),
+            serial: CREATED.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    /// Numbers the work that was just enqueued.
+    pub fn mark(self: &Arc<Self>) -> Mark {
+        Mark { queue: self.clone(), number: self.submitted.fetch_add(1, Ordering::AcqRel) + 1 }
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        let submitted = self.submitted.load(Ordering::Acquire);
+        // SAFETY: the stream is alive.
+        unsafe { call!(self.context, stream_synchronize(self.raw)) }?;
+        self.completed.fetch_max(submitted, Ordering::AcqRel);
+        Ok(())
+    }
+
+    /// Makes later work on this queue wait for `mark`.
+    pub fn wait_for(&self, mark: &Mark) -> Result<()> {
+        let other = &*mark.queue;
+        if other.serial == self.serial || mark.is_done() {
+            return Ok(());
+        }
+        let mut awaited = self.awaited.lock();
+        if awaited.iter().any(|seen| seen.serial == other.serial && seen.submitted >= mark.number) {
+            return Ok(());
+        }
+        let submitted = other.submitted.load(Ordering::Acquire);
+        GpuEvent::record(other.context, other.raw, Timing::Off)?.make_wait(self.raw)?;
+        awaited.retain(|seen| seen.serial != other.serial);
+        awaited.truncate(Self::REMEMBERED_QUEUES - 1);
+        awaited.insert(0, Position { serial: other.serial, submitted });
+        Ok(())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        if self.owned {
+            // SAFETY: we created the stream, and nothing else refers to it.
+            log_in_drop(unsafe { call!(self.context, stream_destroy(self.raw)) });
+        }
+    }
+}
+
+impl Mark {
+    /// Whether the host has seen the work finish.
+    pub fn is_done(&self) -> bool {
+        self.queue.completed.load(Ordering::Acquire) >= self.number
+    }
+
+    pub fn shares_queue(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.queue, &other.queue)
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        if self.is_done() { Ok(()) } else { self.queue.synchronize() }
+    }
+}
