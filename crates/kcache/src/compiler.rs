@@ -1,0 +1,215 @@
+//! hiprtc and NVRTC, whose calls mirror each other.
+
+use std::ffi::{CString, c_char, c_int, c_void};
+
+use wavelane_hal::{Architecture, Backend, Device, Discovery, SharedLibrary, Vendor, Version};
+
+use crate::{Error, Kernel, Result, Source};
+
+type Program = *mut c_void;
+type Texts = *const *const c_char;
+type Status = c_int;
+
+/// One of a program's outputs: a call for its size, and one for its bytes.
+struct Output {
+    size: unsafe extern "C" fn(Program, *mut usize) -> Status,
+    bytes: unsafe extern "C" fn(Program, *mut u8) -> Status,
+}
+
+/// A run-time compiler. It needs no GPU.
+pub struct Compiler {
+    backend: Backend,
+    identity: String,
+    rocm: Option<Version>,
+    create: unsafe extern "C" fn(
+        *mut Program,
+        *const c_char,
+        *const c_char,
+        c_int,
+        Texts,
+        Texts,
+    ) -> Status,
+    compile: unsafe extern "C" fn(Program, c_int, Texts) -> Status,
+    destroy: unsafe extern "C" fn(*mut Program) -> Status,
+    log: Output,
+    code: Output,
+}
+
+/// hiprtc crashes on a processor that it does not know. These came after ROCm 6.0.
+const FIRST_ROCM: &[(&str, Version)] = &[
+    ("gfx950", Version::new(6, 4)),
+    ("gfx1152", Version::new(6, 3)),
+    ("gfx1153", Version::new(6, 4)),
+    ("gfx1200", Version::new(6, 2)),
+    ("gfx1201", Version::new(6, 2)),
+];
+
+impl Compiler {
+    /// The compiler that goes with a device's runtime.
+    pub fn for_device(device: &Device) -> Result<Self> {
+        let backend = device.id().backend();
+        let rocm = device.properties().runtime_version.filter(|_| backend == Backend::Hip);
+        Self::bind(backend, device.compiler_library()?, rocm)
+    }
+
+    /// A back end's compiler, for a machine that may have no such device. It stays loaded.
+    pub fn load(discovery: &Discovery, backend: Backend) -> Result<Self> {
+        Self::bind(backend, Box::leak(Box::new(discovery.compiler_library(backend)?)), None)
+    }
+
+    fn bind(
+        backend: Backend,
+        library: &'static SharedLibrary,
+        rocm: Option<Version>,
+    ) -> Result<Self> {
+        let (prefix, code) =
+            if backend == Backend::Hip { ("hiprtc", "Code") } else { ("nvrtc", "CUBIN") };
+        // SAFETY: each field's type is that function's signature in both compilers' headers, and
+        // the library is never unloaded.
+        unsafe {
+            let output = |name: &str| -> Result<Output> {
+                let size = function(library, &format!("{prefix}Get{name}Size"))?;
+                Ok(Output { size, bytes: function(library, &format!("{prefix}Get{name}"))? })
+            };
+            let version: unsafe extern "C" fn(*mut c_int, *mut c_int) -> Status =
+                function(library, &format!("{prefix}Version"))?;
+            let (mut major, mut minor) = (0, 0);
+            version(&mut major, &mut minor);
+            // hiprtc's own version stays the same from one ROCm release to the next.
+            let release = rocm.map_or(String::new(), |version| format!(" of HIP {version}"));
+            Ok(Self {
+                backend,
+                identity: format!("{prefix} {major}.{minor}{release}"),
+                rocm,
+                create: function(library, &format!("{prefix}CreateProgram"))?,
+                compile: function(library, &format!("{prefix}CompileProgram"))?,
+                destroy: function(library, &format!("{prefix}DestroyProgram"))?,
+                log: output("ProgramLog")?,
+                code: output(code)?,
+            })
+        }
+    }
+
+    /// The compiler's name and version.
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    /// Builds a kernel into a code object or cubin.
+    pub fn compile(&self, kernel: &Kernel, target: &Architecture) -> Result<Vec<u8>> {
+        self.check_target(target).and_then(|()| self.run(kernel, target)).map_err(|log| {
+            Error::Compile { kernel: kernel.name().to_owned(), target: target.to_string(), log }
+        })
+    }
+
+    fn check_target(&self, target: &Architecture) -> Result<(), String> {
+        let first = FIRST_ROCM.iter().find(|(processor, _)| *processor == target.processor());
+        match (first, self.rocm) {
+            (Some((_, first)), Some(installed)) if installed < *first => {
+                Err(format!("this target needs ROCm {first}, and {installed} is installed"))
+            }
+            // Without a device to vouch for the name, nothing says that hiprtc will survive it.
+            (Some((_, first)), None) => Err(format!("this target needs ROCm {first} and a device")),
+            _ if target.vendor() == Vendor::Cpu => Err("this is not a GPU target".to_owned()),
+            _ => Ok(()),
+        }
+    }
+
+    fn run(&self, kernel: &Kernel, target: &Architecture) -> Result<Vec<u8>, String> {
+        let (source, headers) = (kernel.program(), kernel.headers());
+        let flag =
+            if self.backend == Backend::Hip { "--offload-arch" } else { "--gpu-architecture" };
+        let target_option = format!("{flag}={target}");
+        let main = CStrings::new([source.text(), source.name()])?;
+        let texts = CStrings::new(headers.iter().copied().map(Source::text))?;
+        let names = CStrings::new(headers.iter().copied().map(Source::name))?;
+        let options = CStrings::new(kernel.options(target).into_iter().chain([&*target_option]))?;
+
+        let mut program = std::ptr::null_mut();
+        // SAFETY: the strings outlive the program, which is destroyed once, after its last use.
+        unsafe {
+            let (text, name) = (main.pointers[0], main.pointers[1]);
+            let status = (self.create)(
+                &mut program,
+                text,
+                name,
+                texts.len(),
+                texts.as_ptr(),
+                names.as_ptr(),
+            );
+            if status != 0 {
+                return Err(format!("{} did not accept the source (code {status})", self.identity));
+            }
+            let status = (self.compile)(program, options.len(), options.as_ptr());
+            let log = self.log.read(program).unwrap_or_default();
+            let code = if status == 0 { self.code.read(program) } else { None };
+            (self.destroy)(&mut program);
+
+            let log = String::from_utf8_lossy(&log);
+            let log = log.trim_end_matches(['\0', '\n']);
+            let is_strict = kernel.options(target).contains(&Self::DENY_WARNINGS);
+            match code.filter(|code| !code.is_empty()) {
+                Some(code) if log.is_empty() || !is_strict => Ok(code),
+                _ if log.is_empty() => Err(format!("{} failed with code {status}", self.identity)),
+                _ => Err(log.to_owned()),
+            }
+        }
+    }
+
+    /// A [`Kernel`] option that makes anything in the compiler's log an error.
+    pub const DENY_WARNINGS: &str = "-DWL_DENY_WARNINGS";
+}
+
+impl std::fmt::Debug for Compiler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.identity)
+    }
+}
+
+impl Output {
+    /// # Safety
+    /// `program` is alive, and from the same library.
+    unsafe fn read(&self, program: Program) -> Option<Vec<u8>> {
+        let mut size = 0;
+        // SAFETY: the caller's promise, and the buffer has the size asked for and a terminator.
+        unsafe {
+            ((self.size)(program, &mut size) == 0).then_some(())?;
+            let mut bytes = vec![0; size + 1];
+            (size == 0 || (self.bytes)(program, bytes.as_mut_ptr()) == 0).then_some(())?;
+            bytes.truncate(size);
+            Some(bytes)
+        }
+    }
+}
+
+/// # Safety
+/// `F` is the function pointer type of the symbol.
+unsafe fn function<F>(library: &SharedLibrary, name: &str) -> Result<F> {
+    let address = library.symbol(name).ok_or_else(|| wavelane_hal::Error::Unavailable {
+        what: "the kernel compiler".to_owned(),
+        reason: format!("{} has no {name}", library.path().display()),
+    })?;
+    // SAFETY: the caller names the type.
+    Ok(unsafe { std::mem::transmute_copy(&address) })
+}
+
+struct CStrings {
+    pointers: Vec<*const c_char>,
+    _owned: Vec<CString>,
+}
+
+impl CStrings {
+    fn new<'a>(texts: impl IntoIterator<Item = &'a str>) -> Result<Self, String> {
+        let owned: Result<Vec<_>, _> = texts.into_iter().map(CString::new).collect();
+        let owned = owned.map_err(|_| "a source or option holds a NUL byte")?;
+        Ok(Self { pointers: owned.iter().map(|text| text.as_ptr()).collect(), _owned: owned })
+    }
+
+    fn len(&self) -> c_int {
+        self.pointers.len() as c_int
+    }
+
+    fn as_ptr(&self) -> Texts {
+        if self.pointers.is_empty() { std::ptr::null() } else { self.pointers.as_ptr() }
+    }
+}

@@ -1,0 +1,95 @@
+//! What the handles of all libraries hold.
+
+use std::sync::Arc;
+
+use wavelane_hal::{Device, Stream, Workspace};
+
+use crate::select::Policy;
+use crate::{Cache, Loader, Result};
+
+/// The settings of a library handle.
+#[derive(Debug, Clone, Default)]
+pub struct Options {
+    cache: Option<Cache>,
+    workspace: Option<Arc<Workspace>>,
+    policy: Policy,
+}
+
+impl Options {
+    /// The process's cache, a growing workspace and the default policy.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Takes kernels and tuning records from this cache.
+    pub fn cache(self, cache: Cache) -> Self {
+        Self { cache: Some(cache), ..self }
+    }
+
+    /// Takes scratch memory from this workspace, which handles may share.
+    pub fn workspace(self, workspace: impl Into<Arc<Workspace>>) -> Self {
+        Self { workspace: Some(workspace.into()), ..self }
+    }
+
+    /// Chooses solvers under this policy.
+    pub fn policy(self, policy: Policy) -> Self {
+        Self { policy, ..self }
+    }
+}
+
+/// A stream, and the cache, workspace and policy that a library uses on it.
+#[derive(Debug, Clone)]
+pub struct Handle {
+    stream: Stream,
+    cache: Cache,
+    workspace: Arc<Workspace>,
+    policy: Policy,
+}
+
+impl Handle {
+    /// Fills in what the options leave open.
+    pub fn new(stream: &Stream, options: Options) -> Result<Self> {
+        let handle = Self {
+            stream: stream.clone(),
+            cache: options.cache.map_or_else(Cache::shared, Ok)?,
+            workspace: options.workspace.unwrap_or_default(),
+            policy: Policy::default(),
+        };
+        Ok(handle.with_policy(options.policy))
+    }
+
+    /// The same handle under another policy, limited to what the workspace can hold.
+    pub fn with_policy(&self, policy: Policy) -> Self {
+        Self { policy: policy.within(self.workspace.limit()), ..self.clone() }
+    }
+
+    /// The stream that work goes to.
+    pub fn stream(&self) -> &Stream {
+        &self.stream
+    }
+
+    /// The stream's device.
+    pub fn device(&self) -> &Device {
+        self.stream.device()
+    }
+
+    /// The kernels and tuning records.
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// The scratch memory.
+    pub fn workspace(&self) -> &Workspace {
+        &self.workspace
+    }
+
+    /// What solvers may be chosen.
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
+    /// Loads kernels for the stream's device.
+    pub fn loader(&self) -> Loader<'_> {
+        Loader::new(self.device(), &self.cache)
+    }
+}

@@ -1,0 +1,211 @@
+//! Kernel sources, and the variants built from them.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use wavelane_hal::{Architecture, ElementType, Vendor};
+
+use crate::prelude;
+use crate::store::hash_fields;
+
+/// A HIP source file or header.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Source {
+    name: Cow<'static, str>,
+    text: Cow<'static, str>,
+}
+
+impl Source {
+    /// A file, by the name that logs and `#include` know it by.
+    pub fn new(name: impl Into<Cow<'static, str>>, text: impl Into<Cow<'static, str>>) -> Self {
+        Self { name: name.into(), text: text.into() }
+    }
+
+    /// As [`new`](Self::new), for a `static`.
+    pub const fn from_static(name: &'static str, text: &'static str) -> Self {
+        Self { name: Cow::Borrowed(name), text: Cow::Borrowed(text) }
+    }
+
+    /// The file's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The file's contents.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Every name in an `#include`, whether or not a conditional hides it.
+    fn includes(&self) -> impl Iterator<Item = &str> {
+        self.text.lines().filter_map(|line| {
+            let directive = line.trim_start().strip_prefix('#')?.trim_start();
+            directive.strip_prefix("include")?.split(['"', '<', '>']).nth(1)
+        })
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+/// A hash of all that decides a kernel's code, but for the compiler and the exact target.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Digest(pub [u8; 16]);
+
+/// One entry point, and everything needed to build it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Kernel {
+    source: Source,
+    headers: Vec<Source>,
+    options: Vec<String>,
+    name: String,
+    template: Option<Template>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+struct Template {
+    name: String,
+    config: String,
+}
+
+impl Kernel {
+    /// An `extern "C"` kernel that the source defines.
+    pub fn entry(source: &Source, name: &str) -> Self {
+        let (source, name) = (source.clone(), name.to_owned());
+        Self { source, headers: Vec::new(), options: Vec::new(), name, template: None }
+    }
+
+    /// An instance of `template <class Config> struct`, which has a `Params` type, the constants
+    /// `threads` and `blocks_per_unit`, and a static `run(const Params&)`.
+    ///
+    /// The `with_` methods fill in `Config`. On a plain [`entry`](Self::entry) they define macros.
+    pub fn template(source: &Source, template: &str) -> Self {
+        let name = template.rsplit("::").next().unwrap_or(template);
+        let template = Some(Template { name: template.to_owned(), config: String::new() });
+        Self { template, ..Self::entry(source, name) }
+    }
+
+    /// Sets a type.
+    pub fn with_type(self, name: &str, value: ElementType) -> Self {
+        self.with(name, &format!("wl::{value}"), format!("using {name}"), value.name())
+    }
+
+    /// Sets an integer.
+    pub fn with_int(self, name: &str, value: u32) -> Self {
+        let value = value.to_string();
+        self.with(name, &value, format!("static constexpr int {name}"), &value)
+    }
+
+    /// Sets a flag.
+    pub fn with_flag(self, name: &str, value: bool) -> Self {
+        let tag = if value { "y" } else { "n" };
+        self.with(name, &value.to_string(), format!("static constexpr bool {name}"), tag)
+    }
+
+    fn with(mut self, name: &str, value: &str, declaration: String, tag: &str) -> Self {
+        let Some(template) = &mut self.template else {
+            return self.with_option(format!("-D{name}={value}"));
+        };
+        template.config += &format!("  {declaration} = {value};\n");
+        self.name += &format!("_{tag}");
+        self
+    }
+
+    /// Lets the source include this header, beside the prelude's.
+    pub fn with_header(mut self, header: &Source) -> Self {
+        self.headers.push(header.clone());
+        self
+    }
+
+    /// Passes an option to the compiler.
+    pub fn with_option(mut self, option: impl Into<String>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// The entry point's symbol.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The template's name, which its instances share; else the entry point's.
+    pub fn family(&self) -> &str {
+        self.template.as_ref().map_or(&self.name, |template| &template.name)
+    }
+
+    /// The file to compile: the source, and the lines that instantiate it.
+    pub fn program(&self) -> Source {
+        let Some(Template { name: template, config }) = &self.template else {
+            return self.source.clone();
+        };
+        let (text, name) = (self.source.text(), &self.name);
+        let instance =
+            format!("struct Config {{\n{config}}};\nWL_KERNEL({name}, {template}<Config>)");
+        Source::new(self.source.name.clone(), format!("{text}\n{instance}\n"))
+    }
+
+    /// The headers that the source includes, directly or not.
+    pub fn headers(&self) -> Vec<&Source> {
+        let mut reached = vec![&self.source];
+        let mut next = 0;
+        while let Some(&file) = reached.get(next) {
+            for name in file.includes() {
+                let known = self.headers.iter().chain(prelude::HEADERS).find(|h| h.name == name);
+                reached.extend(known.filter(|_| !reached[1..].iter().any(|h| h.name == name)));
+            }
+            next += 1;
+        }
+        reached.split_off(1)
+    }
+
+    /// The compiler's options for this vendor, but for the one that names the target.
+    pub fn options(&self, target: &Architecture) -> Vec<&str> {
+        let usual: &[&str] = match target.vendor() {
+            Vendor::Nvidia => &["-std=c++17", "-default-device"],
+            _ => &["-std=c++17", "-O3"],
+        };
+        usual.iter().copied().chain(self.options.iter().map(String::as_str)).collect()
+    }
+
+    pub(crate) fn digest(&self, target: &Architecture) -> Digest {
+        let program = self.program();
+        let files = self.headers().into_iter().flat_map(|header| [header.name(), header.text()]);
+        let parts =
+            [self.name(), program.text()].into_iter().chain(files).chain(self.options(target));
+        Digest(hash_fields(parts.map(str::as_bytes)).digest128().to_le_bytes())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn digest(source: &'static str, used: &'static str, unused: &'static str) -> Digest {
+        Kernel::entry(&Source::new("k.hip", source), "k")
+            .with_header(&Source::new("outer.h", " # include <inner.h>"))
+            .with_header(&Source::new("inner.h", used))
+            .with_header(&Source::new("unused.h", unused))
+            .digest(&Architecture::new("gfx942"))
+    }
+
+    #[test]
+    fn the_digest_covers_exactly_the_files_that_are_included() {
+        let base = digest("#include \"outer.h\"", "a", "a");
+        assert_ne!(base, digest("#include \"outer.h\"\n", "a", "a"));
+        assert_ne!(base, digest("#include \"outer.h\"", "b", "a"));
+        assert_eq!(base, digest("#include \"outer.h\"", "a", "b"));
+    }
+
+    #[test]
+    fn the_digest_covers_options_and_template_arguments() {
+        let target = Architecture::new("sm_90a");
+        let kernel = Kernel::template(&Source::new("k.hip", ""), "wl::K");
+        let tile = |size| kernel.clone().with_int("tile", size);
+        assert_eq!(tile(64).name(), "K_64");
+        assert_ne!(tile(64).digest(&target), tile(32).digest(&target));
+        assert_ne!(tile(64).digest(&target), tile(64).with_option("-DX").digest(&target));
+    }
+}

@@ -1,0 +1,122 @@
+//! What a library supplies to take part in selection.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::hash::Hash;
+use std::time::Duration;
+
+use wavelane_hal::{Architecture, Properties};
+
+use super::policy::Traits;
+use super::{Accuracy, Determinism};
+use crate::{Kernel, Loader, Result};
+
+/// All that a choice of solver depends on: types, sizes, strides and alignment, but no data.
+pub trait Problem: Clone + Eq + Hash + Send + Sync + 'static {
+    /// What a solver makes for the problem, usually a `dyn` trait that runs it.
+    type Plan: ?Sized + Send + Sync;
+
+    /// The name that the problem's tuning records are stored under.
+    fn signature(&self) -> Signature;
+}
+
+/// A problem's name in tuning records. These are stored, so a class must keep its meaning.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Signature {
+    pub(super) class: String,
+    pub(super) sizes: Vec<usize>,
+}
+
+impl Signature {
+    /// A record serves problems of exactly its `class` whose `sizes` are near its own.
+    pub fn new(class: impl Into<String>, sizes: impl Into<Vec<usize>>) -> Self {
+        Self { class: class.into(), sizes: sizes.into() }
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.class, self.sizes)
+    }
+}
+
+/// Why a solver does not apply, as a phrase such as "needs a GPU".
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Declined(pub(super) Cow<'static, str>);
+
+impl Declined {
+    /// Declines for this reason.
+    pub fn new(reason: impl Into<Cow<'static, str>>) -> Self {
+        Self(reason.into())
+    }
+
+    /// Declines unless the condition holds.
+    pub fn unless(condition: bool, reason: &'static str) -> Result<(), Self> {
+        if condition { Ok(()) } else { Err(Self::new(reason)) }
+    }
+}
+
+/// One way of solving problems, often a kernel family with a few tile sizes.
+pub trait Solver<P: Problem>: Send + Sync {
+    /// A path such as `implicit-gemm/hopper`. It is stored in tuning records.
+    fn name(&self) -> &'static str;
+
+    /// The variants that can solve this problem on this device. Compiles nothing.
+    fn offers(&self, problem: &P, device: &Properties) -> Result<Vec<Offer<P>>, Declined>;
+
+    /// Every kernel that this solver may ask for on a target.
+    fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
+        Vec::new()
+    }
+}
+
+type Build<P> = Box<dyn FnOnce(Loader<'_>) -> Result<Box<<P as Problem>::Plan>>>;
+
+/// A solver's variant for one problem: what it would cost, and how to make its plan.
+pub struct Offer<P: Problem> {
+    pub(super) name: String,
+    pub(super) estimate: Duration,
+    pub(super) traits: Traits,
+    pub(super) build: Build<P>,
+}
+
+impl<P: Problem> Offer<P> {
+    /// An accurate, repeatable offer that needs no workspace. `variant` is appended to the
+    /// solver's name unless it is empty.
+    pub fn new(
+        variant: impl ToString,
+        estimated_seconds: f64,
+        build: impl FnOnce(Loader<'_>) -> Result<Box<P::Plan>> + 'static,
+    ) -> Self {
+        Self {
+            name: variant.to_string(),
+            estimate: Duration::try_from_secs_f64(estimated_seconds).unwrap_or(Duration::MAX),
+            traits: Traits::default(),
+            build: Box::new(build),
+        }
+    }
+
+    /// States the scratch memory that the plan leases.
+    pub fn workspace(mut self, bytes: usize) -> Self {
+        self.traits.workspace = bytes;
+        self
+    }
+
+    /// States the plan's accuracy.
+    pub fn accuracy(mut self, accuracy: Accuracy) -> Self {
+        self.traits.accuracy = accuracy;
+        self
+    }
+
+    /// States the plan's determinism.
+    pub fn determinism(mut self, determinism: Determinism) -> Self {
+        self.traits.determinism = determinism;
+        self
+    }
+}
+
+impl<P: Problem> fmt::Debug for Offer<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Offer {} in about {:?}", self.name, self.estimate)
+    }
+}

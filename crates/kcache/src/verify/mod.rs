@@ -1,0 +1,204 @@
+//! Checking results against a reference: seeded inputs, exact sums and error bounds.
+
+mod specimen;
+
+pub use specimen::Specimen;
+
+use std::fmt;
+
+use wavelane_hal::{Float, Layout, View};
+
+/// Endless seeded values, uniform in (-1, 1).
+pub fn random<T: Float>(seed: u64) -> impl Iterator<Item = T> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    std::iter::repeat_with(move || T::narrow(Float::from_f64(2.0 * rng.f64() - 1.0)))
+}
+
+/// The right value of one output: a sum of products, kept to twice the precision of `f64`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Expected {
+    sum: f64,
+    correction: f64,
+    /// The sum of the terms' absolute values, which rounding errors are proportional to.
+    magnitude: f64,
+    terms: usize,
+}
+
+impl Expected {
+    /// Adds `a · b`.
+    #[inline]
+    pub fn add_product(&mut self, a: f64, b: f64) {
+        let product = a * b;
+        let sum = self.sum + product;
+        let absorbed = sum - self.sum;
+        let lost = (self.sum - (sum - absorbed)) + (product - absorbed);
+        self.correction += lost + a.mul_add(b, -product);
+        (self.sum, self.magnitude, self.terms) =
+            (sum, self.magnitude + product.abs(), self.terms + 1);
+    }
+
+    /// `alpha` times this sum, plus `beta` times the output's old value, which is not looked at
+    /// if `beta` is zero. If `alpha` is zero, neither is the sum.
+    pub fn blend(self, alpha: f64, beta: f64, old: f64) -> Self {
+        let mut blended = Self { terms: self.terms, ..Self::default() };
+        if alpha != 0.0 && self.terms > 0 {
+            blended.add_product(alpha, self.value());
+            blended.magnitude = alpha.abs() * self.magnitude;
+        }
+        if beta != 0.0 {
+            blended.add_product(beta, old);
+        }
+        blended
+    }
+
+    /// The sum, rounded to `f64`.
+    pub fn value(&self) -> f64 {
+        if self.correction.is_finite() { self.sum + self.correction } else { self.sum }
+    }
+
+    /// The error allowed to a result of type `T`: one rounding to `T`, and 4 (1 + √terms)
+    /// roundings of the compute type at the size of the terms' absolute sum.
+    pub fn tolerance<T: Float>(&self) -> f64 {
+        let roundings = 4.0 * (1.0 + (self.terms as f64).sqrt());
+        T::EPSILON * self.value().abs().max(T::MIN_NORMAL)
+            + roundings * <T::Compute as Float>::EPSILON * self.magnitude
+    }
+}
+
+/// Which outputs to check.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Coverage {
+    /// The corners, and 4,096 seeded others.
+    Sample,
+    /// All of them.
+    Full,
+}
+
+impl Coverage {
+    const SAMPLES: usize = 4096;
+
+    fn indices<const N: usize>(self, shape: [usize; N]) -> Box<dyn Iterator<Item = [usize; N]>> {
+        let layout = Layout::row_major(shape);
+        if self == Self::Full || layout.len() <= Self::SAMPLES {
+            return Box::new(layout.indices());
+        }
+        let corner =
+            move |bits: usize| std::array::from_fn(|axis| (bits >> axis & 1) * (shape[axis] - 1));
+        let mut rng = fastrand::Rng::with_seed(0);
+        let others = (0..Self::SAMPLES).map(move |_| layout.nth_index(rng.usize(..layout.len())));
+        Box::new((0..1 << N).map(corner).chain(others))
+    }
+}
+
+/// How a result compares with its reference.
+#[derive(Debug, Clone, Default)]
+pub struct Comparison {
+    error_norm: f64,
+    expected_norm: f64,
+    checked: usize,
+    wrong: usize,
+    first_wrong: Option<String>,
+}
+
+impl Comparison {
+    /// Compares a result on the CPU with `expected`, output by output.
+    pub fn of<T: Float, const N: usize>(
+        result: View<'_, T, N>,
+        coverage: Coverage,
+        mut expected: impl FnMut([usize; N]) -> Expected,
+    ) -> Self {
+        let mut comparison = Self::default();
+        for index in coverage.indices(result.shape()) {
+            let (found, expected) = (value_at(&result, index), expected(index));
+            let error = (found - expected.value()).abs();
+            let is_overflow =
+                found.is_infinite() && found == T::from_f64(expected.value()).to_f64();
+            comparison.checked += 1;
+            if is_overflow || (found.is_nan() && expected.value().is_nan()) {
+                continue;
+            }
+            comparison.error_norm = comparison.error_norm.hypot(error);
+            comparison.expected_norm = comparison.expected_norm.hypot(expected.value());
+            if !error.is_finite() || error > expected.tolerance::<T>() {
+                comparison.wrong += 1;
+                let describe = || format!("{index:?} is {found:e}, not {:e}", expected.value());
+                comparison.first_wrong.get_or_insert_with(describe);
+            }
+        }
+        comparison
+    }
+
+    /// Whether every checked output is within its [tolerance](Expected::tolerance).
+    pub fn passed(&self) -> bool {
+        self.wrong == 0
+    }
+
+    /// ‖result − reference‖ / ‖reference‖ over the checked outputs.
+    pub fn relative_error(&self) -> f64 {
+        if self.expected_norm == 0.0 {
+            self.error_norm
+        } else {
+            self.error_norm / self.expected_norm
+        }
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.first_wrong {
+            Some(first) => {
+                write!(f, "{} of {} outputs are wrong: {first}", self.wrong, self.checked)
+            }
+            None => write!(
+                f,
+                "relative error {:.1e} over {} outputs",
+                self.relative_error(),
+                self.checked
+            ),
+        }
+    }
+}
+
+/// One element as `f64`. It is NaN if the view is not on the CPU or does not have the index, so
+/// that a check of the wrong thing cannot pass.
+#[inline]
+pub fn value_at<T: Float, const N: usize>(view: &View<'_, T, N>, index: [usize; N]) -> f64 {
+    view.get(index).map_or(f64::NAN, T::to_f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use wavelane_hal::Vector;
+
+    use super::*;
+
+    fn sum(terms: &[f64]) -> Expected {
+        let mut expected = Expected::default();
+        terms.iter().for_each(|&term| expected.add_product(term, 1.0));
+        expected
+    }
+
+    #[test]
+    fn sums_keep_what_f64_would_lose() {
+        assert_eq!(sum(&[1e17, 1.0, -1e17]).value(), 1.0);
+    }
+
+    #[test]
+    fn one_wrong_output_or_nan_fails() {
+        let check =
+            |result: &[f32]| Comparison::of(Vector::from(result), Coverage::Full, |_| sum(&[1.0]));
+        assert!(check(&[1.0, 1.0]).passed());
+        assert!(!check(&[1.0, 1.0001]).passed());
+        assert!(!check(&[f32::NAN, 1.0]).passed());
+        assert!(!check(&[f32::INFINITY, 1.0]).passed());
+    }
+
+    #[test]
+    fn a_sample_holds_the_corners() {
+        let indices: Vec<_> = Coverage::Sample.indices([1000, 999]).collect();
+        assert!(
+            [[0, 0], [999, 0], [0, 998], [999, 998]].iter().all(|corner| indices.contains(corner))
+        );
+    }
+}

@@ -1,0 +1,195 @@
+// Hopper's main loop of GEMM and implicit-GEMM convolution, for 16-bit elements.
+//
+// Blocks are persistent. In each, one thread has the copy engine fill a ring of stages, while one
+// warpgroup for every 64 rows multiplies them. The loads run on into the next tile while the sums
+// of the last are being written.
+//
+// A Problem has `grid`, `scaling`, `output`, `output_map` and `output_is_mapped`. A Loader is made
+// from the problem and a tile, and each `load(a, b, barrier)` starts the copies of the next stage.
+#pragma once
+#include "epilogue.h"
+#include "hopper.h"
+#include "tile_grid.h"
+
+namespace wl::hopper {
+
+// Elements in one line of a tile, and so the depth of one stage.
+constexpr int line_elements = line_bytes / 2;
+// A transposed operand is cut into slabs of 64 rows or columns, with one line for each depth.
+constexpr int slab_bytes = line_elements * line_bytes;
+
+template <class Config, bool ATransposed, bool BTransposed>
+struct Product {
+  using T = typename Config::Element;
+  static constexpr int tile_rows = Config::tile_rows, tile_columns = Config::tile_columns;
+  static constexpr int stages = Config::stages;
+  static constexpr int multiplying_waves = tile_rows / 16;
+  static constexpr int threads = (multiplying_waves + 1) * wave_size;
+  static constexpr int blocks_per_unit = 1;
+
+  template <class Loader, class Problem>
+  static WL_DEVICE void solve(const Problem& problem) {
+    u8* const start = dynamic_shared();
+    Memory& memory = *reinterpret_cast<Memory*>(start + (0u - shared_address(start)) % atom_bytes);
+    if (thread_id() == 0) {
+      for (int stage = 0; stage < stages; ++stage) {
+        init(memory.filled[stage], 1);
+        init(memory.emptied[stage], multiplying_waves);
+      }
+      fence_barrier_init();
+    }
+    sync_block();
+
+    // The shuffle shows the compiler that the whole wave takes the same branch.
+    const int wave = shuffle_bits(wave_id(), 0);
+    if (wave < multiplying_waves) {
+      consume(problem, memory, wave);
+    } else if (lane_id() == 0) {
+      produce<Loader>(problem, memory);
+    }
+  }
+
+ private:
+  // A wave writes its 16 rows in pieces of 64 columns, through two buffers in turn.
+  static constexpr int piece_bytes = 16 * line_bytes;
+
+  struct Stage {
+    u8 a[tile_rows * line_bytes], b[tile_columns * line_bytes];
+  };
+  struct Memory {
+    Stage stage[stages];
+    u8 pieces[multiplying_waves][2][piece_bytes];
+    Barrier filled[stages], emptied[stages];
+  };
+  static_assert(sizeof(Memory) + atom_bytes <= Config::shared_bytes);
+
+  struct Ring {
+    u32 stage = 0, lap = 0;
+
+    WL_DEVICE void advance() {
+      if (++stage == stages) stage = 0, lap ^= 1;
+    }
+  };
+
+  // Thread t of a wave holds, for each 8 columns, two neighbours in rows t / 4 and t / 4 + 8.
+  using Sums = f32[tile_columns / 2];
+
+  template <class Problem>
+  static WL_DEVICE int steps(const Problem& problem) {
+    return int(u64(problem.grid.depth + line_elements - 1) / line_elements);
+  }
+
+  template <class Loader, class Problem>
+  static WL_DEVICE void produce(const Problem& problem, Memory& memory) {
+    Ring ring;
+    for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
+      Loader loader(problem, problem.grid.template tile<tile_rows, tile_columns>(index));
+      for (int step = steps(problem); step > 0; --step, ring.advance()) {
+        wait(memory.emptied[ring.stage], ring.lap ^ 1);
+        arrive_expecting(memory.filled[ring.stage], sizeof(Stage));
+        Stage& stage = memory.stage[ring.stage];
+        loader.load(stage.a, stage.b, memory.filled[ring.stage]);
+      }
+    }
+  }
+
+  template <class Problem>
+  static WL_DEVICE void consume(const Problem& problem, Memory& memory, int wave) {
+    Ring ring;
+    Sums sums = {};
+    u32 pieces_written = 0;
+    for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
+      u32 previous = 0;
+      for (int step = 0; step < steps(problem); ++step, ring.advance()) {
+        wait(memory.filled[ring.stage], ring.lap);
+        multiply(sums, memory.stage[ring.stage], wave / 4, step > 0);
+        wait_products<1>();
+        if (step > 0 && lane_id() == 0) arrive(memory.emptied[previous]);
+        previous = ring.stage;
+      }
+      const Tile tile = problem.grid.template tile<tile_rows, tile_columns>(index);
+      wait_products<0>();
+      pin(sums);
+      if (lane_id() == 0) arrive(memory.emptied[previous]);
+
+#pragma unroll
+      for (int first = 0; first < tile_columns; first += line_elements) {
+        const Tile piece = {tile.batch, tile.row + wave * 16, tile.column + first,
+                            tile.rows - wave * 16, tile.columns - first};
+        if (piece.rows > 0 && piece.columns > 0) {
+          write(problem, piece, sums + first / 2, memory.pieces[wave][pieces_written++ % 2]);
+        }
+      }
+    }
+    if (lane_id() == 0) wait_store_reads<0>();
+  }
+
+  static WL_DEVICE void multiply(Sums& sums, const Stage& stage, int warpgroup, bool accumulate) {
+    const u64 a = describe(shared_address(stage.a) + warpgroup * slab_bytes, slab_bytes);
+    const u64 b = describe(shared_address(stage.b), slab_bytes);
+    // A descriptor counts in 16 bytes, and each product takes 16 of the depth.
+    constexpr int a_step = ATransposed ? line_bytes : 2, b_step = BTransposed ? line_bytes : 2;
+    begin_products();
+#pragma unroll
+    for (int i = 0; i < line_elements / 16; ++i) {
+      product<T, ATransposed, BTransposed>(sums, a + i * a_step, b + i * b_step,
+                                           accumulate || i > 0);
+    }
+    commit_products();
+  }
+
+  template <class Problem>
+  static WL_DEVICE void write(const Problem& problem, const Tile& piece, const f32* sums,
+                              u8* buffer) {
+    const int top = lane_id() / 4, left = lane_id() % 4 * 2;
+    if (lane_id() == 0) wait_store_reads<1>();
+    sync_wave();
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = top + half * 8;
+      f32 kept[16] = {};
+      if (problem.scaling.reads_output() && row < piece.rows) {
+        const i64 stride = problem.output.column_stride;
+        const T* old = problem.output.row(piece.batch, piece.row + row) + piece.column * stride;
+#pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          const int column = left + i / 2 * 8 + i % 2;
+          if (column < piece.columns) kept[i] = problem.scaling.beta * widen(old[column * stride]);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const f32* pair = sums + i * 4 + half * 2;
+        const Pack<T, 2> result = {narrow<T>(fma(problem.scaling.alpha, pair[0], kept[i * 2])),
+                                   narrow<T>(fma(problem.scaling.alpha, pair[1], kept[i * 2 + 1]))};
+        store(reinterpret_cast<T*>(buffer + swizzled(row, (left + i * 8) * 2)), result);
+      }
+    }
+    fence_before_store();
+    sync_wave();
+    if (!problem.output_is_mapped) {
+      scatter(problem.output, piece, buffer);
+    } else if (lane_id() == 0) {
+      store_tile(problem.output_map, buffer, int(piece.column), int(piece.row), int(piece.batch));
+      commit_stores();
+    }
+  }
+
+  // For outputs that the copy engine cannot address. Lanes run along whichever way is contiguous.
+  template <class Output>
+  static WL_DEVICE void scatter(const Output& output, const Tile& piece, const u8* buffer) {
+    const int lanes_across = output.column_stride == 1 ? wave_size : 2;
+    const int rows = smaller(piece.rows, 16), columns = smaller(piece.columns, line_elements);
+#pragma unroll 1
+    for (int row = lane_id() / lanes_across; row < rows; row += wave_size / lanes_across) {
+      T* line = output.row(piece.batch, piece.row + row) + piece.column * output.column_stride;
+#pragma unroll 1
+      for (int column = lane_id() % lanes_across; column < columns; column += lanes_across) {
+        line[column * output.column_stride] =
+            *reinterpret_cast<const T*>(buffer + swizzled(row, column * 2));
+      }
+    }
+  }
+};
+
+}  // namespace wl::hopper

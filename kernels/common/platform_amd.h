@@ -1,0 +1,78 @@
+// The prelude's primitives for hiprtc and for clang without ROCm.
+#pragma once
+
+#define WL_GLOBAL __attribute__((global))
+#define WL_DEVICE __attribute__((device, always_inline)) inline
+#define WL_BOUNDS(threads, blocks_per_unit) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+#define WL_PARAMS const
+
+namespace wl {
+
+#if defined(__GFX8__) || defined(__GFX9__)
+constexpr int wave_size = 64;
+#else
+constexpr int wave_size = 32;
+#endif
+
+WL_DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
+WL_DEVICE u32 block_id() { return __builtin_amdgcn_workgroup_id_x(); }
+WL_DEVICE u32 block_count() {
+  return __builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x();
+}
+
+WL_DEVICE void sync_block() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+WL_DEVICE void sync_wave() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+WL_DEVICE u32 shuffle_bits(u32 bits, int lane) {
+  return __builtin_amdgcn_ds_bpermute(lane * 4, bits);
+}
+
+WL_DEVICE u64 ballot(bool vote) {
+#if defined(__GFX8__) || defined(__GFX9__)
+  return __builtin_amdgcn_ballot_w64(vote);
+#else
+  return __builtin_amdgcn_ballot_w32(vote);
+#endif
+}
+
+template <class T>
+WL_DEVICE T load_once(const T* address) {
+  return __builtin_nontemporal_load(address);
+}
+
+WL_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
+WL_DEVICE u32 take_ticket(u32* counter) {
+  return __hip_atomic_fetch_add(counter, 1u, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T>
+WL_DEVICE T& shared() {
+  __attribute__((shared)) T memory;
+  return memory;
+}
+
+WL_DEVICE u8* dynamic_shared() {
+  extern __attribute__((shared, aligned(16))) u8 launch_shared[];
+  return launch_shared;
+}
+
+WL_DEVICE f32 f16_to_f32(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
+WL_DEVICE u16 f32_to_f16(f32 value) { return __builtin_bit_cast(u16, _Float16(value)); }
+WL_DEVICE u16 f32_to_bf16(f32 value) { return round_to_bf16(__builtin_bit_cast(u32, value)); }
+
+WL_DEVICE f32 from_bits(u32 bits) { return __builtin_bit_cast(f32, bits); }
+WL_DEVICE f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
+WL_DEVICE f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
+WL_DEVICE int lowest_set_bit(u64 mask) { return __builtin_ctzll(mask); }
+WL_DEVICE void expect(bool) {}
+
+}  // namespace wl

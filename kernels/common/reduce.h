@@ -1,0 +1,85 @@
+// Sums across lanes, waves and blocks, always in the same order.
+#pragma once
+#include "prelude.h"
+
+namespace wl {
+
+// The value that another lane holds. All lanes of the wave must call this together.
+template <class T>
+WL_DEVICE T shuffle(T value, int lane) {
+  union {
+    T whole;
+    u32 words[sizeof(T) / 4];
+  } parts = {value};
+#pragma unroll
+  for (u32& word : parts.words) word = shuffle_bits(word, lane);
+  return parts.whole;
+}
+
+// Gives every lane the sum over its aligned group of `lanes`, a power of two.
+template <class T>
+WL_DEVICE T group_sum(T value, int lanes) {
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+    value += shuffle(value, lane_id() ^ distance);
+  }
+  return value;
+}
+
+// Gives every thread the sum over the block.
+template <int Threads, class T>
+WL_DEVICE T block_sum(T value) {
+  struct WaveSums {
+    T of[Threads / wave_size];
+  };
+  auto& sums = shared<WaveSums>();
+  value = group_sum(value, wave_size);
+  sync_block();
+  if (lane_id() == 0) sums.of[wave_id()] = value;
+  sync_block();
+  T total = 0;
+#pragma unroll
+  for (T sum : sums.of) total += sum;
+  return total;
+}
+
+// Memory for summing over a grid in one launch. `arrivals` is zero before and after.
+template <class T>
+struct GridSum {
+  u32* arrivals;
+  T* partials;
+
+  // Returns true in one thread of the last block to arrive, whose `values` are then the totals.
+  template <int Threads, int N>
+  WL_DEVICE bool add(T (&values)[N]) const {
+    struct Arrival {
+      bool is_last;
+    };
+    auto& arrival = shared<Arrival>();
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const T sum = block_sum<Threads>(values[i]);
+      if (thread_id() == 0) partials[block_id() * N + i] = sum;
+    }
+    if (thread_id() == 0) {
+      fence_device();
+      arrival.is_last = take_ticket(arrivals) == block_count() - 1;
+    }
+    sync_block();
+    if (!arrival.is_last) return false;
+
+    fence_device();
+    const volatile T* others = partials;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      T sum = 0;
+      for (u32 block = thread_id(); block < block_count(); block += Threads) {
+        sum += others[block * N + i];
+      }
+      values[i] = block_sum<Threads>(sum);
+    }
+    if (thread_id() == 0) *arrivals = 0;
+    return thread_id() == 0;
+  }
+};
+
+}  // namespace wl

@@ -1,0 +1,144 @@
+// The portable main loop of GEMM and implicit-GEMM convolution: plain multiply-adds over
+// double-buffered panels in shared memory. It is right at any wave size.
+//
+// A Problem has `grid`, `scaling` and `output`. Each tile gets a loader for each operand, whose
+// `fetch(depth)` reads that much of the next panel into registers and zeros the rest, and whose
+// `stash(panel)` writes it to shared memory.
+#pragma once
+#include "epilogue.h"
+#include "tile_grid.h"
+
+namespace wl {
+
+// A slice of an operand, with the depth outermost. The padding spreads transposing stores over
+// the banks.
+template <class T, int Lines, int Depth>
+struct alignas(16) Panel {
+  T at[Depth][Lines + 4];
+};
+
+template <class Config>
+struct TiledProduct {
+  using Sum = Wide<typename Config::Element>;
+  static constexpr int tile_rows = Config::tile_rows, tile_columns = Config::tile_columns;
+  static constexpr int tile_depth = Config::tile_depth;
+  // A thread owns 4 x 4 patches of the tile, spread evenly so that a wave reads side by side.
+  static constexpr int patches_down = Config::thread_rows / 4;
+  static constexpr int patches_across = Config::thread_columns / 4;
+  static constexpr int row_pitch = tile_rows / patches_down;
+  static constexpr int column_pitch = tile_columns / patches_across;
+  static constexpr int threads = row_pitch / 4 * (column_pitch / 4);
+  static constexpr int blocks_per_unit = Config::blocks_per_unit;
+
+  template <class Problem, class LoaderOfA, class LoaderOfB>
+  static WL_DEVICE void solve(const Problem& problem, LoaderOfA a, LoaderOfB b) {
+    for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
+      const Tile tile = problem.grid.template tile<tile_rows, tile_columns>(index);
+      Sums sums = {};
+      if (problem.grid.depth > 0) accumulate(sums, a(tile), b(tile), problem.grid.depth);
+      write(problem, tile, sums);
+      sync_block();
+    }
+  }
+
+ private:
+  struct Stage {
+    Panel<Sum, tile_rows, tile_depth> a;
+    Panel<Sum, tile_columns, tile_depth> b;
+  };
+  struct Stages {
+    Stage of[2];
+  };
+  struct Sums {
+    Pack<Sum, 4> at[patches_down * 4][patches_across];
+  };
+  struct Fragment {
+    Pack<Sum, 4> a[patches_down], b[patches_across];
+  };
+
+  // Each 32 threads cover 4 x 8 patches.
+  static constexpr int groups_across = column_pitch / 32;
+  static WL_DEVICE int first_row() {
+    return (thread_id() / (32 * groups_across) * 4 + thread_id() % 32 / 8) * 4;
+  }
+  static WL_DEVICE int first_column() {
+    return (thread_id() / 32 % groups_across * 8 + thread_id() % 8) * 4;
+  }
+
+  static WL_DEVICE Fragment read(const Stage& stage, int depth) {
+    Fragment fragment;
+#pragma unroll
+    for (int i = 0; i < patches_down; ++i) {
+      fragment.a[i] = load<4>(&stage.a.at[depth][first_row() + i * row_pitch]);
+    }
+#pragma unroll
+    for (int j = 0; j < patches_across; ++j) {
+      fragment.b[j] = load<4>(&stage.b.at[depth][first_column() + j * column_pitch]);
+    }
+    return fragment;
+  }
+
+  static WL_DEVICE void multiply(Sums& sums, const Fragment& fragment) {
+    constexpr int columns = patches_across * 4;
+#pragma unroll
+    for (int i = 0; i < patches_down * 4; ++i) {
+#pragma unroll
+      for (int step = 0; step < columns; ++step) {
+        // Turning round at the end of each row reuses an operand that is still at hand.
+        const int j = i % 2 ? columns - 1 - step : step;
+        Sum& sum = sums.at[i][j / 4].at[j % 4];
+        sum = fma(fragment.a[i / 4].at[i % 4], fragment.b[j / 4].at[j % 4], sum);
+      }
+    }
+  }
+
+  template <class LoaderA, class LoaderB>
+  static WL_DEVICE void accumulate(Sums& sums, LoaderA a, LoaderB b, i64 depth) {
+    auto& stages = shared<Stages>().of;
+    const auto fetch = [&] {
+      a.fetch(capped(depth, tile_depth));
+      b.fetch(capped(depth, tile_depth));
+      depth -= tile_depth;
+    };
+    int current = 1;
+    const auto publish = [&] {
+      current ^= 1;
+      a.stash(stages[current].a);
+      b.stash(stages[current].b);
+      sync_block();
+      return read(stages[current], 0);
+    };
+
+    fetch();
+    Fragment fragment = publish();
+    // Every read runs one step ahead of the arithmetic that hides it.
+    for (bool more = true; more;) {
+      more = depth > 0;
+      if (more) fetch();
+#pragma unroll
+      for (int step = 1; step <= tile_depth; ++step) {
+        const Fragment next = step < tile_depth ? read(stages[current], step) : publish();
+        multiply(sums, fragment);
+        fragment = next;
+      }
+    }
+  }
+
+  template <class Problem>
+  static WL_DEVICE void write(const Problem& problem, const Tile& tile, const Sums& sums) {
+    const i64 stride = problem.output.column_stride;
+#pragma unroll
+    for (int i = 0; i < patches_down * 4; ++i) {
+      const int row = first_row() + i / 4 * row_pitch + i % 4;
+      if (row >= tile.rows) break;
+      auto* line = problem.output.row(tile.batch, tile.row + row) + tile.column * stride;
+#pragma unroll
+      for (int j = 0; j < patches_across; ++j) {
+        const int column = first_column() + j * column_pitch;
+        problem.scaling.write(line + column * stride, stride, tile.columns - column, sums.at[i][j]);
+      }
+    }
+  }
+};
+
+}  // namespace wl
