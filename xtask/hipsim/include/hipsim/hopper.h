@@ -1,0 +1,68 @@
+// hopper.h's functions in the simulator. Their models are in machine/.
+#pragma once
+
+namespace wl::hopper {
+
+// Mirrors `Unit` in machine/callbacks.rs.
+enum Unit { stores, products };
+
+inline u32 shared_address(const void* pointer) { return machine->shared_address(pointer); }
+
+inline void init(Barrier& barrier, u32 arrivals) { machine->barrier_init(&barrier, arrivals); }
+inline void fence_barrier_init() {}
+inline void arrive(Barrier& barrier) { machine->barrier_arrive(&barrier, 0); }
+inline void arrive_expecting(Barrier& barrier, u32 bytes) {
+  machine->barrier_arrive(&barrier, bytes);
+}
+inline void wait(Barrier& barrier, u32 parity) { machine->barrier_wait(&barrier, parity); }
+
+inline void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z,
+                      int w = 0) {
+  const int at[] = {x, y, z, w}, taps[] = {0, 0};
+  machine->load_tile(into, &map, &barrier, at, taps);
+}
+
+inline void load_windows(void* into, const TensorMap& map, Barrier& barrier, WindowCorner corner,
+                         u16 tap_x, u16 tap_y) {
+  const int at[] = {corner.channel, corner.x, corner.y, corner.image}, taps[] = {tap_x, tap_y};
+  machine->load_tile(into, &map, &barrier, at, taps);
+}
+
+inline void fence_before_store() {}
+inline void store_tile(const TensorMap& map, const void* from, int x, int y, int z) {
+  const int at[] = {x, y, z, 0};
+  machine->store_tile(&map, from, at);
+}
+inline void commit_stores() { machine->commit(stores); }
+template <int Pending>
+void wait_store_reads() {
+  machine->wait_groups(stores, Pending);
+}
+
+// The hardware runs these for a whole wave at once, so no lane may pass before the others.
+inline void begin_products() { sync_wave(); }
+inline void commit_products() { machine->commit(products); }
+template <int Pending>
+void wait_products() {
+  machine->wait_groups(products, Pending);
+  sync_wave();
+}
+template <int N>
+void pin(f32 (&)[N]) {}
+
+constexpr bool is_bf16(f16) { return false; }
+constexpr bool is_bf16(bf16) { return true; }
+
+template <class T, bool ATransposed, bool BTransposed, int N>
+void product(f32 (&sums)[N], u64 a, u64 b, bool accumulate) {
+  // Mirrors `Product` in machine/wgmma.rs.
+  const struct {
+    f32* sums;
+    u64 a, b;
+    u32 count;
+    bool a_transposed, b_transposed, is_bf16, accumulate;
+  } product = {sums, a, b, N, ATransposed, BTransposed, is_bf16(T{}), accumulate};
+  machine->product(&product);
+}
+
+}  // namespace wl::hopper

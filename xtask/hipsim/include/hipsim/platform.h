@@ -1,0 +1,61 @@
+// The prelude's primitives in the simulator.
+#pragma once
+
+#define WL_GLOBAL __global__
+#define WL_DEVICE inline
+#define WL_BOUNDS(threads, blocks_per_unit)
+#define WL_PARAMS const
+
+namespace wl {
+
+using hipsim::machine;
+
+constexpr int wave_size = warpSize;
+
+inline u32 thread_id() { return threadIdx.x; }
+inline u32 block_id() { return blockIdx.x; }
+inline u32 block_count() { return gridDim.x; }
+
+inline void sync_block() { __syncthreads(); }
+inline void sync_wave() { machine->exchange(0); }
+
+inline u32 shuffle_bits(u32 bits, int lane) { return machine->exchange(bits)[lane % wave_size]; }
+
+inline u64 ballot(bool vote) {
+  const u32* votes = machine->exchange(vote);
+  u64 lanes = 0;
+  for (int lane = 0; lane < wave_size; ++lane) lanes |= u64(votes[lane]) << lane;
+  return lanes;
+}
+
+template <class T>
+T load_once(const T* address) {
+  return *address;
+}
+
+inline void fence_device() {}
+inline u32 take_ticket(u32* counter) { return (*counter)++; }
+
+template <class T>
+T& shared() {
+  static char key;
+  return *static_cast<T*>(machine->static_shared(&key, sizeof(T)));
+}
+
+inline u8* dynamic_shared() { return machine->dynamic_shared; }
+
+inline f32 from_bits(u32 bits) { return __builtin_bit_cast(f32, bits); }
+inline f32 f16_to_f32(u16 bits) { return machine->f16_to_f32(bits); }
+inline u16 f32_to_f16(f32 value) { return machine->f32_to_f16(value); }
+inline u16 f32_to_bf16(f32 value) { return round_to_bf16(__builtin_bit_cast(u32, value)); }
+
+// Rounds twice, because a fused one is a library call on hosts without the instruction.
+inline f32 fma(f32 a, f32 b, f32 c) { return a * b + c; }
+inline f64 fma(f64 a, f64 b, f64 c) { return a * b + c; }
+inline int lowest_set_bit(u64 lanes) { return __builtin_ctzll(lanes); }
+
+inline void expect(bool condition) {
+  if (!condition) machine->fault("an expectation, such as a load's alignment, does not hold");
+}
+
+}  // namespace wl

@@ -1,0 +1,154 @@
+//! Modules, launches and tensor maps.
+
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
+use std::sync::Arc;
+
+use super::devices::CURRENT_DEVICE;
+use super::{answer, require, status};
+use crate::architecture::{DEVICES, THREADS_PER_BLOCK};
+use crate::machine::{Kernel, Launch, TensorMap, Windows};
+use crate::module::Module;
+use crate::world::{Handle, Result, Status, Work, world};
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipModuleLoadData(module: *mut Handle, image: *const u8) -> Status {
+    let loaded = Module::load(image);
+    answer(module, |world| {
+        let handle = world.new_handle();
+        world.modules.insert(handle, loaded.ok_or(Status::InvalidImage)?);
+        Ok(handle)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipModuleUnload(module: Handle) -> Status {
+    status(|world| {
+        world.kernels.retain(|_, kernel| kernel.module != module);
+        require(world.modules.remove(&module).is_some())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipModuleGetFunction(
+    function: *mut Handle,
+    module: Handle,
+    name: *const c_char,
+) -> Status {
+    answer(function, |world| {
+        let (name, device) = (CStr::from_ptr(name).to_string_lossy(), CURRENT_DEVICE.get());
+        let entry = world.modules.get(&module).ok_or(Status::InvalidHandle)?.entry(&name);
+        let (entry, handle) = (entry.ok_or(Status::NotFound)?, world.new_handle());
+        world.kernels.insert(handle, Kernel { name: name.into(), module, device, entry });
+        Ok(handle)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipModuleLaunchKernel(
+    function: Handle,
+    grid_x: c_uint,
+    grid_y: c_uint,
+    grid_z: c_uint,
+    block_x: c_uint,
+    block_y: c_uint,
+    block_z: c_uint,
+    shared_bytes: c_uint,
+    stream: Handle,
+    arguments: *const *const c_void,
+    _extra: *const c_void,
+) -> Status {
+    status(|world| {
+        world.failing_launch.tick(Status::LaunchOutOfResources)?;
+        let kernel = world.kernels.get(&function).ok_or(Status::InvalidHandle)?.clone();
+        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
+        let threads =
+            block.iter().fold(1usize, |count, &extent| count.saturating_mul(extent as usize));
+        require(world.stream(stream)?.device == kernel.device)?;
+        require((1..=THREADS_PER_BLOCK).contains(&threads) && !grid.contains(&0))?;
+        require(grid_x.checked_mul(block_x).is_some() && grid_y.max(grid_z) < 1 << 16)?;
+        require(shared_bytes as usize <= DEVICES[kernel.device].shared_bytes)?;
+        let launch = Launch::new(kernel, grid, block, shared_bytes as usize, arguments);
+        world.enqueue(stream, Work::Launch(Arc::new(launch)))
+    })
+}
+
+/// Lets `after` launches succeed, and refuses the next.
+#[unsafe(no_mangle)]
+extern "C" fn hipsim_fail_launch(after: usize) {
+    world().failing_launch.0 = Some(after);
+}
+
+/// What both kinds of map start with. Only 16-bit elements in 128-byte swizzled lines are modelled.
+unsafe fn array(
+    data_type: c_int,
+    rank: u32,
+    address: usize,
+    extents: *const u64,
+    strides: *const u64,
+    swizzle: c_int,
+) -> Result<TensorMap> {
+    require(matches!(data_type, 6 | 9) && swizzle == 3 && (1..=4).contains(&rank))?;
+    require(address.is_multiple_of(16))?;
+    let mut map =
+        TensorMap { address, extents: [1; 4], strides: [2, 0, 0, 0], tile: [1; 4], windows: None };
+    for axis in 0..rank as usize {
+        map.extents[axis] = extents.add(axis).read() as i64;
+        require((1..=1 << 32).contains(&map.extents[axis]))?;
+        if axis > 0 {
+            map.strides[axis] = strides.add(axis - 1).read() as i64;
+            require(map.strides[axis] % 16 == 0 && (0..1 << 40).contains(&map.strides[axis]))?;
+        }
+    }
+    Ok(map)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuTensorMapEncodeTiled(
+    out: *mut TensorMap,
+    data_type: c_int,
+    rank: u32,
+    address: usize,
+    extents: *const u64,
+    strides: *const u64,
+    tile: *const u32,
+    _steps: *const u32,
+    _interleave: c_int,
+    swizzle: c_int,
+) -> Status {
+    answer(out, |_| {
+        let mut map = array(data_type, rank, address, extents, strides, swizzle)?;
+        for axis in 0..rank as usize {
+            map.tile[axis] = tile.add(axis).read();
+        }
+        require(map.tile[0] == 64 && map.tile.iter().all(|extent| (1..=256).contains(extent)))?;
+        Ok(map)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn cuTensorMapEncodeIm2col(
+    out: *mut TensorMap,
+    data_type: c_int,
+    rank: u32,
+    address: usize,
+    extents: *const u64,
+    strides: *const u64,
+    lower: *const [i32; 2],
+    upper: *const [i32; 2],
+    channels: u32,
+    count: u32,
+    steps: *const [u32; 4],
+    _interleave: c_int,
+    swizzle: c_int,
+) -> Status {
+    answer(out, |_| {
+        let map = array(data_type, rank, address, extents, strides, swizzle)?;
+        require(rank == 4 && channels == 64 && (1..=1024).contains(&count))?;
+        let (lower, upper, steps) = (lower.read(), upper.read(), steps.read());
+        require(steps.iter().all(|step| (1..=8).contains(step)))?;
+        require(lower.iter().chain(&upper).all(|corner| (-128..128).contains(corner)))?;
+        require((0..2).all(|i| map.extents[i + 1] + i64::from(upper[i] - lower[i]) > 0))?;
+        let windows = Windows { lower, upper, step: [steps[1] as i32, steps[2] as i32] };
+        Ok(TensorMap { tile: [channels, count, 1, 1], windows: Some(windows), ..map })
+    })
+}

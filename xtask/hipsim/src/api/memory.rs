@@ -1,0 +1,79 @@
+use std::ffi::c_uint;
+
+use super::devices::CURRENT_DEVICE;
+use super::{answer, require, status};
+use crate::architecture::MEMORY_BYTES;
+use crate::guarded::Guarded;
+use crate::world::{Allocation, Handle, Result, Status, Work, World, world};
+
+fn allocate(world: &mut World, device: Option<usize>, bytes: usize) -> Result<usize> {
+    world.check_alive(CURRENT_DEVICE.get())?;
+    world.failing_allocation.tick(Status::OutOfMemory)?;
+    let room = MEMORY_BYTES - device.map_or(0, |device| world.bytes_in_use(device));
+    let memory =
+        (bytes <= room).then(|| Guarded::new(bytes)).flatten().ok_or(Status::OutOfMemory)?;
+    let address = memory.start() as usize;
+    world.allocations.insert(address, Allocation { device, memory });
+    Ok(address)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipMalloc(address: *mut usize, bytes: usize) -> Status {
+    answer(address, |world| allocate(world, Some(CURRENT_DEVICE.get()), bytes))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipHostMalloc(address: *mut usize, bytes: usize, _flags: c_uint) -> Status {
+    answer(address, |world| allocate(world, None, bytes))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipFree(address: usize) -> Status {
+    status(|world| require(world.allocations.remove(&address).is_some()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipHostFree(address: usize) -> Status {
+    status(|world| require(world.allocations.remove(&address).is_some()))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipMemGetInfo(free: *mut usize, total: *mut usize) -> Status {
+    total.write(MEMORY_BYTES);
+    answer(free, |world| Ok(MEMORY_BYTES - world.bytes_in_use(CURRENT_DEVICE.get())))
+}
+
+fn copy(into: usize, from: usize, bytes: usize, stream: Handle) -> Status {
+    status(|world| world.enqueue(stream, Work::Copy { from, into, bytes }))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyHtoDAsync(into: usize, from: usize, bytes: usize, stream: Handle) -> Status {
+    copy(into, from, bytes, stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyDtoHAsync(into: usize, from: usize, bytes: usize, stream: Handle) -> Status {
+    copy(into, from, bytes, stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpyDtoDAsync(into: usize, from: usize, bytes: usize, stream: Handle) -> Status {
+    copy(into, from, bytes, stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemsetD8Async(into: usize, value: u8, bytes: usize, stream: Handle) -> Status {
+    status(|world| world.enqueue(stream, Work::Fill { into, value, bytes }))
+}
+
+/// Lets `after` allocations succeed, and fails the next.
+#[unsafe(no_mangle)]
+extern "C" fn hipsim_fail_allocation(after: usize) {
+    world().failing_allocation.0 = Some(after);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipsim_live_allocations() -> usize {
+    world().allocations.len()
+}

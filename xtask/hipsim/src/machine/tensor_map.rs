@@ -1,0 +1,109 @@
+//! The tile copy engine, for 16-bit elements in swizzled lines of 128 bytes.
+
+const LINE_ELEMENTS: i64 = 64;
+const LINE_BYTES: usize = 128;
+
+/// Exchanges the 16-byte pieces of a line according to its place among eight lines.
+pub fn swizzle(address: usize) -> usize {
+    address ^ ((address >> 7 & 7) << 4)
+}
+
+#[derive(Clone, Copy)]
+pub struct Windows {
+    pub lower: [i32; 2],
+    pub upper: [i32; 2],
+    pub step: [i32; 2],
+}
+
+#[derive(Clone, Copy)]
+pub struct TensorMap {
+    pub address: usize,
+    pub extents: [i64; 4],
+    pub strides: [i64; 4],
+    pub tile: [u32; 4],
+    pub windows: Option<Windows>,
+}
+
+const _: () = assert!(size_of::<TensorMap>() <= 128);
+
+impl TensorMap {
+    /// Copies a tile to shared memory, and returns its size.
+    ///
+    /// # Safety
+    /// The map describes live memory, and the tile fits at `into`.
+    pub unsafe fn load(
+        &self,
+        into: *mut u8,
+        at: [i32; 4],
+        taps: [i32; 2],
+    ) -> Result<usize, &'static str> {
+        // SAFETY: the caller's promise.
+        self.visit(into, at, taps, |shared, global| unsafe {
+            shared.write(global.map_or(0, |g| g.read()))
+        })
+    }
+
+    /// # Safety
+    /// As for `load`.
+    pub unsafe fn store(&self, from: *mut u8, at: [i32; 4]) -> Result<(), &'static str> {
+        // SAFETY: the caller's promise.
+        let write = |shared: *mut u16, global: Option<*mut u16>| unsafe {
+            global.inspect(|global| global.write(shared.read()));
+        };
+        self.visit(from, at, [0, 0], write).map(drop)
+    }
+
+    /// Pairs each element of a tile with its place in the array, if it has one.
+    fn visit(
+        &self,
+        tile: *mut u8,
+        at: [i32; 4],
+        taps: [i32; 2],
+        mut pair: impl FnMut(*mut u16, Option<*mut u16>),
+    ) -> Result<usize, &'static str> {
+        if !(tile as usize).is_multiple_of(8 * LINE_BYTES) || at[0] % 8 != 0 {
+            return Err("a tile is misaligned");
+        }
+        if taps.iter().any(|tap| !(0..256).contains(tap)) {
+            return Err("a filter tap is out of the copy engine's range");
+        }
+        let lines = self.lines(at.map(i64::from), taps.map(i64::from));
+        for (line, start) in lines.iter().enumerate() {
+            for element in 0..LINE_ELEMENTS {
+                let index = [start[0] + element, start[1], start[2], start[3]];
+                let is_inside = (0..4).all(|axis| (0..self.extents[axis]).contains(&index[axis]));
+                let offset = || (0..4).map(|axis| index[axis] * self.strides[axis]).sum::<i64>();
+                let shared = swizzle(tile as usize + line * LINE_BYTES + element as usize * 2);
+                pair(
+                    shared as *mut u16,
+                    is_inside.then(|| (self.address + offset() as usize) as *mut u16),
+                );
+            }
+        }
+        Ok(lines.len() * LINE_BYTES)
+    }
+
+    /// Where each line of a tile starts in the array.
+    fn lines(&self, at: [i64; 4], taps: [i64; 2]) -> Vec<[i64; 4]> {
+        let Some(Windows { lower, upper, step }) = self.windows else {
+            let offsets = super::coordinates([self.tile[1], self.tile[2], self.tile[3]]);
+            return offsets
+                .map(|by| by.map(i64::from))
+                .map(|by| [at[0], at[1] + by[0], at[2] + by[1], at[3] + by[2]])
+                .collect();
+        };
+        let next_window = |&(mut corner): &[i64; 4]| {
+            for axis in 0..2 {
+                corner[axis + 1] += i64::from(step[axis]);
+                if corner[axis + 1] < self.extents[axis + 1] + i64::from(upper[axis]) {
+                    return Some(corner);
+                }
+                corner[axis + 1] = i64::from(lower[axis]);
+            }
+            corner[3] += 1;
+            Some(corner)
+        };
+        let corners = std::iter::successors(Some(at), next_window).take(self.tile[1] as usize);
+        corners.map(|[channel, x, y, image]| [channel, x + taps[0], y + taps[1], image]).collect()
+    }
+}

@@ -1,0 +1,59 @@
+use std::sync::LazyLock;
+
+use wavelane_hal::{Device, Discovery, Stream};
+use wavelane_kcache::{Cache, Options};
+
+use crate::simulator::{Simulator, beside_executable};
+use crate::skip;
+
+static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
+    let wanted = std::env::var("WAVELANE_TEST_BACKENDS").ok();
+    let backend = |name| match name {
+        "cpu" => vec![Device::cpu()],
+        "sim" => Simulator::shared().devices(),
+        "gpu" => real_gpus(wanted.is_some()),
+        _ => panic!("WAVELANE_TEST_BACKENDS: '{name}' is not cpu, sim or gpu"),
+    };
+    wanted.as_deref().unwrap_or("cpu,sim,gpu").split(',').flat_map(backend).collect()
+});
+
+fn real_gpus(are_required: bool) -> Vec<Device> {
+    let mut inventory = Discovery::from_env().inventory();
+    inventory.devices.retain(|device| device.compiler_library().is_ok());
+    if inventory.devices.is_empty() {
+        assert!(!are_required, "no GPU with a compiler: {:?}", inventory.skipped);
+        skip("no GPU with a compiler here, so no test of this suite runs on a real one");
+    }
+    inventory.devices
+}
+
+/// Every back end: the CPU, the simulator at both wave sizes and as Hopper, and any real GPU.
+pub fn devices() -> Vec<Device> {
+    DEVICES.clone()
+}
+
+/// The back ends that run kernels.
+pub fn gpus() -> Vec<Device> {
+    let gpus: Vec<_> = devices().into_iter().filter(|device| !device.is_cpu()).collect();
+    if gpus.is_empty() {
+        skip("no simulated or real GPU is selected");
+    }
+    gpus
+}
+
+/// A new stream on every back end.
+pub fn streams() -> Vec<Stream> {
+    devices().iter().map(|device| device.stream().expect("a stream")).collect()
+}
+
+/// A cache in the build folder, so that tests never touch the user's. Tests must not tune in it.
+pub fn cache() -> Cache {
+    static CACHE: LazyLock<Cache> =
+        LazyLock::new(|| Cache::builder().folder(beside_executable("test-kernels")).build());
+    CACHE.clone()
+}
+
+/// Handle options that use [`cache`].
+pub fn options() -> Options {
+    Options::new().cache(cache())
+}

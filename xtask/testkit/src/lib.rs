@@ -1,0 +1,47 @@
+//! The back ends, inputs and checks that the conformance suite shares.
+//!
+//! `WAVELANE_TEST_BACKENDS` narrows the suite to some of `cpu,sim,gpu`, and `PROPTEST_CASES`
+//! changes the number of random cases.
+
+mod backends;
+mod heap;
+mod operand;
+mod simulator;
+
+pub use backends::{cache, devices, gpus, options, streams};
+pub use heap::{CountingAllocator, heap_allocations};
+pub use operand::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
+pub use simulator::Simulator;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// Says that a test cannot run here, past the test harness's capture of output.
+pub fn skip(reason: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
+}
+
+/// A path under `WAVELANE_TEST_DATA`. Without that variable, the test is reported as skipped.
+pub fn data(path: &str) -> Option<PathBuf> {
+    let root = std::env::var_os("WAVELANE_TEST_DATA");
+    if root.is_none() {
+        skip("WAVELANE_TEST_DATA is not set");
+    }
+    root.map(|root| PathBuf::from(root).join(path))
+}
+
+/// This many cases, the same on every run unless `PROPTEST_RNG_SEED` is set.
+pub fn cases(cases: u32) -> Config {
+    let is_set = |name| std::env::var_os(name).is_some();
+    let usual = Config::default();
+    Config {
+        cases: if is_set("PROPTEST_CASES") { usual.cases } else { cases },
+        rng_seed: if is_set("PROPTEST_RNG_SEED") { usual.rng_seed } else { RngSeed::Fixed(1) },
+        max_shrink_time: 20_000,
+        failure_persistence: None,
+        ..usual
+    }
+}
