@@ -1,0 +1,55 @@
+//! Plain loops in higher precision, to check results against. Views must be on the CPU.
+
+use wavelane_hal::{Float, Vector, View};
+use wavelane_kcache::verify::{Expected, value_at};
+
+/// A batch of products `alpha · a · b + beta · c`, with the batch as each view's first axis.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Gemm<'a, T> {
+    pub alpha: f64,
+    pub a: View<'a, T, 3>,
+    pub b: View<'a, T, 3>,
+    pub beta: f64,
+    /// The output as it was before the call.
+    pub c: View<'a, T, 3>,
+}
+
+impl<T: Float> Gemm<'_, T> {
+    /// One element of the result.
+    pub fn output(&self, index @ [batch, row, column]: [usize; 3]) -> Expected {
+        let mut sum = Expected::default();
+        for depth in 0..self.a.shape()[2] {
+            sum.add_product(
+                value_at(&self.a, [batch, row, depth]),
+                value_at(&self.b, [batch, depth, column]),
+            );
+        }
+        sum.blend(self.alpha, self.beta, value_at(&self.c, index))
+    }
+}
+
+/// One element of `alpha · x + y`.
+pub fn axpy<T: Float>(alpha: f64, x: Vector<'_, T>, y: Vector<'_, T>, index: usize) -> Expected {
+    let mut term = Expected::default();
+    term.add_product(value_at(&x, [index]), 1.0);
+    term.blend(alpha, 1.0, value_at(&y, [index]))
+}
+
+/// The dot product.
+pub fn dot<T: Float>(x: Vector<'_, T>, y: Vector<'_, T>) -> Expected {
+    let mut sum = Expected::default();
+    (0..x.len()).for_each(|index| sum.add_product(value_at(&x, [index]), value_at(&y, [index])));
+    sum
+}
+
+/// The Euclidean norm of finite elements.
+pub fn nrm2<T: Float>(x: Vector<'_, T>) -> Expected {
+    let values = || (0..x.len()).map(|index| value_at(&x, [index]));
+    let largest = values().fold(f64::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
+    let mut squares = Expected::default();
+    values().for_each(|value| squares.add_product(value / largest, value / largest));
+    // ‖x‖ = largest · √s = (largest / √s) · s, which keeps the bound of the sum.
+    let root = squares.value().sqrt();
+    squares.blend(if root == 0.0 { 0.0 } else { largest / root }, 0.0, 0.0)
+}

@@ -1,0 +1,100 @@
+//! The host's side of the main loops that GEMM shares with `wavelane-dnn`. Not a public interface.
+
+mod hopper;
+mod portable;
+mod repack;
+
+pub use hopper::{HopperTile, LINE_ELEMENTS, mappable_strides};
+pub use portable::PortableTile;
+pub use repack::{Repack, Staged, Staging};
+pub use wavelane_kcache::Scaling;
+
+use wavelane_hal::Properties;
+
+/// What any launch costs before it does useful work.
+pub const LAUNCH_SECONDS: f64 = 2e-6;
+
+/// The sizes of a batch of products.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Extents {
+    pub batch: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub depth: usize,
+}
+
+/// Mirrors `TileGrid` in tile_grid.h.
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
+pub struct TileGrid {
+    rows: u64,
+    columns: u64,
+    depth: u64,
+    tiles_down: u64,
+    tiles_across: u64,
+    tiles: u64,
+}
+
+impl TileGrid {
+    fn new(
+        Extents { batch, rows, columns, depth }: Extents,
+        tile_rows: u32,
+        tile_columns: u32,
+    ) -> Self {
+        let [batch, rows, columns, depth] = [batch, rows, columns, depth].map(|size| size as u64);
+        let (tiles_down, tiles_across) =
+            (rows.div_ceil(tile_rows.into()), columns.div_ceil(tile_columns.into()));
+        Self {
+            rows,
+            columns,
+            depth,
+            tiles_down,
+            tiles_across,
+            tiles: batch * tiles_down * tiles_across,
+        }
+    }
+}
+
+/// Mirrors `Divisor` in numbers.h.
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
+pub struct Divisor {
+    value: u32,
+    multiplier: u32,
+    shift: u32,
+}
+
+impl Divisor {
+    /// Dividends and divisors stay below this.
+    pub const LIMIT: usize = 1 << 31;
+
+    pub fn new(value: usize) -> Self {
+        let value = value.clamp(1, Self::LIMIT) as u64;
+        let shift = value.next_power_of_two().ilog2();
+        let multiplier = (((1 << shift) - value) << 32) / value + 1;
+        Self { value: value as u32, multiplier: multiplier as u32, shift }
+    }
+}
+
+/// Seconds for one compute unit to run this many cycles.
+pub fn cycles_to_seconds(device: &Properties, cycles: f64) -> f64 {
+    cycles / (f64::from(device.clock_mhz.max(100)) * 1e6)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn divisors_are_exact_up_to_their_limit() {
+        let top = Divisor::LIMIT as u64 - 1;
+        for value in [1, 2, 3, 7, 49, 1000, 65_537, top / 2, top] {
+            let Divisor { multiplier, shift, .. } = Divisor::new(value as usize);
+            for dividend in [0, 1, value - 1, value, top / value * value - 1, top] {
+                let sum =
+                    u32::try_from(((dividend * u64::from(multiplier)) >> 32) + dividend).unwrap();
+                assert_eq!(u64::from(sum) >> shift, dividend / value);
+            }
+        }
+    }
+}

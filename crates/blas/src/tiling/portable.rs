@@ -1,0 +1,136 @@
+//! The tiles of tiled_product.h, and what they cost.
+
+use std::fmt;
+
+use wavelane_hal::{ElementType, Geometry, Properties};
+use wavelane_kcache::Kernel;
+
+use super::{Extents, LAUNCH_SECONDS, TileGrid, cycles_to_seconds};
+
+/// A step cannot be quicker than the load that it waits for.
+const LOAD_LATENCY_CYCLES: f64 = 700.0;
+
+#[derive(Debug, Clone, Copy)]
+pub struct PortableTile {
+    rows: u32,
+    columns: u32,
+    depth: u32,
+    thread_rows: u32,
+    thread_columns: u32,
+    blocks_per_unit: u32,
+    /// Multiply-adds that a compute unit achieves in a cycle.
+    rate: f64,
+}
+
+const NARROW: &[PortableTile] = &[
+    PortableTile {
+        rows: 128,
+        columns: 128,
+        depth: 8,
+        thread_rows: 8,
+        thread_columns: 8,
+        blocks_per_unit: 2,
+        rate: 90.0,
+    },
+    PortableTile {
+        rows: 128,
+        columns: 64,
+        depth: 16,
+        thread_rows: 8,
+        thread_columns: 8,
+        blocks_per_unit: 3,
+        rate: 80.0,
+    },
+    PortableTile {
+        rows: 64,
+        columns: 64,
+        depth: 16,
+        thread_rows: 8,
+        thread_columns: 4,
+        blocks_per_unit: 4,
+        rate: 65.0,
+    },
+    PortableTile {
+        rows: 32,
+        columns: 32,
+        depth: 16,
+        thread_rows: 4,
+        thread_columns: 4,
+        blocks_per_unit: 8,
+        rate: 42.0,
+    },
+];
+
+/// Sums in `f64` take twice the registers.
+const WIDE: &[PortableTile] = &[
+    PortableTile {
+        rows: 128,
+        columns: 128,
+        depth: 8,
+        thread_rows: 8,
+        thread_columns: 8,
+        blocks_per_unit: 1,
+        rate: 45.0,
+    },
+    PortableTile {
+        rows: 64,
+        columns: 64,
+        depth: 8,
+        thread_rows: 8,
+        thread_columns: 4,
+        blocks_per_unit: 3,
+        rate: 32.0,
+    },
+    PortableTile {
+        rows: 32,
+        columns: 32,
+        depth: 16,
+        thread_rows: 4,
+        thread_columns: 4,
+        blocks_per_unit: 6,
+        rate: 21.0,
+    },
+];
+
+impl PortableTile {
+    pub fn all(element: ElementType) -> &'static [Self] {
+        if element == ElementType::F64 { WIDE } else { NARROW }
+    }
+
+    /// Adds the tile's part of `Config`.
+    pub fn configure(&self, kernel: Kernel, element: ElementType) -> Kernel {
+        kernel
+            .with_type("Element", element)
+            .with_int("tile_rows", self.rows)
+            .with_int("tile_columns", self.columns)
+            .with_int("tile_depth", self.depth)
+            .with_int("thread_rows", self.thread_rows)
+            .with_int("thread_columns", self.thread_columns)
+            .with_int("blocks_per_unit", self.blocks_per_unit)
+    }
+
+    pub fn grid(&self, extents: Extents) -> TileGrid {
+        TileGrid::new(extents, self.rows, self.columns)
+    }
+
+    pub fn geometry(&self, extents: Extents) -> Geometry {
+        let threads = self.rows / self.thread_rows * (self.columns / self.thread_columns);
+        Geometry::strided(self.grid(extents).tiles as usize, threads)
+    }
+
+    /// The time of the busiest compute unit.
+    pub fn seconds(&self, extents: Extents, device: &Properties) -> f64 {
+        let tiles = self.grid(extents).tiles.div_ceil(device.compute_units.max(1).into()) as f64;
+        let arithmetic = tiles * f64::from(self.rows * self.columns * self.depth) / self.rate;
+        let latency = (tiles / f64::from(self.blocks_per_unit)).ceil() * LOAD_LATENCY_CYCLES;
+        // Filling the pipeline and writing the sums take about two steps more.
+        let steps = extents.depth.div_ceil(self.depth as usize) as f64 + 2.0;
+        LAUNCH_SECONDS + cycles_to_seconds(device, steps * arithmetic.hypot(latency))
+    }
+}
+
+impl fmt::Display for PortableTile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}x{}", self.rows, self.columns)
+    }
+}

@@ -1,0 +1,143 @@
+//! Giving the copy engine an operand: in place if it can address it, else through the workspace.
+
+use wavelane_hal::{Access, DevicePtr, ElementType, Geometry, Properties, Stream, TensorMapSource};
+use wavelane_kcache::select::Declined;
+use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
+
+use super::{Divisor, LAUNCH_SECONDS, mappable_strides};
+
+static SOURCE: Source = embed!("repack.hip");
+const THREADS: u32 = 256;
+const PACK: usize = 8;
+
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
+struct Axis {
+    from_stride: i64,
+    into_stride: i64,
+    extent: Divisor,
+    position_step: u32,
+}
+
+/// Mirrors `Params` in repack.hip.
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
+pub struct Repack {
+    from: DevicePtr,
+    into: DevicePtr,
+    axes: [Axis; 4],
+    element_stride: i64,
+    line_length: u32,
+    packs: u32,
+}
+
+impl Repack {
+    pub fn kernel(element: ElementType) -> Kernel {
+        Kernel::template(&SOURCE, "wl::Repack").with_type("Element", element)
+    }
+}
+
+/// How one operand of 16-bit elements reaches the copy engine. Its first axis runs along lines.
+#[derive(Debug, Clone, Copy)]
+pub struct Staging<const N: usize> {
+    source: TensorMapSource<N>,
+    repack: Option<Repack>,
+}
+
+impl<const N: usize> Staging<N> {
+    pub fn new(
+        element: ElementType,
+        shape: [usize; N],
+        strides: [isize; N],
+        is_aligned: bool,
+    ) -> Result<Self, Declined> {
+        let source =
+            |strides| TensorMapSource { address: DevicePtr::NULL, element, shape, strides };
+        if let Some(strides) = mappable_strides(shape, strides).filter(|_| is_aligned) {
+            return Ok(Self { source: source(strides), repack: None });
+        }
+
+        let unit =
+            Axis { from_stride: 0, into_stride: 0, extent: Divisor::new(1), position_step: 0 };
+        let (mut axes, mut packed, mut packs) = ([unit; 4], [1; N], 1usize);
+        for axis in 0..N {
+            let (step, position_step) = if axis == 0 { (PACK, PACK as u32) } else { (1, 0) };
+            let extent = shape[axis].div_ceil(step);
+            let from_stride = (strides[axis] as i64).wrapping_mul(step as i64);
+            axes[axis] = Axis {
+                from_stride,
+                into_stride: (packs * PACK) as i64,
+                extent: Divisor::new(extent),
+                position_step,
+            };
+            packed[axis] = if axis == 0 { 1 } else { packs * PACK };
+            packs = packs.saturating_mul(extent);
+            Declined::unless(packs < Divisor::LIMIT / 2, "cannot repack an operand this large")?;
+        }
+        // Neighbouring threads then read neighbouring elements.
+        axes.sort_by_key(|axis| {
+            axis.from_stride.unsigned_abs() / u64::from(axis.position_step.max(1))
+        });
+        let repack = Repack {
+            from: DevicePtr::NULL,
+            into: DevicePtr::NULL,
+            axes,
+            element_stride: strides[0] as i64,
+            line_length: shape[0] as u32,
+            packs: packs as u32,
+        };
+        Ok(Self { source: source(packed), repack: Some(repack) })
+    }
+
+    /// A multiple of 16.
+    pub fn workspace(&self) -> usize {
+        self.repack.map_or(0, |repack| repack.packs as usize * PACK * self.source.element.size())
+    }
+
+    pub fn seconds(&self, device: &Properties) -> f64 {
+        let traffic = 3.0 * self.workspace() as f64;
+        self.repack
+            .map_or(0.0, |_| LAUNCH_SECONDS + traffic / device.memory_bandwidth.max(1 << 36) as f64)
+    }
+
+    /// Loads the repacking kernel, if one is needed. It will write `offset` bytes into the scratch.
+    pub fn prepare(self, loader: Loader<'_>, offset: usize) -> Result<Staged<N>> {
+        let launch = |repack: Repack| {
+            let geometry = Geometry::strided(repack.packs.div_ceil(THREADS) as usize, THREADS);
+            loader
+                .prepare(&Repack::kernel(self.source.element), geometry)
+                .map(|launch| (launch, repack))
+        };
+        Ok(Staged { source: self.source, repack: self.repack.map(launch).transpose()?, offset })
+    }
+}
+
+/// A [`Staging`] that is ready to run.
+#[derive(Debug)]
+pub struct Staged<const N: usize> {
+    source: TensorMapSource<N>,
+    repack: Option<(Launch, Repack)>,
+    offset: usize,
+}
+
+impl<const N: usize> Staged<N> {
+    /// Repacks the operand if it must, and says what the product should read.
+    ///
+    /// # Safety
+    /// `operand` has the layout that was staged, and `scratch` has room for the repacked copy.
+    pub unsafe fn run<'a>(
+        &self,
+        stream: &Stream,
+        operand: Access<'a>,
+        scratch: Option<Access<'a>>,
+    ) -> Result<(TensorMapSource<N>, Access<'a>)> {
+        let mut readable = operand;
+        if let Some(((launch, repack), scratch)) = self.repack.as_ref().zip(scratch) {
+            readable = scratch.byte_offset(self.offset as isize);
+            let params = Repack { from: operand.address(), into: readable.address(), ..*repack };
+            // SAFETY: the caller's promise.
+            unsafe { launch.run(stream, &params, &[operand, readable]) }?;
+        }
+        Ok((TensorMapSource { address: readable.address(), ..self.source }, readable))
+    }
+}

@@ -1,0 +1,247 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+use testkit::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
+use wavelane_blas::kcache::Cache;
+use wavelane_blas::kcache::select::{Basis, Verdict};
+use wavelane_blas::{
+    Blas, Device, Float, Layout, Options, Policy, Slice, SliceMut, Workspace, bf16, f16, reference,
+};
+
+use crate::{blas_on, handles};
+
+#[derive(Debug, Clone, Copy)]
+struct Case {
+    a: Layout<3>,
+    b: Layout<3>,
+    c: Layout<3>,
+    alpha: f64,
+    beta: f64,
+}
+
+const ROWS: [usize; 3] = [2, 1, 0];
+const COLUMNS: [usize; 3] = [1, 2, 0];
+
+impl Case {
+    fn new([batch, m, n, k]: [usize; 4], [a, b, c]: [Arrangement<3>; 3]) -> Self {
+        Self {
+            a: a.of([batch, m, k]),
+            b: b.of([batch, k, n]),
+            c: c.of([batch, m, n]),
+            alpha: 1.0,
+            beta: 0.0,
+        }
+    }
+
+    fn row_major(sizes: [usize; 4]) -> Self {
+        Self::new(sizes, [Arrangement::aligned(ROWS); 3])
+    }
+
+    /// Runs the solvers that `choose` keeps, with NaN in all memory that must not be read.
+    fn check<T: Float>(&self, blas: &Blas, choose: impl Fn(Vec<String>) -> Vec<String>) {
+        let (stream, Self { alpha, beta, .. }) = (blas.stream(), *self);
+        let fill = |layout, scale: f64, seed| {
+            if scale == 0.0 {
+                poisoned::<T, 3>(stream, layout)
+            } else {
+                operand(stream, layout, seed)
+            }
+        };
+        let (a, b, mut c) = (fill(self.a, alpha, 1), fill(self.b, alpha, 2), fill(self.c, beta, 3));
+        let (a_view, b_view) = (a.view().unwrap(), b.view().unwrap());
+        let mut solvers =
+            choose(applicable(blas.explain_gemm(a_view, b_view, c.view().unwrap()).unwrap()));
+        if alpha == 0.0 || solvers.is_empty() {
+            solvers = vec![String::new()];
+        }
+        for solver in solvers {
+            let blas = if solver.is_empty() {
+                blas.clone()
+            } else {
+                blas.with_policy(Policy::new().only(&solver))
+            };
+            c.restore().unwrap();
+            let (wide_alpha, wide_beta) = (Float::from_f64(alpha), Float::from_f64(beta));
+            blas.gemm_batched(wide_alpha, a_view, b_view, wide_beta, c.view_mut().unwrap())
+                .unwrap();
+            let (a, b, old) = (a.initial().unwrap(), b.initial().unwrap(), c.initial().unwrap());
+            let expected = reference::Gemm { alpha, a, b, beta, c: old };
+            assert_matches(stream, &c, &format!("{solver} for {self:?}"), |index| {
+                expected.output(index)
+            });
+        }
+    }
+
+    fn check_every_solver<T: Float>(&self) {
+        handles().iter().for_each(|blas| self.check::<T>(blas, |solvers| solvers));
+    }
+}
+
+fn case() -> impl Strategy<Value = Case> {
+    let size = || prop_oneof![1 => 0..3usize, 4 => 1..40usize, 2 => 60..140usize];
+    let scalar = || prop_oneof![Just(0.0), Just(1.0), Just(-0.5), Just(1.25)];
+    let sizes = (prop_oneof![3 => Just(1), 1 => 0..4usize], size(), size(), size());
+    let broadcast = prop::option::weighted(0.2, 0..3usize);
+    (sizes, [arrangement(), arrangement(), arrangement()], scalar(), scalar(), broadcast).prop_map(
+        |(sizes, arrangements, alpha, beta, broadcast)| {
+            let mut case = Case { alpha, beta, ..Case::new(sizes.into(), arrangements) };
+            if let Some(axis) = broadcast {
+                case.b.strides[axis] = 0;
+                case.b = Layout::strided(case.b.shape, case.b.strides);
+            }
+            case
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(testkit::cases(96))]
+
+    #[test]
+    fn any_shape_strides_type_and_solver(case in case(), element in 0..4, pick: prop::sample::Index) {
+        let one = |solvers: Vec<String>| Vec::from_iter(solvers.get(pick.index(solvers.len().max(1))).cloned());
+        for blas in handles() {
+            match element {
+                0 => case.check::<f16>(&blas, one),
+                1 => case.check::<bf16>(&blas, one),
+                2 => case.check::<f32>(&blas, one),
+                _ => case.check::<f64>(&blas, one),
+            }
+        }
+    }
+}
+
+/// Whole and partial tiles, and more steps than any ring has stages, in every transposition.
+fn past_every_tile<T: Float>(depth: usize) {
+    for (a, b) in [(ROWS, ROWS), (ROWS, COLUMNS), (COLUMNS, ROWS), (COLUMNS, COLUMNS)] {
+        Case::new([1, 133, 262, depth], [a, b, ROWS].map(Arrangement::aligned))
+            .check_every_solver::<T>();
+    }
+}
+
+#[test]
+fn every_solver_past_its_tile_in_f32() {
+    past_every_tile::<f32>(37);
+}
+
+#[test]
+fn every_solver_past_its_tile_in_bf16() {
+    past_every_tile::<bf16>(137);
+}
+
+#[test]
+fn every_solver_on_many_tiles_and_steps() {
+    Case { alpha: -0.5, beta: 1.25, ..Case::row_major([2, 1100, 70, 9]) }
+        .check_every_solver::<f16>();
+    Case::row_major([1, 20, 30, 1100]).check_every_solver::<f16>();
+    Case { beta: 1.0, ..Case::row_major([1, 130, 131, 21]) }.check_every_solver::<f64>();
+}
+
+#[test]
+fn every_solver_on_odd_leading_dimensions() {
+    let sizes = [2, 67, 69, 71];
+    Case { beta: 1.25, ..Case::new(sizes, [COLUMNS, COLUMNS, COLUMNS].map(Arrangement::packed)) }
+        .check_every_solver::<f16>();
+}
+
+#[test]
+fn an_empty_depth_still_scales_the_output() {
+    Case { beta: -0.5, ..Case::row_major([1, 5, 7, 0]) }.check_every_solver::<f32>();
+    Case { alpha: f64::INFINITY, ..Case::row_major([1, 5, 7, 0]) }.check_every_solver::<f16>();
+}
+
+#[test]
+fn half_precision_is_summed_in_f32() {
+    // A sum kept in f16 would stop growing at 2048.
+    for blas in handles() {
+        let stream = blas.stream();
+        let (ones, mut c) = (stream.upload(&[f16::ONE; 4096]).unwrap(), stream.zeros(1).unwrap());
+        let row = ones.matrix(1, 4096).unwrap();
+        blas.gemm(1.0, row, row.t(), 0.0, c.matrix_mut(1, 1).unwrap()).unwrap();
+        assert_eq!(stream.download(&c).unwrap(), [f16::from_f32(4096.0)]);
+    }
+}
+
+#[test]
+fn blocks_of_one_matrix_can_be_input_and_output() {
+    for blas in handles() {
+        let mut buffer =
+            blas.stream().upload(&[1.0, 2.0, 0.0, 0.0, 3.0, 4.0, 0.0, 0.0f64]).unwrap();
+        let (left, right) = buffer.matrix_mut(2, 4).unwrap().split_at(1, 2).unwrap();
+        blas.gemm(1.0, left.as_shared(), left.as_shared(), 0.0, right).unwrap();
+        assert_eq!(
+            blas.stream().download(&buffer).unwrap(),
+            [1.0, 2.0, 7.0, 10.0, 3.0, 4.0, 15.0, 22.0]
+        );
+    }
+}
+
+#[test]
+fn the_cpu_works_on_borrowed_slices() {
+    let blas = blas_on(&Device::cpu().stream().unwrap());
+    let (a, mut c) = ([1.0f32, 2.0, 3.0, 4.0], [0.0; 4]);
+    let a = Slice::from(&a[..]).view([2, 2]).unwrap();
+    blas.gemm(1.0, a, a, 0.0, SliceMut::from(&mut c[..]).view([2, 2]).unwrap()).unwrap();
+    assert_eq!(c, [7.0, 10.0, 15.0, 22.0]);
+}
+
+#[test]
+fn a_small_workspace_rules_out_repacking_and_nothing_else() {
+    let case = Case::new([1, 129, 131, 133], [ROWS; 3].map(Arrangement::packed));
+    for stream in testkit::streams() {
+        let workspace = Workspace::fixed(&stream, 64).unwrap();
+        let blas = Blas::with_options(&stream, testkit::options().workspace(workspace)).unwrap();
+        case.check::<f16>(&blas, |_| Vec::new());
+        assert_eq!(blas.workspace().size(), 64);
+    }
+}
+
+#[test]
+fn a_captured_product_replays_on_new_contents() {
+    for device in testkit::gpus() {
+        let blas = blas_on(&device.stream().unwrap());
+        let (stream, case) =
+            (blas.stream(), Case::new([1, 129, 131, 133], [ROWS; 3].map(Arrangement::packed)));
+        let (mut a, b) = (operand::<f16, 3>(stream, case.a, 1), operand(stream, case.b, 2));
+        let mut c = poisoned(stream, case.c);
+        let (a_view, b_view) = (a.view().unwrap(), b.view().unwrap());
+        let graph =
+            stream.capture(|| blas.gemm_batched(1.0, a_view, b_view, 0.0, c.view_mut()?)).unwrap();
+        // Doubles a, by adding the identity's product with a copy of it.
+        let copy = operand::<f16, 3>(stream, case.a, 1);
+        let identity = stream
+            .upload(&Vec::from_iter((0..129 * 129).map(|i| f16::from(u8::from(i % 130 == 0)))))
+            .unwrap();
+        blas.gemm_batched(
+            1.0,
+            identity.view([1, 129, 129]).unwrap(),
+            copy.view().unwrap(),
+            1.0,
+            a.view_mut().unwrap(),
+        )
+        .unwrap();
+        stream.replay(&graph).unwrap();
+        let (a, b, old) = (a.initial().unwrap(), b.initial().unwrap(), c.initial().unwrap());
+        let expected = reference::Gemm { alpha: 2.0, a, b, beta: 0.0, c: old };
+        assert_matches(stream, &c, "the replay", |index| expected.output(index));
+    }
+}
+
+#[test]
+fn tuning_leaves_the_operands_alone_and_decides_later_calls() {
+    let case =
+        Case::new([1, 40, 48, 24], [Arrangement { offset: 1, ..Arrangement::aligned(ROWS) }; 3]);
+    for stream in testkit::streams() {
+        let blas =
+            Blas::with_options(&stream, Options::new().cache(Cache::builder().build())).unwrap();
+        let [a, b, c] = [case.a, case.b, case.c].map(|layout| poisoned::<f32, 3>(&stream, layout));
+        let [a_view, b_view, c_view] = [&a, &b, &c].map(|operand| operand.view().unwrap());
+        let timings = blas.tune_gemm(a_view, b_view, c_view, Duration::from_secs(60)).unwrap();
+        let winner = &blas.explain_gemm(a_view, b_view, c_view).unwrap().considered[0];
+        assert_eq!(
+            (&winner.solver, &winner.verdict),
+            (&timings[0].solver, &Verdict::Chosen(Basis::UserRecord))
+        );
+        assert!(c.values().unwrap().iter().all(|value| value.is_nan()));
+    }
+}

@@ -1,0 +1,19 @@
+//! The same checks on every back end.
+
+mod errors;
+mod gemm;
+mod level1;
+mod overhead;
+
+use wavelane_blas::{Blas, Stream};
+
+#[global_allocator]
+static HEAP: testkit::CountingAllocator = testkit::CountingAllocator;
+
+fn blas_on(stream: &Stream) -> Blas {
+    Blas::with_options(stream, testkit::options()).unwrap()
+}
+
+fn handles() -> Vec<Blas> {
+    testkit::streams().iter().map(blas_on).collect()
+}
