@@ -1,0 +1,35 @@
+/// The result of a fallible call in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a convolution did not run. The output is then untouched, and the handle still works.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message explains its fields")]
+pub enum Error {
+    /// A setting or shape that no convolution can have.
+    #[error("invalid {field}: {reason}")]
+    Invalid { field: &'static str, reason: String },
+    /// A bad view, a foreign buffer, exhausted memory or a failing device.
+    #[error(transparent)]
+    Device(#[from] wavelane_hal::Error),
+    /// No kernel could be chosen or built.
+    #[error(transparent)]
+    Kernel(wavelane_kcache::Error),
+}
+
+impl From<wavelane_kcache::Error> for Error {
+    fn from(error: wavelane_kcache::Error) -> Self {
+        match error {
+            wavelane_kcache::Error::Device(error) => Self::Device(error),
+            other => Self::Kernel(other),
+        }
+    }
+}
+
+pub(crate) fn require(
+    holds: bool,
+    field: &'static str,
+    reason: impl FnOnce() -> String,
+) -> Result<()> {
+    if holds { Ok(()) } else { Err(Error::Invalid { field, reason: reason() }) }
+}
