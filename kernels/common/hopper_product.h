@@ -138,32 +138,39 @@ struct Product {
     commit_products();
   }
 
+  static WL_DEVICE int own_row(int half) { return lane_id() / 4 + half * 8; }
+  static WL_DEVICE int own_column() { return lane_id() % 4 * 2; }
+
+  // Scales the sums of one piece, and adds the old outputs.
   template <class Problem>
-  static WL_DEVICE void write(const Problem& problem, const Tile& piece, const f32* sums,
-                              u8* buffer) {
-    const int top = lane_id() / 4, left = lane_id() % 4 * 2;
+  static WL_DEVICE void blend(const Problem& problem, const Tile& piece, f32* sums) {
+#pragma unroll
+    for (int i = 0; i < 32; ++i) sums[i] *= problem.scaling.alpha;
+    if (!problem.scaling.reads_output()) return;
+    const i64 stride = problem.output.column_stride;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int columns = own_row(half) < piece.rows ? piece.columns - own_column() : 0;
+      const T* old = problem.output.row(piece.batch, piece.row + own_row(half)) +
+                     (piece.column + own_column()) * stride;
+#pragma unroll
+      for (int i = 0; i < 16; ++i) {
+        f32& sum = sums[i / 2 * 4 + half * 2 + i % 2];
+        sum = fma(problem.scaling.beta, widen(i / 2 * 8 + i % 2 < columns ? *old : T{}), sum);
+        old += i % 2 ? 7 * stride : stride;
+      }
+    }
+  }
+
+  template <class Problem>
+  static WL_DEVICE void write(const Problem& problem, const Tile& piece, f32* sums, u8* buffer) {
+    blend(problem, piece, sums);
     if (lane_id() == 0) wait_store_reads<1>();
     sync_wave();
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int row = top + half * 8;
-      f32 kept[16] = {};
-      if (problem.scaling.reads_output() && row < piece.rows) {
-        const i64 stride = problem.output.column_stride;
-        const T* old = problem.output.row(piece.batch, piece.row + row) + piece.column * stride;
-#pragma unroll
-        for (int i = 0; i < 16; ++i) {
-          const int column = left + i / 2 * 8 + i % 2;
-          if (column < piece.columns) kept[i] = problem.scaling.beta * widen(old[column * stride]);
-        }
-      }
-#pragma unroll
-      for (int i = 0; i < 8; ++i) {
-        const f32* pair = sums + i * 4 + half * 2;
-        const Pack<T, 2> result = {narrow<T>(fma(problem.scaling.alpha, pair[0], kept[i * 2])),
-                                   narrow<T>(fma(problem.scaling.alpha, pair[1], kept[i * 2 + 1]))};
-        store(reinterpret_cast<T*>(buffer + swizzled(row, (left + i * 8) * 2)), result);
-      }
+    for (int i = 0; i < 16; ++i) {
+      u8* place = buffer + swizzled(own_row(i % 2), (own_column() + i / 2 * 8) * sizeof(T));
+      store<2>(reinterpret_cast<T*>(place), {narrow<T>(sums[i * 2]), narrow<T>(sums[i * 2 + 1])});
     }
     fence_before_store();
     sync_wave();

@@ -21,6 +21,7 @@ pub struct Compiler {
     backend: Backend,
     identity: String,
     rocm: Option<Version>,
+    denies_warnings: bool,
     create: unsafe extern "C" fn(
         *mut Program,
         *const c_char,
@@ -81,6 +82,7 @@ impl Compiler {
                 backend,
                 identity: format!("{prefix} {major}.{minor}{release}"),
                 rocm,
+                denies_warnings: false,
                 create: function(library, &format!("{prefix}CreateProgram"))?,
                 compile: function(library, &format!("{prefix}CompileProgram"))?,
                 destroy: function(library, &format!("{prefix}DestroyProgram"))?,
@@ -88,6 +90,11 @@ impl Compiler {
                 code: output(code)?,
             })
         }
+    }
+
+    /// Makes anything in the compiler's log an error.
+    pub fn deny_warnings(self) -> Self {
+        Self { denies_warnings: true, ..self }
     }
 
     /// The compiler's name and version.
@@ -147,17 +154,13 @@ impl Compiler {
 
             let log = String::from_utf8_lossy(&log);
             let log = log.trim_end_matches(['\0', '\n']);
-            let is_strict = kernel.options(target).contains(&Self::DENY_WARNINGS);
             match code.filter(|code| !code.is_empty()) {
-                Some(code) if log.is_empty() || !is_strict => Ok(code),
+                Some(code) if log.is_empty() || !self.denies_warnings => Ok(code),
                 _ if log.is_empty() => Err(format!("{} failed with code {status}", self.identity)),
                 _ => Err(log.to_owned()),
             }
         }
     }
-
-    /// A [`Kernel`] option that makes anything in the compiler's log an error.
-    pub const DENY_WARNINGS: &str = "-DWL_DENY_WARNINGS";
 }
 
 impl std::fmt::Debug for Compiler {

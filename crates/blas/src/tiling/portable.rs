@@ -15,81 +15,29 @@ pub struct PortableTile {
     rows: u32,
     columns: u32,
     depth: u32,
-    thread_rows: u32,
-    thread_columns: u32,
+    /// The rows and columns that one thread sums.
+    thread: [u32; 2],
     blocks_per_unit: u32,
     /// Multiply-adds that a compute unit achieves in a cycle.
     rate: f64,
 }
 
+#[rustfmt::skip]
 const NARROW: &[PortableTile] = &[
-    PortableTile {
-        rows: 128,
-        columns: 128,
-        depth: 8,
-        thread_rows: 8,
-        thread_columns: 8,
-        blocks_per_unit: 2,
-        rate: 90.0,
-    },
-    PortableTile {
-        rows: 128,
-        columns: 64,
-        depth: 16,
-        thread_rows: 8,
-        thread_columns: 8,
-        blocks_per_unit: 3,
-        rate: 80.0,
-    },
-    PortableTile {
-        rows: 64,
-        columns: 64,
-        depth: 16,
-        thread_rows: 8,
-        thread_columns: 4,
-        blocks_per_unit: 4,
-        rate: 65.0,
-    },
-    PortableTile {
-        rows: 32,
-        columns: 32,
-        depth: 16,
-        thread_rows: 4,
-        thread_columns: 4,
-        blocks_per_unit: 8,
-        rate: 42.0,
-    },
+    PortableTile { rows: 128, columns: 128, depth: 8, thread: [8, 8], blocks_per_unit: 2, rate: 90.0 },
+    PortableTile { rows: 128, columns: 128, depth: 16, thread: [8, 8], blocks_per_unit: 2, rate: 89.0 },
+    PortableTile { rows: 128, columns: 256, depth: 8, thread: [8, 16], blocks_per_unit: 1, rate: 89.0 },
+    PortableTile { rows: 128, columns: 64, depth: 16, thread: [8, 8], blocks_per_unit: 3, rate: 80.0 },
+    PortableTile { rows: 64, columns: 64, depth: 16, thread: [8, 4], blocks_per_unit: 4, rate: 65.0 },
+    PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 8, rate: 42.0 },
 ];
 
 /// Sums in `f64` take twice the registers.
+#[rustfmt::skip]
 const WIDE: &[PortableTile] = &[
-    PortableTile {
-        rows: 128,
-        columns: 128,
-        depth: 8,
-        thread_rows: 8,
-        thread_columns: 8,
-        blocks_per_unit: 1,
-        rate: 45.0,
-    },
-    PortableTile {
-        rows: 64,
-        columns: 64,
-        depth: 8,
-        thread_rows: 8,
-        thread_columns: 4,
-        blocks_per_unit: 3,
-        rate: 32.0,
-    },
-    PortableTile {
-        rows: 32,
-        columns: 32,
-        depth: 16,
-        thread_rows: 4,
-        thread_columns: 4,
-        blocks_per_unit: 6,
-        rate: 21.0,
-    },
+    PortableTile { rows: 128, columns: 128, depth: 8, thread: [8, 8], blocks_per_unit: 1, rate: 45.0 },
+    PortableTile { rows: 64, columns: 64, depth: 8, thread: [8, 4], blocks_per_unit: 3, rate: 32.0 },
+    PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 6, rate: 21.0 },
 ];
 
 impl PortableTile {
@@ -104,8 +52,8 @@ impl PortableTile {
             .with_int("tile_rows", self.rows)
             .with_int("tile_columns", self.columns)
             .with_int("tile_depth", self.depth)
-            .with_int("thread_rows", self.thread_rows)
-            .with_int("thread_columns", self.thread_columns)
+            .with_int("thread_rows", self.thread[0])
+            .with_int("thread_columns", self.thread[1])
             .with_int("blocks_per_unit", self.blocks_per_unit)
     }
 
@@ -114,7 +62,7 @@ impl PortableTile {
     }
 
     pub fn geometry(&self, extents: Extents) -> Geometry {
-        let threads = self.rows / self.thread_rows * (self.columns / self.thread_columns);
+        let threads = self.rows / self.thread[0] * (self.columns / self.thread[1]);
         Geometry::strided(self.grid(extents).tiles as usize, threads)
     }
 
@@ -131,6 +79,6 @@ impl PortableTile {
 
 impl fmt::Display for PortableTile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}x{}", self.rows, self.columns)
+        write!(f, "{}x{}x{}", self.rows, self.columns, self.depth)
     }
 }

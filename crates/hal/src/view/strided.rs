@@ -129,6 +129,13 @@ impl<'a, T: Pod, M: Mutability> View<'a, T, 1, M> {
     pub fn len(&self) -> usize {
         self.shape[0]
     }
+
+    /// The same elements as a slice, if they are contiguous and in order.
+    pub fn into_slice(self) -> Option<Slice<'a, T, M>> {
+        let Access { allocation, address, .. } = self.access;
+        (self.len() <= 1 || self.strides == [1])
+            .then(|| Slice::new(allocation, address, self.len()))
+    }
 }
 
 impl<'a, T: Pod, M: Mutability> View<'a, T, 2, M> {

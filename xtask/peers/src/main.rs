@@ -1,0 +1,43 @@
+//! Times Wavelane beside the vendors' libraries. The method is in docs/performance.md.
+
+mod calls;
+mod conv;
+mod cpu;
+mod gemm;
+mod race;
+mod rig;
+mod spmv;
+mod table;
+mod vendor;
+
+use clap::Parser;
+
+#[derive(Parser)]
+enum Benchmark {
+    /// GEMM beside cuBLAS
+    Gemm(gemm::Benchmark),
+    /// Forward convolutions in f16 NHWC beside cuDNN
+    Conv(conv::Benchmark),
+    /// CSR products in f64 beside cuSPARSE
+    Spmv(spmv::Benchmark),
+    /// GEMM on the CPU beside OpenBLAS
+    Cpu(cpu::Benchmark),
+    /// A repeated 32³ GEMM call beside a bare kernel launch
+    Overhead,
+    /// A handle and its first GEMM in a new process, with an empty cache and a warm one
+    Startup,
+    #[command(hide = true)]
+    FirstCall { element: gemm::Element, size: usize },
+}
+
+fn main() -> anyhow::Result<()> {
+    match Benchmark::parse() {
+        Benchmark::Gemm(benchmark) => benchmark.run(),
+        Benchmark::Conv(benchmark) => benchmark.run(),
+        Benchmark::Spmv(benchmark) => benchmark.run(),
+        Benchmark::Cpu(benchmark) => benchmark.run(),
+        Benchmark::Overhead => calls::overhead(),
+        Benchmark::Startup => calls::startup(),
+        Benchmark::FirstCall { element, size } => calls::first_call(element, size),
+    }
+}

@@ -1,0 +1,103 @@
+//! The device, the caches and the operands that every GPU benchmark needs.
+
+use anyhow::Result;
+use rayon::prelude::*;
+use wavelane_hal::{Architecture, Buffer, Device, DeviceId, Float, Layout, Stream, View, ViewMut};
+use wavelane_kcache::select::Explanation;
+use wavelane_kcache::verify::Specimen;
+use wavelane_kcache::{Bundle, Cache, Compiler, Kernel, Options};
+
+pub const TUNING_BUDGET: std::time::Duration = std::time::Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Runs only these sets of the workload
+    #[arg(long, value_delimiter = ',')]
+    set: Vec<String>,
+    /// Also times each of our solvers that is not estimated to be hopeless
+    #[arg(long)]
+    every_solver: bool,
+}
+
+impl Selection {
+    pub fn includes(&self, set: &str) -> bool {
+        self.set.is_empty() || self.names(set)
+    }
+
+    pub fn names(&self, set: &str) -> bool {
+        self.set.iter().any(|wanted| wanted == set)
+    }
+
+    pub fn extra_solvers(&self, explanation: &Explanation) -> Vec<String> {
+        let cutoff =
+            explanation.considered.first().and_then(|best| best.estimate).map(|time| 4 * time);
+        let lines = explanation
+            .considered
+            .iter()
+            .filter(|line| line.estimate.is_some() && line.estimate <= cutoff);
+        lines.filter(|_| self.every_solver).map(|line| line.solver.clone()).collect()
+    }
+}
+
+pub fn open() -> Result<Stream> {
+    let device = Device::open(DeviceId::Cuda(0))?;
+    println!("{device}");
+    Ok(device.stream()?)
+}
+
+/// Options for a handle that is never tuned, and for one that is. The kernels of this type are
+/// compiled ahead, on all cores, only to shorten the run.
+pub fn options<T: Float>(
+    stream: &Stream,
+    catalogue: fn(&Architecture) -> Vec<Kernel>,
+) -> Result<[Options; 2]> {
+    let (compiler, target) =
+        (Compiler::for_device(stream.device())?, &stream.device().properties().architecture);
+    let mut kernels = catalogue(target);
+    kernels.retain(|kernel| kernel.name().split('_').any(|part| part == T::TYPE.name()));
+    let codes: Result<Vec<_>, _> =
+        kernels.par_iter().map(|kernel| compiler.compile(kernel, target)).collect();
+    let mut bundle = Bundle::new();
+    for (kernel, code) in kernels.iter().zip(codes?) {
+        // SAFETY: the compiler has just made this code.
+        unsafe { bundle.insert(kernel, target, code) };
+    }
+    Ok([bundle.clone(), bundle]
+        .map(|bundle| Options::new().cache(Cache::builder().bundle(bundle).build())))
+}
+
+/// How many sets of operands of this size it takes to overflow the L2 cache well.
+pub fn rotations(stream: &Stream, bytes: usize) -> usize {
+    (3 * stream.device().properties().l2_cache).div_ceil(bytes).max(1)
+}
+
+/// Copies of one random array. Results are checked on the first.
+pub struct Rotating<T, const N: usize> {
+    pub first: Specimen<T, N>,
+    others: Vec<Buffer<T>>,
+}
+
+impl<T: Float, const N: usize> Rotating<T, N> {
+    pub fn new(stream: &Stream, layout: Layout<N>, count: usize, seed: u64) -> Result<Self> {
+        let first = Specimen::random(stream, layout, seed)?;
+        let copy = |_| {
+            let mut copy = stream.zeros(layout.span())?;
+            stream.copy(first.memory(), &mut copy).map(|()| copy)
+        };
+        Ok(Self { others: (1..count).map(copy).collect::<Result<_, _>>()?, first })
+    }
+
+    pub fn view(&self, turn: usize) -> Result<View<'_, T, N>> {
+        match turn.checked_sub(1) {
+            Some(other) => Ok(self.others[other].view(self.first.layout())?),
+            None => Ok(self.first.view()?),
+        }
+    }
+
+    pub fn view_mut(&mut self, turn: usize) -> Result<ViewMut<'_, T, N>> {
+        match turn.checked_sub(1) {
+            Some(other) => Ok(self.others[other].view_mut(self.first.layout())?),
+            None => Ok(self.first.view_mut()?),
+        }
+    }
+}

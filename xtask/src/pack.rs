@@ -1,0 +1,51 @@
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cargo;
+
+#[derive(clap::Args)]
+pub struct Task {
+    /// The folder to fill
+    #[arg(long)]
+    out: PathBuf,
+}
+
+impl Task {
+    pub fn run(self) -> Result<()> {
+        fs::create_dir_all(&self.out)?;
+        let programs = cargo::build(&[
+            "build",
+            "--release",
+            "--package",
+            "wavelane-cli",
+            "--package",
+            "peers",
+        ])?;
+        for program in ["wavelane", "peers"] {
+            self.copy_stripped(&cargo::find(&programs, program)?, program)?;
+        }
+
+        let tests = cargo::build(&["test", "--workspace", "--no-run"])?;
+        for test in tests.iter().filter(|artifact| artifact.is_integration_test) {
+            self.copy_stripped(&test.path, &format!("test-{}-{}", test.package, test.target))?;
+        }
+        let simulator = cargo::find(&tests, "hipsim")?;
+        self.copy_stripped(
+            &simulator,
+            &simulator.file_name().unwrap_or_default().to_string_lossy(),
+        )?;
+        // Copied rather than written, so that it keeps its permission to run.
+        fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/run-packed.sh"), self.out.join("run.sh"))?;
+        println!("packed into {0}; run {0}/run.sh on the GPU machine", self.out.display());
+        Ok(())
+    }
+
+    fn copy_stripped(&self, from: &Path, name: &str) -> Result<()> {
+        let status = Command::new("strip").arg(from).arg("-o").arg(self.out.join(name)).status();
+        ensure!(status.context("cannot run strip")?.success(), "cannot strip {}", from.display());
+        Ok(())
+    }
+}
