@@ -174,12 +174,15 @@ struct Product {
     }
     fence_before_store();
     sync_wave();
-    if (!problem.output_is_mapped) {
+    // The copy engine writes whole 16 bytes, and would spill over the end of a ragged line.
+    const bool is_ragged = piece.columns < line_elements && piece.columns % 8 != 0;
+    if (!problem.output_is_mapped || is_ragged) {
       scatter(problem.output, piece, buffer);
     } else if (lane_id() == 0) {
       store_tile(problem.output_map, buffer, int(piece.column), int(piece.row), int(piece.batch));
-      commit_stores();
     }
+    // Committed even when empty, so that the wait above counts pieces.
+    if (lane_id() == 0) commit_stores();
   }
 
   // For outputs that the copy engine cannot address. Lanes run along whichever way is contiguous.

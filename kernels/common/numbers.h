@@ -12,7 +12,7 @@ struct bf16 {
 
 // Converts to the type that sums are kept in.
 WL_DEVICE f32 widen(f16 value) { return f16_to_f32(value.bits); }
-WL_DEVICE f32 widen(bf16 value) { return from_bits(u32(value.bits) << 16); }
+WL_DEVICE f32 widen(bf16 value) { return bit_cast<f32>(u32(value.bits) << 16); }
 WL_DEVICE f32 widen(f32 value) { return value; }
 WL_DEVICE f64 widen(f64 value) { return value; }
 

@@ -69,7 +69,11 @@ WL_DEVICE f32 f16_to_f32(u16 bits) { return __builtin_bit_cast(_Float16, bits); 
 WL_DEVICE u16 f32_to_f16(f32 value) { return __builtin_bit_cast(u16, _Float16(value)); }
 WL_DEVICE u16 f32_to_bf16(f32 value) { return round_to_bf16(__builtin_bit_cast(u32, value)); }
 
-WL_DEVICE f32 from_bits(u32 bits) { return __builtin_bit_cast(f32, bits); }
+template <class To, class From>
+WL_DEVICE To bit_cast(From value) {
+  return __builtin_bit_cast(To, value);
+}
+
 WL_DEVICE f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 WL_DEVICE f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 WL_DEVICE int lowest_set_bit(u64 mask) { return __builtin_ctzll(mask); }

@@ -9,7 +9,7 @@
 //   fence_device(), take_ticket(counter)       for passing results between blocks
 //   shared<T>(), dynamic_shared()              the block's one T; the launch's shared bytes
 //   f16_to_f32, f32_to_f16, f32_to_bf16        on bit patterns
-//   from_bits(bits), fma(a, b, c), lowest_set_bit(lanes)
+//   bit_cast<To>(value), fma(a, b, c), lowest_set_bit(lanes)
 //   expect(condition)                          checked in the simulator only
 // and the macros WL_GLOBAL, WL_DEVICE, WL_BOUNDS and WL_PARAMS.
 #pragma once

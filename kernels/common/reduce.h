@@ -7,13 +7,13 @@ namespace wl {
 // The value that another lane holds. All lanes of the wave must call this together.
 template <class T>
 WL_DEVICE T shuffle(T value, int lane) {
-  union {
-    T whole;
-    u32 words[sizeof(T) / 4];
-  } parts = {value};
-#pragma unroll
-  for (u32& word : parts.words) word = shuffle_bits(word, lane);
-  return parts.whole;
+  if constexpr (sizeof(T) == sizeof(u32)) {
+    return bit_cast<T>(shuffle_bits(bit_cast<u32>(value), lane));
+  } else {
+    const u64 bits = bit_cast<u64>(value);
+    const u64 low = shuffle_bits(u32(bits), lane), high = shuffle_bits(u32(bits >> 32), lane);
+    return bit_cast<T>(high << 32 | low);
+  }
 }
 
 // Gives every lane the sum over its aligned group of `lanes`, a power of two.

@@ -26,7 +26,7 @@ template <class Config>
 struct CsrBalanced {
   using T = typename Config::Element;
   using Params = BalancedParams<T>;
-  static constexpr int threads = Config::threads, blocks_per_unit = 1536 / threads;
+  static constexpr int threads = Config::threads, blocks_per_unit = threads < 256 ? 10 : 8;
   static constexpr int capacity = Config::capacity, per_thread = capacity / threads;
 
   static WL_DEVICE void run(const Params& p) {
@@ -35,24 +35,31 @@ struct CsrBalanced {
     const RowTile tile = {words.at[0], words.at[1], words.at[2], words.at[3]};
 
     // All of a thread's loads are in flight before the first is needed.
+    const u32* own_columns = a.columns + (tile.first_entry + thread_id());
+    const T* own_values = a.values + (tile.first_entry + thread_id());
+    const u32* offsets = a.offsets + tile.first_row;
+    const int own_entries = int(tile.entries - thread_id());
     u32 columns[per_thread];
-    T terms[per_thread];
+    T terms[per_thread], gathered[per_thread];
 #pragma unroll
     for (int i = 0; i < per_thread; ++i) {
-      const u32 entry = thread_id() + i * threads;
-      const bool is_inside = entry < tile.entries;
-      columns[i] = is_inside ? load_once(a.columns + tile.first_entry + entry) : 0;
-      terms[i] = is_inside ? load_once(a.values + tile.first_entry + entry) : 0;
+      columns[i] = i * threads < own_entries ? load_once(own_columns + i * threads) : 0;
+      terms[i] = i * threads < own_entries ? load_once(own_values + i * threads) : 0;
+    }
+    const u32 own_start = thread_id() < tile.rows ? load_once(offsets + thread_id()) : 0;
+#pragma unroll
+    for (int i = 0; i < per_thread; ++i) {
+      gathered[i] = i * threads < own_entries ? a.x[columns[i]] : 0;
     }
     auto& memory = shared<Memory>();
-    for (u32 row = thread_id(); row < tile.rows; row += threads) {
-      memory.starts[row] = u16(load_once(a.offsets + tile.first_row + row) - tile.first_entry);
+    if (thread_id() < tile.rows) memory.starts[thread_id()] = u16(own_start - tile.first_entry);
+#pragma unroll 1
+    for (u32 row = thread_id() + threads; row < tile.rows; row += threads) {
+      memory.starts[row] = u16(load_once(offsets + row) - tile.first_entry);
     }
     if (thread_id() == 0) memory.starts[tile.rows] = u16(tile.entries);
 #pragma unroll
-    for (int i = 0; i < per_thread; ++i) {
-      if (thread_id() + i * threads < tile.entries) terms[i] *= a.x[columns[i]];
-    }
+    for (int i = 0; i < per_thread; ++i) terms[i] *= gathered[i];
 
     if (tile.rows == 0) {
       T sum = 0;
@@ -79,6 +86,7 @@ struct CsrBalanced {
 
   static WL_DEVICE T sum_terms(const Memory& memory, int first, int end, int step) {
     T sum = 0;
+#pragma unroll 1
     for (int entry = first; entry < end; entry += step) sum += memory.terms[entry];
     return sum;
   }

@@ -3,30 +3,17 @@
 use wavelane_hal::{Float, Vector, View};
 use wavelane_kcache::verify::{Expected, value_at};
 
-/// A batch of products `alpha · a · b + beta · c`, with the batch as each view's first axis.
-#[derive(Debug, Clone, Copy)]
-#[allow(missing_docs)]
-pub struct Gemm<'a, T> {
-    pub alpha: f64,
-    pub a: View<'a, T, 3>,
-    pub b: View<'a, T, 3>,
-    pub beta: f64,
-    /// The output as it was before the call.
-    pub c: View<'a, T, 3>,
-}
-
-impl<T: Float> Gemm<'_, T> {
-    /// One element of the result.
-    pub fn output(&self, index @ [batch, row, column]: [usize; 3]) -> Expected {
-        let mut sum = Expected::default();
-        for depth in 0..self.a.shape()[2] {
-            sum.add_product(
-                value_at(&self.a, [batch, row, depth]),
-                value_at(&self.b, [batch, depth, column]),
-            );
-        }
-        sum.blend(self.alpha, self.beta, value_at(&self.c, index))
+/// One element of a batch of products `a · b`. [`Expected::blend`] adds alpha and beta.
+pub fn gemm<T: Float>(
+    a: View<'_, T, 3>,
+    b: View<'_, T, 3>,
+    [batch, row, column]: [usize; 3],
+) -> Expected {
+    let mut sum = Expected::default();
+    for depth in 0..a.shape()[2] {
+        sum.add_product(value_at(&a, [batch, row, depth]), value_at(&b, [batch, depth, column]));
     }
+    sum
 }
 
 /// One element of `alpha · x + y`.

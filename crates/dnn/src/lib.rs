@@ -23,7 +23,6 @@ mod error;
 mod problem;
 pub mod reference;
 mod solvers;
-mod trial;
 
 pub use wavelane_hal as hal;
 pub use wavelane_hal::prelude::*;
@@ -39,6 +38,7 @@ use std::time::Duration;
 
 use wavelane_hal::Architecture;
 use wavelane_kcache::select::{Explanation, Selector, Timing};
+use wavelane_kcache::verify::Specimen;
 use wavelane_kcache::{Handle, Kernel};
 
 use problem::{Call, Problem};
@@ -124,8 +124,16 @@ impl Dnn {
         if y.is_empty() {
             return Ok(Vec::new());
         }
-        let mut trial = trial::ForwardTrial::new(&self.handle, *convolution, [x, w, y])?;
-        Ok(self.forward.tune(&self.handle, &problem, budget, &mut trial)?)
+        let like = |view, seed| Specimen::like(self.stream(), view, seed);
+        let (x, w, y) = (like(x, 1)?, like(w, 2)?, like(y, 3)?);
+        let forward =
+            reference::Forward { convolution: *convolution, x: x.initial()?, w: w.initial()? };
+        let expected = |index| forward.output(index);
+        Ok(self.forward.tune(&self.handle, &problem, budget, y, expected, |plan, y| {
+            let call = Call { x: x.view()?.access(), w: w.view()?.access(), y: y.access() };
+            // SAFETY: the specimens have the layouts of the views that the plan was made for.
+            unsafe { plan.run(&self.handle, &call) }
+        })?)
     }
 }
 

@@ -11,8 +11,8 @@ const FILL_WITH_ZEROS: c_int = 0;
 
 /// A kernel argument that describes an array and the tiles to copy from or to it.
 ///
-/// Tiles lie in shared memory with the 128-byte swizzle. Elements outside the array read as zero
-/// and are not written.
+/// Tiles lie in shared memory with the 128-byte swizzle. Elements outside the array read as zero.
+/// They are not written, except that a store rounds the first axis up to a multiple of 16 bytes.
 #[derive(Debug, Clone, Copy, Default)]
 #[repr(C, align(64))]
 pub struct TensorMap([u64; 16]);

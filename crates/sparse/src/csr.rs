@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use wavelane_hal::{Buffer, Real, Slice, SliceMut};
 use wavelane_kcache::select::{Explanation, Timing};
+use wavelane_kcache::verify::{Specimen, random};
 
 use crate::operator::check_lengths;
-use crate::product::{Call, Partition, Problem, ProductTrial};
-use crate::{HostCsr, Operator, Result, Sparse};
+use crate::product::{Call, Partition, Problem};
+use crate::{HostCsr, Operator, Result, Sparse, reference};
 
 /// A matrix in compressed sparse rows on a device, made by [`Sparse::upload`].
 ///
@@ -67,7 +68,7 @@ impl Sparse {
     ) -> Result<()> {
         let (x, y) = (x.into(), y.into());
         check_lengths(a.shape(), x.len(), y.len())?;
-        let call = Call::new(alpha, a, x, beta, &y);
+        let call = Call::new(alpha, a, x, beta, y.access());
         self.stream().check_operands(&call.accesses())?;
         if y.is_empty() {
             return Ok(());
@@ -84,8 +85,16 @@ impl Sparse {
 
     /// Times the solvers on a scratch copy of a matrix, and records the fastest for later calls.
     pub fn tune_spmv<T: Real>(&self, host: &HostCsr<T>, budget: Duration) -> Result<Vec<Timing>> {
-        let a = self.upload(host)?;
-        let mut trial = ProductTrial::new(&self.handle, host, &a)?;
-        Ok(self.products.tune(&self.handle, &a.problem, budget, &mut trial)?)
+        let ([rows, columns], a) = (host.shape(), self.upload(host)?);
+        let host_x: Vec<T> = random(1).take(columns).collect();
+        let x = self.stream().upload(&host_x)?;
+        let y = Specimen::<T, 1>::random(self.stream(), [rows].into(), 2)?;
+        let expected = |[row]: [usize; 1]| reference::product(host, &host_x, row);
+        Ok(self.products.tune(&self.handle, &a.problem, budget, y, expected, |plan, y| {
+            // SAFETY: the plan was made for this matrix, and the vectors have its sizes.
+            unsafe {
+                plan.run(&self.handle, &Call::new(T::ONE, &a, x.as_slice(), T::ZERO, y.access()))
+            }
+        })?)
     }
 }

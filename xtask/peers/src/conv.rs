@@ -57,7 +57,8 @@ impl Benchmark {
                 groups,
                 count,
             } = workload;
-            if !self.selection.includes(set) {
+            let problem = format!("{n}x{c}x{h}x{width} k{k} {r}x{s}/{stride} g{groups}");
+            if !self.selection.includes(set, &problem) {
                 continue;
             }
             let convolution = Convolution::new()
@@ -98,7 +99,6 @@ impl Benchmark {
                     Ok(dnn.forward(&convolution, x.view(turn)?, w.view(turn)?, y)?)
                 })?;
             }
-            let problem = format!("{n}x{c}x{h}x{width} k{k} {r}x{s}/{stride} g{groups}");
             table.add(set, &problem, count, explanation.chosen(), &race.run()?)?;
         }
         table.summarise();

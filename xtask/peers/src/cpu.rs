@@ -38,13 +38,7 @@ impl Benchmark {
             (Blas::new(&stream)?, Layout::strided([1, size, size], [0, 1, size as isize]));
         let [a, b, c] = [0, 1, 2].map(|seed| Specimen::<T, 3>::random(&stream, layout, seed));
         let (a, b, mut c) = (a?, b?, c?);
-        let expected = reference::Gemm {
-            alpha: 1.0,
-            a: a.initial()?,
-            b: b.initial()?,
-            beta: 0.0,
-            c: a.initial()?,
-        };
+        let (host_a, host_b) = (a.initial()?, b.initial()?);
         let peer = |c: &mut Specimen<T, 3>| {
             openblas.gemm(
                 size,
@@ -61,7 +55,8 @@ impl Benchmark {
         for side in sides {
             c.restore()?;
             side(&mut c)?;
-            let comparison = c.compare(Coverage::Sample, |index| expected.output(index))?;
+            let comparison =
+                c.compare(Coverage::Sample, |index| reference::gemm(host_a, host_b, index))?;
             ensure!(comparison.passed(), "{comparison}");
         }
         let mut samples = [Vec::new(), Vec::new()];

@@ -73,7 +73,8 @@ impl Benchmark {
         {
             let workload: Workload = workload?;
             let Workload { ref set, m, n, k, trans_a, trans_b, batch } = workload;
-            if !self.selection.includes(set) {
+            let problem = format!("{m}x{n}x{k} {trans_a:?}{trans_b:?} batch {batch}");
+            if !self.selection.includes(set, &problem) {
                 continue;
             }
             let layouts = [
@@ -92,9 +93,8 @@ impl Benchmark {
             tuned.tune_gemm(a.view(0)?, b.view(0)?, c.view(0)?, TUNING_BUDGET)?;
 
             let (host_a, host_b) = (a.first.initial()?, b.first.initial()?);
-            let expected =
-                reference::Gemm { alpha: 1.0, a: host_a, b: host_b, beta: 0.0, c: host_a };
-            let mut race = Race::new(stream, rotations, c, |index| expected.output(index));
+            let mut race =
+                Race::new(stream, rotations, c, |index| reference::gemm(host_a, host_b, index));
             race.enter(Side::Peer, |turn, c| {
                 cublas.gemm(&workload, a.view(turn)?, b.view(turn)?, c)
             })?;
@@ -110,7 +110,6 @@ impl Benchmark {
                     Ok(blas.gemm_batched(one, a.view(turn)?, b.view(turn)?, zero, c)?)
                 })?;
             }
-            let problem = format!("{m}x{n}x{k} {trans_a:?}{trans_b:?} batch {batch}");
             table.add(set, &problem, 1, explanation.chosen(), &race.run()?)?;
         }
         table.summarise();

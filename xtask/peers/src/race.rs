@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use wavelane_hal::{Float, Graph, Stream, ViewMut};
-use wavelane_kcache::verify::{Coverage, Expected};
+use wavelane_kcache::verify::{Expected, Sample};
 
 use crate::rig::Rotating;
 
@@ -24,8 +24,7 @@ pub struct Race<'a, T, const N: usize> {
     stream: &'a Stream,
     rotations: usize,
     output: Rotating<T, N>,
-    /// The reference at the sampled outputs, in the order that a comparison asks for them.
-    expected: Vec<Expected>,
+    expected: Sample<N>,
     entries: Vec<(Side, Graph)>,
 }
 
@@ -34,11 +33,9 @@ impl<'a, T: Float, const N: usize> Race<'a, T, N> {
         stream: &'a Stream,
         rotations: usize,
         output: Rotating<T, N>,
-        reference: impl Fn([usize; N]) -> Expected + Sync,
+        reference: impl Fn([usize; N]) -> Expected,
     ) -> Self {
-        use rayon::prelude::*;
-        let indices: Vec<_> = Coverage::Sample.indices(output.first.layout().shape).collect();
-        let expected = indices.into_par_iter().map(&reference).collect();
+        let expected = Sample::new(output.first.layout().shape, reference);
         Self { stream, rotations, output, expected, entries: Vec::new() }
     }
 
@@ -50,9 +47,7 @@ impl<'a, T: Float, const N: usize> Race<'a, T, N> {
     ) -> Result<()> {
         self.stream.fill_zero(self.output.first.memory_mut())?;
         call(0, self.output.view_mut(0)?)?;
-        let mut expected = self.expected.iter().copied();
-        let comparison =
-            self.output.first.compare(Coverage::Sample, |_| expected.next().unwrap_or_default())?;
+        let comparison = self.expected.compare(&self.output.first)?;
         if side == Side::Peer && !comparison.passed() {
             // Some of the peers' algorithms trade accuracy away.
             eprintln!("leaving out one of the peer's algorithms: {comparison}");

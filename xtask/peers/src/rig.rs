@@ -14,14 +14,17 @@ pub struct Selection {
     /// Runs only these sets of the workload
     #[arg(long, value_delimiter = ',')]
     set: Vec<String>,
+    /// Runs only the problems whose names contain this
+    #[arg(long, default_value = "")]
+    only: String,
     /// Also times each of our solvers that is not estimated to be hopeless
     #[arg(long)]
     every_solver: bool,
 }
 
 impl Selection {
-    pub fn includes(&self, set: &str) -> bool {
-        self.set.is_empty() || self.names(set)
+    pub fn includes(&self, set: &str, problem: &str) -> bool {
+        (self.set.is_empty() || self.names(set)) && problem.contains(&self.only)
     }
 
     pub fn names(&self, set: &str) -> bool {

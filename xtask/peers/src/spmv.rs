@@ -44,12 +44,11 @@ impl Benchmark {
             .map(|options| Sparse::with_options(stream, options));
         let (installed, tuned) = (installed?, tuned?);
         let mut table = Table::new("CSR product in f64");
-        let generated = GENERATED
-            .iter()
-            .filter(|_| self.selection.includes("generated"))
-            .map(|name| ("generated", name));
+        let generated = GENERATED.iter().map(|name| ("generated", name));
         let real = REAL.iter().filter(|_| self.selection.names("real")).map(|name| ("real", name));
-        for (set, name) in generated.chain(real) {
+        for (set, name) in
+            generated.chain(real).filter(|(set, name)| self.selection.includes(set, name))
+        {
             let mut host = if set == "real" {
                 repeated(name)?
             } else {

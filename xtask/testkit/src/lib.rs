@@ -40,7 +40,7 @@ pub fn cases(cases: u32) -> Config {
     Config {
         cases: if is_set("PROPTEST_CASES") { usual.cases } else { cases },
         rng_seed: if is_set("PROPTEST_RNG_SEED") { usual.rng_seed } else { RngSeed::Fixed(1) },
-        max_shrink_time: 20_000,
+        max_shrink_time: 10_000,
         failure_persistence: None,
         ..usual
     }

@@ -2,12 +2,11 @@
 
 use wavelane_hal::{Architecture, ElementType, Properties, TensorMap};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Handle, Kernel, Launch, Result, Scaling, Source, embed};
 
 use super::problem::{Call, Operand, Orders, Placed, Plan, Problem, Strides};
 use crate::tiling::{
-    Extents, HopperTile, LINE_ELEMENTS, Repack, Scaling, Staged, Staging, TileGrid,
-    mappable_strides,
+    Extents, HopperTile, LINE_ELEMENTS, Repack, Staged, Staging, TileGrid, mappable_strides,
 };
 
 static SOURCE: Source = embed!("gemm_hopper.hip");
@@ -51,7 +50,7 @@ impl Solver<Problem> for Hopper {
         let workspace = a.workspace() + b.workspace();
 
         let offer = |tile: &'static HopperTile| {
-            let product = tile.seconds(extents, output_strides.is_some(), device);
+            let product = tile.seconds(extents, extents.depth, output_strides.is_some(), device);
             let geometry = tile.geometry(extents, device);
             Offer::<Problem>::new(
                 tile,

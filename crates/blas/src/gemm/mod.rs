@@ -4,7 +4,6 @@ mod cpu;
 mod hopper;
 mod problem;
 mod tiled;
-mod trial;
 
 pub(crate) use problem::Problem;
 
@@ -12,8 +11,9 @@ use std::time::Duration;
 
 use wavelane_hal::{Float, Matrix, MatrixMut, Real, View, ViewMut};
 use wavelane_kcache::select::{Explanation, Solver, Timing};
+use wavelane_kcache::verify::Specimen;
 
-use crate::{Blas, Result};
+use crate::{Blas, Result, reference};
 use problem::Call;
 
 pub(crate) static SOLVERS: &[&dyn Solver<Problem>] = &[&hopper::Hopper, &tiled::Tiled, &cpu::Cpu];
@@ -84,7 +84,14 @@ impl Blas {
         if c.is_empty() {
             return Ok(Vec::new());
         }
-        let mut trial = trial::GemmTrial::new(&self.handle, [a, b, c])?;
-        Ok(self.products.tune(&self.handle, &problem, budget, &mut trial)?)
+        let like = |view, seed| Specimen::like(self.stream(), view, seed);
+        let (a, b, c) = (like(a, 1)?, like(b, 2)?, like(c, 3)?);
+        let (host_a, host_b) = (a.initial()?, b.initial()?);
+        let expected = |index| reference::gemm(host_a, host_b, index);
+        Ok(self.products.tune(&self.handle, &problem, budget, c, expected, |plan, c| {
+            let [a, b, c] = Problem::orient(&a.view()?, &b.view()?, &c).1;
+            // SAFETY: the specimens have the layouts of the views that the plan was made for.
+            unsafe { plan.run(&self.handle, &Call { alpha: 1.0, a, b, beta: 0.0, c }) }
+        })?)
     }
 }

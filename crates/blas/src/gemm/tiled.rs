@@ -2,10 +2,10 @@
 
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Handle, Kernel, Launch, Result, Scaling, Source, embed};
 
 use super::problem::{Call, Orders, Placed, Plan, Problem};
-use crate::tiling::{PortableTile, Scaling, TileGrid};
+use crate::tiling::{PortableTile, TileGrid};
 
 static SOURCE: Source = embed!("gemm_tiled.hip");
 

@@ -6,9 +6,10 @@ use wavelane_hal::{
     Architecture, Device, DevicePtr, ElementType, Geometry, Properties, TensorMap, TensorMapSource,
 };
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::{Kernel, Result};
 
-use super::{Extents, LAUNCH_SECONDS, TileGrid, cycles_to_seconds};
+use super::{Extents, TileGrid};
 
 /// Elements in one line of a tile, and so the depth of one step.
 pub const LINE_ELEMENTS: u32 = 64;
@@ -16,6 +17,9 @@ const LINE_BYTES: u32 = 128;
 const ROWS_PER_WAVE: u32 = 16;
 /// The copy engine's coordinates are `i32`, and a tile may reach past the end.
 const LARGEST_EXTENT: usize = (1 << 31) - 1024;
+
+/// The copy engine is slow on a line that it fills with zeros, even in part.
+const CYCLES_PER_PADDED_LINE: f64 = 8.0;
 
 #[derive(Debug, Clone, Copy)]
 pub struct HopperTile {
@@ -27,10 +31,10 @@ pub struct HopperTile {
 
 impl HopperTile {
     pub const ALL: &[Self] = &[
-        Self { rows: 128, columns: 256, stages: 4, step_cycles: 1250.0 },
+        Self { rows: 128, columns: 256, stages: 4, step_cycles: 1280.0 },
         Self { rows: 128, columns: 128, stages: 6, step_cycles: 720.0 },
-        Self { rows: 128, columns: 64, stages: 8, step_cycles: 500.0 },
-        Self { rows: 64, columns: 64, stages: 8, step_cycles: 340.0 },
+        Self { rows: 128, columns: 64, stages: 8, step_cycles: 620.0 },
+        Self { rows: 64, columns: 64, stages: 8, step_cycles: 390.0 },
     ];
 
     const ELEMENTS: &[ElementType] = &[ElementType::F16, ElementType::Bf16];
@@ -86,14 +90,28 @@ impl HopperTile {
             .with_shared_bytes(self.shared_bytes())
     }
 
-    /// The time of the busiest compute unit.
-    pub fn seconds(&self, extents: Extents, output_is_mapped: bool, device: &Properties) -> f64 {
+    /// The time of the busiest compute unit. The depth is made of runs of `run` elements, each of
+    /// which starts a new step.
+    pub fn seconds(
+        &self,
+        extents: Extents,
+        run: usize,
+        output_is_mapped: bool,
+        device: &Properties,
+    ) -> f64 {
         let tiles = self.grid(extents).tiles.div_ceil(device.compute_units.max(1).into()) as f64;
-        let steps = extents.depth.div_ceil(LINE_ELEMENTS as usize) as f64;
-        let cycles_per_column = if output_is_mapped { 7.0 } else { 30.0 };
-        let epilogue = 300.0 + cycles_per_column * f64::from(self.columns);
-        1.5 * LAUNCH_SECONDS
-            + cycles_to_seconds(device, tiles * (steps * self.step_cycles + epilogue))
+        let step = |padded_lines: usize| {
+            self.step_cycles.max(CYCLES_PER_PADDED_LINE * padded_lines as f64)
+        };
+        let (rows, columns, line) =
+            (self.rows as usize, self.columns as usize, LINE_ELEMENTS as usize);
+        let whole_step =
+            step(rows.saturating_sub(extents.rows) + columns.saturating_sub(extents.columns));
+        let last_step = if run.is_multiple_of(line) { 0.0 } else { step(rows + columns) };
+        let runs = extents.depth.div_ceil(run.next_multiple_of(line)) as f64;
+        let main_loop = runs * ((run / line) as f64 * whole_step + last_step);
+        let epilogue = 300.0 + if output_is_mapped { 7.0 } else { 30.0 } * columns as f64;
+        1.5 * LAUNCH_SECONDS + cycles_to_seconds(device, tiles * (main_loop + epilogue))
     }
 
     /// The map that waves write their pieces through, if the output has `strides` that allow one.

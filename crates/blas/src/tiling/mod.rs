@@ -7,12 +7,6 @@ mod repack;
 pub use hopper::{HopperTile, LINE_ELEMENTS, mappable_strides};
 pub use portable::PortableTile;
 pub use repack::{Repack, Staged, Staging};
-pub use wavelane_kcache::Scaling;
-
-use wavelane_hal::Properties;
-
-/// What any launch costs before it does useful work.
-pub const LAUNCH_SECONDS: f64 = 2e-6;
 
 /// The sizes of a batch of products.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -74,11 +68,6 @@ impl Divisor {
         let multiplier = (((1 << shift) - value) << 32) / value + 1;
         Self { value: value as u32, multiplier: multiplier as u32, shift }
     }
-}
-
-/// Seconds for one compute unit to run this many cycles.
-pub fn cycles_to_seconds(device: &Properties, cycles: f64) -> f64 {
-    cycles / (f64::from(device.clock_mhz.max(100)) * 1e6)
 }
 
 #[cfg(test)]

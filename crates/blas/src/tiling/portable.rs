@@ -4,8 +4,9 @@ use std::fmt;
 
 use wavelane_hal::{ElementType, Geometry, Properties};
 use wavelane_kcache::Kernel;
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 
-use super::{Extents, LAUNCH_SECONDS, TileGrid, cycles_to_seconds};
+use super::{Extents, TileGrid};
 
 /// A step cannot be quicker than the load that it waits for.
 const LOAD_LATENCY_CYCLES: f64 = 700.0;
@@ -24,12 +25,10 @@ pub struct PortableTile {
 
 #[rustfmt::skip]
 const NARROW: &[PortableTile] = &[
-    PortableTile { rows: 128, columns: 128, depth: 8, thread: [8, 8], blocks_per_unit: 2, rate: 90.0 },
-    PortableTile { rows: 128, columns: 128, depth: 16, thread: [8, 8], blocks_per_unit: 2, rate: 89.0 },
-    PortableTile { rows: 128, columns: 256, depth: 8, thread: [8, 16], blocks_per_unit: 1, rate: 89.0 },
-    PortableTile { rows: 128, columns: 64, depth: 16, thread: [8, 8], blocks_per_unit: 3, rate: 80.0 },
-    PortableTile { rows: 64, columns: 64, depth: 16, thread: [8, 4], blocks_per_unit: 4, rate: 65.0 },
-    PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 8, rate: 42.0 },
+    PortableTile { rows: 128, columns: 128, depth: 16, thread: [8, 8], blocks_per_unit: 2, rate: 96.0 },
+    PortableTile { rows: 128, columns: 64, depth: 16, thread: [8, 8], blocks_per_unit: 3, rate: 84.0 },
+    PortableTile { rows: 64, columns: 64, depth: 16, thread: [8, 4], blocks_per_unit: 4, rate: 78.0 },
+    PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 8, rate: 54.0 },
 ];
 
 /// Sums in `f64` take twice the registers.
@@ -79,6 +78,6 @@ impl PortableTile {
 
 impl fmt::Display for PortableTile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}x{}x{}", self.rows, self.columns, self.depth)
+        write!(f, "{}x{}", self.rows, self.columns)
     }
 }

@@ -2,9 +2,10 @@
 
 use wavelane_hal::{Access, DevicePtr, ElementType, Geometry, Properties, Stream, TensorMapSource};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
 
-use super::{Divisor, LAUNCH_SECONDS, mappable_strides};
+use super::{Divisor, mappable_strides};
 
 static SOURCE: Source = embed!("repack.hip");
 const THREADS: u32 = 256;
@@ -95,9 +96,8 @@ impl<const N: usize> Staging<N> {
     }
 
     pub fn seconds(&self, device: &Properties) -> f64 {
-        let traffic = 3.0 * self.workspace() as f64;
-        self.repack
-            .map_or(0.0, |_| LAUNCH_SECONDS + traffic / device.memory_bandwidth.max(1 << 36) as f64)
+        // One and a half times a plain copy, since one side is seldom contiguous.
+        self.repack.map_or(0.0, |_| LAUNCH_SECONDS + bytes_to_seconds(device, 3 * self.workspace()))
     }
 
     /// Loads the repacking kernel, if one is needed. It will write `offset` bytes into the scratch.

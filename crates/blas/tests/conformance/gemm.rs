@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use testkit::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
 use wavelane_blas::kcache::Cache;
 use wavelane_blas::kcache::select::{Basis, Verdict};
+use wavelane_blas::kcache::verify::value_at;
 use wavelane_blas::{
     Blas, Device, Float, Layout, Options, Policy, Slice, SliceMut, Workspace, bf16, f16, reference,
 };
@@ -65,10 +66,9 @@ impl Case {
             blas.gemm_batched(wide_alpha, a_view, b_view, wide_beta, c.view_mut().unwrap())
                 .unwrap();
             let (a, b, old) = (a.initial().unwrap(), b.initial().unwrap(), c.initial().unwrap());
-            let expected = reference::Gemm { alpha, a, b, beta, c: old };
-            assert_matches(stream, &c, &format!("{solver} for {self:?}"), |index| {
-                expected.output(index)
-            });
+            let expected =
+                |index| reference::gemm(a, b, index).blend(alpha, beta, value_at(&old, index));
+            assert_matches(stream, &c, &format!("{solver} for {self:?}"), expected);
         }
     }
 
@@ -221,9 +221,10 @@ fn a_captured_product_replays_on_new_contents() {
         )
         .unwrap();
         stream.replay(&graph).unwrap();
-        let (a, b, old) = (a.initial().unwrap(), b.initial().unwrap(), c.initial().unwrap());
-        let expected = reference::Gemm { alpha: 2.0, a, b, beta: 0.0, c: old };
-        assert_matches(stream, &c, "the replay", |index| expected.output(index));
+        let (a, b) = (a.initial().unwrap(), b.initial().unwrap());
+        assert_matches(stream, &c, "the replay", |index| {
+            reference::gemm(a, b, index).blend(2.0, 0.0, 0.0)
+        });
     }
 }
 

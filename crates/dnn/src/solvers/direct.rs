@@ -1,7 +1,7 @@
 //! The GPU solver that accepts every problem.
 
-use wavelane_blas::tiling::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_hal::{Access, Architecture, DevicePtr, ElementType, Geometry, Properties};
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 

@@ -1,12 +1,11 @@
 //! The implicit-GEMM solver for Hopper's tensor cores.
 
 use wavelane_blas::tiling::{
-    Extents, HopperTile, LINE_ELEMENTS, Repack, Scaling, Staged, Staging, TileGrid,
-    mappable_strides,
+    Extents, HopperTile, LINE_ELEMENTS, Repack, Staged, Staging, TileGrid, mappable_strides,
 };
 use wavelane_hal::{Architecture, ElementType, Im2col, Properties, TensorMap};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Handle, Kernel, Launch, Result, Scaling, Source, embed};
 
 use super::implicit::{HEADER, ImageOutput, Windows};
 use crate::problem::{Call, Plan, Problem, Tensor};
@@ -100,7 +99,7 @@ impl Solver<Problem> for ImplicitHopper {
         let workspace = x.workspace() + w.workspace();
 
         let offer = |tile: &'static HopperTile| {
-            let product = tile.seconds(extents, output_strides.is_some(), device);
+            let product = tile.seconds(extents, channels, output_strides.is_some(), device);
             let (geometry, im2col) =
                 (tile.geometry(extents, device), Im2col { windows: tile.rows, ..im2col });
             Offer::<Problem>::new(

@@ -1,16 +1,16 @@
 //! The portable implicit-GEMM solver.
 
-use wavelane_blas::tiling::{Divisor, PortableTile, Scaling, TileGrid};
+use wavelane_blas::tiling::{Divisor, PortableTile, TileGrid};
 use wavelane_hal::{Access, Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Handle, Kernel, Launch, Result, Scaling, Source, embed};
 
 use super::implicit::{HEADER, ImageOutput, LARGEST_INDEX, Windows};
 use crate::problem::{Call, Plan, Problem, Tensor};
 
 static SOURCE: Source = embed!("implicit_tiled.hip");
 /// Gathering makes the main loop this much slower than GEMM's.
-const GATHER_COST: f64 = 1.4;
+const GATHER_COST: f64 = 1.3;
 
 fn kernel(element: ElementType, tile: &PortableTile, channels_last: bool) -> Kernel {
     let kernel = Kernel::template(&SOURCE, "wl::ImplicitTiled").with_header(&HEADER);

@@ -4,6 +4,7 @@
 //! the offer that the user's tuning records favour, else the installed records', else the one with
 //! the best estimate. It times nothing unless asked to [tune](Selector::tune).
 
+pub mod cost;
 mod explanation;
 mod policy;
 mod records;
@@ -16,4 +17,4 @@ pub use policy::{Accuracy, Determinism, Policy};
 pub(crate) use records::{Record, Records, Subject};
 pub use selector::{Selected, Selector};
 pub use solver::{Declined, Offer, Problem, Signature, Solver};
-pub use tune::{Timing, Trial};
+pub use tune::Timing;

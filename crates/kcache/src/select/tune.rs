@@ -2,23 +2,16 @@
 
 use std::time::{Duration, Instant};
 
+use wavelane_hal::{Float, ViewMut};
+
 use super::selector::no_solver;
 use super::{Consideration, Problem, Selector, Verdict};
-use crate::verify::Comparison;
+use crate::verify::{Expected, Sample, Specimen};
 use crate::{Error, Handle, Result, median_time};
 
 /// An offer estimated this many times slower than the best is not worth compiling.
 const HOPELESS: u32 = 4;
 const SAMPLES: usize = 7;
-
-/// Scratch copies of a problem's operands, on which candidates are checked and timed.
-pub trait Trial<P: Problem> {
-    /// Enqueues the plan once.
-    fn run(&mut self, plan: &P::Plan) -> Result<()>;
-
-    /// Spoils the output, runs the plan, and compares what it wrote with the reference.
-    fn check(&mut self, plan: &P::Plan) -> Result<Comparison>;
-}
 
 /// The measured time of a solver whose output was right.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,17 +29,22 @@ impl<P: Problem> Selector<P> {
     /// Times the promising solvers, best estimate first, and returns them fastest first. Later
     /// calls use the winner. No new candidate starts after `budget`, once one has passed.
     ///
+    /// `run` enqueues a plan on scratch inputs and `output`, which must then match `reference`.
+    ///
     /// If the records cannot be saved that is an error, though they stay in use in memory.
-    pub fn tune(
+    pub fn tune<T: Float, const N: usize>(
         &self,
         handle: &Handle,
         problem: &P,
         budget: Duration,
-        trial: &mut dyn Trial<P>,
+        mut output: Specimen<T, N>,
+        reference: impl FnMut([usize; N]) -> Expected,
+        mut run: impl FnMut(&P::Plan, ViewMut<'_, T, N>) -> Result<()>,
     ) -> Result<Vec<Timing>> {
         let (start, signature, cache) = (Instant::now(), problem.signature(), handle.cache());
         let mut field = self.field(handle, problem);
         let cutoff = field.allowed.first().map(|best| best.estimate.saturating_mul(HOPELESS));
+        let sample = Sample::new(output.layout().shape, reference);
         let mut timings = Vec::new();
         for offer in field.allowed {
             if !timings.is_empty() && (Some(offer.estimate) > cutoff || start.elapsed() > budget) {
@@ -57,11 +55,15 @@ impl<P: Problem> Selector<P> {
                 cache.records().add(handle.device().properties(), &signature, &solver, time);
                 cache.invalidate_plans();
             };
-            let checked =
-                (offer.build)(handle.loader()).and_then(|plan| Ok((trial.check(&plan)?, plan)));
+            let checked = (offer.build)(handle.loader()).and_then(|plan| {
+                output.restore()?;
+                run(&plan, output.view_mut()?)?;
+                Ok((sample.compare(&output)?, plan))
+            });
             let failure = match checked {
                 Ok((comparison, plan)) if comparison.passed() => {
-                    let time = median_time(handle.stream(), SAMPLES, || trial.run(&plan))?;
+                    let time =
+                        median_time(handle.stream(), SAMPLES, || run(&plan, output.view_mut()?))?;
                     record(Some(time));
                     timings.push(Timing { solver, time, workspace });
                     continue;

@@ -2,7 +2,7 @@
 
 mod specimen;
 
-pub use specimen::Specimen;
+pub use specimen::{Sample, Specimen};
 
 use std::fmt;
 
@@ -78,11 +78,7 @@ pub enum Coverage {
 impl Coverage {
     const SAMPLES: usize = 4096;
 
-    /// The indices to check, in the order that a [`Comparison`] visits them.
-    pub fn indices<const N: usize>(
-        self,
-        shape: [usize; N],
-    ) -> Box<dyn Iterator<Item = [usize; N]>> {
+    fn indices<const N: usize>(self, shape: [usize; N]) -> Box<dyn Iterator<Item = [usize; N]>> {
         let layout = Layout::row_major(shape);
         if self == Self::Full || layout.len() <= Self::SAMPLES {
             return Box::new(layout.indices());

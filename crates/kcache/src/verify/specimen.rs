@@ -1,3 +1,4 @@
+use foldhash::HashMap;
 use wavelane_hal::{Buffer, Error, Float, Layout, Slice, SliceMut, Stream, View, ViewMut};
 
 use super::{Comparison, Coverage, Expected, random};
@@ -103,5 +104,21 @@ impl<T: Float, const N: usize> Specimen<T, N> {
     ) -> Result<Comparison> {
         let memory = self.stream.download(&self.buffer)?;
         Ok(Comparison::of(Slice::from(&memory[..]).view(self.layout)?, coverage, expected))
+    }
+}
+
+/// A reference's values at the outputs of [`Coverage::Sample`], for checking many results.
+#[derive(Debug, Clone)]
+pub struct Sample<const N: usize>(HashMap<[usize; N], Expected>);
+
+impl<const N: usize> Sample<N> {
+    /// Evaluates the reference for an output of this shape.
+    pub fn new(shape: [usize; N], mut reference: impl FnMut([usize; N]) -> Expected) -> Self {
+        Self(Coverage::Sample.indices(shape).map(|index| (index, reference(index))).collect())
+    }
+
+    /// Compares the present contents of an output of that shape.
+    pub fn compare<T: Float>(&self, output: &Specimen<T, N>) -> Result<Comparison> {
+        output.compare(Coverage::Sample, |index| self.0.get(&index).copied().unwrap_or_default())
     }
 }

@@ -9,10 +9,10 @@ use super::{Call, CsrProduct, Plan, Problem, kernel};
 use crate::ELEMENTS;
 
 static SOURCE: Source = embed!("csr_balanced.hip");
-const THREADS: [u32; 2] = [128, 256];
+const THREADS: [u32; 2] = [256, 128];
 const LONG_ROW_THREADS: u32 = 64;
 /// The share of the peak memory rate that the kernel reaches.
-const EFFICIENCY: f64 = 0.8;
+const EFFICIENCY: f64 = 0.75;
 
 fn tiles_kernel(element: ElementType, threads: u32) -> Kernel {
     kernel(&SOURCE, "wl::CsrBalanced", element)

@@ -3,13 +3,12 @@
 mod balanced;
 mod cpu;
 mod partition;
-mod trial;
 mod vector;
 
 pub(crate) use partition::Partition;
-pub(crate) use trial::ProductTrial;
 
-use wavelane_hal::{Access, DevicePtr, ElementType, Properties, Real, Slice, SliceMut};
+use wavelane_hal::{Access, DevicePtr, ElementType, Properties, Real, Slice};
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{self, Signature, Solver};
 use wavelane_kcache::{Handle, Kernel, Scaling, Source, embed};
 
@@ -35,10 +34,9 @@ impl Problem {
 
     /// The time of a launch that moves the matrix and both vectors once, at peak speed.
     fn memory_seconds(&self, device: &Properties) -> f64 {
-        const LAUNCH_SECONDS: f64 = 2e-6;
         let ([rows, columns], value) = (self.shape, self.element.size());
         let bytes = (self.entries + rows) * (value + size_of::<u32>()) + columns * value;
-        LAUNCH_SECONDS + bytes as f64 / device.memory_bandwidth.max(1 << 34) as f64
+        LAUNCH_SECONDS + bytes_to_seconds(device, bytes)
     }
 }
 
@@ -74,13 +72,7 @@ struct CsrProduct {
 }
 
 impl<'a> Call<'a> {
-    pub fn new<T: Real>(
-        alpha: T,
-        a: &'a Csr<T>,
-        x: Slice<'a, T>,
-        beta: T,
-        y: &SliceMut<'a, T>,
-    ) -> Self {
+    pub fn new<T: Real>(alpha: T, a: &'a Csr<T>, x: Slice<'a, T>, beta: T, y: Access<'a>) -> Self {
         Self {
             offsets: a.offsets.as_slice().access(),
             indices: a.indices.as_slice().access(),
@@ -89,7 +81,7 @@ impl<'a> Call<'a> {
             alpha: alpha.to_f64(),
             x: x.access(),
             beta: beta.to_f64(),
-            y: y.access(),
+            y,
         }
     }
 

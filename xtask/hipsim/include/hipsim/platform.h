@@ -44,7 +44,11 @@ T& shared() {
 
 inline u8* dynamic_shared() { return machine->dynamic_shared; }
 
-inline f32 from_bits(u32 bits) { return __builtin_bit_cast(f32, bits); }
+template <class To, class From>
+To bit_cast(From value) {
+  return __builtin_bit_cast(To, value);
+}
+
 inline f32 f16_to_f32(u16 bits) { return machine->f16_to_f32(bits); }
 inline u16 f32_to_f16(f32 value) { return machine->f32_to_f16(value); }
 inline u16 f32_to_bf16(f32 value) { return round_to_bf16(__builtin_bit_cast(u32, value)); }

@@ -50,7 +50,10 @@ impl TensorMap {
         let write = |shared: *mut u16, global: Option<*mut u16>| unsafe {
             global.inspect(|global| global.write(shared.read()));
         };
-        self.visit(from, at, [0, 0], write).map(drop)
+        // As on the hardware, the last 16 bytes of a line are written whole.
+        let mut rounded = *self;
+        rounded.extents[0] = (self.extents[0] + 7) / 8 * 8;
+        rounded.visit(from, at, [0, 0], write).map(drop)
     }
 
     /// Pairs each element of a tile with its place in the array, if it has one.
