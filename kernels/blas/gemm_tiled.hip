@@ -25,8 +25,8 @@ class MatrixLoader {
       : input(input), lines(lines) {
     const T* corner = input.data + batch * input.batch_stride + first_line * input.line_stride;
     next = corner + across() * fine_stride() + down() * coarse_stride();
-    is_wide = lines == Lines && fine_stride() == 1 && coarse_stride() % 4 == 0 &&
-              is_aligned<4>(corner);
+    is_wide =
+        lines == Lines && fine_stride() == 1 && coarse_stride() % 4 == 0 && is_aligned<4>(corner);
   }
 
   WL_DEVICE void fetch(int depth) {

@@ -6,7 +6,9 @@ namespace wl::hopper {
 WL_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
 WL_DEVICE void init(Barrier& barrier, u32 arrivals) {
-  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(arrivals) : "memory");
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)),
+               "r"(arrivals)
+               : "memory");
 }
 
 WL_DEVICE void fence_barrier_init() {
@@ -14,47 +16,60 @@ WL_DEVICE void fence_barrier_init() {
 }
 
 WL_DEVICE void arrive(Barrier& barrier) {
-  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(&barrier))
+               : "memory");
 }
 
 WL_DEVICE void arrive_expecting(Barrier& barrier, u32 bytes) {
-  asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&barrier)), "r"(bytes) : "memory");
+  asm volatile(
+      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&barrier)),
+      "r"(bytes)
+      : "memory");
 }
 
 WL_DEVICE void wait(Barrier& barrier, u32 parity) {
   asm volatile(
       "{ .reg .pred done;\n"
       "retry: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;\n"
-      "@!done bra retry; }" ::"r"(shared_address(&barrier)), "r"(parity) : "memory");
+      "@!done bra retry; }" ::"r"(shared_address(&barrier)),
+      "r"(parity)
+      : "memory");
 }
 
 WL_DEVICE void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%3, %4, %5}], [%2];" ::"r"(shared_address(into)),
-      "l"(&map), "r"(shared_address(&barrier)), "r"(x), "r"(y), "r"(z) : "memory");
+      "l"(&map), "r"(shared_address(&barrier)), "r"(x), "r"(y), "r"(z)
+      : "memory");
 }
 
-WL_DEVICE void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z, int w) {
+WL_DEVICE void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z,
+                         int w) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(shared_address(into)),
-      "l"(&map), "r"(shared_address(&barrier)), "r"(x), "r"(y), "r"(z), "r"(w) : "memory");
+      "l"(&map), "r"(shared_address(&barrier)), "r"(x), "r"(y), "r"(z), "r"(w)
+      : "memory");
 }
 
-WL_DEVICE void load_windows(void* into, const TensorMap& map, Barrier& barrier, WindowCorner corner, u16 tap_x, u16 tap_y) {
+WL_DEVICE void load_windows(void* into, const TensorMap& map, Barrier& barrier, WindowCorner corner,
+                            u16 tap_x, u16 tap_y) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(shared_address(into)),
       "l"(&map), "r"(shared_address(&barrier)), "r"(corner.channel), "r"(corner.x), "r"(corner.y),
-      "r"(corner.image), "h"(tap_x), "h"(tap_y) : "memory");
+      "r"(corner.image), "h"(tap_x), "h"(tap_y)
+      : "memory");
 }
 
 WL_DEVICE void fence_before_store() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 WL_DEVICE void store_tile(const TensorMap& map, const void* from, int x, int y, int z) {
-  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];" ::"l"(&map),
-      "r"(shared_address(from)), "r"(x), "r"(y), "r"(z) : "memory");
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%2, %3, %4}], [%1];" ::"l"(&map),
+      "r"(shared_address(from)), "r"(x), "r"(y), "r"(z)
+      : "memory");
 }
 
 WL_DEVICE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }

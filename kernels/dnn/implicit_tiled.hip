@@ -49,8 +49,9 @@ struct Input {
   WL_DEVICE Line line(u32 group, u32 index) const {
     const Pixel corner = windows.corner(index);
     const u32 y = corner.y, x = corner.x;
-    return {group * tensor.group_stride + corner.image * tensor.line_stride + tensor.offset(0, y, x),
-            y, x};
+    return {
+        group * tensor.group_stride + corner.image * tensor.line_stride + tensor.offset(0, y, x), y,
+        x};
   }
 
   WL_DEVICE T read(const Line& line, const Tap& tap) const {
@@ -149,14 +150,17 @@ struct ImplicitTiled : TiledProduct<Config> {
   };
 
   template <class Source, int Lines, bool AlongDepth>
-  using Loader = GatherLoader<T, Source, Order, Lines, Config::tile_depth, Product::threads, AlongDepth>;
+  using Loader =
+      GatherLoader<T, Source, Order, Lines, Config::tile_depth, Product::threads, AlongDepth>;
 
   static WL_DEVICE void run(const Params& p) {
     using A = Loader<Input<T>, Config::tile_rows, Config::channels_last>;
     using B = Loader<Filter<T>, Config::tile_columns, true>;
     Product::solve(
         p, [&](const Tile& tile) { return A(p.input, p.taps, tile.batch, tile.row, tile.rows); },
-        [&](const Tile& tile) { return B(p.filter, p.taps, tile.batch, tile.column, tile.columns); });
+        [&](const Tile& tile) {
+          return B(p.filter, p.taps, tile.batch, tile.column, tile.columns);
+        });
   }
 };
 

@@ -1,8 +1,20 @@
 // The CSR product for any row lengths. The host cuts the matrix into tiles of nearly equal work:
 // runs of whole rows, or pieces of one long row. No sum depends on the order in which blocks run.
-#include "csr.h"
+#include "epilogue.h"
+#include "reduce.h"
 
 namespace wl {
+
+// y = alpha A x + beta y.
+template <class T>
+struct CsrProduct {
+  const u32* offsets;
+  const u32* columns;
+  const T* values;
+  const T* x;
+  T* y;
+  Scaling<T> scaling;
+};
 
 struct RowTile {
   // A piece of a long row has no `rows`, and `first_row` is where its partial sum goes.
@@ -26,7 +38,7 @@ template <class Config>
 struct CsrBalanced {
   using T = typename Config::Element;
   using Params = BalancedParams<T>;
-  static constexpr int threads = Config::threads, blocks_per_unit = threads < 256 ? 10 : 8;
+  static constexpr int threads = Config::threads, blocks_per_unit = 8;
   static constexpr int capacity = Config::capacity, per_thread = capacity / threads;
 
   static WL_DEVICE void run(const Params& p) {
@@ -92,7 +104,8 @@ struct CsrBalanced {
   }
 
   // Each row gets a group of lanes, as wide as the threads allow and the mean length deserves.
-  static WL_DEVICE void sum_rows(const CsrProduct<T>& a, const RowTile& tile, const Memory& memory) {
+  static WL_DEVICE void sum_rows(const CsrProduct<T>& a, const RowTile& tile,
+                                 const Memory& memory) {
     int shift = 0;
     while ((2 << shift) <= wave_size && (tile.rows << shift) * 2 <= threads &&
            (tile.rows << shift) * 8 <= tile.entries) {
@@ -112,7 +125,8 @@ struct CsrBalanced {
       for (u64 owners = ballot(is_long && lane == 0); owners != 0; owners &= owners - 1) {
         const int owner = lowest_set_bit(owners);
         const int first = shuffle(start, owner) + lane_id();
-        const T whole = group_sum(sum_terms(memory, first, shuffle(end, owner), wave_size), wave_size);
+        const T whole =
+            group_sum(sum_terms(memory, first, shuffle(end, owner), wave_size), wave_size);
         if (lane_id() == owner) sum = whole;
       }
       if (is_inside && lane == 0) a.scaling.write(a.y + tile.first_row + row, sum);
@@ -130,7 +144,8 @@ struct CsrLongRows {
   static WL_DEVICE void run(const Params& p) {
     const LongRow row = p.long_rows[block_id()];
     T sum = 0;
-    for (u32 i = thread_id(); i < row.partials; i += threads) sum += p.partials[row.first_partial + i];
+    for (u32 i = thread_id(); i < row.partials; i += threads)
+      sum += p.partials[row.first_partial + i];
     sum = block_sum<threads>(sum);
     if (thread_id() == 0) p.product.scaling.write(p.product.y + row.row, sum);
   }

@@ -5,23 +5,22 @@ use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Handle, Kernel, Result, Source, embed};
 
 use super::partition::{CAPACITY, most_partials};
-use super::{Call, CsrProduct, Plan, Problem, kernel};
+use super::{Call, CsrProduct, Plan, Problem};
 use crate::ELEMENTS;
 
 static SOURCE: Source = embed!("csr_balanced.hip");
-const THREADS: [u32; 2] = [256, 128];
+const THREADS: u32 = 256;
 const LONG_ROW_THREADS: u32 = 64;
 /// The share of the peak memory rate that the kernel reaches.
-const EFFICIENCY: f64 = 0.75;
+const EFFICIENCY: f64 = 0.9;
 
-fn tiles_kernel(element: ElementType, threads: u32) -> Kernel {
-    kernel(&SOURCE, "wl::CsrBalanced", element)
-        .with_int("threads", threads)
-        .with_int("capacity", CAPACITY)
+fn tiles_kernel(element: ElementType) -> Kernel {
+    let kernel = Kernel::template(&SOURCE, "wl::CsrBalanced").with_type("Element", element);
+    kernel.with_int("threads", THREADS).with_int("capacity", CAPACITY)
 }
 
 fn long_rows_kernel(element: ElementType) -> Kernel {
-    kernel(&SOURCE, "wl::CsrLongRows", element)
+    Kernel::template(&SOURCE, "wl::CsrLongRows").with_type("Element", element)
 }
 
 pub(super) struct Balanced;
@@ -39,31 +38,18 @@ impl Solver<Problem> for Balanced {
         Declined::unless(device.architecture.is_gpu(), "needs a GPU")?;
         let element = problem.element;
         let workspace = most_partials(problem.entries, problem.longest_row) * element.size();
-        let offer = |threads| {
-            Offer::<Problem>::new(
-                threads,
-                problem.memory_seconds(device) / EFFICIENCY,
-                move |loader| {
-                    let tiles = loader.load(&tiles_kernel(element, threads))?;
-                    let long_rows = (workspace > 0)
-                        .then(|| loader.load(&long_rows_kernel(element)))
-                        .transpose()?;
-                    Ok(Box::new(BalancedPlan { element, threads, workspace, tiles, long_rows }))
-                },
-            )
-            .workspace(workspace)
-        };
-        Ok(THREADS.map(offer).into())
+        let offer =
+            Offer::<Problem>::new("", problem.memory_seconds(device) / EFFICIENCY, move |loader| {
+                let tiles = loader.load(&tiles_kernel(element))?;
+                let long_rows =
+                    (workspace > 0).then(|| loader.load(&long_rows_kernel(element))).transpose()?;
+                Ok(Box::new(BalancedPlan { element, workspace, tiles, long_rows }))
+            });
+        Ok(vec![offer.workspace(workspace)])
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
-        let of_type = |element| {
-            THREADS
-                .map(|threads| tiles_kernel(element, threads))
-                .into_iter()
-                .chain([long_rows_kernel(element)])
-        };
-        ELEMENTS.into_iter().flat_map(of_type).collect()
+        [ELEMENTS.map(tiles_kernel), ELEMENTS.map(long_rows_kernel)].concat()
     }
 }
 
@@ -79,7 +65,6 @@ struct Params {
 /// Matrices with one problem can have different partitions, so the grids come with the call.
 struct BalancedPlan {
     element: ElementType,
-    threads: u32,
     workspace: usize,
     tiles: Function,
     long_rows: Option<Function>,
@@ -114,7 +99,7 @@ impl Plan for BalancedPlan {
             // SAFETY: the partition is the matrix's own, and the lease holds its partial sums.
             unsafe { stream.launch(function, geometry, &[&params], &accesses) }
         };
-        launch(&self.tiles, tiles.len(), self.threads)?;
+        launch(&self.tiles, tiles.len(), THREADS)?;
         Ok(self
             .long_rows
             .iter()

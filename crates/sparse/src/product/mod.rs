@@ -3,19 +3,17 @@
 mod balanced;
 mod cpu;
 mod partition;
-mod vector;
 
 pub(crate) use partition::Partition;
 
 use wavelane_hal::{Access, DevicePtr, ElementType, Properties, Real, Slice};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{self, Signature, Solver};
-use wavelane_kcache::{Handle, Kernel, Scaling, Source, embed};
+use wavelane_kcache::{Handle, Scaling};
 
 use crate::{Csr, HostCsr};
 
-pub(crate) static SOLVERS: &[&dyn Solver<Problem>] =
-    &[&balanced::Balanced, &vector::Vector, &cpu::Cpu];
+pub(crate) static SOLVERS: &[&dyn Solver<Problem>] = &[&balanced::Balanced, &cpu::Cpu];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Problem {
@@ -63,7 +61,7 @@ pub(crate) struct Call<'a> {
     y: Access<'a>,
 }
 
-/// Mirrors `CsrProduct` in csr.h.
+/// Mirrors `CsrProduct` in csr_balanced.hip.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct CsrProduct {
@@ -93,11 +91,6 @@ impl<'a> Call<'a> {
         let addresses = self.accesses().map(|access| access.address());
         CsrProduct { addresses, scaling: Scaling::new(element, self.alpha, self.beta) }
     }
-}
-
-fn kernel(source: &Source, template: &str, element: ElementType) -> Kernel {
-    static HEADER: Source = embed!("csr.h");
-    Kernel::template(source, template).with_header(&HEADER).with_type("Element", element)
 }
 
 pub(crate) trait Plan: Send + Sync + 'static {

@@ -1,0 +1,68 @@
+//! The `wavelane` command: a thin layer over the library crates.
+
+mod commands;
+mod npy;
+mod report;
+mod run;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use wavelane_hal::{bf16, f16};
+
+use commands::{blas, conv, demo, info, solve, spmv};
+
+/// Runs, checks and times BLAS, convolutions and sparse solves on AMD GPUs, NVIDIA GPUs and CPUs
+#[derive(Parser)]
+#[command(name = "wavelane", version, args_override_self = true)]
+enum Command {
+    /// A GEMM, a convolution and a sparse solve on the best device, each verified and timed
+    Demo(demo::Demo),
+    /// Lists the devices, the compilers and the cache, and says why a back end is unavailable
+    Info(info::Info),
+    /// One BLAS call, with rocblas-bench's flags
+    Blas(blas::Call),
+    /// One convolution in f32, with MIOpenDriver's flags
+    Conv(conv::Call),
+    /// One convolution in f16
+    Convfp16(conv::Call),
+    /// One convolution in bf16
+    Convbfp16(conv::Call),
+    /// y = A·x, where element j of x is 1 + (j mod 7)
+    Spmv(spmv::Product),
+    /// Solves A·x = b
+    Solve(solve::Solve),
+}
+
+fn main() -> ExitCode {
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("WAVELANE_LOG", "warn"))
+        .format(|out, record| {
+            writeln!(out, "{}: {}", record.level().as_str().to_lowercase(), record.args())
+        })
+        .init();
+    let passed = match Command::parse() {
+        Command::Demo(demo) => demo.run(),
+        Command::Info(info) => info.run().map(|()| true),
+        Command::Blas(call) => call.run(),
+        Command::Conv(call) => call.run::<f32>(),
+        Command::Convfp16(call) => call.run::<f16>(),
+        Command::Convbfp16(call) => call.run::<bf16>(),
+        Command::Spmv(product) => product.run(),
+        Command::Solve(solve) => solve.run(),
+    };
+    match passed {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::from(1),
+        Err(error) => {
+            // A reader such as `head` has left, and wants no message.
+            if error
+                .downcast_ref::<std::io::Error>()
+                .is_none_or(|io| io.kind() != ErrorKind::BrokenPipe)
+            {
+                eprintln!("error: {error:#}");
+            }
+            ExitCode::from(2)
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! What every computing command shares: its options, its device, and its inputs and outputs.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use wavelane_hal::{DeviceRequest, Discovery, Float, Layout, Stream};
+use wavelane_kcache::Cache;
+use wavelane_kcache::select::Explanation;
+use wavelane_kcache::verify::{Comparison, Coverage, Expected, Specimen};
+
+use crate::npy;
+use crate::report::Report;
+
+const TUNING_BUDGET: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Verify {
+    None,
+    /// 4,096 seeded outputs and the corners
+    Sample,
+    Full,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// auto, cpu, hip:N, cuda:N or the Nth GPU [default: WAVELANE_DEVICE, else auto]
+    #[arg(long)]
+    device: Option<DeviceRequest>,
+    /// How much of the result to check against the reference [default: sample]
+    #[arg(long, value_parser = parse_verify, value_name = "none|sample|full")]
+    verify: Option<Verify>,
+    /// Shows every solver considered, and why it won or lost
+    #[arg(long)]
+    explain: bool,
+    /// Times the solvers first, and records the fastest for later calls
+    #[arg(long)]
+    tune: bool,
+    /// Prints one JSON object for each result, and nothing else
+    #[arg(long)]
+    json: bool,
+    /// Takes the inputs from .npy files in this folder
+    #[arg(long, value_name = "DIR")]
+    load: Option<PathBuf>,
+    /// Writes the results of one application to .npy files in this folder
+    #[arg(long, value_name = "DIR")]
+    save: Option<PathBuf>,
+}
+
+/// The vendors' tools spell their switch `--verify 0` and `--verify 1`.
+fn parse_verify(text: &str) -> Result<Verify, String> {
+    match text {
+        "0" => Ok(Verify::None),
+        "1" => Ok(Verify::Sample),
+        name => clap::ValueEnum::from_str(name, true)
+            .map_err(|_| "expected none, sample or full".to_owned()),
+    }
+}
+
+impl Common {
+    /// Applies a vendor's `-v` or `-V`, which switches checking on or off.
+    pub fn with_switch(&self, switch: Option<u8>) -> Self {
+        let verify = match (switch, self.verify) {
+            (Some(0), _) => Some(Verify::None),
+            (Some(_), Some(Verify::None)) => Some(Verify::Sample),
+            (_, chosen) => chosen,
+        };
+        Self { verify, ..self.clone() }
+    }
+
+    pub fn tuning_if(self, tune: bool) -> Self {
+        Self { tune: self.tune || tune, ..self }
+    }
+
+    /// For a command that has no random inputs to replace.
+    pub fn without_inputs(self) -> Result<Self> {
+        ensure!(self.load.is_none(), "--load does not apply: this command has no .npy inputs");
+        Ok(self)
+    }
+
+    pub fn open(self) -> Result<Run> {
+        let request = self.device.map_or_else(DeviceRequest::from_env, Ok)?;
+        let choice = Discovery::from_env().open(request)?;
+        let fallback = choice
+            .skipped
+            .iter()
+            .filter(|_| choice.device.is_cpu())
+            .map(|skip| skip.reason.to_string());
+        Ok(Run {
+            stream: choice.device.stream()?,
+            cache: Cache::shared()?,
+            fallback: fallback.collect(),
+            options: self,
+        })
+    }
+}
+
+pub struct Run {
+    pub stream: Stream,
+    /// Why an automatic choice ended at the CPU.
+    pub fallback: Vec<String>,
+    cache: Cache,
+    options: Common,
+}
+
+impl Run {
+    /// Text for people, which stays off standard output under `--json`.
+    pub fn say(&self, text: impl std::fmt::Display) -> Result<()> {
+        if self.options.json {
+            writeln!(std::io::stderr(), "{text}")?
+        } else {
+            writeln!(std::io::stdout(), "{text}")?
+        }
+        Ok(())
+    }
+
+    pub fn tuning_budget(&self) -> Option<Duration> {
+        self.options.tune.then_some(TUNING_BUDGET)
+    }
+
+    pub fn coverage(&self) -> Option<Coverage> {
+        match self.options.verify.unwrap_or(Verify::Sample) {
+            Verify::None => None,
+            Verify::Sample => Some(Coverage::Sample),
+            Verify::Full => Some(Coverage::Full),
+        }
+    }
+
+    /// Shows the explanation if it was asked for, and returns the winner's name.
+    pub fn explain(&self, explanation: &Explanation) -> Result<String> {
+        if self.options.explain {
+            self.say(explanation.to_string().trim_end())?;
+        }
+        Ok(explanation.chosen().unwrap_or("none").to_owned())
+    }
+
+    /// Random values, or with `--load` those of `NAME.npy`, which must have the shape `stored`.
+    pub fn input<T: Float, const N: usize>(
+        &self,
+        name: &str,
+        layout: Layout<N>,
+        stored: &[usize],
+    ) -> Result<Specimen<T, N>> {
+        let Some(folder) = &self.options.load else {
+            return Ok(Specimen::random(&self.stream, layout, name.bytes().map(u64::from).sum())?);
+        };
+        let path = folder.join(format!("{name}.npy"));
+        let values =
+            npy::read(&path, stored).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Specimen::from_values(&self.stream, layout, values.into_iter().map(T::from_f64))?)
+    }
+
+    /// As [`input`](Self::input), but a missing file is fine if the values are never read.
+    pub fn output<T: Float, const N: usize>(
+        &self,
+        name: &str,
+        layout: Layout<N>,
+        stored: &[usize],
+        is_read: bool,
+    ) -> Result<Specimen<T, N>> {
+        let mut output = if is_read {
+            self.input(name, layout, stored)?
+        } else {
+            Specimen::random(&self.stream, layout, 0)?
+        };
+        output.view_mut().with_context(|| format!("cannot write to {name}"))?;
+        Ok(output)
+    }
+
+    pub fn save<T: Float>(
+        &self,
+        name: &str,
+        stored: &[usize],
+        values: impl FnOnce() -> Result<Vec<T>>,
+    ) -> Result<()> {
+        let Some(folder) = &self.options.save else { return Ok(()) };
+        let (path, values) = (folder.join(format!("{name}.npy")), values()?);
+        let saved = std::fs::create_dir_all(folder)
+            .map_err(Into::into)
+            .and_then(|()| npy::write(&path, stored, &values));
+        saved.with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// Saves and checks an output that holds the result of exactly one application.
+    pub fn collect<T: Float, const N: usize>(
+        &self,
+        name: &str,
+        output: &Specimen<T, N>,
+        stored: &[usize],
+        expected: impl FnMut([usize; N]) -> Expected,
+    ) -> Result<Option<Comparison>> {
+        self.save(name, stored, || Ok(output.values()?))?;
+        Ok(self.coverage().map(|coverage| output.compare(coverage, expected)).transpose()?)
+    }
+
+    /// Prints a result, and says whether it passed.
+    pub fn publish(&self, report: Report) -> Result<bool> {
+        let device = self.stream.device().id();
+        let line = if self.options.json {
+            report.json(device, self.cache.stats().compiled)?
+        } else {
+            report.text(device)
+        };
+        writeln!(std::io::stdout(), "{line}")?;
+        if let Some(failure) = report.failure() {
+            eprintln!("failed: {failure}");
+        }
+        Ok(report.failure().is_none())
+    }
+}

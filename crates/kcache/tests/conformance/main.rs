@@ -1,0 +1,4 @@
+//! The same checks on every back end.
+
+mod cache;
+mod selection;
