@@ -9,8 +9,8 @@ use crate::vendor::OpenBlas;
 
 const ROUNDS: usize = 9;
 const CALLS_IN_A_TURN: usize = 6;
-/// Long enough for the other side's idle threads to stop spinning.
-const PAUSE: Duration = Duration::from_millis(200);
+/// Long enough for the other side's threads to stop spinning, and for this side's to spread out.
+const WARM_UP: Duration = Duration::from_millis(400);
 
 #[derive(clap::Args)]
 pub struct Benchmark {
@@ -62,8 +62,10 @@ impl Benchmark {
         let mut samples = [Vec::new(), Vec::new()];
         for _ in 0..ROUNDS {
             for (side, samples) in sides.iter().zip(&mut samples) {
-                std::thread::sleep(PAUSE);
-                side(&mut c)?;
+                let start = Instant::now();
+                while start.elapsed() < WARM_UP {
+                    side(&mut c)?;
+                }
                 for _ in 0..CALLS_IN_A_TURN {
                     let start = Instant::now();
                     side(&mut c)?;

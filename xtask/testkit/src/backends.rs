@@ -4,7 +4,7 @@ use wavelane_hal::{Device, Discovery, Stream};
 use wavelane_kcache::{Cache, Options};
 
 use crate::simulator::{Simulator, beside_executable};
-use crate::skip;
+use crate::{skip, skip_part};
 
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
     let wanted = std::env::var("WAVELANE_TEST_BACKENDS").ok();
@@ -22,7 +22,7 @@ fn real_gpus(are_required: bool) -> Vec<Device> {
     inventory.devices.retain(|device| device.compiler_library().is_ok());
     if inventory.devices.is_empty() {
         assert!(!are_required, "no GPU with a compiler: {:?}", inventory.skipped);
-        skip("no GPU with a compiler here, so no test of this suite runs on a real one");
+        skip_part("the real GPU", "none with a compiler was found");
     }
     inventory.devices
 }

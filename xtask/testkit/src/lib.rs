@@ -20,8 +20,11 @@ use proptest::test_runner::{Config, RngSeed};
 
 /// Says that a test cannot run here, past the test harness's capture of output.
 pub fn skip(reason: &str) {
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
+    skip_part(std::thread::current().name().unwrap_or("a test"), reason);
+}
+
+fn skip_part(what: &str, reason: &str) {
+    let _ = writeln!(std::io::stderr(), "SKIPPED {what}: {reason}");
 }
 
 /// A path under `WAVELANE_TEST_DATA`. Without that variable, the test is reported as skipped.
