@@ -1,5 +1,5 @@
 // GEMM on Hopper's tensor cores, for 16-bit operands that the copy engine can address.
-#include "matrix_output.h"
+#include "gemm_output.h"
 #include "hopper_product.h"
 
 namespace wl::hopper {
@@ -9,8 +9,7 @@ struct GemmHopper : Product<Config, !Config::a_along_depth, !Config::b_along_dep
   struct Params {
     TensorMap a, b, output_map;
     TileGrid grid;
-    Scaling<typename Config::Element> scaling;
-    MatrixOutput<typename Config::Element> output;
+    GemmOutput<typename Config::Element> output;
     // Zero for an operand that the whole batch shares, else one.
     int a_batch_step, b_batch_step;
     u32 output_is_mapped;

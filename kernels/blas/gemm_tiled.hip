@@ -1,5 +1,5 @@
 // The portable GEMM: any sizes, strides and alignment.
-#include "matrix_output.h"
+#include "gemm_output.h"
 #include "tiled_product.h"
 
 namespace wl {
@@ -7,8 +7,9 @@ namespace wl {
 // A line is a row of A or a column of B.
 template <class T>
 struct MatrixInput {
-  const T* data;
-  i64 batch_stride, line_stride, depth_stride;
+  Origin<const T> origin;
+  i64 line_stride, depth_stride;
+  u32 is_conjugated;
 };
 
 // Each thread reads packs of four along the operand's finer stride: in one access where the panel
@@ -23,7 +24,7 @@ class MatrixLoader {
  public:
   WL_DEVICE MatrixLoader(const MatrixInput<T>& input, i64 batch, i64 first_line, int lines)
       : input(input), lines(lines) {
-    const T* corner = input.data + batch * input.batch_stride + first_line * input.line_stride;
+    const T* corner = input.origin[batch] + first_line * input.line_stride;
     next = corner + across() * fine_stride() + down() * coarse_stride();
     is_wide =
         lines == Lines && fine_stride() == 1 && coarse_stride() % 4 == 0 && is_aligned<4>(corner);
@@ -58,7 +59,7 @@ class MatrixLoader {
       Pack<Wide<T>, 4> wide;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        wide.at[i] = widen(packs[pass].at[i]);
+        wide.at[i] = conjugate_if(input.is_conjugated, widen(packs[pass].at[i]));
         if constexpr (AlongDepth) panel.at[across() + i][coarse] = wide.at[i];
       }
       if constexpr (!AlongDepth) store(&panel.at[coarse][across()], wide);
@@ -87,8 +88,7 @@ struct GemmTiled : TiledProduct<Config> {
 
   struct Params {
     TileGrid grid;
-    Scaling<T> scaling;
-    MatrixOutput<T> output;
+    GemmOutput<T> output;
     MatrixInput<T> a, b;
   };
 

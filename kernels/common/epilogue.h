@@ -1,39 +1,37 @@
 // Turning sums into outputs.
+//
+// A main loop writes to an Output, which has `scaling()`, `row(batch, row)` and `column_stride`.
+// It leaves out a tile that the output `skips`, and passes each sum to `finish` unless the tile
+// `is_plain`.
 #pragma once
 #include "prelude.h"
 
 namespace wl {
 
-// output = alpha * sum + beta * output. With beta = 0 the output is never read.
+// output = alpha * sum + beta * output. A zero factor ignores what it multiplies, even NaN.
 template <class T>
 struct Scaling {
-  // Eight bytes each whatever the type, so that the host has one layout to fill.
+  // Eight bytes each for a real type, so that the host has one layout to fill.
   alignas(8) Wide<T> alpha;
   alignas(8) Wide<T> beta;
 
-  WL_DEVICE bool reads_output() const { return beta != 0; }
+  WL_DEVICE bool reads_output() const { return !is_zero(beta); }
+  WL_DEVICE Wide<T> scaled(Wide<T> sum) const { return is_zero(alpha) ? alpha : alpha * sum; }
 
   WL_DEVICE void write(T* output, Wide<T> sum) const {
-    *output = narrow<T>(reads_output() ? fma(alpha, sum, beta * widen(*output)) : alpha * sum);
+    *output = narrow<T>(reads_output() ? fma(beta, widen(*output), scaled(sum)) : scaled(sum));
   }
 
-  // Writes the first `count` of N sums, `stride` apart, in one access where that is possible.
+  // Writes N neighbours at an aligned address.
   template <int N>
-  WL_DEVICE void write(T* output, i64 stride, int count, const Pack<Wide<T>, N>& sums) const {
-    if (count >= N && stride == 1 && is_aligned<N>(output)) {
-      Pack<T, N> pack = {};
-      if (reads_output()) pack = load<N>(output);
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        pack.at[i] = narrow<T>(fma(alpha, sums.at[i], beta * widen(pack.at[i])));
-      }
-      store(output, pack);
-      return;
-    }
+  WL_DEVICE void write(T* output, const Pack<Wide<T>, N>& sums) const {
+    Pack<T, N> pack = {};
+    if (reads_output()) pack = load<N>(output);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (i < count) write(output + i * stride, sums.at[i]);
+      pack.at[i] = narrow<T>(fma(beta, widen(pack.at[i]), scaled(sums.at[i])));
     }
+    store(output, pack);
   }
 };
 

@@ -4,7 +4,7 @@
 // warpgroup for every 64 rows multiplies them. The loads run on into the next tile while the sums
 // of the last are being written.
 //
-// A Problem has `grid`, `scaling`, `output`, `output_map` and `output_is_mapped`. A Loader is made
+// A Problem has `grid`, `output`, `output_map` and `output_is_mapped`. A Loader is made
 // from the problem and a tile, and each `load(a, b, barrier)` starts the copies of the next stage.
 #pragma once
 #include "epilogue.h"
@@ -97,6 +97,7 @@ struct Product {
   static WL_DEVICE void consume(const Problem& problem, Memory& memory, int wave) {
     Ring ring;
     Sums sums = {};
+    const Scaling<T> scaling = problem.output.scaling();
     u32 pieces_written = 0;
     for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
       u32 previous = 0;
@@ -116,8 +117,12 @@ struct Product {
       for (int first = 0; first < tile_columns; first += line_elements) {
         const Tile piece = {tile.batch, tile.row + wave * 16, tile.column + first,
                             tile.rows - wave * 16, tile.columns - first};
-        if (piece.rows > 0 && piece.columns > 0) {
-          write(problem, piece, sums + first / 2, memory.pieces[wave][pieces_written++ % 2]);
+        if (piece.rows <= 0 || piece.columns <= 0) break;
+        auto& buffers = memory.pieces[wave];
+        if (problem.output.is_plain(tile)) {
+          write(problem, scaling, piece, sums + first / 2, buffers[pieces_written++ % 2]);
+        } else {
+          finish(problem.output, scaling, piece, sums + first / 2, reinterpret_cast<f32*>(buffers));
         }
       }
     }
@@ -143,10 +148,11 @@ struct Product {
 
   // Scales the sums of one piece, and adds the old outputs.
   template <class Problem>
-  static WL_DEVICE void blend(const Problem& problem, const Tile& piece, f32* sums) {
+  static WL_DEVICE void blend(const Problem& problem, const Scaling<T>& scaling, const Tile& piece,
+                              f32* sums) {
 #pragma unroll
-    for (int i = 0; i < 32; ++i) sums[i] *= problem.scaling.alpha;
-    if (!problem.scaling.reads_output()) return;
+    for (int i = 0; i < 32; ++i) sums[i] = scaling.scaled(sums[i]);
+    if (!scaling.reads_output()) return;
     const i64 stride = problem.output.column_stride;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -156,15 +162,16 @@ struct Product {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         f32& sum = sums[i / 2 * 4 + half * 2 + i % 2];
-        sum = fma(problem.scaling.beta, widen(i / 2 * 8 + i % 2 < columns ? *old : T{}), sum);
+        sum = fma(scaling.beta, widen(i / 2 * 8 + i % 2 < columns ? *old : T{}), sum);
         old += i % 2 ? 7 * stride : stride;
       }
     }
   }
 
   template <class Problem>
-  static WL_DEVICE void write(const Problem& problem, const Tile& piece, f32* sums, u8* buffer) {
-    blend(problem, piece, sums);
+  static WL_DEVICE void write(const Problem& problem, const Scaling<T>& scaling, const Tile& piece,
+                              f32* sums, u8* buffer) {
+    blend(problem, scaling, piece, sums);
     if (lane_id() == 0) wait_store_reads<1>();
     sync_wave();
 #pragma unroll
@@ -183,6 +190,29 @@ struct Product {
     }
     // Committed even when empty, so that the wait above counts pieces.
     if (lane_id() == 0) commit_stores();
+  }
+
+  // Passes a piece's sums to the output one by one, through both of the wave's buffers. No tile of
+  // such an output is plain, so the copy engine is not reading them.
+  template <class Output>
+  static WL_DEVICE void finish(const Output& output, const Scaling<T>& scaling, const Tile& piece,
+                               const f32* sums, f32* buffer) {
+    const auto place = [&](int row, int column) {
+      return buffer + row * line_elements + (column ^ row % 8 * 8);
+    };
+    sync_wave();
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      store<2>(place(own_row(i % 2), own_column() + i / 2 * 8), {sums[i * 2], sums[i * 2 + 1]});
+    }
+    sync_wave();
+#pragma unroll 1
+    for (int i = lane_id(); i < smaller(piece.rows, 16) * line_elements; i += wave_size) {
+      const int row = i / line_elements, column = i % line_elements;
+      if (column >= piece.columns) continue;
+      output.finish(scaling, piece.batch, piece.row + row, piece.column + column,
+                    *place(row, column));
+    }
   }
 
   // For outputs that the copy engine cannot address. Lanes run along whichever way is contiguous.

@@ -13,8 +13,14 @@ struct bf16 {
 // Converts to the type that sums are kept in.
 WL_DEVICE f32 widen(f16 value) { return f16_to_f32(value.bits); }
 WL_DEVICE f32 widen(bf16 value) { return bit_cast<f32>(u32(value.bits) << 16); }
-WL_DEVICE f32 widen(f32 value) { return value; }
-WL_DEVICE f64 widen(f64 value) { return value; }
+WL_DEVICE i32 widen(i8 value) { return value; }
+template <class T>
+WL_DEVICE T widen(T value) {
+  return value;
+}
+
+// Integer sums wrap round.
+WL_DEVICE i32 fma(i32 a, i32 b, i32 c) { return i32(u32(a) * u32(b) + u32(c)); }
 
 template <class T>
 using Wide = decltype(widen(T{}));
@@ -37,18 +43,25 @@ WL_DEVICE T smaller(T a, T b) {
   return b < a ? b : a;
 }
 
+template <class T>
+WL_DEVICE T larger(T a, T b) {
+  return a < b ? b : a;
+}
+
 // At most `most`, as an int.
 WL_DEVICE int capped(i64 count, int most) { return int(smaller<i64>(count, most)); }
-
-template <class T>
-WL_DEVICE T magnitude(T value) {
-  return value < 0 ? -value : value;
-}
 
 // False for infinities and NaN.
 template <class T>
 WL_DEVICE bool is_finite(T value) {
   return value - value == 0;
+}
+
+// The length of (a, b), without overflow or underflow on the way.
+WL_DEVICE f64 hypotenuse(f64 a, f64 b) {
+  const f64 big = larger(magnitude(a), magnitude(b)), small = smaller(magnitude(b), magnitude(a));
+  if (big == 0 || !is_finite(big)) return magnitude(a) + magnitude(b);
+  return big * square_root(1 + small / big * (small / big));
 }
 
 struct Division {

@@ -76,6 +76,8 @@ WL_DEVICE To bit_cast(From value) {
 
 WL_DEVICE f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
 WL_DEVICE f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
+WL_DEVICE f64 square_root(f64 value) { return __builtin_sqrt(value); }
+WL_DEVICE f32 exponential(f32 value) { return __builtin_expf(value); }
 WL_DEVICE int lowest_set_bit(u64 mask) { return __builtin_ctzll(mask); }
 WL_DEVICE void expect(bool) {}
 

@@ -64,11 +64,15 @@ WL_DEVICE u16 f32_to_bf16(f32 value) {
 
 template <class To, class From>
 WL_DEVICE To bit_cast(From value) {
-  return *reinterpret_cast<const To*>(&value);
+  To bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
 }
 
 WL_DEVICE f32 fma(f32 a, f32 b, f32 c) { return __fmaf_rn(a, b, c); }
 WL_DEVICE f64 fma(f64 a, f64 b, f64 c) { return __fma_rn(a, b, c); }
+WL_DEVICE f64 square_root(f64 value) { return __dsqrt_rn(value); }
+WL_DEVICE f32 exponential(f32 value) { return ::expf(value); }
 WL_DEVICE int lowest_set_bit(u64 mask) { return __ffs(u32(mask)) - 1; }
 WL_DEVICE void expect(bool) {}
 

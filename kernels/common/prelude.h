@@ -9,7 +9,7 @@
 //   fence_device(), take_ticket(counter)       for passing results between blocks
 //   shared<T>(), dynamic_shared()              the block's one T; the launch's shared bytes
 //   f16_to_f32, f32_to_f16, f32_to_bf16        on bit patterns
-//   bit_cast<To>(value), fma(a, b, c), lowest_set_bit(lanes)
+//   bit_cast<To>(value), fma(a, b, c), square_root(f64), exponential(f32), lowest_set_bit(lanes)
 //   expect(condition)                          checked in the simulator only
 // and the macros WL_GLOBAL, WL_DEVICE, WL_BOUNDS and WL_PARAMS.
 #pragma once
@@ -19,6 +19,7 @@ using u8 = unsigned char;
 using u16 = unsigned short;
 using u32 = unsigned;
 using u64 = unsigned long long;
+using i8 = signed char;
 using i32 = int;
 using i64 = long long;
 using f32 = float;
@@ -39,6 +40,7 @@ constexpr u16 round_to_bf16(u32 bits) {
 #include "platform_amd.h"
 #endif
 
+#include "complex.h"
 #include "numbers.h"
 
 // Defines the entry point of a kernel that is written as a struct.

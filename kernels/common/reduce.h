@@ -7,13 +7,13 @@ namespace wl {
 // The value that another lane holds. All lanes of the wave must call this together.
 template <class T>
 WL_DEVICE T shuffle(T value, int lane) {
-  if constexpr (sizeof(T) == sizeof(u32)) {
-    return bit_cast<T>(shuffle_bits(bit_cast<u32>(value), lane));
-  } else {
-    const u64 bits = bit_cast<u64>(value);
-    const u64 low = shuffle_bits(u32(bits), lane), high = shuffle_bits(u32(bits >> 32), lane);
-    return bit_cast<T>(high << 32 | low);
-  }
+  struct Words {
+    alignas(T) u32 at[sizeof(T) / 4];
+  };
+  Words parts = bit_cast<Words>(value);
+#pragma unroll
+  for (u32 i = 0; i < sizeof(T) / 4; ++i) parts.at[i] = shuffle_bits(parts.at[i], lane);
+  return bit_cast<T>(parts);
 }
 
 // Gives every lane the sum over its aligned group of `lanes`, a power of two.
@@ -25,21 +25,28 @@ WL_DEVICE T group_sum(T value, int lanes) {
   return value;
 }
 
-// Gives every thread the sum over the block.
-template <int Threads, class T>
-WL_DEVICE T block_sum(T value) {
-  struct WaveSums {
+// Gives every thread the merger of all the block's values.
+template <int Threads, class T, class Merge>
+WL_DEVICE T block_reduce(T value, Merge merge) {
+  struct Waves {
     T of[Threads / wave_size];
   };
-  auto& sums = shared<WaveSums>();
-  value = group_sum(value, wave_size);
+  auto& waves = shared<Waves>().of;
+  for (int distance = wave_size / 2; distance > 0; distance /= 2) {
+    value = merge(value, shuffle(value, lane_id() ^ distance));
+  }
   sync_block();
-  if (lane_id() == 0) sums.of[wave_id()] = value;
+  if (lane_id() == 0) waves[wave_id()] = value;
   sync_block();
-  T total = 0;
+  value = waves[0];
 #pragma unroll
-  for (T sum : sums.of) total += sum;
-  return total;
+  for (int wave = 1; wave < Threads / wave_size; ++wave) value = merge(value, waves[wave]);
+  return value;
+}
+
+template <int Threads, class T>
+WL_DEVICE T block_sum(T value) {
+  return block_reduce<Threads>(value, [](T a, T b) { return a + b; });
 }
 
 // Memory for summing over a grid in one launch. `arrivals` is zero before and after.

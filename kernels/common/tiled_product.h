@@ -1,7 +1,7 @@
 // The portable main loop of GEMM and implicit-GEMM convolution: plain multiply-adds over
 // double-buffered panels in shared memory. It is right at any wave size.
 //
-// A Problem has `grid`, `scaling` and `output`. Each tile gets a loader for each operand, whose
+// A Problem has a `grid` and an `output`. Each tile gets a loader for each operand, whose
 // `fetch(depth)` reads that much of the next panel into registers and zeros the rest, and whose
 // `stash(panel)` writes it to shared memory.
 #pragma once
@@ -34,9 +34,10 @@ struct TiledProduct {
   static WL_DEVICE void solve(const Problem& problem, LoaderOfA a, LoaderOfB b) {
     for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
       const Tile tile = problem.grid.template tile<tile_rows, tile_columns>(index);
+      if (problem.output.skips(tile)) continue;
       Sums sums = {};
       if (problem.grid.depth > 0) accumulate(sums, a(tile), b(tile), problem.grid.depth);
-      write(problem, tile, sums);
+      write(problem.output, tile, sums);
       sync_block();
     }
   }
@@ -124,18 +125,35 @@ struct TiledProduct {
     }
   }
 
-  template <class Problem>
-  static WL_DEVICE void write(const Problem& problem, const Tile& tile, const Sums& sums) {
-    const i64 stride = problem.output.column_stride;
-#pragma unroll
+  // Registers cannot be indexed, so these loops stay rolled by moving the next sums to the front.
+  template <class Output>
+  static WL_DEVICE void write(const Output& output, const Tile& tile, Sums& sums) {
+    const auto scaling = output.scaling();
+    const bool is_plain = output.is_plain(tile);
+#pragma unroll 1
     for (int i = 0; i < patches_down * 4; ++i) {
       const int row = first_row() + i / 4 * row_pitch + i % 4;
       if (row >= tile.rows) break;
-      auto* line = problem.output.row(tile.batch, tile.row + row) + tile.column * stride;
+      auto* line = output.row(tile.batch, tile.row + row) + tile.column;
 #pragma unroll
       for (int j = 0; j < patches_across; ++j) {
-        const int column = first_column() + j * column_pitch;
-        problem.scaling.write(line + column * stride, stride, tile.columns - column, sums.at[i][j]);
+        const int first = first_column() + j * column_pitch;
+        Pack<Sum, 4> pack = sums.at[0][j];
+        if (is_plain && first + 4 <= tile.columns && output.column_stride == 1 &&
+            is_aligned<4>(line)) {
+          scaling.write(line + first, pack);
+          continue;
+        }
+#pragma unroll 1
+        for (int column = first; column < smaller(first + 4, tile.columns); ++column) {
+          output.finish(scaling, tile.batch, tile.row + row, tile.column + column, pack.at[0]);
+          pack = {{pack.at[1], pack.at[2], pack.at[3], pack.at[3]}};
+        }
+      }
+#pragma unroll
+      for (int next = 1; next < patches_down * 4; ++next) {
+#pragma unroll
+        for (int j = 0; j < patches_across; ++j) sums.at[next - 1][j] = sums.at[next][j];
       }
     }
   }

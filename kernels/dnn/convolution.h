@@ -1,7 +1,8 @@
 // A forward convolution as a batch of products. The batch is the group, a row is an output pixel, a
 // column is an output channel, and the depth runs over a group's input channels and filter taps.
 #pragma once
-#include "prelude.h"
+#include "epilogue.h"
+#include "tile_grid.h"
 
 namespace wl {
 
@@ -32,6 +33,7 @@ struct Windows {
 
 template <class T>
 struct ImageOutput {
+  Scaling<T> factors;
   T* data;
   i64 group_stride, image_stride, column_stride, y_stride, x_stride;
   Pixels pixels;
@@ -40,6 +42,13 @@ struct ImageOutput {
     const Pixel pixel = pixels[u32(index)];
     return data + group * group_stride + pixel.image * image_stride + pixel.y * y_stride +
            pixel.x * x_stride;
+  }
+
+  WL_DEVICE const Scaling<T>& scaling() const { return factors; }
+  WL_DEVICE bool skips(const Tile&) const { return false; }
+  WL_DEVICE bool is_plain(const Tile&) const { return true; }
+  WL_DEVICE void finish(const Scaling<T>&, i64 group, i64 pixel, i64 channel, Wide<T> sum) const {
+    factors.write(row(group, pixel) + channel * column_stride, sum);
   }
 };
 

@@ -9,7 +9,6 @@ struct ImplicitHopper : Product<Config, false, false> {
   struct Params {
     TensorMap input, filter, output_map;
     TileGrid grid;
-    Scaling<typename Config::Element> scaling;
     ImageOutput<typename Config::Element> output;
     Windows windows;
     // The channels are those of one group.

@@ -142,7 +142,6 @@ struct ImplicitTiled : TiledProduct<Config> {
 
   struct Params {
     TileGrid grid;
-    Scaling<T> scaling;
     ImageOutput<T> output;
     Filter<T> filter;
     Input<T> input;

@@ -10,11 +10,14 @@ pub enum Error {
     #[error("{routine}: {first} is {first_size}, but {second} is {second_size}")]
     Shape {
         routine: &'static str,
-        first: &'static str,
+        first: String,
         first_size: usize,
-        second: &'static str,
+        second: String,
         second_size: usize,
     },
+    /// An operand or option that the routine cannot take.
+    #[error("invalid {what}: {reason}")]
+    Invalid { what: &'static str, reason: String },
     /// A bad view, a foreign buffer, exhausted memory or a failing device.
     #[error(transparent)]
     Device(#[from] wavelane_hal::Error),
@@ -30,15 +33,4 @@ impl From<wavelane_kcache::Error> for Error {
             other => Self::Kernel(other),
         }
     }
-}
-
-pub(crate) fn same_size(
-    routine: &'static str,
-    (first, first_size): (&'static str, usize),
-    (second, second_size): (&'static str, usize),
-) -> Result<()> {
-    if first_size == second_size {
-        return Ok(());
-    }
-    Err(Error::Shape { routine, first, first_size, second, second_size })
 }

@@ -13,12 +13,23 @@
 //! ```
 //!
 //! Operands are views with signed strides, so row-major, column-major, sliced and broadcast
-//! matrices need no flags and no copies. `f16` and `bf16` are summed in `f32`.
+//! matrices need no flags and no copies. `f16` and `bf16` are summed in `f32`. Every routine also
+//! takes a [`Batch`], and its [`Scalar`]s may lie on the device.
 
+mod array;
+mod check;
+mod engine;
 mod error;
+mod flags;
 mod gemm;
+mod handle;
 mod level1;
+mod level2;
+mod level3;
+mod operand;
 pub mod reference;
+mod scalar;
+mod settings;
 #[doc(hidden)]
 pub mod tiling;
 
@@ -29,54 +40,20 @@ pub use wavelane_kcache::Options;
 pub use wavelane_kcache::select::Policy;
 
 pub use error::{Error, Result};
-
-use std::sync::Arc;
+pub use flags::{Diagonal, Side, Triangle};
+pub use gemm::{Activation, Epilogue, SummedInto};
+pub use handle::Blas;
+pub use level1::{Givens, Magnitude, ModifiedGivens, Numeric};
+pub use operand::{
+    Batch, Conjugate, List, Matrices, MatricesMut, Stored, StoredMut, Vectors, VectorsMut,
+};
+pub use scalar::Scalar;
 
 use wavelane_hal::Architecture;
-use wavelane_kcache::select::Selector;
-use wavelane_kcache::{Handle, Kernel, KernelTable};
-
-/// Runs BLAS routines on one stream. Clones share their plans and workspace.
-#[derive(Debug, Clone)]
-pub struct Blas {
-    handle: Handle,
-    products: Arc<Selector<gemm::Problem>>,
-    vector_kernels: Arc<KernelTable<level1::VectorKernel>>,
-}
-
-impl Blas {
-    /// A handle with the default options. Nothing is compiled until a routine needs it.
-    pub fn new(stream: &Stream) -> Result<Self> {
-        Self::with_options(stream, Options::new())
-    }
-
-    /// A handle with its own cache, workspace or policy.
-    pub fn with_options(stream: &Stream, options: Options) -> Result<Self> {
-        Ok(Self {
-            handle: Handle::new(stream, options)?,
-            products: Arc::new(Selector::new(gemm::SOLVERS)),
-            vector_kernels: Arc::default(),
-        })
-    }
-
-    /// The same handle under another policy. It is cheap enough to make for one call.
-    pub fn with_policy(&self, policy: Policy) -> Self {
-        Self { handle: self.handle.with_policy(policy), ..self.clone() }
-    }
-
-    /// The stream that the routines run on.
-    pub fn stream(&self) -> &Stream {
-        self.handle.stream()
-    }
-
-    /// The scratch memory.
-    pub fn workspace(&self) -> &Workspace {
-        self.handle.workspace()
-    }
-}
+use wavelane_kcache::Kernel;
 
 /// Every kernel that this crate may ask for on a target.
 pub fn catalogue(target: &Architecture) -> Vec<Kernel> {
     let products = gemm::SOLVERS.iter().flat_map(|solver| solver.kernels(target));
-    products.chain(level1::VectorKernel::all().map(Kernel::from)).collect()
+    products.chain(engine::FixedKernel::all().map(Kernel::from)).collect()
 }

@@ -1,10 +1,10 @@
 //! Plain loops in higher precision, to check results against. Views must be on the CPU.
 
-use wavelane_hal::{Float, Vector, View};
+use wavelane_hal::{Element, Vector, View};
 use wavelane_kcache::verify::{Expected, value_at};
 
 /// One element of a batch of products `a · b`. [`Expected::blend`] adds alpha and beta.
-pub fn gemm<T: Float>(
+pub fn gemm<T: Element>(
     a: View<'_, T, 3>,
     b: View<'_, T, 3>,
     [batch, row, column]: [usize; 3],
@@ -17,26 +17,31 @@ pub fn gemm<T: Float>(
 }
 
 /// One element of `alpha · x + y`.
-pub fn axpy<T: Float>(alpha: f64, x: Vector<'_, T>, y: Vector<'_, T>, index: usize) -> Expected {
+pub fn axpy<T: Element>(
+    alpha: impl Element,
+    x: Vector<'_, T>,
+    y: Vector<'_, T>,
+    index: usize,
+) -> Expected {
     let mut term = Expected::default();
     term.add_product(value_at(&x, [index]), 1.0);
     term.blend(alpha, 1.0, value_at(&y, [index]))
 }
 
 /// The dot product.
-pub fn dot<T: Float>(x: Vector<'_, T>, y: Vector<'_, T>) -> Expected {
+pub fn dot<T: Element>(x: Vector<'_, T>, y: Vector<'_, T>) -> Expected {
     let mut sum = Expected::default();
     (0..x.len()).for_each(|index| sum.add_product(value_at(&x, [index]), value_at(&y, [index])));
     sum
 }
 
 /// The Euclidean norm of finite elements.
-pub fn nrm2<T: Float>(x: Vector<'_, T>) -> Expected {
+pub fn nrm2<T: Element>(x: Vector<'_, T>) -> Expected {
     let values = || (0..x.len()).map(|index| value_at(&x, [index]));
-    let largest = values().fold(f64::MIN_POSITIVE, |largest, value| largest.max(value.abs()));
+    let largest = values().fold(f64::MIN_POSITIVE, |largest, value| largest.max(value.norm()));
     let mut squares = Expected::default();
-    values().for_each(|value| squares.add_product(value / largest, value / largest));
+    values().for_each(|value| squares.add_product(value / largest, value.conj() / largest));
     // ‖x‖ = largest · √s = (largest / √s) · s, which keeps the bound of the sum.
-    let root = squares.value().sqrt();
+    let root = squares.value().re.sqrt();
     squares.blend(if root == 0.0 { 0.0 } else { largest / root }, 0.0, 0.0)
 }

@@ -36,7 +36,7 @@ pub use half::{bf16, f16};
 pub use device::{Backend, Device, DeviceId};
 pub use discovery::{Choice, DeviceRequest, Discovery, Inventory, Skipped};
 pub use driver::{RawStream, SharedLibrary};
-pub use element::{Element, ElementType, Float, Real};
+pub use element::{Element, ElementType, Field, Float, Real, c32, c64};
 pub use error::{Error, Result};
 pub use memory::{
     Access, Allocator, Buffer, DevicePtr, MemoryUsage, PinnedBuffer, Scratch, Workspace,
@@ -53,7 +53,7 @@ pub use view::{
 /// The types that an operation's caller needs, for library crates to re-export as one.
 pub mod prelude {
     pub use crate::{
-        Buffer, Device, Float, Layout, Matrix, MatrixMut, Real, Slice, SliceMut, Stream, Vector,
-        VectorMut, View, ViewMut, Workspace, bf16, f16,
+        Buffer, Device, Element, Field, Float, Layout, Matrix, MatrixMut, Real, Slice, SliceMut,
+        Stream, Vector, VectorMut, View, ViewMut, Workspace, bf16, c32, c64, f16,
     };
 }

@@ -31,6 +31,11 @@ impl Options {
         Self { workspace: Some(workspace.into()), ..self }
     }
 
+    /// Whether a workspace has been named.
+    pub fn has_workspace(&self) -> bool {
+        self.workspace.is_some()
+    }
+
     /// Chooses solvers under this policy.
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy, ..self }
@@ -49,18 +54,35 @@ pub struct Handle {
 impl Handle {
     /// Fills in what the options leave open.
     pub fn new(stream: &Stream, options: Options) -> Result<Self> {
-        let handle = Self {
+        let cache = options.cache.map_or_else(Cache::shared, Ok)?;
+        Ok(Self {
             stream: stream.clone(),
-            cache: options.cache.map_or_else(Cache::shared, Ok)?,
+            cache,
             workspace: options.workspace.unwrap_or_default(),
-            policy: Policy::default(),
-        };
-        Ok(handle.with_policy(options.policy))
+            policy: options.policy,
+        })
     }
 
-    /// The same handle under another policy, limited to what the workspace can hold.
+    /// The same handle under another policy.
     pub fn with_policy(&self, policy: Policy) -> Self {
-        Self { policy: policy.within(self.workspace.limit()), ..self.clone() }
+        Self { policy, ..self.clone() }
+    }
+
+    /// Moves to another stream of the same device.
+    pub fn set_stream(&mut self, stream: &Stream) -> Result<()> {
+        if stream.device() != self.device() {
+            let (expected, found) = (stream.device().id(), self.device().id());
+            return Err(
+                wavelane_hal::Error::WrongDevice { what: "the handle", expected, found }.into()
+            );
+        }
+        self.stream = stream.clone();
+        Ok(())
+    }
+
+    /// Uses another workspace.
+    pub fn set_workspace(&mut self, workspace: Arc<Workspace>) {
+        self.workspace = workspace;
     }
 
     /// The stream that work goes to.
@@ -83,9 +105,9 @@ impl Handle {
         &self.workspace
     }
 
-    /// What solvers may be chosen.
-    pub fn policy(&self) -> &Policy {
-        &self.policy
+    /// What solvers may be chosen: the policy, limited to what the workspace can hold.
+    pub fn policy(&self) -> Policy {
+        self.policy.clone().within(self.workspace.limit())
     }
 
     /// Loads kernels for the stream's device.

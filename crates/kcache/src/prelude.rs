@@ -8,6 +8,7 @@ pub(crate) static HEADERS: &[Source] = &[
     embed!("prelude.h"),
     embed!("platform_amd.h"),
     embed!("platform_nvidia.h"),
+    embed!("complex.h"),
     embed!("numbers.h"),
     embed!("reduce.h"),
     embed!("epilogue.h"),

@@ -19,7 +19,7 @@ pub fn relative_residual<T: Real>(a: &HostCsr<T>, x: &[T], b: &[T]) -> f64 {
     let residual = |(row, b): (usize, &T)| {
         let mut difference = product(a, x, row);
         difference.add_product(-1.0, b.to_f64());
-        difference.value()
+        difference.value().re
     };
     let norm = b.iter().enumerate().map(residual).fold(0.0, f64::hypot);
     let scale = b.iter().map(|b| b.to_f64()).fold(0.0, f64::hypot);

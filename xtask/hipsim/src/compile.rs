@@ -58,6 +58,7 @@ pub fn compile(files: &[(String, String)], options: &[String]) -> Result<Vec<u8>
         "-fPIC",
         "-fvisibility=hidden",
         "-fno-exceptions",
+        "-fwrapv",
         "-fno-strict-aliasing",
         "whole.cpp",
         "-o",

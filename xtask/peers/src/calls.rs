@@ -4,8 +4,10 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use wavelane_blas::SummedInto;
 use wavelane_blas::{Blas, Device, Float, Stream, bf16, f16};
 use wavelane_hal::DeviceId;
+use wavelane_hal::Element as _;
 use wavelane_kcache::Cache;
 
 use crate::gemm::Element;
@@ -25,10 +27,10 @@ fn back_to_back(stream: &Stream, call: &mut dyn FnMut() -> Result<()>) -> Result
 }
 
 pub fn overhead() -> Result<()> {
-    fn compare<T: Float>(stream: &Stream) -> Result<()> {
+    fn compare<T: Float + SummedInto<T>>(stream: &Stream) -> Result<()> {
         let (blas, empty) = (Blas::new(stream)?, EmptyKernel::new(stream)?);
         let (a, mut c) = (stream.upload(&[T::from_f64(0.5); 1024])?, stream.zeros(1024)?);
-        let [one, zero] = [1.0, 0.0].map(Float::from_f64);
+        let [one, zero] = [1.0, 0.0].map(T::Compute::from_f64);
         let mut gemm = || {
             Ok(blas.gemm(one, a.matrix(32, 32)?, a.matrix(32, 32)?, zero, c.matrix_mut(32, 32)?)?)
         };
@@ -67,13 +69,13 @@ pub fn startup() -> Result<()> {
 }
 
 pub fn first_call(element: Element, size: usize) -> Result<()> {
-    fn time<T: Float>(size: usize) -> Result<()> {
+    fn time<T: Float + SummedInto<T>>(size: usize) -> Result<()> {
         // A device opened by name has not loaded the compiler yet, so that counts too.
         let stream = Device::open(DeviceId::Cuda(0))?.stream()?;
         let (a, mut c) =
             (stream.upload(&vec![T::from_f64(0.5); size * size])?, stream.zeros(size * size)?);
         stream.synchronize()?;
-        let (start, [one, zero]) = (Instant::now(), [1.0, 0.0].map(Float::from_f64));
+        let (start, [one, zero]) = (Instant::now(), [1.0, 0.0].map(T::Compute::from_f64));
         let a = a.matrix(size, size)?;
         Blas::new(&stream)?.gemm(one, a, a, zero, c.matrix_mut(size, size)?)?;
         stream.synchronize()?;

@@ -1,6 +1,8 @@
 use anyhow::Result;
 use serde::Deserialize;
+use wavelane_blas::SummedInto;
 use wavelane_blas::{Blas, Float, Layout, Policy, Stream, bf16, f16, reference};
+use wavelane_hal::Element as _;
 
 use crate::race::{Race, Side};
 use crate::rig::{self, Rotating, Selection, TUNING_BUDGET};
@@ -63,7 +65,7 @@ impl Benchmark {
         })
     }
 
-    fn run_as<T: Float>(&self, stream: &Stream) -> Result<()> {
+    fn run_as<T: Float + SummedInto<T>>(&self, stream: &Stream) -> Result<()> {
         let [installed, tuned] = rig::options::<T>(stream, wavelane_blas::catalogue)?
             .map(|options| Blas::with_options(stream, options));
         let (installed, tuned, mut cublas) = (installed?, tuned?, Cublas::new(stream)?);
@@ -105,9 +107,9 @@ impl Benchmark {
                 .into_iter()
                 .chain(forced)
             {
-                let [one, zero] = [1.0, 0.0].map(Float::from_f64);
+                let [one, zero] = [1.0, 0.0].map(T::Compute::from_f64);
                 race.enter(side, |turn, c| {
-                    Ok(blas.gemm_batched(one, a.view(turn)?, b.view(turn)?, zero, c)?)
+                    Ok(blas.gemm(one, a.view(turn)?, b.view(turn)?, zero, c)?)
                 })?;
             }
             table.add(set, &problem, 1, explanation.chosen(), &race.run()?)?;

@@ -2,10 +2,10 @@
 
 mod calls;
 mod conv;
-mod cpu;
 mod gemm;
 mod race;
 mod rig;
+mod routines;
 mod spmv;
 mod table;
 mod vendor;
@@ -20,8 +20,8 @@ enum Benchmark {
     Conv(conv::Benchmark),
     /// CSR products in f64 beside cuSPARSE
     Spmv(spmv::Benchmark),
-    /// GEMM on the CPU beside OpenBLAS
-    Cpu(cpu::Benchmark),
+    /// BLAS routines of each level beside cuBLAS, or on the CPU beside OpenBLAS
+    Routines(routines::Benchmark),
     /// A repeated 32³ GEMM call beside a bare kernel launch
     Overhead,
     /// A handle and its first GEMM in a new process, with an empty cache and a warm one
@@ -35,7 +35,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Gemm(benchmark) => benchmark.run(),
         Benchmark::Conv(benchmark) => benchmark.run(),
         Benchmark::Spmv(benchmark) => benchmark.run(),
-        Benchmark::Cpu(benchmark) => benchmark.run(),
+        Benchmark::Routines(benchmark) => benchmark.run(),
         Benchmark::Overhead => calls::overhead(),
         Benchmark::Startup => calls::startup(),
         Benchmark::FirstCall { element, size } => calls::first_call(element, size),

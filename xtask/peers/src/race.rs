@@ -1,7 +1,7 @@
 //! Checking contenders, and then timing them in turns.
 
 use anyhow::{Result, ensure};
-use wavelane_hal::{Float, Graph, Stream, ViewMut};
+use wavelane_hal::{Element, Graph, Stream, ViewMut};
 use wavelane_kcache::verify::{Expected, Sample};
 
 use crate::rig::Rotating;
@@ -28,7 +28,7 @@ pub struct Race<'a, T, const N: usize> {
     entries: Vec<(Side, Graph)>,
 }
 
-impl<'a, T: Float, const N: usize> Race<'a, T, N> {
+impl<'a, T: Element, const N: usize> Race<'a, T, N> {
     pub fn new(
         stream: &'a Stream,
         rotations: usize,

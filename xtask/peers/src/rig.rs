@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
-use wavelane_hal::{Architecture, Buffer, Device, DeviceId, Float, Layout, Stream, View, ViewMut};
+use wavelane_hal::{
+    Architecture, Buffer, Device, DeviceId, Element, Layout, Stream, View, ViewMut,
+};
 use wavelane_kcache::select::Explanation;
 use wavelane_kcache::verify::Specimen;
 use wavelane_kcache::{Bundle, Cache, Compiler, Kernel, Options};
@@ -50,7 +52,7 @@ pub fn open() -> Result<Stream> {
 
 /// Options for a handle that is never tuned, and for one that is. The kernels of this type are
 /// compiled ahead, on all cores, only to shorten the run.
-pub fn options<T: Float>(
+pub fn options<T: Element>(
     stream: &Stream,
     catalogue: fn(&Architecture) -> Vec<Kernel>,
 ) -> Result<[Options; 2]> {
@@ -80,7 +82,7 @@ pub struct Rotating<T, const N: usize> {
     others: Vec<Buffer<T>>,
 }
 
-impl<T: Float, const N: usize> Rotating<T, N> {
+impl<T: Element, const N: usize> Rotating<T, N> {
     pub fn new(stream: &Stream, layout: Layout<N>, count: usize, seed: u64) -> Result<Self> {
         let first = Specimen::random(stream, layout, seed)?;
         let copy = |_| {

@@ -1,16 +1,26 @@
 //! The CPU solver, on the `gemm` crate.
 
+use std::ops::Range;
+
 use gemm::Parallelism;
 use rayon::prelude::*;
-use wavelane_hal::{ElementType, Float, Properties, Real, bf16, f16};
+use wavelane_hal::{Element, ElementType, Field, Properties, bf16, c32, c64, f16};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Handle, Result};
 
-use super::problem::{Call, Placed, Plan, Problem, Strides};
+use super::problem::{Plan, Problem, Product};
+use crate::Triangle;
+use crate::array::Array;
+use crate::engine::lines::{conjugate_if, share};
 use crate::tiling::Extents;
 
-/// 16-bit operands are widened in square blocks of this side, which bounds the copies.
-const WIDENED_BLOCK: usize = 1024;
+/// Operands are converted in square blocks of this side, which bounds the copies.
+const CONVERTED_BLOCK: usize = 1024;
+/// A triangle is halved down to this side, and then computed as a whole square.
+const SMALL_TRIANGLE: usize = 48;
+/// A thread's tile needs this many elements, and this depth, to repay packing its own inputs.
+const SMALLEST_TILE: usize = 128 * 128;
+const SHALLOWEST_TILE: usize = 64;
 const MULTIPLY_ADDS_PER_THREAD_SECOND: f64 = 2e10;
 
 pub(super) struct Cpu;
@@ -25,171 +35,320 @@ impl Solver<Problem> for Cpu {
         &problem: &Problem,
         device: &Properties,
     ) -> Result<Vec<Offer<Problem>>, Declined> {
+        use ElementType::*;
         Declined::unless(!device.architecture.is_gpu(), "runs only on the CPU")?;
-        let multiply: Multiply = match problem.element {
-            ElementType::F16 => multiply_widened::<f16>,
-            ElementType::Bf16 => multiply_widened::<bf16>,
-            ElementType::F32 => multiply::<f32>,
-            ElementType::F64 => multiply::<f64>,
-            _ => return Err(Declined::new("does not know this element type")),
+        // The crate's own `f16` path can sum in `f16`, and `f64` sums bytes exactly.
+        let multiply: Multiply = match (problem.element, problem.output) {
+            (F16, F16) => Member::multiply::<f16, f16, f32>,
+            (F16, F32) => Member::multiply::<f16, f32, f32>,
+            (Bf16, Bf16) => Member::multiply::<bf16, bf16, f32>,
+            (Bf16, F32) => Member::multiply::<bf16, f32, f32>,
+            (I8, I32) => Member::multiply::<i8, i32, f64>,
+            (F32, F32) => Member::multiply::<f32, f32, f32>,
+            (F64, F64) => Member::multiply::<f64, f64, f64>,
+            (C32, C32) => Member::multiply::<c32, c32, c32>,
+            (C64, C64) => Member::multiply::<c64, c64, c64>,
+            _ => return Err(Declined::new("does not know these element types")),
         };
         let Extents { batch, rows, columns, depth } = problem.extents;
         let work: f64 = [batch, rows, columns, depth].map(|size| size as f64).iter().product();
         let seconds = work / (MULTIPLY_ADDS_PER_THREAD_SECOND * f64::from(device.compute_units));
         Ok(vec![Offer::<Problem>::new("", seconds, move |_| {
-            Ok(Box::new(CpuPlan { problem, multiply }))
+            Ok(Box::new(CpuPlan { extents: problem.extents, multiply }))
         })])
     }
 }
 
-/// One product of a batch.
-#[derive(Clone, Copy)]
-struct Product {
-    extents: Extents,
-    alpha: f64,
-    a: Placed,
-    b: Placed,
-    beta: f64,
-    c: Placed,
-    parallelism: Parallelism,
-}
-
-/// Safe to call if the operands hold the extents, in the function's element type.
-type Multiply = unsafe fn(&Product);
+type Multiply = unsafe fn(&Member, &Product<'_>);
 
 struct CpuPlan {
-    problem: Problem,
+    extents: Extents,
     multiply: Multiply,
 }
 
 impl Plan for CpuPlan {
-    unsafe fn run(&self, handle: &Handle, call: &Call<'_>) -> Result<()> {
-        let Problem { element, extents, a, b, c } = self.problem;
-        let (alpha, beta, operands) =
-            (call.alpha, call.beta, [a.at(call.a), b.at(call.b), c.at(call.c)]);
-        let solve = |index: usize, parallelism| {
-            let [a, b, c] = operands.map(|Placed { data, strides }| {
-                let bytes = strides.batch.wrapping_mul((index * element.size()) as isize);
-                Placed { data: data.byte_offset(bytes), strides }
-            });
-            // SAFETY: the caller vouches for the layouts, and no two outputs of a batch overlap.
-            unsafe { (self.multiply)(&Product { extents, alpha, a, b, beta, c, parallelism }) }
+    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+        let Extents { batch, rows, columns, depth } = self.extents;
+        let solve = |index, parallelism| {
+            // SAFETY: the caller's promise, and `run_on_host` has checked where the factors are.
+            unsafe {
+                let [alpha, beta] = [product.alpha, product.beta]
+                    .map(|factor| factor.read(product.a.element.compute()));
+                let depth = if alpha == c64::ZERO { 0 } else { depth };
+                (self.multiply)(&Member { index, alpha, beta, depth, parallelism }, product);
+            }
         };
-        Ok(handle.stream().run_on_host(&[call.a, call.b, call.c], || {
-            if extents.batch > 1 && extents.batch >= 4 * rayon::current_num_threads() {
-                (0..extents.batch)
-                    .into_par_iter()
-                    .for_each(|index| solve(index, Parallelism::None));
+        Ok(handle.stream().run_on_host(&product.accesses(), || {
+            if batch > 1 && batch >= 4 * rayon::current_num_threads() {
+                share(batch, (batch * rows * columns).saturating_mul(depth), |index| {
+                    solve(index, Parallelism::None)
+                });
             } else {
-                (0..extents.batch).for_each(|index| solve(index, Parallelism::Rayon(0)));
+                (0..batch).for_each(|index| solve(index, Parallelism::Rayon(0)));
             }
         })?)
     }
 }
 
-impl Placed {
-    fn pointer<T>(&self, line: usize, element: usize) -> *mut T {
-        let offset = line as isize * self.strides.line + element as isize * self.strides.element;
-        self.data.as_ptr::<T>().wrapping_offset(offset)
-    }
-
-    fn packed(values: &mut [f32], line: usize, element: usize) -> Self {
-        let strides = Strides { batch: 0, line: line as isize, element: element as isize };
-        Self { data: wavelane_hal::DevicePtr::from_ptr(values.as_mut_ptr()), strides }
-    }
+/// A matrix on the host.
+#[derive(Clone, Copy)]
+struct Block<T> {
+    first: *mut T,
+    strides: [isize; 2],
+    is_conjugated: bool,
 }
 
-unsafe fn multiply<T: Real>(&Product { extents, alpha, a, b, beta, c, parallelism }: &Product) {
-    // SAFETY: the caller's promise.
-    unsafe {
-        gemm::gemm::<T>(
-            extents.rows,
-            extents.columns,
-            extents.depth,
-            c.data.as_ptr(),
-            c.strides.element,
-            c.strides.line,
-            beta != 0.0,
-            a.data.as_ptr(),
-            a.strides.element,
-            a.strides.line,
-            b.data.as_ptr(),
-            b.strides.line,
-            b.strides.element,
-            // The crate's names are the other way round: its alpha scales the output.
-            T::from_f64(beta),
-            T::from_f64(alpha),
-            false,
-            false,
-            false,
-            parallelism,
-        );
+impl<T: Copy> Block<T> {
+    fn at(self, row: usize, column: usize) -> *mut T {
+        self.first
+            .wrapping_offset(row as isize * self.strides[0] + column as isize * self.strides[1])
+    }
+
+    fn row_major(values: &mut [T], columns: usize) -> Self {
+        Self { first: values.as_mut_ptr(), strides: [columns as isize, 1], is_conjugated: false }
+    }
+
+    fn transposed(self) -> Self {
+        Self { strides: [self.strides[1], self.strides[0]], ..self }
     }
 }
 
-type Span = std::ops::Range<usize>;
-
-fn blocks(extent: usize) -> impl Iterator<Item = Span> {
-    (0..extent).step_by(WIDENED_BLOCK).map(move |start| start..extent.min(start + WIDENED_BLOCK))
+/// One product of a batch. Its methods need the product's operands to be on the host, with inputs
+/// of type `T` and outputs of type `U`, and their ranges to be within them. Sums have type `S`.
+#[derive(Clone, Copy)]
+struct Member {
+    index: usize,
+    alpha: c64,
+    beta: c64,
+    depth: usize,
+    parallelism: Parallelism,
 }
 
-/// The crate's own `f16` path can sum in `f16`, so these types go through `f32`.
-unsafe fn multiply_widened<T: Float<Compute = f32>>(product: &Product) {
-    let Product { extents, a, b, c, .. } = *product;
-    let (alpha, beta) = (product.alpha as f32, product.beta as f32);
-    let (mut wide_a, mut wide_b, mut sums) = (Vec::new(), Vec::new(), Vec::new());
-    for (rows, columns) in blocks(extents.rows)
-        .flat_map(|rows| blocks(extents.columns).map(move |columns| (rows.clone(), columns)))
-    {
-        sums.clear();
-        sums.resize(rows.len() * columns.len(), 0.0f32);
-        // SAFETY: the blocks lie within the extents, which the caller vouches for.
+impl Member {
+    unsafe fn block<T: Copy>(&self, array: &Array<'_>, row: usize, column: usize) -> Block<T> {
+        // SAFETY: the caller's promise.
+        let first = unsafe { array.origin_params().member(self.index) };
+        let whole = Block {
+            first,
+            strides: array.form.strides,
+            is_conjugated: array.form.is_conjugated.get(),
+        };
+        Block { first: whole.at(row, column), ..whole }
+    }
+
+    unsafe fn multiply<T: Element, U: Element, S: Field>(&self, product: &Product<'_>) {
+        let (rows, columns) = (0..product.c.rows(), 0..product.c.columns());
+        // SAFETY: the caller's promise.
         unsafe {
-            for depths in blocks(extents.depth) {
-                multiply::<f32>(&Product {
-                    extents: Extents {
-                        batch: 1,
-                        rows: rows.len(),
-                        columns: columns.len(),
-                        depth: depths.len(),
-                    },
-                    alpha: 1.0,
-                    a: widen::<T>(a, rows.clone(), depths.clone(), &mut wide_a),
-                    b: widen::<T>(b, columns.clone(), depths, &mut wide_b),
-                    beta: 1.0,
-                    c: Placed::packed(&mut sums, columns.len(), 1),
-                    parallelism: product.parallelism,
+            match product.part {
+                Some(triangle) => self.triangle::<T, U, S>(product, triangle, rows),
+                None => self.rectangle::<T, U, S>(product, rows, columns),
+            }
+        }
+    }
+
+    unsafe fn triangle<T: Element, U: Element, S: Field>(
+        &self,
+        product: &Product<'_>,
+        triangle: Triangle,
+        side: Range<usize>,
+    ) {
+        // SAFETY: the caller's promise, and the parts are disjoint.
+        unsafe {
+            if side.len() <= SMALL_TRIANGLE {
+                return Self { parallelism: Parallelism::None, ..*self }.converted::<T, U, S>(
+                    product,
+                    side.clone(),
+                    side,
+                );
+            }
+            let middle = side.start + (side.len() / 2).next_multiple_of(16);
+            let (top, bottom) = (side.start..middle, middle..side.end);
+            let half =
+                |side: &Range<usize>| self.triangle::<T, U, S>(product, triangle, side.clone());
+            rayon::join(|| half(&top), || half(&bottom));
+            let (rows, columns) =
+                if triangle == Triangle::Lower { (bottom, top) } else { (top, bottom) };
+            self.rectangle::<T, U, S>(product, rows, columns);
+        }
+    }
+
+    unsafe fn rectangle<T: Element, U: Element, S: Field>(
+        &self,
+        product: &Product<'_>,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) {
+        // SAFETY: the caller's promise; the tiles are disjoint; and where the types are all one,
+        // `S` names it.
+        unsafe {
+            if let Some([height, width]) = self.tile(rows.len(), columns.len()) {
+                let alone = Self { parallelism: Parallelism::None, ..*self };
+                let tiles: Vec<_> = blocks(columns, width)
+                    .flat_map(|columns| {
+                        blocks(rows.clone(), height).map(move |rows| (rows, columns.clone()))
+                    })
+                    .collect();
+                let tiles = tiles.into_par_iter().with_max_len(1);
+                return tiles.for_each(|(rows, columns)| {
+                    alone.rectangle::<T, U, S>(product, rows, columns)
                 });
             }
+            if T::TYPE == S::TYPE && product.is_plain() {
+                let (a, b) = (
+                    self.block(&product.a, rows.start, 0),
+                    self.block(&product.b, 0, columns.start),
+                );
+                let (c, factors) = (
+                    self.block(&product.c, rows.start, columns.start),
+                    [self.alpha, self.beta].map(S::from_c64),
+                );
+                return self.plain::<S>(
+                    [rows.len(), columns.len(), self.depth],
+                    factors,
+                    [a, b, c],
+                );
+            }
+            for rows in blocks(rows, CONVERTED_BLOCK) {
+                blocks(columns.clone(), CONVERTED_BLOCK)
+                    .for_each(|columns| self.converted::<T, U, S>(product, rows.clone(), columns));
+            }
+        }
+    }
+
+    /// The shape that gives each thread two tiles, if those are large enough. The crate's own
+    /// threads meet after every block of the depth, where all wait for the slowest.
+    fn tile(&self, rows: usize, columns: usize) -> Option<[usize; 2]> {
+        if matches!(self.parallelism, Parallelism::None) || rows * columns < 4 * SMALLEST_TILE {
+            return None;
+        }
+        let threads = rayon::current_num_threads();
+        let (tiles, area) = (2 * threads, rows * columns / (2 * threads));
+        if threads == 1 || area < SMALLEST_TILE || self.depth < SHALLOWEST_TILE {
+            return None;
+        }
+        let at_most = (rows / area.isqrt()).max(1);
+        let down = (1..=at_most.min(tiles)).rev().find(|down| tiles % down == 0)?;
+        Some([rows.div_ceil(down).next_multiple_of(16), columns.div_ceil(tiles / down)])
+    }
+
+    unsafe fn plain<S: Field>(
+        &self,
+        [rows, columns, depth]: [usize; 3],
+        [alpha, beta]: [S; 2],
+        [a, b, c]: [Block<S>; 3],
+    ) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            gemm::gemm::<S>(
+                rows,
+                columns,
+                depth,
+                c.first,
+                c.strides[1],
+                c.strides[0],
+                beta != S::ZERO,
+                a.first,
+                a.strides[1],
+                a.strides[0],
+                b.first,
+                b.strides[1],
+                b.strides[0],
+                // The crate's names are the other way round: its alpha scales the output.
+                beta,
+                alpha,
+                false,
+                a.is_conjugated,
+                b.is_conjugated,
+                self.parallelism,
+            );
+        }
+    }
+
+    /// Sums a block apart from the output, and then stores each sum on its own.
+    unsafe fn converted<T: Element, U: Element, S: Field>(
+        &self,
+        product: &Product<'_>,
+        rows: Range<usize>,
+        columns: Range<usize>,
+    ) {
+        let (mut copy_a, mut copy_b) = (Vec::new(), Vec::new());
+        let mut sums = vec![S::ZERO; rows.len() * columns.len()];
+        // SAFETY: the caller's promise.
+        unsafe {
+            for depths in blocks(0..self.depth, CONVERTED_BLOCK) {
+                let a = convert::<T, S>(
+                    self.block(&product.a, rows.start, depths.start),
+                    [rows.len(), depths.len()],
+                    &mut copy_a,
+                );
+                let b = convert::<T, S>(
+                    self.block(&product.b, depths.start, columns.start),
+                    [depths.len(), columns.len()],
+                    &mut copy_b,
+                );
+                let c = Block::row_major(&mut sums, columns.len());
+                self.plain([rows.len(), columns.len(), depths.len()], [S::ONE; 2], [a, b, c]);
+            }
+            let (c, bias) = (
+                self.block::<U>(&product.c, 0, 0),
+                product.bias.map(|bias| self.block::<U>(&bias, 0, 0)),
+            );
+            let ([alpha, beta], read) = ([self.alpha, self.beta].map(S::from_c64), |at: *mut U| {
+                S::from_c64(at.read().to_c64())
+            });
             for (row, sums) in rows.zip(sums.chunks(columns.len())) {
-                for (column, sum) in columns.clone().zip(sums) {
-                    let output = c.pointer::<T>(row, column);
-                    let kept = if beta == 0.0 { 0.0 } else { beta * output.read().widen() };
-                    output.write(T::narrow(alpha * sum + kept));
+                let is_kept = |column| {
+                    product.part.is_none_or(|part| {
+                        if part == Triangle::Lower { column <= row } else { row <= column }
+                    })
+                };
+                for (column, &sum) in
+                    columns.clone().zip(sums).filter(|&(column, _)| is_kept(column))
+                {
+                    let mut value = if beta == S::ZERO {
+                        alpha * sum
+                    } else {
+                        alpha * sum + beta * read(c.at(row, column))
+                    };
+                    bias.inspect(|bias| value += read(bias.at(row, column)));
+                    let c64 { re, im } = value.to_c64();
+                    c.at(row, column).write(U::narrow(Element::from_c64(c64::new(
+                        product.activation.apply(re),
+                        im,
+                    ))));
                 }
             }
         }
     }
 }
 
-/// Copies a block in the order that it lies in memory.
+fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}
+
+/// The block as type `S`: itself if it has that type, else a copy in the order that it lies in.
 ///
 /// # Safety
-/// The block lies within the input.
-unsafe fn widen<T: Float<Compute = f32>>(
-    input: Placed,
-    lines: Span,
-    depths: Span,
-    into: &mut Vec<f32>,
-) -> Placed {
-    // SAFETY: the caller's promise.
-    let read = |line, depth| unsafe { input.pointer::<T>(line, depth).read() }.widen();
-    into.clear();
-    if input.strides.element.unsigned_abs() <= input.strides.line.unsigned_abs() {
-        lines.for_each(|line| into.extend(depths.clone().map(|depth| read(line, depth))));
-        Placed::packed(into, depths.len(), 1)
-    } else {
-        depths.for_each(|depth| into.extend(lines.clone().map(|line| read(line, depth))));
-        Placed::packed(into, 1, lines.len())
+/// The block has this shape.
+unsafe fn convert<T: Element, S: Field>(
+    block: Block<T>,
+    [rows, columns]: [usize; 2],
+    copy: &mut Vec<S>,
+) -> Block<S> {
+    let Block { first, strides, is_conjugated } = block;
+    if T::TYPE == S::TYPE {
+        return Block { first: first.cast(), strides, is_conjugated };
+    } else if strides[1].unsigned_abs() > strides[0].unsigned_abs() {
+        // SAFETY: the caller's promise.
+        return unsafe { convert(block.transposed(), [columns, rows], copy) }.transposed();
     }
+    // SAFETY: the caller's promise.
+    let stored = |row, column| unsafe { block.at(row, column).read() };
+    let read = |row, column| {
+        conjugate_if(is_conjugated, S::from_c64(stored(row, column).widen().to_c64()))
+    };
+    copy.clear();
+    (0..rows).for_each(|row| copy.extend((0..columns).map(|column| read(row, column))));
+    Block::row_major(copy, columns)
 }

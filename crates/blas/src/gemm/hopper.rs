@@ -2,9 +2,9 @@
 
 use wavelane_hal::{Architecture, ElementType, Properties, TensorMap};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Scaling, Source, embed};
+use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
-use super::problem::{Call, Operand, Orders, Placed, Plan, Problem, Strides};
+use super::problem::{Operand, Orders, OutputParams, Plan, Problem, Product};
 use crate::tiling::{
     Extents, HopperTile, LINE_ELEMENTS, Repack, Staged, Staging, TileGrid, mappable_strides,
 };
@@ -16,7 +16,8 @@ fn kernel(element: ElementType, tile: &HopperTile, orders: Orders) -> Kernel {
 }
 
 fn staging(problem: &Problem, input: &Operand, lines: usize) -> Result<Staging<3>, Declined> {
-    let Strides { batch, line, element } = input.strides;
+    let (line, element) = (input.between_lines, input.within_line);
+    let batch = input.between_members.ok_or(Declined::new("cannot follow a list of addresses"))?;
     let Extents { depth, batch: count, .. } = problem.extents;
     let count = if batch == 0 { 1 } else { count };
     let (shape, strides) = if input.is_along_lines {
@@ -44,9 +45,9 @@ impl Solver<Problem> for Hopper {
         let a = staging(&problem, &problem.a, extents.rows)?;
         let b = staging(&problem, &problem.b, extents.columns)?;
         let output_shape = [extents.columns, extents.rows, extents.batch];
-        let output_strides =
-            mappable_strides(output_shape, [c.strides.element, c.strides.line, c.strides.batch])
-                .filter(|_| c.is_aligned);
+        let output_strides = [c.within_line, c.between_lines, c.between_members.unwrap_or(0)];
+        let output_strides = mappable_strides(output_shape, output_strides)
+            .filter(|_| c.is_aligned && problem.output == element);
         let workspace = a.workspace() + b.workspace();
 
         let offer = |tile: &'static HopperTile| {
@@ -94,8 +95,7 @@ struct Params {
     b: TensorMap,
     output_map: TensorMap,
     grid: TileGrid,
-    scaling: Scaling,
-    output: Placed,
+    output: OutputParams,
     a_batch_step: i32,
     b_batch_step: i32,
     output_is_mapped: u32,
@@ -112,14 +112,19 @@ struct HopperPlan {
 }
 
 impl Plan for HopperPlan {
-    unsafe fn run(&self, handle: &Handle, call: &Call<'_>) -> Result<()> {
+    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
         let (stream, device) = (handle.stream(), handle.device());
-        let Problem { element, extents, a, b, c } = self.problem;
+        let Problem { element, extents, a, b, .. } = self.problem;
+        let Some(((a_first, _), (b_first, _))) = product.a.spacing().zip(product.b.spacing())
+        else {
+            unreachable!("listed inputs were declined");
+        };
         let mut lease = handle.workspace().lease(stream, self.workspace)?;
         let scratch = lease.bytes().map(|bytes| bytes.access());
         // SAFETY: the caller vouches for the layouts, and the lease has room for both copies.
-        let ((a_source, a_access), (b_source, b_access)) =
-            unsafe { (self.a.run(stream, call.a, scratch)?, self.b.run(stream, call.b, scratch)?) };
+        let ((a_source, a_access), (b_source, b_access)) = unsafe {
+            (self.a.run(stream, a_first, scratch)?, self.b.run(stream, b_first, scratch)?)
+        };
 
         let piece = |input: Operand, lines| {
             [LINE_ELEMENTS, if input.is_along_lines { lines } else { LINE_ELEMENTS }, 1]
@@ -130,18 +135,19 @@ impl Plan for HopperPlan {
             output_map: HopperTile::output_map(
                 device,
                 element,
-                call.c.address(),
+                product.c.origin_params().data,
                 extents,
                 self.output_strides,
             )?,
             grid: self.tile.grid(extents),
-            scaling: Scaling::new(element, call.alpha, call.beta),
-            output: c.at(call.c),
-            a_batch_step: (a.strides.batch != 0).into(),
-            b_batch_step: (b.strides.batch != 0).into(),
+            output: product.output_params(),
+            a_batch_step: (a.between_members != Some(0)).into(),
+            b_batch_step: (b.between_members != Some(0)).into(),
             output_is_mapped: self.output_strides.is_some().into(),
         };
+        let mut accesses = product.accesses();
+        accesses.extend([a_access, b_access]);
         // SAFETY: the maps and the grid keep the kernel within these operands.
-        unsafe { self.launch.run(stream, &params, &[a_access, b_access, call.c]) }
+        unsafe { self.launch.run(stream, &params, &accesses) }
     }
 }

@@ -1,61 +1,141 @@
 //! A product in the one orientation that solvers handle: the output's rows are its finer lines.
 
-use wavelane_hal::{Access, DevicePtr, ElementType, Float, Mutability, View};
+use wavelane_hal::{DevicePtr, ElementType};
 use wavelane_kcache::select::{self, Signature};
-use wavelane_kcache::{Handle, Kernel, Source, embed};
+use wavelane_kcache::{Handle, Kernel};
 
-use crate::Result;
-use crate::error::same_size;
+use super::Activation;
+use crate::Triangle;
+use crate::array::{Accesses, Array, Flag, OriginParams};
+use crate::engine::{accesses, with_headers};
+use crate::scalar::{Factor, ScalarParams};
 use crate::tiling::Extents;
 
-/// The strides of a batch of matrices, seen as lines: the rows of A and C, and the columns of B.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[repr(C)]
-pub(crate) struct Strides {
-    pub batch: isize,
-    pub line: isize,
-    /// Within a line.
-    pub element: isize,
+/// `c = activation(alpha · a · b + beta · c + bias)`, in one triangle of `c` if there is a `part`.
+#[derive(Clone, Copy)]
+pub(crate) struct Product<'a> {
+    pub alpha: Factor<'a>,
+    pub a: Array<'a>,
+    pub b: Array<'a>,
+    pub beta: Factor<'a>,
+    pub c: Array<'a>,
+    pub part: Option<Triangle>,
+    pub bias: Option<Array<'a>>,
+    pub activation: Activation,
 }
 
-impl Strides {
-    fn transposed(self) -> Self {
-        Self { batch: self.batch, line: self.element, element: self.line }
+impl<'a> Product<'a> {
+    pub fn new(
+        alpha: Factor<'a>,
+        a: Array<'a>,
+        b: Array<'a>,
+        beta: Factor<'a>,
+        c: Array<'a>,
+    ) -> Self {
+        Self { alpha, a, b, beta, c, part: None, bias: None, activation: Activation::None }
     }
 
-    /// Whether neighbours in memory are in one line, given how many lines of what length there are.
-    fn is_along_lines(self, lines: usize, length: usize) -> bool {
-        let rank = |stride: isize, extent| {
-            (stride != 1, extent <= 1 || stride == 0, stride.unsigned_abs())
+    pub fn is_plain(&self) -> bool {
+        self.bias.is_none() && self.activation == Activation::None
+    }
+
+    /// A column-major output becomes Cᵀ = Bᵀ Aᵀ.
+    pub fn oriented(mut self) -> (Problem, Self) {
+        if !self.c.form.is_along_rows() {
+            (self.a, self.b, self.c) =
+                (self.b.transposed(), self.a.transposed(), self.c.transposed());
+            (self.part, self.bias) = (self.part.map(Triangle::t), self.bias.map(Array::transposed));
+        }
+        let depth = if self.alpha.is(0.0) { 0 } else { self.a.columns() };
+        if depth == 0 {
+            self.alpha = Factor::ZERO;
+        }
+        let problem = Problem {
+            element: self.a.element,
+            output: self.c.element,
+            extents: Extents {
+                batch: self.c.members,
+                rows: self.c.rows(),
+                columns: self.c.columns(),
+                depth,
+            },
+            a: Operand::of(&self.a),
+            b: Operand::of(&self.b.transposed()),
+            c: Operand::of(&self.c),
+            is_triangular: self.part.is_some(),
         };
-        rank(self.element, length) <= rank(self.line, lines)
+        (problem, self)
+    }
+
+    pub fn accesses(&self) -> Accesses<'a> {
+        let mut accesses = accesses(&[&self.a, &self.b, &self.c], &[self.alpha, self.beta]);
+        self.bias.inspect(|bias| bias.declare(&mut accesses));
+        accesses
+    }
+
+    pub fn output_params(&self) -> OutputParams {
+        let (element, bias) = (self.a.element, self.bias.as_ref());
+        OutputParams {
+            factors: [self.alpha.params(element), self.beta.params(element)],
+            origin: self.c.origin_params(),
+            strides: self.c.form.strides,
+            bias: bias.map_or(DevicePtr::NULL, |bias| bias.origin_params().data),
+            bias_strides: bias.map_or([0; 2], |bias| bias.form.strides),
+            activation: self.activation,
+            part: self.part.map_or(0, |triangle| if triangle == Triangle::Lower { 1 } else { 2 }),
+            is_wide: (element.size() == 2 && self.c.element != element).into(),
+        }
     }
 }
 
+/// Mirrors `GemmOutput` in gemm_output.h.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct OutputParams {
+    factors: [ScalarParams; 2],
+    origin: OriginParams,
+    strides: [isize; 2],
+    bias: DevicePtr,
+    bias_strides: [isize; 2],
+    activation: Activation,
+    part: u32,
+    is_wide: Flag,
+}
+
+/// A batch of matrices, seen as lines: the rows of A and C, and the columns of B.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Operand {
-    pub strides: Strides,
+    /// `None` if the members are listed.
+    pub between_members: Option<isize>,
+    pub between_lines: isize,
+    pub within_line: isize,
     pub is_along_lines: bool,
-    /// Whether it starts on a multiple of 16 bytes.
+    /// Whether it is known to start on a multiple of 16 bytes.
     pub is_aligned: bool,
 }
 
 impl Operand {
-    fn new(strides: Strides, lines: usize, length: usize, access: Access<'_>) -> Self {
-        let is_along_lines = strides.is_along_lines(lines, length);
-        Self { strides, is_along_lines, is_aligned: access.address().is_aligned_to(16) }
-    }
-
-    /// Mirrors `MatrixInput` and `MatrixOutput` in the kernels.
-    pub fn at(&self, access: Access<'_>) -> Placed {
-        Placed { data: access.address(), strides: self.strides }
+    fn of(array: &Array<'_>) -> Self {
+        let ([between_lines, within_line], spacing) = (array.form.strides, array.spacing());
+        Self {
+            between_members: spacing.map(|(_, step)| step),
+            between_lines,
+            within_line,
+            is_along_lines: array.form.is_along_rows(),
+            is_aligned: spacing.is_some_and(|(first, _)| first.address().is_aligned_to(16)),
+        }
     }
 
     /// The order, and whether wide loads are possible.
     fn class(&self, element: ElementType) -> &'static str {
-        let Strides { line, element: fine, .. } =
-            if self.is_along_lines { self.strides } else { self.strides.transposed() };
-        let is_regular = self.is_aligned && fine == 1 && line % (16 / element.size() as isize) == 0;
+        let Self { between_lines, within_line, .. } = *self;
+        let (fine, coarse) = if self.is_along_lines {
+            (within_line, between_lines)
+        } else {
+            (between_lines, within_line)
+        };
+        let is_regular =
+            self.is_aligned && fine == 1 && coarse % (16 / element.size() as isize) == 0;
         match (self.is_along_lines, is_regular) {
             (true, true) => "lines",
             (true, false) => "unaligned-lines",
@@ -65,78 +145,18 @@ impl Operand {
     }
 }
 
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Placed {
-    pub data: DevicePtr,
-    pub strides: Strides,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Problem {
     pub element: ElementType,
+    pub output: ElementType,
     pub extents: Extents,
     pub a: Operand,
     pub b: Operand,
     pub c: Operand,
+    pub is_triangular: bool,
 }
 
 impl Problem {
-    /// Checks the shapes, and gives the problem and its A, B and C.
-    pub fn of<'a, T: Float, M: Mutability>(
-        a: &View<'a, T, 3>,
-        b: &View<'a, T, 3>,
-        c: &View<'a, T, 3, M>,
-    ) -> Result<(Self, [Access<'a>; 3])> {
-        let ([batch, rows, columns], [_, _, depth]) = (c.shape(), a.shape());
-        same_size("gemm", ("the batch of a", a.shape()[0]), ("the batch of c", batch))?;
-        same_size("gemm", ("the batch of b", b.shape()[0]), ("the batch of c", batch))?;
-        same_size("gemm", ("the column count of a", depth), ("the row count of b", b.shape()[1]))?;
-        same_size("gemm", ("the row count of a", a.shape()[1]), ("the row count of c", rows))?;
-        same_size(
-            "gemm",
-            ("the column count of b", b.shape()[2]),
-            ("the column count of c", columns),
-        )?;
-        Ok(Self::orient(a, b, c))
-    }
-
-    /// A column-major output becomes Cᵀ = Bᵀ Aᵀ.
-    pub fn orient<'a, T: Float, M: Mutability>(
-        a: &View<'a, T, 3>,
-        b: &View<'a, T, 3>,
-        c: &View<'a, T, 3, M>,
-    ) -> (Self, [Access<'a>; 3]) {
-        let ([batch, rows, columns], [_, _, depth]) = (c.shape(), a.shape());
-        let by_rows = |[between, line, element]: [isize; 3]| Strides {
-            batch: if batch > 1 { between } else { 0 },
-            line,
-            element,
-        };
-        let left = (Operand::new(by_rows(a.strides()), rows, depth, a.access()), rows, a.access());
-        let right = (
-            Operand::new(by_rows(b.strides()).transposed(), columns, depth, b.access()),
-            columns,
-            b.access(),
-        );
-        let output = by_rows(c.strides());
-        let ((a, rows, a_access), (b, columns, b_access), output) =
-            if output.is_along_lines(rows, columns) {
-                (left, right, output)
-            } else {
-                (right, left, output.transposed())
-            };
-        let extents = Extents { batch, rows, columns, depth };
-        let problem = Self {
-            element: T::TYPE,
-            extents,
-            a,
-            b,
-            c: Operand::new(output, rows, columns, c.access()),
-        };
-        (problem, [a_access, b_access, c.access()])
-    }
-
     pub fn orders(&self) -> Orders {
         Orders { a_along_depth: self.a.is_along_lines, b_along_depth: self.b.is_along_lines }
     }
@@ -146,10 +166,12 @@ impl select::Problem for Problem {
     type Plan = dyn Plan;
 
     fn signature(&self) -> Signature {
-        let Extents { batch, rows, columns, depth } = self.extents;
-        let [a, b, c] = [self.a, self.b, self.c].map(|operand| operand.class(self.element));
+        let (Self { element, output, .. }, Extents { batch, rows, columns, depth }) =
+            (*self, self.extents);
+        let (a, b, c) = (self.a.class(element), self.b.class(element), self.c.class(output));
+        let routine = if self.is_triangular { "gemmt" } else { "gemm" };
         Signature::new(
-            format!("gemm {} a={a} b={b} c={c}", self.element),
+            format!("{routine} {element} to {output} a={a} b={b} c={c}"),
             [batch, rows, columns, depth],
         )
     }
@@ -167,26 +189,17 @@ impl Orders {
         (0..4).map(|bits| Self { a_along_depth: bits & 1 != 0, b_along_depth: bits & 2 != 0 })
     }
 
-    /// Adds the orders to `Config`, and the header that both GEMM kernels include.
+    /// Adds the orders to `Config`.
     pub fn configure(self, kernel: Kernel) -> Kernel {
-        static OUTPUT: Source = embed!("matrix_output.h");
-        kernel
-            .with_header(&OUTPUT)
+        with_headers(kernel)
             .with_flag("a_along_depth", self.a_along_depth)
             .with_flag("b_along_depth", self.b_along_depth)
     }
 }
 
-pub(crate) struct Call<'a> {
-    pub alpha: f64,
-    pub a: Access<'a>,
-    pub b: Access<'a>,
-    pub beta: f64,
-    pub c: Access<'a>,
-}
-
 pub(crate) trait Plan: Send + Sync + 'static {
     /// # Safety
-    /// The operands are laid out as in the plan's problem, whose output is not empty.
-    unsafe fn run(&self, handle: &Handle, call: &Call<'_>) -> wavelane_kcache::Result<()>;
+    /// The plan's problem came with this product from [`Product::oriented`], its operands fit
+    /// together, and its output is not empty.
+    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> wavelane_kcache::Result<()>;
 }

@@ -2,10 +2,11 @@
 
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Scaling, Source, embed};
+use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
-use super::problem::{Call, Orders, Placed, Plan, Problem};
-use crate::tiling::{PortableTile, TileGrid};
+use super::problem::{Orders, OutputParams, Plan, Problem, Product};
+use crate::array::{Array, Flag, OriginParams};
+use crate::tiling::{Extents, PortableTile, TileGrid};
 
 static SOURCE: Source = embed!("gemm_tiled.hip");
 
@@ -27,11 +28,17 @@ impl Solver<Problem> for Tiled {
     ) -> Result<Vec<Offer<Problem>>, Declined> {
         Declined::unless(device.architecture.is_gpu(), "needs a GPU")?;
         let Problem { element, extents, .. } = problem;
+        // About half of a triangle's tiles return at once.
+        let busy = if problem.is_triangular {
+            Extents { rows: extents.rows.div_ceil(2), ..extents }
+        } else {
+            extents
+        };
         let offer = |tile: &'static PortableTile| {
-            Offer::<Problem>::new(tile, tile.seconds(extents, device), move |loader| {
+            Offer::<Problem>::new(tile, tile.seconds(busy, device), move |loader| {
                 let launch = loader
                     .prepare(&kernel(element, tile, problem.orders()), tile.geometry(extents))?;
-                Ok(Box::new(TiledPlan { problem, grid: tile.grid(extents), launch }))
+                Ok(Box::new(TiledPlan { grid: tile.grid(extents), launch }))
             })
         };
         Ok(PortableTile::all(element).iter().map(offer).collect())
@@ -39,7 +46,9 @@ impl Solver<Problem> for Tiled {
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
         let mut kernels = Vec::new();
-        for &element in ElementType::FLOATS {
+        for &element in
+            ElementType::FLOATS.iter().chain(&[ElementType::C32, ElementType::C64, ElementType::I8])
+        {
             for tile in PortableTile::all(element) {
                 kernels.extend(Orders::all().map(|orders| kernel(element, tile, orders)));
             }
@@ -48,33 +57,38 @@ impl Solver<Problem> for Tiled {
     }
 }
 
+/// Mirrors `MatrixInput` in gemm_tiled.hip.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Input {
+    origin: OriginParams,
+    strides: [isize; 2],
+    is_conjugated: Flag,
+}
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
     grid: TileGrid,
-    scaling: Scaling,
-    output: Placed,
-    a: Placed,
-    b: Placed,
+    output: OutputParams,
+    inputs: [Input; 2],
 }
 
 struct TiledPlan {
-    problem: Problem,
     grid: TileGrid,
     launch: Launch,
 }
 
 impl Plan for TiledPlan {
-    unsafe fn run(&self, handle: &Handle, call: &Call<'_>) -> Result<()> {
-        let Problem { element, a, b, c, .. } = &self.problem;
-        let params = Params {
-            grid: self.grid,
-            scaling: Scaling::new(*element, call.alpha, call.beta),
-            output: c.at(call.c),
-            a: a.at(call.a),
-            b: b.at(call.b),
+    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+        let input = |lines: Array<'_>| Input {
+            origin: lines.origin_params(),
+            strides: lines.form.strides,
+            is_conjugated: lines.form.is_conjugated,
         };
+        let inputs = [product.a, product.b.transposed()].map(input);
+        let params = Params { grid: self.grid, output: product.output_params(), inputs };
         // SAFETY: the kernel keeps within the problem's extents, which the caller vouches for.
-        unsafe { self.launch.run(handle.stream(), &params, &[call.a, call.b, call.c]) }
+        unsafe { self.launch.run(handle.stream(), &params, &product.accesses()) }
     }
 }

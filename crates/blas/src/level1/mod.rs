@@ -1,80 +1,272 @@
-//! Vector operations.
+//! Vector routines. They take `f16` and `bf16` too, and work on those in `f32`.
 
-mod cpu;
-mod gpu;
-mod norm;
+pub(crate) mod givens;
+pub(crate) mod tally;
+pub(crate) mod update;
 
-pub(crate) use gpu::VectorKernel;
+pub use givens::{Givens, ModifiedGivens};
 
-use wavelane_hal::{DevicePtr, Float, Mutability, Real, Vector, VectorMut, View};
+use wavelane_hal::{Element, Field, Real, Slice, SliceMut};
 
-use crate::error::same_size;
-use crate::{Blas, Result};
-use norm::Ranges;
+use crate::array::{Array, OriginParams};
+use crate::check::Size::{Length, Members};
+use crate::engine::lines::{Line, piece};
+use crate::scalar::Factor;
+use crate::{Blas, Error, Result, Scalar, Vectors, VectorsMut};
+use tally::Measure;
+use update::Change;
 
-/// Mirrors `Strided` in level1.hip.
+/// An element that vector routines take: any but the integers.
+pub trait Numeric: Element<Compute: Field> {}
+
+impl<T: Element<Compute: Field>> Numeric for T {}
+
+/// The real type that a vector's sizes are measured in.
+pub type Magnitude<T> = <<T as Element>::Compute as Field>::Real;
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Strided {
-    data: DevicePtr,
+    origin: OriginParams,
     stride: isize,
 }
 
-impl Strided {
-    fn of<T: Float, M: Mutability>(vector: &View<'_, T, 1, M>) -> Self {
-        Self { data: vector.access().address(), stride: vector.strides()[0] }
+/// Mirrors `Sweep` in vectors.h.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Sweep {
+    vectors: [Strided; 2],
+    length: usize,
+    members: usize,
+    shares: usize,
+}
+
+impl Sweep {
+    const THREADS: u32 = 256;
+    const BYTES_PER_SHARE: usize = 64 * Self::THREADS as usize;
+    /// The CPU's shares are cut at fixed places, so that sums do not depend on its threads.
+    const CPU_SHARE: usize = 1 << 15;
+
+    fn new(blas: &Blas, x: &Array<'_>, y: &Array<'_>, members: usize, most_blocks: usize) -> Self {
+        let length = y.rows();
+        let shares = if blas.is_cpu() {
+            length.div_ceil(Self::CPU_SHARE)
+        } else {
+            length
+                .div_ceil(Self::BYTES_PER_SHARE / y.element.size())
+                .min(most_blocks / members.max(1))
+        };
+        let vectors = [x, y]
+            .map(|array| Strided { origin: array.origin_params(), stride: array.form.strides[0] });
+        Self { vectors, length, members, shares: shares.max(1) }
+    }
+
+    /// # Safety
+    /// The vectors are on the host, and the share is one of theirs.
+    unsafe fn share<T>(&self, share: usize) -> (std::ops::Range<usize>, [Line<T>; 2]) {
+        // SAFETY: the caller's promise.
+        let first = |origin: OriginParams| unsafe { origin.member(share / self.shares) };
+        let line = |Strided { origin, stride }| Line { first: first(origin), stride };
+        (piece(share % self.shares, Self::CPU_SHARE, self.length), self.vectors.map(line))
     }
 }
 
 impl Blas {
     /// `y = alpha · x + y`. With `alpha` zero, `x` is never read.
-    pub fn axpy<'a, T: Float>(
+    pub fn axpy<'a, T: Numeric>(
         &self,
-        alpha: T::Compute,
-        x: impl Into<Vector<'a, T>>,
-        y: impl Into<VectorMut<'a, T>>,
+        alpha: impl Into<Scalar<'a, T::Compute>>,
+        x: impl Into<Vectors<'a, T>>,
+        y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        let (x, y) = (x.into(), y.into());
-        same_size("axpy", ("the length of x", x.len()), ("the length of y", y.len()))?;
-        let accesses = [x.access(), y.access()];
-        if alpha == T::Compute::ZERO {
-            Ok(self.stream().check_operands(&accesses)?)
-        } else if self.stream().device().is_cpu() {
-            // SAFETY: the lengths agree, and `run_on_host` checks that the vectors are there.
-            Ok(self.stream().run_on_host(&accesses, || unsafe { cpu::axpy(alpha, x, y) })?)
-        } else {
-            // SAFETY: the lengths agree.
-            unsafe { gpu::axpy(self, alpha, x, y) }
-        }
+        self.change("axpy", Change::Axpy, &[Factor::of(alpha)?], x.into().array, y.into().array)
     }
 
-    /// The sum of `x[i] · y[i]`. Waits for the result.
-    pub fn dot<'a, T: Float>(
+    /// `x = alpha · x`. As in BLAS, a zero `alpha` does not remove NaN.
+    pub fn scal<'a, T: Numeric>(
         &self,
-        x: impl Into<Vector<'a, T>>,
-        y: impl Into<Vector<'a, T>>,
+        alpha: impl Into<Scalar<'a, T::Compute>>,
+        x: impl Into<VectorsMut<'a, T>>,
+    ) -> Result<()> {
+        let x = x.into().array;
+        self.change("scal", Change::Scale, &[Factor::of(alpha)?], x, x)
+    }
+
+    /// [`scal`](Self::scal) of a complex vector by a real number.
+    pub fn scal_real<'a, T: Numeric>(
+        &self,
+        alpha: impl Into<Scalar<'a, Magnitude<T>>>,
+        x: impl Into<VectorsMut<'a, T>>,
+    ) -> Result<()> {
+        let x = x.into().array;
+        self.change("scal", Change::Scale, &[Factor::of(alpha)?], x, x)
+    }
+
+    /// `y = x`.
+    pub fn copy<'a, T: Numeric>(
+        &self,
+        x: impl Into<Vectors<'a, T>>,
+        y: impl Into<VectorsMut<'a, T>>,
+    ) -> Result<()> {
+        self.change("copy", Change::Copy, &[], x.into().array, y.into().array)
+    }
+
+    /// Exchanges `x` and `y`.
+    pub fn swap<'a, T: Numeric>(
+        &self,
+        x: impl Into<VectorsMut<'a, T>>,
+        y: impl Into<VectorsMut<'a, T>>,
+    ) -> Result<()> {
+        self.change("swap", Change::Swap, &[], x.into().array, y.into().array)
+    }
+
+    /// `(x, y) = (c · x + s · y, c · y − conj(s) · x)`.
+    pub fn rot<'a, T: Numeric>(
+        &self,
+        x: impl Into<VectorsMut<'a, T>>,
+        y: impl Into<VectorsMut<'a, T>>,
+        c: impl Into<Scalar<'a, Magnitude<T>>>,
+        s: impl Into<Scalar<'a, T::Compute>>,
+    ) -> Result<()> {
+        self.change(
+            "rot",
+            Change::Rotate,
+            &[Factor::of(c)?, Factor::of(s)?],
+            x.into().array,
+            y.into().array,
+        )
+    }
+
+    /// Applies a [modified rotation](ModifiedGivens::rotation).
+    pub fn rotm<'a, T: Real>(
+        &self,
+        x: impl Into<VectorsMut<'a, T>>,
+        y: impl Into<VectorsMut<'a, T>>,
+        rotation: [T; 5],
+    ) -> Result<()> {
+        let factors = rotation.map(|value| Factor::known(value.to_c64()));
+        self.change("rotm", Change::RotateModified, &factors, x.into().array, y.into().array)
+    }
+
+    /// [`rotm`](Self::rotm), with the rotation's five numbers on the device.
+    pub fn rotm_from<'a, T: Real>(
+        &self,
+        x: impl Into<VectorsMut<'a, T>>,
+        y: impl Into<VectorsMut<'a, T>>,
+        rotation: impl Into<Slice<'a, T>>,
+    ) -> Result<()> {
+        let (rotation, mut factors) = (rotation.into().slice(..5)?, [Factor::ZERO; 5]);
+        for (index, factor) in factors.iter_mut().enumerate() {
+            *factor = Factor::of::<T>(rotation.slice(index..=index)?)?;
+        }
+        self.change("rotm", Change::RotateModified, &factors, x.into().array, y.into().array)
+    }
+
+    fn change(
+        &self,
+        routine: &'static str,
+        change: Change,
+        factors: &[Factor<'_>],
+        x: Array<'_>,
+        y: Array<'_>,
+    ) -> Result<()> {
+        let (named_x, named_y) = (('x', &x), ('y', &y));
+        let check = self
+            .begin(routine, factors, &[named_x, named_y])?
+            .equal(&[[Length(named_x), Length(named_y)]])?;
+        if !matches!(change, Change::Axpy | Change::Copy) {
+            check.equal(&[[Members(named_x), Members(named_y)]])?;
+        } else if x.form.is_conjugated.get() {
+            return Err(Error::Invalid {
+                what: "vector",
+                reason: format!("{routine} does not conjugate x; geam does"),
+            });
+        }
+        // SAFETY: the sizes have just been checked, and both vectors have one type.
+        unsafe { self.update(change, factors, x, y) }
+    }
+
+    /// The sum of `x[i] · y[i]`. Pass `x.conj()` for the Hermitian product. Waits for the result.
+    pub fn dot<'a, T: Numeric>(
+        &self,
+        x: impl Into<Vectors<'a, T>>,
+        y: impl Into<Vectors<'a, T>>,
     ) -> Result<T::Compute> {
-        let (x, y) = (x.into(), y.into());
-        same_size("dot", ("the length of x", x.len()), ("the length of y", y.len()))?;
-        let [sum] = if self.stream().device().is_cpu() {
-            // SAFETY: the lengths agree, and `run_on_host` checks that the vectors are there.
-            self.stream().run_on_host(&[x.access(), y.access()], || unsafe { cpu::dot(x, y) })?
-        } else {
-            // SAFETY: the lengths agree.
-            unsafe { gpu::dot(self, x, y) }?
-        };
-        Ok(Float::from_f64(sum))
+        let (x, y) = (x.into().array, y.into().array);
+        self.measure_one(Measure::Dot, x, y)
+    }
+
+    /// The sum of |re| + |im|. Waits for the result.
+    pub fn asum<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Magnitude<T>> {
+        let x = x.into().array;
+        self.measure_one(Measure::AbsoluteSum, x, x)
     }
 
     /// The Euclidean norm, with no overflow or underflow on the way. Waits for the result.
-    pub fn nrm2<'a, T: Float>(&self, x: impl Into<Vector<'a, T>>) -> Result<T::Compute> {
-        let (x, ranges) = (x.into(), Ranges::of(T::TYPE));
-        let squares = if self.stream().device().is_cpu() {
-            // SAFETY: `run_on_host` checks that the vector is there.
-            self.stream().run_on_host(&[x.access()], || unsafe { cpu::squares(x, ranges) })?
-        } else {
-            gpu::squares(self, x, ranges)?
-        };
-        Ok(Float::from_f64(ranges.norm(squares)))
+    pub fn nrm2<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Magnitude<T>> {
+        let x = x.into().array;
+        self.measure_one(Measure::Norm, x, x)
+    }
+
+    /// The first index of the largest |re| + |im|, or of NaN. Waits for the result.
+    pub fn iamax<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Option<usize>> {
+        let x = x.into().array;
+        self.measure_one::<i64>(Measure::Largest, x, x).map(|index| index.try_into().ok())
+    }
+
+    /// The first index of the smallest |re| + |im|, or of NaN. Waits for the result.
+    pub fn iamin<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Option<usize>> {
+        let x = x.into().array;
+        self.measure_one::<i64>(Measure::Smallest, x, x).map(|index| index.try_into().ok())
+    }
+
+    /// [`dot`](Self::dot) for each member, into device memory and without waiting.
+    pub fn dot_into<'a, T: Numeric>(
+        &self,
+        x: impl Into<Vectors<'a, T>>,
+        y: impl Into<Vectors<'a, T>>,
+        results: impl Into<SliceMut<'a, T::Compute>>,
+    ) -> Result<()> {
+        self.measure_into(Measure::Dot, x.into().array, y.into().array, results.into())
+    }
+
+    /// [`asum`](Self::asum) for each member, into device memory and without waiting.
+    pub fn asum_into<'a, T: Numeric>(
+        &self,
+        x: impl Into<Vectors<'a, T>>,
+        results: impl Into<SliceMut<'a, Magnitude<T>>>,
+    ) -> Result<()> {
+        let x = x.into().array;
+        self.measure_into(Measure::AbsoluteSum, x, x, results.into())
+    }
+
+    /// [`nrm2`](Self::nrm2) for each member, into device memory and without waiting.
+    pub fn nrm2_into<'a, T: Numeric>(
+        &self,
+        x: impl Into<Vectors<'a, T>>,
+        results: impl Into<SliceMut<'a, Magnitude<T>>>,
+    ) -> Result<()> {
+        let x = x.into().array;
+        self.measure_into(Measure::Norm, x, x, results.into())
+    }
+
+    /// [`iamax`](Self::iamax) for each member, or −1, into device memory and without waiting.
+    pub fn iamax_into<'a, T: Numeric>(
+        &self,
+        x: impl Into<Vectors<'a, T>>,
+        results: impl Into<SliceMut<'a, i64>>,
+    ) -> Result<()> {
+        let x = x.into().array;
+        self.measure_into(Measure::Largest, x, x, results.into())
+    }
+
+    /// [`iamin`](Self::iamin) for each member, or −1, into device memory and without waiting.
+    pub fn iamin_into<'a, T: Numeric>(
+        &self,
+        x: impl Into<Vectors<'a, T>>,
+        results: impl Into<SliceMut<'a, i64>>,
+    ) -> Result<()> {
+        let x = x.into().array;
+        self.measure_into(Measure::Smallest, x, x, results.into())
     }
 }

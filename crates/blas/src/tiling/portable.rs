@@ -31,17 +31,23 @@ const NARROW: &[PortableTile] = &[
     PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 8, rate: 54.0 },
 ];
 
-/// Sums in `f64` take twice the registers.
+/// Sums of eight bytes take twice the registers.
 #[rustfmt::skip]
 const WIDE: &[PortableTile] = &[
     PortableTile { rows: 128, columns: 128, depth: 8, thread: [8, 8], blocks_per_unit: 1, rate: 45.0 },
     PortableTile { rows: 64, columns: 64, depth: 8, thread: [8, 4], blocks_per_unit: 3, rate: 32.0 },
-    PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 6, rate: 21.0 },
+    PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 4, rate: 21.0 },
 ];
 
 impl PortableTile {
     pub fn all(element: ElementType) -> &'static [Self] {
-        if element == ElementType::F64 { WIDE } else { NARROW }
+        match element.compute() {
+            ElementType::F32 => NARROW,
+            ElementType::I32 => &NARROW[2..],
+            // Only the smallest tile's panels fit in shared memory.
+            ElementType::C64 => &WIDE[2..],
+            _ => WIDE,
+        }
     }
 
     /// Adds the tile's part of `Config`.

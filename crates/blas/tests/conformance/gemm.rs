@@ -2,11 +2,13 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use testkit::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
+use wavelane_blas::SummedInto;
 use wavelane_blas::kcache::Cache;
 use wavelane_blas::kcache::select::{Basis, Verdict};
 use wavelane_blas::kcache::verify::value_at;
 use wavelane_blas::{
-    Blas, Device, Float, Layout, Options, Policy, Slice, SliceMut, Workspace, bf16, f16, reference,
+    Blas, Device, Element, Layout, Options, Policy, Slice, SliceMut, Workspace, bf16, c32, c64,
+    f16, reference,
 };
 
 use crate::{blas_on, handles};
@@ -39,7 +41,7 @@ impl Case {
     }
 
     /// Runs the solvers that `choose` keeps, with NaN in all memory that must not be read.
-    fn check<T: Float>(&self, blas: &Blas, choose: impl Fn(Vec<String>) -> Vec<String>) {
+    fn check<T: SummedInto<T>>(&self, blas: &Blas, choose: impl Fn(Vec<String>) -> Vec<String>) {
         let (stream, Self { alpha, beta, .. }) = (blas.stream(), *self);
         let fill = |layout, scale: f64, seed| {
             if scale == 0.0 {
@@ -62,9 +64,8 @@ impl Case {
                 blas.with_policy(Policy::new().only(&solver))
             };
             c.restore().unwrap();
-            let (wide_alpha, wide_beta) = (Float::from_f64(alpha), Float::from_f64(beta));
-            blas.gemm_batched(wide_alpha, a_view, b_view, wide_beta, c.view_mut().unwrap())
-                .unwrap();
+            let (wide_alpha, wide_beta) = (T::Compute::from_f64(alpha), T::Compute::from_f64(beta));
+            blas.gemm(wide_alpha, a_view, b_view, wide_beta, c.view_mut().unwrap()).unwrap();
             let (a, b, old) = (a.initial().unwrap(), b.initial().unwrap(), c.initial().unwrap());
             let expected =
                 |index| reference::gemm(a, b, index).blend(alpha, beta, value_at(&old, index));
@@ -72,7 +73,7 @@ impl Case {
         }
     }
 
-    fn check_every_solver<T: Float>(&self) {
+    fn check_every_solver<T: SummedInto<T>>(&self) {
         handles().iter().for_each(|blas| self.check::<T>(blas, |solvers| solvers));
     }
 }
@@ -98,13 +99,15 @@ proptest! {
     #![proptest_config(testkit::cases(96))]
 
     #[test]
-    fn any_shape_strides_type_and_solver(case in case(), element in 0..4, pick: prop::sample::Index) {
+    fn any_shape_strides_type_and_solver(case in case(), element in 0..6, pick: prop::sample::Index) {
         let one = |solvers: Vec<String>| Vec::from_iter(solvers.get(pick.index(solvers.len().max(1))).cloned());
         for blas in handles() {
             match element {
                 0 => case.check::<f16>(&blas, one),
                 1 => case.check::<bf16>(&blas, one),
                 2 => case.check::<f32>(&blas, one),
+                3 => case.check::<c32>(&blas, one),
+                4 => case.check::<c64>(&blas, one),
                 _ => case.check::<f64>(&blas, one),
             }
         }
@@ -112,7 +115,7 @@ proptest! {
 }
 
 /// Whole and partial tiles, and more steps than any ring has stages, in every transposition.
-fn past_every_tile<T: Float>(depth: usize) {
+fn past_every_tile<T: SummedInto<T>>(depth: usize) {
     for (a, b) in [(ROWS, ROWS), (ROWS, COLUMNS), (COLUMNS, ROWS), (COLUMNS, COLUMNS)] {
         Case::new([1, 133, 262, depth], [a, b, ROWS].map(Arrangement::aligned))
             .check_every_solver::<T>();
@@ -135,6 +138,18 @@ fn every_solver_on_many_tiles_and_steps() {
         .check_every_solver::<f16>();
     Case::row_major([1, 20, 30, 1100]).check_every_solver::<f16>();
     Case { beta: 1.0, ..Case::row_major([1, 130, 131, 21]) }.check_every_solver::<f64>();
+}
+
+#[test]
+fn cpu_threads_share_a_large_output() {
+    let blas = Blas::new(&wavelane_blas::Device::cpu().stream().unwrap()).unwrap();
+    for (threads, rows, columns) in [(2, 301, 263), (3, 1501, 70), (5, 41, 4100)] {
+        let case = Case { beta: 1.25, ..Case::row_major([1, rows, columns, 67]) };
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+            case.check::<f32>(&blas, |solvers| solvers);
+            case.check::<bf16>(&blas, |solvers| solvers);
+        });
+    }
 }
 
 #[test]
@@ -205,14 +220,13 @@ fn a_captured_product_replays_on_new_contents() {
         let (mut a, b) = (operand::<f16, 3>(stream, case.a, 1), operand(stream, case.b, 2));
         let mut c = poisoned(stream, case.c);
         let (a_view, b_view) = (a.view().unwrap(), b.view().unwrap());
-        let graph =
-            stream.capture(|| blas.gemm_batched(1.0, a_view, b_view, 0.0, c.view_mut()?)).unwrap();
+        let graph = stream.capture(|| blas.gemm(1.0, a_view, b_view, 0.0, c.view_mut()?)).unwrap();
         // Doubles a, by adding the identity's product with a copy of it.
         let copy = operand::<f16, 3>(stream, case.a, 1);
         let identity = stream
             .upload(&Vec::from_iter((0..129 * 129).map(|i| f16::from(u8::from(i % 130 == 0)))))
             .unwrap();
-        blas.gemm_batched(
+        blas.gemm(
             1.0,
             identity.view([1, 129, 129]).unwrap(),
             copy.view().unwrap(),

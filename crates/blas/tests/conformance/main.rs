@@ -1,9 +1,13 @@
 //! The same checks on every back end.
 
+mod batches;
 mod errors;
 mod gemm;
+mod handle;
 mod level1;
+mod mixed;
 mod overhead;
+mod structured;
 
 use wavelane_blas::{Blas, Stream};
 

@@ -1,18 +1,19 @@
 //! What a call may cost beyond its kernel.
 
+use wavelane_blas::SummedInto;
 use wavelane_blas::kcache::Cache;
-use wavelane_blas::{Blas, Float, Layout, Options, bf16};
+use wavelane_blas::{Blas, Element, Float, Layout, Options, bf16};
 
 use crate::blas_on;
 
 #[test]
 fn a_repeated_call_does_not_allocate() {
-    fn check<T: Float>(blas: &Blas, size: usize) {
+    fn check<T: Float + SummedInto<T>>(blas: &Blas, size: usize) {
         let (a, mut c) = (
             blas.stream().zeros::<T>(size * size).unwrap(),
             blas.stream().zeros(size * size).unwrap(),
         );
-        let (a, one) = (a.matrix(size, size).unwrap(), Float::from_f64(1.0));
+        let (a, one) = (a.matrix(size, size).unwrap(), T::Compute::from_f64(1.0));
         let mut call = || blas.gemm(one, a, a, one, c.matrix_mut(size, size).unwrap()).unwrap();
         call();
         assert_eq!(testkit::heap_allocations(|| (0..3).for_each(|_| call())), 0, "{blas:?}");
@@ -27,7 +28,7 @@ fn a_repeated_call_does_not_allocate() {
 
 #[test]
 fn two_hundred_new_shapes_compile_at_most_twelve_kernels() {
-    fn compiled<T: Float>(device: &wavelane_blas::Device) -> usize {
+    fn compiled<T: Float + SummedInto<T>>(device: &wavelane_blas::Device) -> usize {
         let (stream, cache) = (device.stream().unwrap(), Cache::builder().build());
         let blas = Blas::with_options(&stream, Options::new().cache(cache.clone())).unwrap();
         let memory = stream.zeros::<T>(2048 * 2048).unwrap();

@@ -1,6 +1,7 @@
 //! rocblas-bench's flags.
 
 use anyhow::{Result, bail, ensure};
+use wavelane_blas::SummedInto;
 use wavelane_hal::{ElementType, Float, Layout, bf16, f16};
 
 use super::SAMPLES;
@@ -163,7 +164,7 @@ impl Call {
         Ok(a)
     }
 
-    fn run_as<T: Float>(&self) -> Result<bool> {
+    fn run_as<T: Float + SummedInto<T>>(&self) -> Result<bool> {
         let run = self.common.with_switch(self.verification).open()?;
         let vectors = |routine| Vectors {
             routine,

@@ -1,4 +1,5 @@
 use anyhow::Result;
+use wavelane_blas::SummedInto;
 use wavelane_dnn::Convolution;
 use wavelane_hal::{Float, Layout, bf16, f16};
 use wavelane_kcache::select::Policy;
@@ -42,7 +43,10 @@ impl Demo {
     }
 }
 
-fn jobs<G: Float, C: Float>(run: &Run, Sizes { gemm: side, images, grid }: Sizes) -> Result<bool> {
+fn jobs<G: Float + SummedInto<G>, C: Float>(
+    run: &Run,
+    Sizes { gemm: side, images, grid }: Sizes,
+) -> Result<bool> {
     let square = Layout::row_major([1, side, side]);
     let gemm = Gemm {
         op: "gemm",

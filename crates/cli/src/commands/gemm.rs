@@ -1,5 +1,6 @@
 use anyhow::Result;
-use wavelane_blas::{Blas, Float, Layout, View, reference};
+use wavelane_blas::SummedInto;
+use wavelane_blas::{Blas, Element, Float, Layout, View, reference};
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::{Specimen, value_at};
 
@@ -19,7 +20,7 @@ pub struct Gemm {
 }
 
 impl Gemm {
-    pub fn run<T: Float>(&self, run: &Run) -> Result<Report> {
+    pub fn run<T: Float + SummedInto<T>>(&self, run: &Run) -> Result<Report> {
         let stored = |operand: usize| &self.layouts[operand].shape[usize::from(!self.is_batched)..];
         let [alpha, beta] = [self.alpha, self.beta].map(T::Compute::from_f64);
         let a = run.input::<T, 3>("a", self.layouts[0], stored(0))?;
@@ -32,8 +33,7 @@ impl Gemm {
             blas.tune_gemm(a_view, b_view, c.view()?, budget)?;
         }
         let solver = run.explain(&blas.explain_gemm(a_view, b_view, c.view()?)?)?;
-        let apply =
-            |c: &mut Specimen<T, 3>| blas.gemm_batched(alpha, a_view, b_view, beta, c.view_mut()?);
+        let apply = |c: &mut Specimen<T, 3>| blas.gemm(alpha, a_view, b_view, beta, c.view_mut()?);
         apply(&mut c)?;
         let ([host_a, host_b], old) = (self.oriented([a.initial()?, b.initial()?])?, c.initial()?);
         let comparison = run.collect("result", &c, stored(2), |index| {

@@ -1,7 +1,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use wavelane_blas::{Blas, Float, Layout, Vector, reference};
+use wavelane_blas::{Blas, Element, Float, Layout, Vector, reference};
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::{Comparison, Expected};
 

@@ -2,7 +2,9 @@
 
 use rayon::prelude::*;
 use wavelane_blas::tiling::Extents;
-use wavelane_hal::{DevicePtr, ElementType, Error, Float, Layout, Properties, Real, bf16, f16};
+use wavelane_hal::{
+    DevicePtr, ElementType, Error, Field, Float, Layout, Properties, Real, bf16, f16,
+};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Handle, Result};
 

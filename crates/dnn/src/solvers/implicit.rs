@@ -3,7 +3,7 @@
 use wavelane_blas::tiling::{Divisor, Extents};
 use wavelane_hal::{Access, DevicePtr};
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Scaling, Source, embed};
 
 use crate::problem::Problem;
 
@@ -59,6 +59,7 @@ impl Windows {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct ImageOutput {
+    scaling: Scaling,
     data: DevicePtr,
     group_stride: isize,
     strides: [isize; 4],
@@ -69,6 +70,12 @@ impl ImageOutput {
     pub fn new(problem: &Problem, y: Access<'_>) -> Self {
         let strides = problem.y.strides;
         let group_stride = strides[1].wrapping_mul(problem.extents().columns as isize);
-        Self { data: y.address(), group_stride, strides, pixels: Pixels::of(problem) }
+        Self {
+            scaling: Scaling::new(problem.element, 1.0, 0.0),
+            data: y.address(),
+            group_stride,
+            strides,
+            pixels: Pixels::of(problem),
+        }
     }
 }

@@ -5,7 +5,7 @@ use wavelane_blas::tiling::{
 };
 use wavelane_hal::{Architecture, ElementType, Im2col, Properties, TensorMap};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Scaling, Source, embed};
+use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
 use super::implicit::{HEADER, ImageOutput, Windows};
 use crate::problem::{Call, Plan, Problem, Tensor};
@@ -145,7 +145,6 @@ struct Params {
     filter: TensorMap,
     output_map: TensorMap,
     grid: TileGrid,
-    scaling: Scaling,
     output: ImageOutput,
     windows: Windows,
     channels: u32,
@@ -185,7 +184,6 @@ impl Plan for HopperPlan {
                 self.output_strides,
             )?,
             grid: self.tile.grid(self.extents),
-            scaling: Scaling::new(element, 1.0, 0.0),
             output: ImageOutput::new(&self.problem, call.y),
             windows: self.windows,
             channels: self.problem.w.shape[1] as u32,

@@ -3,7 +3,7 @@
 use wavelane_blas::tiling::{Divisor, PortableTile, TileGrid};
 use wavelane_hal::{Access, Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Scaling, Source, embed};
+use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
 use super::implicit::{HEADER, ImageOutput, LARGEST_INDEX, Windows};
 use crate::problem::{Call, Plan, Problem, Tensor};
@@ -86,7 +86,6 @@ impl Gathered {
 #[repr(C)]
 struct Params {
     grid: TileGrid,
-    scaling: Scaling,
     output: ImageOutput,
     filter: Gathered,
     input: Gathered,
@@ -104,11 +103,10 @@ struct TiledPlan {
 
 impl Plan for TiledPlan {
     unsafe fn run(&self, handle: &Handle, call: &Call<'_>) -> Result<()> {
-        let Problem { element, x, w, .. } = self.problem;
+        let Problem { x, w, .. } = self.problem;
         let [_, channels, taps_y, taps_x] = w.shape;
         let params = Params {
             grid: self.grid,
-            scaling: Scaling::new(element, 1.0, 0.0),
             output: ImageOutput::new(&self.problem, call.y),
             filter: Gathered::new(w, call.w, 0, self.problem.extents().columns),
             input: Gathered::new(x, call.x, 1, channels),

@@ -11,7 +11,7 @@ use crate::error::log_in_drop;
 use crate::{Device, Error, Result};
 
 /// An address in a device's memory, laid out as a kernel's pointer argument.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(transparent)]
 pub struct DevicePtr(u64);
 
@@ -146,6 +146,11 @@ impl Access<'_> {
     /// The device that holds the memory.
     pub fn device(&self) -> Device {
         self.allocation.map_or_else(Device::cpu, |allocation| allocation.device.clone())
+    }
+
+    /// A number that accesses share exactly when they are to one allocation.
+    pub fn allocation_id(&self) -> usize {
+        self.allocation.map_or(0, |allocation| Arc::as_ptr(allocation).addr())
     }
 
     /// The same access, starting this many bytes further on.

@@ -11,7 +11,7 @@ pub struct Workspace {
     memory: Mutex<Option<Buffer<u8>>>,
 }
 
-/// The use of a workspace for one operation. Other threads wait until it drops.
+/// The use of a workspace for one operation. On a GPU, other threads wait until it drops.
 #[derive(Debug)]
 pub struct Scratch<'a> {
     memory: Lease<'a>,
@@ -21,7 +21,6 @@ pub struct Scratch<'a> {
 #[derive(Debug)]
 enum Lease<'a> {
     Shared(MutexGuard<'a, Option<Buffer<u8>>>),
-    /// A graph's own memory, since it may be replayed beside other users of the workspace.
     Private(Buffer<u8>),
     Empty,
 }
@@ -64,10 +63,7 @@ impl Workspace {
         }
         let memory = if bytes == 0 {
             Lease::Empty
-        } else if stream.is_capturing() {
-            Lease::Private(scratch_buffer(stream, bytes)?)
-        } else {
-            let mut memory = self.memory.lock();
+        } else if let Some(mut memory) = self.share(stream) {
             match &*memory {
                 Some(held) if held.len() >= bytes => {
                     stream.device().expect_own("the workspace", held.device())?;
@@ -79,8 +75,20 @@ impl Workspace {
                 }
             }
             Lease::Shared(memory)
+        } else {
+            Lease::Private(scratch_buffer(stream, bytes)?)
         };
         Ok(Scratch { memory, bytes })
+    }
+
+    /// The memory, unless this operation must have its own. A graph may be replayed beside other
+    /// users. On the CPU the holder may be this very thread, which a thread pool has given more
+    /// work while it waits.
+    fn share(&self, stream: &Stream) -> Option<MutexGuard<'_, Option<Buffer<u8>>>> {
+        if stream.device().is_cpu() {
+            return self.memory.try_lock();
+        }
+        (!stream.is_capturing()).then(|| self.memory.lock())
     }
 }
 

@@ -146,6 +146,14 @@ fn raw_buffers_and_streams_go_in_and_out() {
 }
 
 #[test]
+fn a_cpu_workspace_in_use_does_not_block_its_own_thread() {
+    let (stream, workspace) = (Device::cpu().stream().unwrap(), Workspace::growing());
+    let mut leases = [(); 2].map(|()| workspace.lease(&stream, 8).unwrap());
+    let [outer, inner] = leases.each_mut().map(|lease| lease.bytes().unwrap().access().address());
+    assert_ne!(outer, inner);
+}
+
+#[test]
 fn a_workspace_grows_or_names_what_it_lacks() {
     for stream in testkit::streams() {
         let growing = Workspace::growing();

@@ -16,6 +16,7 @@ const MOST_PLANS: usize = 4096;
 /// The plan that won, which this dereferences to.
 pub struct Selected<P: Problem> {
     solver: String,
+    workspace: usize,
     plan: Box<P::Plan>,
 }
 
@@ -23,6 +24,11 @@ impl<P: Problem> Selected<P> {
     /// The solver's full name.
     pub fn solver(&self) -> &str {
         &self.solver
+    }
+
+    /// The scratch memory that the plan leases.
+    pub fn workspace(&self) -> usize {
+        self.workspace
     }
 }
 
@@ -60,8 +66,7 @@ impl<P: Problem> Selector<P> {
 
     /// The plan for a problem. A repeated problem costs one hash look-up and no allocation.
     pub fn select(&self, handle: &Handle, problem: &P) -> Result<Arc<Selected<P>>> {
-        let (key, generation) =
-            ((problem.clone(), handle.policy().clone()), handle.cache().generation());
+        let (key, generation) = ((problem.clone(), handle.policy()), handle.cache().generation());
         let plans = self.plans.read();
         if let Some(known) = plans.by_problem.get(&key).filter(|_| plans.generation == generation) {
             return Ok(known.clone());
@@ -126,7 +131,11 @@ impl<P: Problem> Selector<P> {
                 match (offer.build)(handle.loader()) {
                     Ok(plan) => {
                         line.verdict = Verdict::Chosen(basis.unwrap_or(Basis::Estimate));
-                        outcome = Some(Ok(Selected { solver: offer.name, plan }));
+                        outcome = Some(Ok(Selected {
+                            solver: offer.name,
+                            workspace: line.workspace,
+                            plan,
+                        }));
                     }
                     Err(error) => {
                         log::warn!("passing over {}: {error}", offer.name);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use wavelane_hal::{Float, ViewMut};
+use wavelane_hal::{Element, ViewMut};
 
 use super::selector::no_solver;
 use super::{Consideration, Problem, Selector, Verdict};
@@ -32,7 +32,7 @@ impl<P: Problem> Selector<P> {
     /// `run` enqueues a plan on scratch inputs and `output`, which must then match `reference`.
     ///
     /// If the records cannot be saved that is an error, though they stay in use in memory.
-    pub fn tune<T: Float, const N: usize>(
+    pub fn tune<T: Element, const N: usize>(
         &self,
         handle: &Handle,
         problem: &P,

@@ -6,19 +6,47 @@ pub use specimen::{Sample, Specimen};
 
 use std::fmt;
 
-use wavelane_hal::{Float, Layout, View};
+use wavelane_hal::{Element, Field, Layout, View, c64};
 
-/// Endless seeded values, uniform in (-1, 1).
-pub fn random<T: Float>(seed: u64) -> impl Iterator<Item = T> {
-    let mut rng = fastrand::Rng::with_seed(seed);
-    std::iter::repeat_with(move || T::narrow(Float::from_f64(2.0 * rng.f64() - 1.0)))
+/// Endless seeded values: uniform in (-1, 1) for each part, or whole numbers within ±100.
+pub fn random<T: Element>(seed: u64) -> impl Iterator<Item = T> {
+    let (mut rng, range) =
+        (fastrand::Rng::with_seed(seed), if T::EPSILON == 0.0 { 100.0 } else { 1.0 });
+    let mut part = move || range * (2.0 * rng.f64() - 1.0);
+    std::iter::repeat_with(move || {
+        let value = c64::new(part(), if T::TYPE.is_complex() { part() } else { 0.0 });
+        T::narrow(Element::from_c64(value))
+    })
+}
+
+/// A real sum of products, kept to twice the precision of `f64`.
+#[derive(Debug, Clone, Copy, Default)]
+struct Compensated {
+    sum: f64,
+    correction: f64,
+}
+
+impl Compensated {
+    #[inline]
+    fn add_product(&mut self, a: f64, b: f64) {
+        let product = a * b;
+        let sum = self.sum + product;
+        let absorbed = sum - self.sum;
+        let lost = (self.sum - (sum - absorbed)) + (product - absorbed);
+        self.correction += lost + a.mul_add(b, -product);
+        self.sum = sum;
+    }
+
+    fn value(&self) -> f64 {
+        if self.correction.is_finite() { self.sum + self.correction } else { self.sum }
+    }
 }
 
 /// The right value of one output: a sum of products, kept to twice the precision of `f64`.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Expected {
-    sum: f64,
-    correction: f64,
+    re: Compensated,
+    im: Compensated,
     /// The sum of the terms' absolute values, which rounding errors are proportional to.
     magnitude: f64,
     terms: usize,
@@ -27,41 +55,50 @@ pub struct Expected {
 impl Expected {
     /// Adds `a · b`.
     #[inline]
-    pub fn add_product(&mut self, a: f64, b: f64) {
-        let product = a * b;
-        let sum = self.sum + product;
-        let absorbed = sum - self.sum;
-        let lost = (self.sum - (sum - absorbed)) + (product - absorbed);
-        self.correction += lost + a.mul_add(b, -product);
-        (self.sum, self.magnitude, self.terms) =
-            (sum, self.magnitude + product.abs(), self.terms + 1);
+    pub fn add_product(&mut self, a: impl Element, b: impl Element) {
+        let (a, b) = (a.to_c64(), b.to_c64());
+        self.re.add_product(a.re, b.re);
+        if a.im != 0.0 || b.im != 0.0 {
+            self.re.add_product(-a.im, b.im);
+            self.im.add_product(a.re, b.im);
+            self.im.add_product(a.im, b.re);
+        }
+        self.magnitude += a.l1_norm() * b.l1_norm();
+        self.terms += 1;
     }
 
     /// `alpha` times this sum, plus `beta` times the output's old value, which is not looked at
     /// if `beta` is zero. If `alpha` is zero, neither is the sum.
-    pub fn blend(self, alpha: f64, beta: f64, old: f64) -> Self {
+    pub fn blend(self, alpha: impl Element, beta: impl Element, old: impl Element) -> Self {
         let mut blended = Self { terms: self.terms, ..Self::default() };
-        if alpha != 0.0 && self.terms > 0 {
+        if alpha.to_c64() != c64::ZERO && self.terms > 0 {
             blended.add_product(alpha, self.value());
-            blended.magnitude = alpha.abs() * self.magnitude;
+            blended.magnitude = alpha.to_c64().l1_norm() * self.magnitude;
         }
-        if beta != 0.0 {
+        if beta.to_c64() != c64::ZERO {
             blended.add_product(beta, old);
         }
         blended
     }
 
-    /// The sum, rounded to `f64`.
-    pub fn value(&self) -> f64 {
-        if self.correction.is_finite() { self.sum + self.correction } else { self.sum }
+    /// Applies a function that magnifies no error by much, such as an activation.
+    pub fn map(self, function: impl FnOnce(c64) -> c64) -> Self {
+        let [re, im] =
+            function(self.value()).parts().map(|sum| Compensated { sum, correction: 0.0 });
+        Self { re, im, ..self }
+    }
+
+    /// The sum, rounded to `f64` in each part.
+    pub fn value(&self) -> c64 {
+        c64::new(self.re.value(), self.im.value())
     }
 
     /// The error allowed to a result of type `T`: one rounding to `T`, and 4 (1 + √terms)
     /// roundings of the compute type at the size of the terms' absolute sum.
-    pub fn tolerance<T: Float>(&self) -> f64 {
+    pub fn tolerance<T: Element>(&self) -> f64 {
         let roundings = 4.0 * (1.0 + (self.terms as f64).sqrt());
-        T::EPSILON * self.value().abs().max(T::MIN_NORMAL)
-            + roundings * <T::Compute as Float>::EPSILON * self.magnitude
+        T::EPSILON * self.value().norm().max(T::MIN_NORMAL)
+            + roundings * T::Compute::EPSILON * self.magnitude
     }
 }
 
@@ -103,7 +140,7 @@ pub struct Comparison {
 
 impl Comparison {
     /// Compares a result on the CPU with `expected`, output by output.
-    pub fn of<T: Float, const N: usize>(
+    pub fn of<T: Element, const N: usize>(
         result: View<'_, T, N>,
         coverage: Coverage,
         mut expected: impl FnMut([usize; N]) -> Expected,
@@ -111,18 +148,24 @@ impl Comparison {
         let mut comparison = Self::default();
         for index in coverage.indices(result.shape()) {
             let (found, expected) = (value_at(&result, index), expected(index));
-            let error = (found - expected.value()).abs();
+            let error = (found - expected.value()).norm();
             let is_overflow =
-                found.is_infinite() && found == T::from_f64(expected.value()).to_f64();
+                found.is_infinite() && found == T::from_c64(expected.value()).to_c64();
             comparison.checked += 1;
             if is_overflow || (found.is_nan() && expected.value().is_nan()) {
                 continue;
             }
             comparison.error_norm = comparison.error_norm.hypot(error);
-            comparison.expected_norm = comparison.expected_norm.hypot(expected.value());
+            comparison.expected_norm = comparison.expected_norm.hypot(expected.value().norm());
             if !error.is_finite() || error > expected.tolerance::<T>() {
                 comparison.wrong += 1;
-                let describe = || format!("{index:?} is {found:e}, not {:e}", expected.value());
+                let describe = || {
+                    format!(
+                        "{index:?} is {:?}, not {:?}",
+                        T::from_c64(found),
+                        T::Compute::from_c64(expected.value())
+                    )
+                };
                 comparison.first_wrong.get_or_insert_with(describe);
             }
         }
@@ -160,11 +203,11 @@ impl fmt::Display for Comparison {
     }
 }
 
-/// One element as `f64`. It is NaN if the view is not on the CPU or does not have the index, so
+/// One element, widened. It is NaN if the view is not on the CPU or does not have the index, so
 /// that a check of the wrong thing cannot pass.
 #[inline]
-pub fn value_at<T: Float, const N: usize>(view: &View<'_, T, N>, index: [usize; N]) -> f64 {
-    view.get(index).map_or(f64::NAN, T::to_f64)
+pub fn value_at<T: Element, const N: usize>(view: &View<'_, T, N>, index: [usize; N]) -> c64 {
+    view.get(index).map_or(f64::NAN.into(), T::to_c64)
 }
 
 #[cfg(test)]
@@ -181,7 +224,7 @@ mod tests {
 
     #[test]
     fn sums_keep_what_f64_would_lose() {
-        assert_eq!(sum(&[1e17, 1.0, -1e17]).value(), 1.0);
+        assert_eq!(sum(&[1e17, 1.0, -1e17]).value().re, 1.0);
     }
 
     #[test]

@@ -1,5 +1,5 @@
 use foldhash::HashMap;
-use wavelane_hal::{Buffer, Error, Float, Layout, Slice, SliceMut, Stream, View, ViewMut};
+use wavelane_hal::{Buffer, Element, Error, Layout, Slice, SliceMut, Stream, View, ViewMut};
 
 use super::{Comparison, Coverage, Expected, random};
 use crate::Result;
@@ -13,7 +13,7 @@ pub struct Specimen<T, const N: usize> {
     buffer: Buffer<T>,
 }
 
-impl<T: Float, const N: usize> Specimen<T, N> {
+impl<T: Element, const N: usize> Specimen<T, N> {
     /// Seeded values in this layout, and in its gaps too.
     pub fn random(stream: &Stream, layout: Layout<N>, seed: u64) -> Result<Self> {
         Self::filled(stream, layout, random(seed))
@@ -118,7 +118,7 @@ impl<const N: usize> Sample<N> {
     }
 
     /// Compares the present contents of an output of that shape.
-    pub fn compare<T: Float>(&self, output: &Specimen<T, N>) -> Result<Comparison> {
+    pub fn compare<T: Element>(&self, output: &Specimen<T, N>) -> Result<Comparison> {
         output.compare(Coverage::Sample, |index| self.0.get(&index).copied().unwrap_or_default())
     }
 }

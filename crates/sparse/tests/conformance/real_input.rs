@@ -73,7 +73,7 @@ fn check_iterations(name: &str) {
     let host = market::open::<f64>(data.join(file)).unwrap();
     let ones = vec![1.0; host.shape()[0]];
     let b: Vec<_> =
-        (0..ones.len()).map(|row| reference::product(&host, &ones, row).value()).collect();
+        (0..ones.len()).map(|row| reference::product(&host, &ones, row).value().re).collect();
     for sparse in handles() {
         let (report, x) = solve(&sparse, &host, &b, Stopping::new());
         println!(

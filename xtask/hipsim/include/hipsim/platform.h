@@ -56,6 +56,8 @@ inline u16 f32_to_bf16(f32 value) { return round_to_bf16(__builtin_bit_cast(u32,
 // Rounds twice, because a fused one is a library call on hosts without the instruction.
 inline f32 fma(f32 a, f32 b, f32 c) { return a * b + c; }
 inline f64 fma(f64 a, f64 b, f64 c) { return a * b + c; }
+inline f64 square_root(f64 value) { return __builtin_sqrt(value); }
+inline f32 exponential(f32 value) { return __builtin_expf(value); }
 inline int lowest_set_bit(u64 lanes) { return __builtin_ctzll(lanes); }
 
 inline void expect(bool condition) {

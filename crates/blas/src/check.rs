@@ -1,0 +1,110 @@
+//! The checks that make a routine's operands safe to hand to the engine.
+
+use crate::array::{Array, Origin, Symmetry};
+use crate::engine::accesses;
+use crate::scalar::Factor;
+use crate::{Blas, Diagonal, Error, Result, Triangle};
+
+/// A routine that is checking its operands.
+#[derive(Clone, Copy)]
+pub(crate) struct Check {
+    pub routine: &'static str,
+}
+
+/// An operand, and its name in messages.
+pub(crate) type Named<'n, 'a> = (char, &'n Array<'a>);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Size<'n, 'a> {
+    Rows(Named<'n, 'a>),
+    Columns(Named<'n, 'a>),
+    Length(Named<'n, 'a>),
+    Members(Named<'n, 'a>),
+}
+
+impl Size<'_, '_> {
+    fn measured(self) -> (&'static str, char, usize) {
+        match self {
+            Self::Rows((name, array)) => ("row count", name, array.rows()),
+            Self::Columns((name, array)) => ("column count", name, array.columns()),
+            Self::Length((name, array)) => ("length", name, array.rows()),
+            Self::Members((name, array)) => ("batch", name, array.members),
+        }
+    }
+}
+
+impl Blas {
+    /// Checks the devices and the batches. The last operand is the output, or sets the batch.
+    pub(crate) fn begin<'a>(
+        &self,
+        routine: &'static str,
+        factors: &[Factor<'a>],
+        operands: &[Named<'_, 'a>],
+    ) -> Result<Check> {
+        let check = Check { routine };
+        self.stream().check_operands(&accesses(&[], factors))?;
+        for &operand @ (_, array) in operands {
+            self.stream().check_operands(&accesses(&[array], &[]))?;
+            if array.members != 1 || matches!(array.origin, Origin::Listed { .. }) {
+                check.equal(&[[
+                    Size::Members(operand),
+                    Size::Members(operands[operands.len() - 1]),
+                ]])?;
+            }
+        }
+        Ok(check)
+    }
+}
+
+impl Check {
+    pub fn equal(self, pairs: &[[Size<'_, '_>; 2]]) -> Result<Self> {
+        for pair in pairs {
+            let [first, second] = pair.map(Size::measured);
+            if first.2 != second.2 {
+                let describe = |(size, name, _)| format!("the {size} of {name}");
+                return Err(Error::Shape {
+                    routine: self.routine,
+                    first: describe(first),
+                    first_size: first.2,
+                    second: describe(second),
+                    second_size: second.2,
+                });
+            }
+        }
+        Ok(self)
+    }
+
+    /// One triangle of a square matrix, which must be the one that its storage holds.
+    pub fn half<'a>(
+        self,
+        operand @ (name, array): Named<'_, 'a>,
+        triangle: Triangle,
+        symmetry: Symmetry,
+    ) -> Result<Array<'a>> {
+        self.equal(&[[Size::Rows(operand), Size::Columns(operand)]])?;
+        let (wanted, other) = if triangle == Triangle::Lower {
+            (array.form.below, array.form.above)
+        } else {
+            (array.form.above, array.form.below)
+        };
+        if wanted == 0 && other > 0 {
+            let reason = format!(
+                "{}: {triangle:?} was asked for, but {name} stores only the other",
+                self.routine
+            );
+            return Err(Error::Invalid { what: "triangle", reason });
+        }
+        Ok(array.mirrored(triangle, symmetry))
+    }
+
+    pub fn triangular<'a>(
+        self,
+        operand: Named<'_, 'a>,
+        triangle: Triangle,
+        diagonal: Diagonal,
+    ) -> Result<Array<'a>> {
+        let mut array = self.half(operand, triangle, Symmetry::None)?;
+        array.form.has_unit_diagonal = (diagonal == Diagonal::Unit).into();
+        Ok(array)
+    }
+}

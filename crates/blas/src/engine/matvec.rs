@@ -1,0 +1,200 @@
+//! y = alpha · A · x + beta · y, for any storage and symmetry.
+
+use std::ops::Range;
+
+use wavelane_hal::{ElementType, Field, Geometry};
+use wavelane_kcache::{Kernel, Source, embed};
+
+use super::lines::{Line, axpy, conjugate_if, dot, piece, share, vectorised};
+use super::{Fixed, FixedKernel, accesses, for_field, template};
+use crate::array::{Array, ArrayParams, Form, Symmetry};
+use crate::scalar::{Factor, ScalarParams};
+use crate::{Blas, Result};
+
+static SOURCE: Source = embed!("matvec.hip");
+
+/// A block's threads and rows. Along columns, its rows fill one 128-byte line.
+fn block(element: ElementType, along_rows: bool) -> (u32, u32) {
+    if along_rows { (256, 2) } else { (256, 128 / element.size() as u32) }
+}
+
+pub(super) fn kernel(element: ElementType, along_rows: bool) -> Kernel {
+    let ((threads, rows), kernel) =
+        (block(element, along_rows), template(&SOURCE, "wl::MatVec", element));
+    kernel
+        .with_flag("along_rows", along_rows)
+        .with_int("threads", threads)
+        .with_int("block_rows", rows)
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    a: ArrayParams,
+    x: ArrayParams,
+    y: ArrayParams,
+    alpha: ScalarParams,
+    beta: ScalarParams,
+    members: usize,
+}
+
+impl Blas {
+    /// # Safety
+    /// See the [module](super).
+    pub(crate) unsafe fn matvec(
+        &self,
+        alpha: Factor<'_>,
+        a: Array<'_>,
+        x: Array<'_>,
+        beta: Factor<'_>,
+        y: Array<'_>,
+    ) -> Result<()> {
+        let alpha = if a.columns() == 0 { Factor::ZERO } else { alpha };
+        if y.is_empty() || (alpha.is(0.0) && beta.is(1.0)) {
+            return Ok(());
+        }
+        let (element, accesses) = (y.element, accesses(&[&a, &x, &y], &[alpha, beta]));
+        let [alpha_params, beta_params] = [alpha, beta].map(|factor| factor.params(element));
+        let params = Params {
+            a: a.params(),
+            x: x.params(),
+            y: y.params(),
+            alpha: alpha_params,
+            beta: beta_params,
+            members: y.members,
+        };
+        if self.is_cpu() {
+            // SAFETY: the caller's promise, and the operands are on the host.
+            return self.on_host(&accesses, || unsafe {
+                for_field!(element, on_cpu(&params, [alpha, beta]))
+            });
+        }
+        let along_rows = a.form.is_along_rows();
+        let (threads, rows) = block(element, along_rows);
+        let geometry = Geometry::strided(y.members * y.rows().div_ceil(rows as usize), threads);
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.launch(
+                FixedKernel(Fixed::MatVec { along_rows }, element),
+                geometry,
+                &params,
+                &accesses,
+            )
+        }
+    }
+}
+
+/// Rows of the result that one task computes. A task that walks columns wants long runs.
+const ROWS_ALONG_ROWS: usize = 64;
+const ROWS_ALONG_COLUMNS: usize = 2048;
+
+unsafe fn on_cpu<T: Field>(params: &Params, factors: [Factor<'_>; 2]) {
+    let Params { a, x, y, members, .. } = params;
+    // SAFETY: the factors are on the host.
+    let [alpha, beta] = factors.map(|factor| T::from_c64(unsafe { factor.read(T::TYPE) }));
+    let [rows, columns] = a.form.shape;
+    let even_share = rows
+        .div_ceil(rows.div_ceil(ROWS_ALONG_COLUMNS).next_multiple_of(rayon::current_num_threads()));
+    let size =
+        if a.form.is_along_rows() { ROWS_ALONG_ROWS } else { even_share.max(ROWS_ALONG_ROWS) };
+    let (pieces, width) = (
+        rows.div_ceil(size),
+        columns.min(a.form.below.saturating_add(a.form.above).unsigned_abs() + 1),
+    );
+    share(members * pieces, (members * rows).saturating_mul(width), |task| {
+        let (member, rows) = (task / pieces, piece(task % pieces, size, rows));
+        let mut sums = vec![T::ZERO; rows.len()];
+        // SAFETY: the member and its rows exist, and no other task writes them.
+        unsafe {
+            let line = |array: &ArrayParams| Line {
+                first: array.origin.member::<T>(member),
+                stride: array.form.strides[0],
+            };
+            if alpha != T::ZERO {
+                let sums = Line { first: sums.as_mut_ptr().wrapping_sub(rows.start), stride: 1 };
+                let product =
+                    Product { a: a.origin.member(member), x: line(x), rows: rows.clone(), sums };
+                // A · conj(x) is the conjugate of conj(A) · x.
+                let is_conjugated =
+                    (a.form.is_conjugated.get() != x.form.is_conjugated.get()).into();
+                product.add_all(Form { is_conjugated, ..a.form });
+            }
+            for (row, sum) in rows.zip(sums) {
+                let (output, scaled) =
+                    (line(y).at(row), alpha * conjugate_if(x.form.is_conjugated.get(), sum));
+                *output = if beta == T::ZERO { scaled } else { scaled + beta * *output };
+            }
+        }
+    });
+}
+
+/// Some rows of A · x. The sums are indexed by row.
+struct Product<T> {
+    a: *mut T,
+    x: Line<T>,
+    rows: Range<usize>,
+    sums: Line<T>,
+}
+
+impl<T: Field> Product<T> {
+    unsafe fn add_all(&self, form: Form) {
+        // SAFETY: the caller's promise, and the mirror image lies within the square too.
+        unsafe {
+            if form.symmetry == Symmetry::None {
+                return self.add_stored(form);
+            }
+            let (below, above) = if form.above == 0 { (form.below, -1) } else { (-1, form.above) };
+            let strict = Form { below, above, ..form };
+            let is_conjugated =
+                (form.is_conjugated.get() != (form.symmetry == Symmetry::Hermitian)).into();
+            self.add_stored(strict);
+            self.add_stored(Form { is_conjugated, ..strict.transposed() });
+            self.rows
+                .clone()
+                .for_each(|row| *self.sums.at(row) += form.get(self.a, row, row) * *self.x.at(row));
+        }
+    }
+
+    unsafe fn add_stored(&self, form: Form) {
+        let (conjugates, columns) = (form.is_conjugated.get(), form.transposed());
+        let line = |form: &Form, index| Line {
+            first: self.a.wrapping_offset(form.offset(index, 0)),
+            stride: form.strides[1],
+        };
+        // SAFETY: only stored elements are read, and only this task's sums written.
+        unsafe {
+            if form.is_along_rows() {
+                for row in self.rows.clone() {
+                    *self.sums.at(row) +=
+                        dot(form.stored_columns(row), line(&form, row), conjugates, self.x);
+                }
+                return;
+            }
+            let mut reach = form.stored_columns(self.rows.start).start
+                ..form.stored_columns(self.rows.end - 1).end;
+            // Four columns at a time pass over the sums a quarter as often.
+            while form.is_dense() && reach.len() >= 4 {
+                let [a, b, c, d] = [0, 1, 2, 3].map(|i| line(&columns, reach.start + i));
+                let factors = [0, 1, 2, 3].map(|i| *self.x.at(reach.start + i));
+                vectorised(
+                    [a, b, c, d, self.sums],
+                    #[inline(always)]
+                    |[a, b, c, d, sums]| {
+                        for row in self.rows.clone() {
+                            let term = |line: Line<T>, i: usize| {
+                                conjugate_if(conjugates, *line.at(row)) * factors[i]
+                            };
+                            *sums.at(row) += (term(a, 0) + term(b, 1)) + (term(c, 2) + term(d, 3));
+                        }
+                    },
+                );
+                reach.start += 4;
+            }
+            for column in reach {
+                let stored = columns.stored_columns(column);
+                let rows = stored.start.max(self.rows.start)..stored.end.min(self.rows.end);
+                axpy(rows, *self.x.at(column), line(&columns, column), conjugates, self.sums);
+            }
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! The few operations that all routines are made of, on operands without types.
+//!
+//! Each needs its operands to have the shapes and the element type that its formula implies, and
+//! each input to have one member or as many as the output. The routines check that, through
+//! [`Check`](crate::check::Check), which is why these are `unsafe`.
+
+pub(crate) mod blend;
+pub(crate) mod lines;
+pub(crate) mod matvec;
+pub(crate) mod triangular;
+
+use wavelane_hal::{ElementType, Geometry};
+use wavelane_kcache::{Kernel, Source, embed};
+
+use crate::array::{Accesses, Array};
+use crate::level1::{givens, tally, update};
+use crate::scalar::Factor;
+use crate::{Blas, Result};
+
+/// Calls a function that is generic over the [`Field`](wavelane_hal::Field) of this name.
+macro_rules! for_field {
+    ($element:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        match $element {
+            ElementType::F32 => $function::<f32>($($argument),*),
+            ElementType::F64 => $function::<f64>($($argument),*),
+            ElementType::C32 => $function::<wavelane_hal::c32>($($argument),*),
+            _ => $function::<wavelane_hal::c64>($($argument),*),
+        }
+    };
+}
+pub(crate) use for_field;
+
+/// A kernel that needs no selection.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Fixed {
+    Update,
+    TallyShares,
+    MergeTallies,
+    Givens,
+    ModifiedGivens,
+    MatVec { along_rows: bool },
+    Blend,
+    Triangle,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct FixedKernel(pub Fixed, pub ElementType);
+
+impl FixedKernel {
+    pub fn all() -> impl Iterator<Item = Self> {
+        use Fixed::*;
+        let of = |kernels: &'static [Fixed], elements: &'static [ElementType]| {
+            kernels
+                .iter()
+                .flat_map(|&kernel| elements.iter().map(move |&element| Self(kernel, element)))
+        };
+        let vector = &[Update, TallyShares, MergeTallies];
+        let matrix =
+            &[Givens, MatVec { along_rows: false }, MatVec { along_rows: true }, Blend, Triangle];
+        (of(vector, &[ElementType::F16, ElementType::Bf16]).chain(of(vector, ElementType::FIELDS)))
+            .chain(of(matrix, ElementType::FIELDS))
+            .chain(of(&[ModifiedGivens], &[ElementType::F32, ElementType::F64]))
+    }
+}
+
+impl From<FixedKernel> for Kernel {
+    fn from(FixedKernel(kernel, element): FixedKernel) -> Self {
+        match kernel {
+            Fixed::Update => template(&update::SOURCE, "wl::Update", element),
+            Fixed::TallyShares => template(&tally::SOURCE, "wl::TallyShares", element),
+            Fixed::MergeTallies => template(&tally::SOURCE, "wl::MergeTallies", element),
+            Fixed::Givens => template(&givens::SOURCE, "wl::Givens", element),
+            Fixed::ModifiedGivens => template(&givens::SOURCE, "wl::ModifiedGivens", element),
+            Fixed::MatVec { along_rows } => matvec::kernel(element, along_rows),
+            Fixed::Blend => template(&blend::SOURCE, "wl::Blend", element),
+            Fixed::Triangle => triangular::kernel(element),
+        }
+    }
+}
+
+fn template(source: &Source, name: &str, element: ElementType) -> Kernel {
+    with_headers(Kernel::template(source, name)).with_type("Element", element)
+}
+
+/// Lets a kernel include this crate's headers.
+pub(crate) fn with_headers(kernel: Kernel) -> Kernel {
+    static HEADERS: [Source; 3] = [embed!("array.h"), embed!("vectors.h"), embed!("gemm_output.h")];
+    HEADERS.iter().fold(kernel, Kernel::with_header)
+}
+
+pub(crate) fn accesses<'a>(arrays: &[&Array<'a>], factors: &[Factor<'a>]) -> Accesses<'a> {
+    let mut accesses: Accesses<'a> = factors.iter().filter_map(Factor::access).collect();
+    arrays.iter().for_each(|array| array.declare(&mut accesses));
+    accesses
+}
+
+impl Blas {
+    pub(crate) fn is_cpu(&self) -> bool {
+        self.handle.device().is_cpu()
+    }
+
+    /// # Safety
+    /// As for [`Stream::launch`](wavelane_hal::Stream::launch).
+    pub(crate) unsafe fn launch<P: Copy>(
+        &self,
+        kernel: FixedKernel,
+        geometry: Geometry,
+        params: &P,
+        accesses: &Accesses<'_>,
+    ) -> Result<()> {
+        if self.is_query() {
+            return Ok(());
+        }
+        let launch = self.kernels.prepare(self.handle.loader(), kernel, geometry)?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { launch.run(self.stream(), params, accesses) }?)
+    }
+
+    pub(crate) fn on_host(&self, accesses: &Accesses<'_>, work: impl FnOnce()) -> Result<()> {
+        Ok(self.stream().run_on_host(accesses, || {
+            if !self.is_query() {
+                work()
+            }
+        })?)
+    }
+}

@@ -1,0 +1,114 @@
+//! What `gemm_ex` does to a sum before it stores it.
+
+use wavelane_hal::{Element, ElementType, Vector, bf16, c32, c64, f16};
+
+use super::Product;
+use crate::check::Size::{Columns, Length, Rows};
+use crate::{Blas, Error, Result, Vectors};
+
+/// An input type whose products can be stored as `U`.
+pub trait SummedInto<U: Element>: Element {}
+
+impl SummedInto<f16> for f16 {}
+impl SummedInto<f32> for f16 {}
+impl SummedInto<bf16> for bf16 {}
+impl SummedInto<f32> for bf16 {}
+impl SummedInto<f32> for f32 {}
+impl SummedInto<f64> for f64 {}
+impl SummedInto<c32> for c32 {}
+impl SummedInto<c64> for c64 {}
+impl SummedInto<i32> for i8 {}
+
+/// A function applied to each output.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+#[repr(u32)]
+pub enum Activation {
+    /// The identity.
+    #[default]
+    None,
+    /// max(x, 0), for real outputs.
+    Relu,
+    /// The tanh form of GELU, for sums in `f32`.
+    Gelu,
+}
+
+impl Activation {
+    /// The function's value, in `f64`.
+    pub fn apply(self, x: f64) -> f64 {
+        match self {
+            Self::Relu if x < 0.0 => 0.0,
+            Self::Gelu => {
+                x / (1.0
+                    + (-(8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x)).exp())
+            }
+            Self::None | Self::Relu => x,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Bias<'a, U> {
+    PerRow(Vector<'a, U>),
+    PerColumn(Vector<'a, U>),
+}
+
+/// `c = activation(alpha · a · b + beta · c + bias)`, in the product's own kernel.
+#[derive(Debug, Clone, Copy)]
+pub struct Epilogue<'a, U> {
+    bias: Option<Bias<'a, U>>,
+    activation: Activation,
+}
+
+impl<U> Default for Epilogue<'_, U> {
+    fn default() -> Self {
+        Self { bias: None, activation: Activation::None }
+    }
+}
+
+impl<'a, U: Element> Epilogue<'a, U> {
+    /// No bias and no activation.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds `bias[i]` to all of row `i`, in every member of a batch.
+    pub fn bias_per_row(self, bias: impl Into<Vector<'a, U>>) -> Self {
+        Self { bias: Some(Bias::PerRow(bias.into())), ..self }
+    }
+
+    /// Adds `bias[j]` to all of column `j`, in every member of a batch.
+    pub fn bias_per_column(self, bias: impl Into<Vector<'a, U>>) -> Self {
+        Self { bias: Some(Bias::PerColumn(bias.into())), ..self }
+    }
+
+    /// Applies this function last.
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    pub(super) fn added_to(self, blas: &Blas, product: Product<'a>) -> Result<Product<'a>> {
+        let (activation, c) = (self.activation, product.c);
+        let applies = match activation {
+            Activation::None => true,
+            Activation::Relu => !U::TYPE.is_complex(),
+            Activation::Gelu => U::TYPE.compute() == ElementType::F32,
+        };
+        if !applies {
+            return Err(Error::Invalid {
+                what: "activation",
+                reason: format!("{activation:?} is not defined for {}", U::TYPE),
+            });
+        }
+        let Some(which @ (Bias::PerRow(vector) | Bias::PerColumn(vector))) = self.bias else {
+            return Ok(Product { activation, ..product });
+        };
+        let (vector, named_c) = (Vectors::from(vector).array, ('c', &c));
+        let (beside, bias) = match which {
+            Bias::PerRow(_) => (Rows(named_c), vector.repeated(c.columns())),
+            Bias::PerColumn(_) => (Columns(named_c), vector.repeated(c.rows()).transposed()),
+        };
+        blas.begin("gemm", &[], &[('v', &vector)])?.equal(&[[Length(('v', &vector)), beside]])?;
+        Ok(Product { bias: Some(bias), activation, ..product })
+    }
+}

@@ -1,0 +1,139 @@
+//! The handle: its stream, its workspace and its size query.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Once};
+
+use wavelane_hal::{SliceMut, Stream, Workspace};
+use wavelane_kcache::select::{Policy, Selector};
+use wavelane_kcache::{Handle, KernelTable, Options};
+
+use crate::engine::FixedKernel;
+use crate::{Result, gemm};
+
+/// Workspace sizes are multiples of this.
+const GRAIN: usize = 64;
+
+/// Runs BLAS routines on one stream. Clones share their plans and workspace.
+#[derive(Debug, Clone)]
+pub struct Blas {
+    pub(crate) handle: Handle,
+    pub(crate) products: Arc<Selector<gemm::Problem>>,
+    pub(crate) kernels: Arc<KernelTable<FixedKernel>>,
+    /// The most workspace wanted so far, during a size query.
+    query: Option<Arc<AtomicUsize>>,
+}
+
+impl Blas {
+    /// A handle with the default options. Nothing is compiled until a routine needs it.
+    pub fn new(stream: &Stream) -> Result<Self> {
+        Self::with_options(stream, Options::new())
+    }
+
+    /// A handle with its own cache, workspace or policy.
+    ///
+    /// If the options name no workspace, `WAVELANE_WORKSPACE_SIZE` or `ROCBLAS_DEVICE_MEMORY_SIZE`
+    /// may fix its size.
+    pub fn with_options(stream: &Stream, options: Options) -> Result<Self> {
+        let size = if options.has_workspace() { 0 } else { size_from_env()? };
+        let (products, kernels) = (Arc::new(Selector::new(gemm::SOLVERS)), Arc::default());
+        let mut blas =
+            Self { handle: Handle::new(stream, options)?, products, kernels, query: None };
+        if size > 0 {
+            blas.set_workspace_size(size)?;
+        }
+        Ok(blas)
+    }
+
+    /// The same handle under another policy. It is cheap enough to make for one call.
+    pub fn with_policy(&self, policy: Policy) -> Self {
+        Self { handle: self.handle.with_policy(policy), ..self.clone() }
+    }
+
+    /// The stream that the routines run on.
+    pub fn stream(&self) -> &Stream {
+        self.handle.stream()
+    }
+
+    /// Moves to another stream of the same device. Work in flight may go on using the workspace:
+    /// the new stream waits for it where it must.
+    pub fn set_stream(&mut self, stream: &Stream) -> Result<()> {
+        Ok(self.handle.set_stream(stream)?)
+    }
+
+    /// The scratch memory: its [size](Workspace::size), and its [limit](Workspace::limit) unless
+    /// it is managed.
+    pub fn workspace(&self) -> &Workspace {
+        self.handle.workspace()
+    }
+
+    /// Uses another workspace, such as [the caller's buffer](Workspace::from_buffer).
+    pub fn set_workspace(&mut self, workspace: impl Into<Arc<Workspace>>) {
+        self.handle.set_workspace(workspace.into());
+    }
+
+    /// Fixes the workspace at this size, rounded up to 64 bytes. Zero lets it grow again.
+    pub fn set_workspace_size(&mut self, bytes: usize) -> Result<()> {
+        let rounded = bytes.checked_next_multiple_of(GRAIN).unwrap_or(usize::MAX);
+        self.set_workspace(if bytes == 0 {
+            Workspace::growing()
+        } else {
+            Workspace::fixed(self.stream(), rounded)?
+        });
+        Ok(())
+    }
+
+    /// The workspace that a sequence of calls needs. They get a handle on which they check their
+    /// operands and compute nothing; a reduction returns zero.
+    pub fn workspace_needed(&self, calls: impl FnOnce(&Self) -> Result<()>) -> Result<usize> {
+        let query = self.size_query();
+        calls(&query)?;
+        Ok(query.workspace_wanted().unwrap_or(0))
+    }
+
+    /// The handle that [`workspace_needed`](Self::workspace_needed) lends, for callers who cannot
+    /// put their calls in a closure.
+    pub fn size_query(&self) -> Self {
+        let mut query = Self { query: Some(Arc::default()), ..self.clone() };
+        query.set_workspace(Workspace::growing());
+        query
+    }
+
+    /// For a [size query](Self::size_query), the most that any call has wanted.
+    pub fn workspace_wanted(&self) -> Option<usize> {
+        self.query.as_ref().map(|peak| peak.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn is_query(&self) -> bool {
+        self.query.is_some()
+    }
+
+    /// Says whether this is a size query, which then takes note.
+    pub(crate) fn notes_workspace(&self, bytes: usize) -> bool {
+        let rounded = bytes.checked_next_multiple_of(GRAIN).unwrap_or(usize::MAX);
+        self.query.as_ref().map(|peak| peak.fetch_max(rounded, Ordering::Relaxed)).is_some()
+    }
+
+    /// Runs `work` with scratch memory. Nothing that it calls may take more.
+    pub(crate) fn with_scratch(
+        &self,
+        bytes: usize,
+        work: impl FnOnce(SliceMut<'_, u8>) -> Result<()>,
+    ) -> Result<()> {
+        if self.notes_workspace(bytes) {
+            return Ok(());
+        }
+        self.workspace().lease(self.stream(), bytes)?.bytes().map_or(Ok(()), work)
+    }
+}
+
+fn size_from_env() -> Result<usize> {
+    const OBSOLETE: &str = "WORKBUF_TRSM_B_CHNK";
+    let names = ["WAVELANE_WORKSPACE_SIZE", "ROCBLAS_DEVICE_MEMORY_SIZE", OBSOLETE];
+    let Some((variable, size)) = crate::settings::number(&names)? else { return Ok(0) };
+    if variable != OBSOLETE {
+        return Ok(size);
+    }
+    static WARNING: Once = Once::new();
+    WARNING.call_once(|| log::warn!("{OBSOLETE} is obsolete: set WAVELANE_WORKSPACE_SIZE instead"));
+    Ok(size.saturating_mul(1024).saturating_add(2 << 20))
+}

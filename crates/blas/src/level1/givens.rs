@@ -1,0 +1,176 @@
+//! Constructing plane rotations. givens.hip has the same steps for scalars on a GPU.
+
+use wavelane_hal::{
+    Access, DevicePtr, Element, Field, Float, Geometry, Real, Slice, SliceMut, c64,
+};
+use wavelane_kcache::{Source, embed};
+
+use crate::engine::{Fixed, FixedKernel};
+use crate::{Blas, Result};
+
+pub(crate) static SOURCE: Source = embed!("givens.hip");
+
+/// The rotation that turns (a, b) into (r, 0): BLAS's `rotg`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct Givens<T: Field> {
+    /// What `a` becomes.
+    pub r: T,
+    /// For real numbers, what BLAS leaves in `b` to recover the rotation from. Else `b` itself.
+    pub z: T,
+    /// The cosine.
+    pub c: T::Real,
+    /// The sine.
+    pub s: T,
+}
+
+impl<T: Field> Givens<T> {
+    /// Computes the rotation on the host.
+    pub fn new(a: T, b: T) -> Self {
+        let (wide_a, wide_b, is_real) = (a.to_c64(), b.to_c64(), !T::TYPE.is_complex());
+        let (size_a, size_b) = (wide_a.norm(), wide_b.norm());
+        // Leaving early keeps 0 / 0 from raising the invalid flag, which Fortran programs report.
+        if size_b == 0.0 {
+            return Self { r: a, z: T::ZERO, c: Element::from_f64(1.0), s: T::ZERO };
+        }
+        let length = size_a.hypot(size_b);
+        let (phase, c) = if is_real && size_b >= size_a {
+            (wide_b / size_b, wide_a.re / length * wide_b.re.signum())
+        } else if size_a == 0.0 {
+            (c64::ONE, 0.0)
+        } else {
+            (wide_a / size_a, size_a / length)
+        };
+        let s = phase * (wide_b / length).conj();
+        let z = match () {
+            () if size_a > size_b => s.re,
+            () if c != 0.0 => 1.0 / c,
+            () => 1.0,
+        };
+        Self {
+            r: T::from_c64(phase * length),
+            z: if is_real { T::from_f64(z) } else { b },
+            c: Element::from_f64(c),
+            s: T::from_c64(s),
+        }
+    }
+}
+
+/// The rotation without square roots that zeros the second of (√d₁ · x₁, √d₂ · y₁): BLAS's `rotmg`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
+pub struct ModifiedGivens<T> {
+    /// The new d₁ and d₂.
+    pub d: [T; 2],
+    /// The new x₁.
+    pub x1: T,
+    /// A flag, and then h₁₁, h₂₁, h₁₂ and h₂₂. Flag 0 implies ones on the diagonal, flag 1 implies
+    /// 1 and −1 off it, and flag −2 the identity. What is implied is zero here.
+    pub rotation: [T; 5],
+}
+
+impl<T: Real> ModifiedGivens<T> {
+    /// Computes the rotation on the host.
+    pub fn new(d: [T; 2], x1: T, y1: T) -> Self {
+        const STEP: f64 = 4096.0;
+        let (mut d, mut x1, y1) = (d.map(Float::to_f64), x1.to_f64(), y1.to_f64());
+        let (p1, p2) = (d[0] * x1, d[1] * y1);
+        if d[0] >= 0.0 && p2 == 0.0 {
+            let identity = [-2.0, 0.0, 0.0, 0.0, 0.0].map(T::from_f64);
+            return Self { d: d.map(T::from_f64), x1: T::from_f64(x1), rotation: identity };
+        }
+        let x_leads = (p1 * x1).abs() > (p2 * y1).abs();
+        let u = if x_leads { 1.0 + p2 / p1 * (y1 / x1) } else { 1.0 + p1 / p2 * (x1 / y1) };
+        let (mut flag, mut h) = (-1.0, [[0.0; 2]; 2]);
+        if d[0] < 0.0 || (if x_leads { u <= 0.0 } else { p2 * y1 < 0.0 }) {
+            (d, x1) = ([0.0; 2], 0.0);
+        } else if x_leads {
+            (flag, h, d, x1) = (0.0, [[1.0, p2 / p1], [-y1 / x1, 1.0]], d.map(|d| d / u), x1 * u);
+        } else {
+            (flag, h, d, x1) =
+                (1.0, [[p1 / p2, 1.0], [-1.0, x1 / y1]], [d[1] / u, d[0] / u], y1 * u);
+        }
+
+        for row in 0..2 {
+            let is_extreme = |d: f64| {
+                d != 0.0 && d.is_finite() && (d.abs() <= STEP.powi(-2) || d.abs() >= STEP.powi(2))
+            };
+            while is_extreme(d[row]) {
+                let factor = if d[row].abs() < 1.0 { 1.0 / STEP } else { STEP };
+                (flag, d[row], h[row]) =
+                    (-1.0, d[row] / (factor * factor), h[row].map(|h| h * factor));
+                x1 *= if row == 0 { factor } else { 1.0 };
+            }
+        }
+        let unless = |implied_by: f64, value| if flag == implied_by { 0.0 } else { value };
+        let rotation = [
+            flag,
+            unless(0.0, h[0][0]),
+            unless(1.0, h[1][0]),
+            unless(1.0, h[0][1]),
+            unless(0.0, h[1][1]),
+        ];
+        Self { d: d.map(T::from_f64), x1: T::from_f64(x1), rotation: rotation.map(T::from_f64) }
+    }
+}
+
+impl Blas {
+    /// [`Givens::new`] for numbers on the device, without waiting. `a` becomes r, and `b` becomes z.
+    pub fn rotg<T: Field>(
+        &self,
+        [a, b]: [SliceMut<'_, T>; 2],
+        c: SliceMut<'_, T::Real>,
+        s: SliceMut<'_, T>,
+    ) -> Result<()> {
+        let (a, b, c, s) = (a.slice(..1)?, b.slice(..1)?, c.slice(..1)?, s.slice(..1)?);
+        let accesses = [a.access(), b.access(), c.access(), s.access()];
+        if !self.is_cpu() {
+            // SAFETY: the kernel touches one element of each.
+            return unsafe { self.on_one_thread(FixedKernel(Fixed::Givens, T::TYPE), accesses) };
+        }
+        let (a, b, c, s) = (a.into_host()?, b.into_host()?, c.into_host()?, s.into_host()?);
+        self.on_host(&accesses[..].into(), || {
+            Givens { r: a[0], z: b[0], c: c[0], s: s[0] } = Givens::new(a[0], b[0])
+        })
+    }
+
+    /// [`ModifiedGivens::new`] for numbers on the device, without waiting.
+    pub fn rotmg<T: Real>(
+        &self,
+        [d1, d2, x1]: [SliceMut<'_, T>; 3],
+        y1: Slice<'_, T>,
+        rotation: SliceMut<'_, T>,
+    ) -> Result<()> {
+        let (d1, d2, x1, y1, rotation) =
+            (d1.slice(..1)?, d2.slice(..1)?, x1.slice(..1)?, y1.slice(..1)?, rotation.slice(..5)?);
+        let accesses = [d1.access(), d2.access(), x1.access(), y1.access(), rotation.access()];
+        if !self.is_cpu() {
+            // SAFETY: the kernel touches just these elements.
+            return unsafe {
+                self.on_one_thread(FixedKernel(Fixed::ModifiedGivens, T::TYPE), accesses)
+            };
+        }
+        let (d1, d2, x1, y1, rotation) = (
+            d1.into_host()?,
+            d2.into_host()?,
+            x1.into_host()?,
+            y1.into_host()?,
+            rotation.into_host()?,
+        );
+        self.on_host(&accesses[..].into(), || {
+            let result = ModifiedGivens::new([d1[0], d2[0]], x1[0], y1[0]);
+            ([d1[0], d2[0]], x1[0]) = (result.d, result.x1);
+            rotation.copy_from_slice(&result.rotation);
+        })
+    }
+
+    unsafe fn on_one_thread<const N: usize>(
+        &self,
+        kernel: FixedKernel,
+        accesses: [Access<'_>; N],
+    ) -> Result<()> {
+        let params: [DevicePtr; N] = accesses.map(|access| access.address());
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(kernel, Geometry::strided(1, 1), &params, &accesses[..].into()) }
+    }
+}

@@ -1,0 +1,309 @@
+//! The vector routines that reduce. tally.hip has the same rules for the GPU.
+
+use rayon::prelude::*;
+use wavelane_hal::{
+    Access, DevicePtr, Element, ElementType, Field, Float, Geometry, Pod, SliceMut, bf16, c64, f16,
+};
+use wavelane_kcache::{Source, embed};
+
+use super::{Magnitude, Numeric, Sweep};
+use crate::array::Array;
+use crate::check::Size::Length;
+use crate::engine::lines::{Line, SMALL_WORK, dot, sum, vectorised};
+use crate::engine::{Fixed, FixedKernel, accesses, for_field};
+use crate::{Blas, Error, Result};
+
+pub(crate) static SOURCE: Source = embed!("tally.hip");
+/// Few enough that one block merges a vector's tallies at once.
+const BLOCKS_PER_UNIT: usize = 16;
+
+/// Mirrors `Measure` in tally.hip.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u32)]
+pub(super) enum Measure {
+    Dot,
+    ConjugatedDot,
+    AbsoluteSum,
+    Norm,
+    Largest,
+    Smallest,
+}
+
+/// The two parts of a sum; three sums of squares; or a size, negated for the smallest, and its index.
+type Tally = [f64; 3];
+
+impl Measure {
+    fn routine(self) -> &'static str {
+        ["dot", "dot", "asum", "nrm2", "iamax", "iamin"][self as usize]
+    }
+
+    fn is_search(self) -> bool {
+        matches!(self, Self::Largest | Self::Smallest)
+    }
+
+    fn empty(self) -> Tally {
+        [0.0, if self.is_search() { -1.0 } else { 0.0 }, 0.0]
+    }
+
+    /// `a` comes before `b`. NaN beats every number, and the earlier wins a tie.
+    fn merged(self, a: Tally, b: Tally) -> Tally {
+        if !self.is_search() {
+            return [0, 1, 2].map(|i| a[i] + b[i]);
+        }
+        if a[1] < 0.0 || b[0] > a[0] || (b[0].is_nan() && !a[0].is_nan()) { b } else { a }
+    }
+}
+
+/// Blue's method for the norm: powers of two that keep each square within the normal range.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Ranges {
+    small_below: f64,
+    small_scale: f64,
+    big_above: f64,
+    big_scale: f64,
+}
+
+impl Ranges {
+    fn of(element: ElementType) -> Self {
+        let exponents = if element.real() == ElementType::F64 {
+            [-511, 563, 486, -538]
+        } else {
+            [-63, 86, 40, -88]
+        };
+        let [small_below, small_scale, big_above, big_scale] = exponents.map(|e| 2f64.powi(e));
+        Self { small_below, small_scale, big_above, big_scale }
+    }
+
+    fn norm(&self, [small, medium, big]: Tally) -> f64 {
+        // NaN counts as medium, and `hypot` would let an infinity hide it.
+        if medium.is_nan() {
+            return medium;
+        }
+        (small.sqrt() / self.small_scale).hypot(medium.sqrt()).hypot(big.sqrt() / self.big_scale)
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    sweep: Sweep,
+    tallies: DevicePtr,
+    results: DevicePtr,
+    ranges: Ranges,
+    measure: Measure,
+}
+
+/// Where the results go. Their type is the one that the measure gives for the vectors' type.
+enum Results<'a> {
+    Device(Access<'a>),
+    Host(&'a mut [u8]),
+}
+
+impl Blas {
+    pub(super) fn measure_one<R: Pod>(
+        &self,
+        measure: Measure,
+        x: Array<'_>,
+        y: Array<'_>,
+    ) -> Result<R> {
+        let mut result = R::zeroed();
+        self.measure(measure, [x, y], 1, Results::Host(bytemuck::bytes_of_mut(&mut result)))?;
+        Ok(result)
+    }
+
+    pub(super) fn measure_into<R: Pod>(
+        &self,
+        measure: Measure,
+        x: Array<'_>,
+        y: Array<'_>,
+        results: SliceMut<'_, R>,
+    ) -> Result<()> {
+        self.stream().check_operands(&[results.access()])?;
+        self.measure(measure, [x, y], results.len(), Results::Device(results.access()))
+    }
+
+    fn measure(
+        &self,
+        mut measure: Measure,
+        [mut x, mut y]: [Array<'_>; 2],
+        count: usize,
+        results: Results<'_>,
+    ) -> Result<()> {
+        let (routine, named @ [named_x, named_y]) = (measure.routine(), [('x', &x), ('y', &y)]);
+        let batch = Array { members: count, ..y };
+        self.begin(routine, &[], &[named[0], named[1], ('r', &batch)])?
+            .equal(&[[Length(named_x), Length(named_y)]])?;
+        if measure == Measure::Dot {
+            match [x, y].map(|array| array.form.is_conjugated.get()) {
+                [false, false] => {}
+                [true, false] => measure = Measure::ConjugatedDot,
+                [false, true] => (measure, x, y) = (Measure::ConjugatedDot, y, x),
+                [true, true] => {
+                    return Err(Error::Invalid {
+                        what: "vectors",
+                        reason: "dot conjugates at most one".into(),
+                    });
+                }
+            }
+        }
+
+        let (element, mut accesses) = (x.element, accesses(&[&x, &y], &[]));
+        let blocks = BLOCKS_PER_UNIT * self.handle.device().properties().compute_units as usize;
+        let sweep = Sweep::new(self, &x, &y, count, blocks);
+        let mut params = Params {
+            sweep,
+            tallies: DevicePtr::NULL,
+            results: DevicePtr::NULL,
+            ranges: Ranges::of(element),
+            measure,
+        };
+        if let Results::Device(access) = results {
+            params.results = access.address();
+            accesses.push(access);
+        }
+        if self.is_cpu() {
+            if let Results::Host(bytes) = results {
+                params.results = DevicePtr::from_ptr(bytes.as_mut_ptr());
+            }
+            // SAFETY: the sizes were checked above, and everything is on the host.
+            return self.on_host(&accesses, || unsafe {
+                match element {
+                    ElementType::F16 => on_cpu::<f16>(&params),
+                    ElementType::Bf16 => on_cpu::<bf16>(&params),
+                    _ => for_field!(element, on_cpu(&params)),
+                }
+            });
+        }
+
+        // The scratch holds one result for the host, and then the tallies.
+        let (shares, result_bytes) = (count * sweep.shares, size_of::<c64>());
+        self.with_scratch(result_bytes + shares * size_of::<Tally>(), |scratch| {
+            let (result, tallies) = scratch.split_at(result_bytes)?;
+            params.tallies = tallies.access().address();
+            let accesses = accesses.iter().copied().chain([tallies.access()]).collect();
+            if params.results == DevicePtr::NULL {
+                params.results = result.access().address();
+            }
+            for (kernel, blocks) in [(Fixed::TallyShares, shares), (Fixed::MergeTallies, count)] {
+                // SAFETY: the sizes were checked above, and the scratch has a tally for each share.
+                unsafe {
+                    self.launch(
+                        FixedKernel(kernel, element),
+                        Geometry::strided(blocks, Sweep::THREADS),
+                        &params,
+                        &accesses,
+                    )
+                }?;
+            }
+            match results {
+                Results::Host(bytes) => {
+                    Ok(self.stream().read(result.as_shared().slice(..bytes.len())?, bytes)?)
+                }
+                Results::Device(_) => Ok(()),
+            }
+        })
+    }
+}
+
+unsafe fn on_cpu<T: Numeric>(params: &Params) {
+    let Params { sweep, results, ranges, measure, .. } = *params;
+    // SAFETY: the caller's promise.
+    let of_share = |share| unsafe { tally::<T>(params, share) };
+    let shares = sweep.members * sweep.shares;
+    let is_shared = shares > 1 && sweep.members * sweep.length > SMALL_WORK;
+    let tallies: Vec<_> =
+        if is_shared { (0..shares).into_par_iter().map(of_share).collect() } else { Vec::new() };
+    for member in 0..sweep.members {
+        let own = (member * sweep.shares..(member + 1) * sweep.shares)
+            .map(|share| tallies.get(share).copied().unwrap_or_else(|| of_share(share)));
+        let total @ [first, second, _] = own.fold(measure.empty(), |a, b| measure.merged(a, b));
+        // SAFETY: there is a result of the measure's type for each member.
+        unsafe {
+            let magnitude = |value| {
+                results.as_ptr::<Magnitude<T>>().add(member).write(Element::from_f64(value))
+            };
+            match measure {
+                Measure::Largest | Measure::Smallest => {
+                    results.as_ptr::<i64>().add(member).write(second as i64)
+                }
+                Measure::Norm => magnitude(ranges.norm(total)),
+                Measure::AbsoluteSum => magnitude(first),
+                _ => results
+                    .as_ptr::<T::Compute>()
+                    .add(member)
+                    .write(Element::from_c64(c64::new(first, second))),
+            }
+        }
+    }
+}
+
+unsafe fn tally<T: Numeric>(
+    &Params { ref sweep, ranges, measure, .. }: &Params,
+    share: usize,
+) -> Tally {
+    let zero = Magnitude::<T>::ZERO;
+    // SAFETY: the caller's promise, and every index below is in the share's range.
+    unsafe {
+        let (range, [x, y]) = sweep.share::<T>(share);
+        let parts = |x: Line<T>, i| x.at(i).read().widen().parts();
+        let size = |x, i| parts(x, i).map(|part| if part < zero { -part } else { part });
+        let total = |[re, im]: [Magnitude<T>; 2]| if T::TYPE.is_complex() { re + im } else { re };
+        match measure {
+            Measure::Dot | Measure::ConjugatedDot => {
+                let sum = dot(range, x, measure == Measure::ConjugatedDot, y).to_c64();
+                [sum.re, sum.im, 0.0]
+            }
+            Measure::AbsoluteSum => [
+                vectorised(
+                    [x],
+                    #[inline(always)]
+                    |[x]| sum(range.clone(), |i| total(size(x, i))),
+                )
+                .to_f64(),
+                0.0,
+                0.0,
+            ],
+            Measure::Largest | Measure::Smallest => {
+                let sign = if measure == Measure::Largest { 1.0 } else { -1.0 };
+                range.fold(measure.empty(), |best, i| {
+                    measure.merged(best, [sign * total(size(x, i)).to_f64(), i as f64, 0.0])
+                })
+            }
+            Measure::Norm => {
+                // A plain sum that is far from both ends of the range has lost nothing that counts.
+                let squares = |x, i| {
+                    total(parts(x, i).map(
+                        #[inline(always)]
+                        |part| part * part,
+                    ))
+                };
+                let plain = vectorised(
+                    [x],
+                    #[inline(always)]
+                    |[x]| {
+                        sum(
+                            range.clone(),
+                            #[inline(always)]
+                            |i| squares(x, i),
+                        )
+                    },
+                )
+                .to_f64();
+                if (ranges.small_below..ranges.big_above).contains(&plain) {
+                    return [0.0, plain, 0.0];
+                }
+                let mut tally = [0.0; 3];
+                for size in range.flat_map(|i| size(x, i)).map(Float::to_f64) {
+                    let (slot, scale) = match size {
+                        _ if size < ranges.small_below => (0, ranges.small_scale),
+                        _ if size > ranges.big_above => (2, ranges.big_scale),
+                        _ => (1, 1.0),
+                    };
+                    tally[slot] += (size * scale) * (size * scale);
+                }
+                tally
+            }
+        }
+    }
+}

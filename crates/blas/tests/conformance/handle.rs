@@ -1,0 +1,63 @@
+//! The stream and the workspace of a handle.
+
+use wavelane_blas::{Blas, Error, Result, Side, Triangle, Workspace, hal};
+
+use crate::handles;
+
+/// Needs scratch for a 9 × 9 matrix of f64.
+fn symmetric_product(blas: &Blas, value: f64) -> Result<wavelane_blas::Buffer<f64>> {
+    let (a, mut c) = (blas.stream().upload(&[value; 81])?, blas.stream().zeros(81)?);
+    blas.symm(
+        Side::Left,
+        Triangle::Upper,
+        1.0,
+        a.matrix(9, 9)?,
+        a.matrix(9, 9)?,
+        0.0,
+        c.matrix_mut(9, 9)?,
+    )?;
+    Ok(c)
+}
+
+#[test]
+fn the_stream_can_change_while_the_workspace_is_in_use() {
+    for mut blas in handles() {
+        let streams = [(); 3].map(|()| blas.stream().device().stream().unwrap());
+        let results = [1, 2, 3, 4, 5, 6].map(|value| {
+            blas.set_stream(&streams[value % 3]).unwrap();
+            symmetric_product(&blas, value as f64).unwrap()
+        });
+        for (result, value) in results.iter().zip(1..7).rev() {
+            assert_eq!(blas.stream().download(result).unwrap(), [f64::from(9 * value * value); 81]);
+        }
+        let elsewhere = testkit::Simulator::private().device().stream().unwrap();
+        assert!(matches!(
+            blas.set_stream(&elsewhere),
+            Err(Error::Device(hal::Error::WrongDevice { .. }))
+        ));
+    }
+}
+
+#[test]
+fn a_size_query_computes_nothing_and_its_answer_suffices_exactly() {
+    for mut blas in handles() {
+        let needed = blas.workspace_needed(|query| {
+            let untouched = symmetric_product(query, 1.0)?;
+            assert_eq!(query.stream().download(&untouched)?, [0.0; 81]);
+            query.nrm2(&untouched).map(drop)
+        });
+        assert_eq!((needed, blas.workspace().size()), (Ok(704), 0));
+
+        blas.set_workspace_size(704 - 64).unwrap();
+        let shortfall = hal::Error::WorkspaceTooSmall { needed: 648, available: 640 };
+        assert_eq!(symmetric_product(&blas, 1.0).unwrap_err(), Error::Device(shortfall));
+        blas.set_workspace_size(641).unwrap();
+        assert_eq!(blas.workspace().limit(), Some(704));
+        assert_eq!(blas.asum(&symmetric_product(&blas, 1.0).unwrap()), Ok(729.0));
+
+        blas.set_workspace(Workspace::from_buffer(blas.stream().zeros(8).unwrap()));
+        assert!(symmetric_product(&blas, 1.0).is_err());
+        blas.set_workspace_size(0).unwrap();
+        assert!(symmetric_product(&blas, 1.0).is_ok() && blas.workspace().limit().is_none());
+    }
+}

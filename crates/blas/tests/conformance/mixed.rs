@@ -1,0 +1,95 @@
+//! Products with wider outputs, a bias and an activation.
+
+use testkit::{Arrangement, applicable, assert_matches, operand};
+use wavelane_blas::kcache::verify::value_at;
+use wavelane_blas::{
+    Activation, Conjugate, Element, Epilogue, Error, Policy, SummedInto, bf16, c32, f16, reference,
+};
+
+use crate::handles;
+
+fn check<T: SummedInto<U>, U: Element>(
+    activation: Activation,
+    order: [usize; 3],
+    bias_axis: Option<usize>,
+) {
+    let (shape, [alpha, beta]) = ([2, 70, 75], [2.0, -1.0].map(T::Compute::from_f64));
+    for blas in handles() {
+        let (stream, arranged) = (blas.stream(), Arrangement::aligned(order));
+        let (a, b) = (
+            operand::<T, 3>(stream, arranged.of([2, 70, 19]), 1),
+            operand::<T, 3>(stream, arranged.of([2, 19, 75]), 2),
+        );
+        let (mut c, bias) = (
+            operand::<U, 3>(stream, arranged.of(shape), 3),
+            operand::<U, 1>(stream, [shape[bias_axis.unwrap_or(0)]].into(), 4),
+        );
+        let epilogue = match bias_axis {
+            Some(1) => Epilogue::new().bias_per_row(bias.view().unwrap()),
+            Some(_) => Epilogue::new().bias_per_column(bias.view().unwrap()),
+            None => Epilogue::new(),
+        };
+        let (a_view, b_view) = (a.view().unwrap(), b.view().unwrap());
+        let solvers = applicable(blas.explain_gemm(a_view, b_view, c.view().unwrap()).unwrap());
+        for solver in solvers
+            .iter()
+            .filter(|name| name.ends_with("64x64") || name.ends_with("x256") || *name == "cpu")
+        {
+            c.restore().unwrap();
+            let forced = blas.with_policy(Policy::new().only(solver));
+            forced
+                .gemm_ex(
+                    alpha,
+                    a_view,
+                    b_view,
+                    beta,
+                    c.view_mut().unwrap(),
+                    epilogue.activation(activation),
+                )
+                .unwrap();
+            assert_matches(stream, &c, solver, |index| {
+                let product = reference::gemm(a.initial().unwrap(), b.initial().unwrap(), index);
+                let mut sum = product.blend(alpha, beta, value_at(&c.initial().unwrap(), index));
+                bias_axis.inspect(|&axis| {
+                    sum.add_product(1.0, value_at(&bias.initial().unwrap(), [index[axis]]))
+                });
+                sum.map(|value| activation.apply(value.re).into())
+            });
+        }
+    }
+}
+
+#[test]
+fn narrow_inputs_give_wide_outputs() {
+    check::<f16, f32>(Activation::None, [2, 1, 0], None);
+    check::<bf16, f32>(Activation::None, [1, 2, 0], None);
+    check::<i8, i32>(Activation::None, [2, 1, 0], None);
+}
+
+#[test]
+fn a_bias_and_an_activation_are_applied_before_rounding() {
+    check::<f16, f16>(Activation::Gelu, [2, 1, 0], Some(2));
+    check::<bf16, f32>(Activation::Relu, [1, 2, 0], Some(2));
+    check::<f64, f64>(Activation::Relu, [1, 2, 0], Some(1));
+    check::<i8, i32>(Activation::Relu, [2, 1, 0], Some(1));
+}
+
+#[test]
+fn complex_inputs_can_be_conjugated_but_not_activated() {
+    for blas in handles() {
+        let (stream, z) = (blas.stream(), c32::new(1.0, 2.0));
+        let (a, mut c) = (stream.upload(&[z]).unwrap(), stream.zeros::<c32>(1).unwrap());
+        let a = a.matrix(1, 1).unwrap();
+        blas.gemm(z, a.conj(), a, c32::ZERO, c.matrix_mut(1, 1).unwrap()).unwrap();
+        let outcome = blas.gemm_ex(
+            z,
+            a,
+            a,
+            z,
+            c.matrix_mut(1, 1).unwrap(),
+            Epilogue::new().activation(Activation::Relu),
+        );
+        assert!(matches!(outcome, Err(Error::Invalid { what: "activation", .. })));
+        assert_eq!(stream.download(&c).unwrap(), [z * 5.0]);
+    }
+}

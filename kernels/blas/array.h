@@ -1,0 +1,74 @@
+// The operands of BLAS routines. array.rs and scalar.rs are the host's side.
+#pragma once
+#include "prelude.h"
+
+namespace wl {
+
+// Where the members of a batch start: evenly spaced, or at the addresses in a list.
+template <class T>
+struct Origin {
+  T* data;
+  // Elements between members, or past each listed address.
+  i64 step;
+  u32 is_listed;
+
+  WL_DEVICE T* operator[](i64 member) const {
+    return is_listed ? ((T* const*)data)[member] + step : data + member * step;
+  }
+};
+
+// A scalar that came with the launch, or that lies in device memory.
+template <class S>
+struct Scalar {
+  union {
+    S value;
+    u64 bits[2];
+  };
+  const S* address;
+  u32 is_real, is_conjugated;
+
+  WL_DEVICE S get() const {
+    if (!address) return value;
+    if (is_real) return from_parts<S>(*reinterpret_cast<const RealOf<S>*>(address));
+    return conjugate_if(is_conjugated, *address);
+  }
+};
+
+enum class Symmetry : u32 { none, symmetric, hermitian };
+
+// A batch of matrices in full, band or packed storage. A vector is one column.
+template <class T>
+struct Array {
+  Origin<T> origin;
+  // Whether every element is stored, at plain strides.
+  u32 is_dense;
+  i64 rows, columns;
+  // Element (i, j) is at i row_stride + j column_stride + i (i - 1) / 2 row_curve + likewise for j.
+  i64 row_stride, column_stride, row_curve, column_curve;
+  // It is stored if -below <= j - i <= above.
+  i64 below, above;
+  Symmetry symmetry;
+  u32 has_unit_diagonal, is_conjugated;
+
+  WL_DEVICE bool is_stored(i64 i, i64 j) const { return -below <= j - i && j - i <= above; }
+
+  WL_DEVICE i64 offset(i64 i, i64 j) const {
+    const i64 straight = i * row_stride + j * column_stride;
+    if (row_curve == 0 && column_curve == 0) return straight;
+    return straight + (i * (i - 1) >> 1) * row_curve + (j * (j - 1) >> 1) * column_curve;
+  }
+
+  // The value that the matrix has, whether it is stored or implied.
+  WL_DEVICE T get(const T* member, i64 i, i64 j) const {
+    const bool is_hermitian = symmetry == Symmetry::hermitian;
+    const bool is_mirrored = symmetry != Symmetry::none && !is_stored(i, j);
+    const i64 row = is_mirrored ? j : i, column = is_mirrored ? i : j;
+    if (i == j && has_unit_diagonal) return from_parts<T>(1);
+    if (!is_stored(row, column)) return T{};
+    const T value = member[offset(row, column)];
+    if (i == j && is_hermitian) return from_parts<T>(real_part(value));
+    return conjugate_if(bool(is_conjugated) != (is_mirrored && is_hermitian), value);
+  }
+};
+
+}  // namespace wl
