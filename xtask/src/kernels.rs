@@ -35,6 +35,7 @@ enum Toolchain {
 impl Task {
     pub fn run(self) -> Result<()> {
         let (earlier, mut bundle) = (Bundle::open(&self.out).unwrap_or_default(), Bundle::new());
+        let mut failures = 0;
         for target in self.arch.iter().map(Architecture::new) {
             let (toolchain, kernels) = (self.toolchain(&target)?, self.catalogue(&target));
             ensure!(!kernels.is_empty(), "no kernel for {target} has '{}' in its name", self.only);
@@ -43,13 +44,14 @@ impl Task {
                 (None, Toolchain::Clang(clang)) => clang.compile(kernel, &target),
                 (None, Toolchain::RunTime(compiler)) => Ok(compiler.compile(kernel, &target)?),
             };
-            let codes: Vec<_> = kernels.par_iter().map(build).collect::<Result<_>>()?;
-            println!(
-                "{target}: {} kernels, {} kB",
-                codes.len(),
-                codes.iter().map(Vec::len).sum::<usize>() / 1000
-            );
+            let codes: Vec<Result<_>> = kernels.par_iter().map(build).collect();
+            let bytes: usize = codes.iter().flatten().map(Vec::len).sum();
+            println!("{target}: {} kernels, {} kB", codes.len(), bytes / 1000);
             for (kernel, code) in kernels.iter().zip(codes) {
+                let Ok(code) = code.inspect_err(|error| eprintln!("{error:#}")) else {
+                    failures += 1;
+                    continue;
+                };
                 if let Some(folder) = &self.objects {
                     std::fs::create_dir_all(folder)?;
                     std::fs::write(folder.join(format!("{}.{target}.o", kernel.name())), &code)?;
@@ -59,7 +61,9 @@ impl Task {
             }
         }
         std::fs::write(&self.out, bundle.to_bytes())
-            .with_context(|| format!("cannot write {}", self.out.display()))
+            .with_context(|| format!("cannot write {}", self.out.display()))?;
+        ensure!(failures == 0, "{failures} kernels do not compile");
+        Ok(())
     }
 
     fn toolchain(&self, target: &Architecture) -> Result<Toolchain> {
