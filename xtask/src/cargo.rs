@@ -15,15 +15,15 @@ pub struct Artifact {
 }
 
 /// Runs cargo, and lists the executables and shared libraries that it made.
-pub fn build(arguments: &[&str]) -> Result<Vec<Artifact>> {
+pub fn build(subcommand: &str, arguments: &[&str]) -> Result<Vec<Artifact>> {
     let output = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+        .args([subcommand, "--quiet", "--message-format=json-render-diagnostics"])
         .args(arguments)
-        .args(["--quiet", "--message-format=json-render-diagnostics"])
         .stderr(Stdio::inherit())
         .output()
         .context("cannot run cargo")?;
-    ensure!(output.status.success(), "cargo {} failed", arguments.join(" "));
+    ensure!(output.status.success(), "cargo {subcommand} {} failed", arguments.join(" "));
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
     Ok(messages.map_while(Result::ok).filter_map(|message| artifact(&message)).collect())
 }

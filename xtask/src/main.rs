@@ -1,5 +1,6 @@
 //! Project chores, run as `cargo xtask TASK`.
 
+mod capi;
 mod cargo;
 mod clang;
 mod kernels;
@@ -19,11 +20,14 @@ enum Task {
     Sim(sim::Task),
     /// Gathers the binary, tests and peer benchmarks for a GPU machine that has no Rust
     Pack(pack::Task),
+    /// Writes libblas.so.3, with the Fortran and CBLAS symbols
+    Capi(capi::Task),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Kernels(task) => task.run().map(|()| ExitCode::SUCCESS),
+        Task::Capi(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Sim(task) => task.run(),
         Task::Pack(task) => task.run().map(|()| ExitCode::SUCCESS),
     };

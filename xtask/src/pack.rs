@@ -16,19 +16,15 @@ pub struct Task {
 impl Task {
     pub fn run(self) -> Result<()> {
         fs::create_dir_all(&self.out)?;
-        let programs = cargo::build(&[
+        let programs = cargo::build(
             "build",
-            "--release",
-            "--package",
-            "wavelane-cli",
-            "--package",
-            "peers",
-        ])?;
+            &["--release", "--package", "wavelane-cli", "--package", "peers"],
+        )?;
         for program in ["wavelane", "peers"] {
             self.copy_stripped(&cargo::find(&programs, program)?, program)?;
         }
 
-        let tests = cargo::build(&["test", "--workspace", "--no-run"])?;
+        let tests = cargo::build("test", &["--workspace", "--no-run"])?;
         for test in tests.iter().filter(|artifact| artifact.is_integration_test) {
             self.copy_stripped(&test.path, &format!("test-{}-{}", test.package, test.target))?;
         }

@@ -17,7 +17,7 @@ pub struct Task {
 
 impl Task {
     pub fn run(self) -> Result<ExitCode> {
-        let simulator = cargo::find(&cargo::build(&["build", "--package", "hipsim"])?, "hipsim")?;
+        let simulator = cargo::find(&cargo::build("build", &["--package", "hipsim"])?, "hipsim")?;
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).env("HIPSIM_DEVICES", &self.arch);
         command.env("WAVELANE_HIP_LIBRARY", &simulator).env("WAVELANE_HIPRTC_LIBRARY", &simulator);

@@ -1,7 +1,7 @@
 //! Random arrays in random layouts, with NaN in every gap.
 
 use proptest::prelude::*;
-use wavelane_hal::{Float, Layout, Stream};
+use wavelane_hal::{Element, Layout, Stream};
 use wavelane_kcache::select::Explanation;
 use wavelane_kcache::verify::{Coverage, Expected, Specimen, random};
 
@@ -56,7 +56,7 @@ pub fn arrangement<const N: usize>() -> impl Strategy<Value = Arrangement<N>> {
 }
 
 /// Seeded values, with NaN in the gaps so that reading one shows.
-pub fn operand<T: Float, const N: usize>(
+pub fn operand<T: Element, const N: usize>(
     stream: &Stream,
     layout: Layout<N>,
     seed: u64,
@@ -65,13 +65,13 @@ pub fn operand<T: Float, const N: usize>(
 }
 
 /// NaN throughout, for memory that must not be read.
-pub fn poisoned<T: Float, const N: usize>(stream: &Stream, layout: Layout<N>) -> Specimen<T, N> {
+pub fn poisoned<T: Element, const N: usize>(stream: &Stream, layout: Layout<N>) -> Specimen<T, N> {
     Specimen::from_values(stream, layout, []).expect("room for an operand")
 }
 
 /// Checks every element of an output against the reference, and that no gap was written.
 #[track_caller]
-pub fn assert_matches<T: Float, const N: usize>(
+pub fn assert_matches<T: Element, const N: usize>(
     stream: &Stream,
     output: &Specimen<T, N>,
     context: &str,
@@ -83,7 +83,10 @@ pub fn assert_matches<T: Float, const N: usize>(
 
     let mut gaps = stream.download(output.memory()).expect("a download");
     layout.indices().for_each(|index| gaps[layout.position(index)] = T::from_f64(f64::NAN));
-    assert!(gaps.iter().all(|gap| gap.to_f64().is_nan()), "{context} on {device} wrote a gap");
+    assert!(
+        gaps.iter().all(|gap| gap.to_c64().is_nan() || *gap == T::from_f64(f64::NAN)),
+        "{context} on {device} wrote a gap"
+    );
 }
 
 /// The solvers that would work for a problem, whether they won or not.
