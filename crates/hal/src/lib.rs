@@ -39,7 +39,8 @@ pub use driver::{RawStream, SharedLibrary};
 pub use element::{Element, ElementType, Field, Float, Real, c32, c64};
 pub use error::{Error, Result};
 pub use memory::{
-    Access, Allocator, Buffer, DevicePtr, MemoryUsage, PinnedBuffer, Scratch, Workspace,
+    Access, Allocator, Buffer, DevicePtr, ForeignMemory, MemoryUsage, PinnedBuffer, Scratch,
+    Workspace,
 };
 pub use module::{Argument, Function, Geometry, Module};
 pub use properties::{Architecture, Properties, Vendor, Version};

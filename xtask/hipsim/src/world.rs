@@ -106,7 +106,11 @@ impl World {
         self.handles
     }
 
+    /// Only the first device has a null stream.
     pub fn stream(&mut self, handle: Handle) -> Result<&mut Stream> {
+        if handle == 0 {
+            return Ok(self.streams.entry(handle).or_default());
+        }
         self.streams.get_mut(&handle).ok_or(Status::InvalidHandle)
     }
 

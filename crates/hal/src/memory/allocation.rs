@@ -66,6 +66,8 @@ enum Owner {
     Pool,
     Allocator(Arc<dyn Allocator>),
     Caller,
+    /// Stands for any memory whose owner orders its use.
+    Nobody,
 }
 
 pub(crate) struct Allocation {
@@ -99,6 +101,10 @@ impl Allocation {
         Self::from_block(device, Block::new(address, 0), Owner::Caller)
     }
 
+    pub fn untracked(device: &Device) -> Self {
+        Self::from_block(device, Block::new(DevicePtr::NULL, 0), Owner::Nobody)
+    }
+
     fn from_block(device: &Device, Block { address, bytes, usage }: Block, owner: Owner) -> Self {
         Self { device: device.clone(), address, usage: Mutex::new(usage), bytes, owner }
     }
@@ -110,6 +116,7 @@ impl Drop for Allocation {
         let usage = std::mem::take(self.usage.get_mut());
         match &self.owner {
             Owner::Pool => log_in_drop(device.pool().give(device, Block { address, bytes, usage })),
+            Owner::Nobody => {}
             Owner::Caller => log_in_drop(usage.wait()),
             Owner::Allocator(allocator) => {
                 log_in_drop(usage.wait());
@@ -137,7 +144,12 @@ pub struct Access<'a> {
     pub(crate) mode: Mode,
 }
 
-impl Access<'_> {
+impl<'a> Access<'a> {
+    pub(crate) fn tracked(&self) -> Option<(&'a Arc<Allocation>, Mode)> {
+        let allocation = self.allocation.filter(|memory| !matches!(memory.owner, Owner::Nobody))?;
+        Some((allocation, self.mode))
+    }
+
     /// The address of the first element.
     pub fn address(&self) -> DevicePtr {
         self.address

@@ -3,6 +3,7 @@
 mod allocation;
 mod allocator;
 mod buffer;
+mod foreign;
 mod pinned;
 mod pool;
 mod usage;
@@ -12,6 +13,7 @@ pub use allocation::{Access, DevicePtr};
 pub(crate) use allocation::{Allocation, Mode, byte_size};
 pub use allocator::Allocator;
 pub use buffer::Buffer;
+pub use foreign::ForeignMemory;
 pub use pinned::PinnedBuffer;
 pub use pool::MemoryUsage;
 pub(crate) use pool::Pool;

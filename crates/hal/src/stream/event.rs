@@ -25,9 +25,12 @@ impl GpuEvent {
         // SAFETY: the out-pointer is valid.
         unsafe { call!(context, event_create(&mut handle, timing as u32)) }?;
         let event = Self { context, handle };
+        event.record_again(stream).map(|()| event)
+    }
+
+    pub fn record_again(&self, stream: RawStream) -> Result<()> {
         // SAFETY: the event and the stream are alive.
-        unsafe { call!(context, event_record(handle, stream)) }?;
-        Ok(event)
+        unsafe { call!(self.context, event_record(self.handle, stream)) }
     }
 
     pub fn make_wait(&self, stream: RawStream) -> Result<()> {

@@ -59,7 +59,7 @@ pub(super) fn record(
     module: Option<&Arc<Loaded>>,
 ) -> Option<RawStream> {
     with_capture(queue, |Capture { recording, touched, .. }| {
-        for (memory, mode) in accesses.iter().filter_map(|a| Some((a.allocation?, a.mode))) {
+        for (memory, mode) in accesses.iter().filter_map(Access::tracked) {
             let entry = touched.allocations.entry(Arc::as_ptr(memory).addr());
             let strongest = &mut entry.or_insert_with(|| (memory.clone(), mode)).1;
             *strongest = mode.max(*strongest);

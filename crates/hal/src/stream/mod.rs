@@ -47,7 +47,8 @@ impl Stream {
     /// Borrows a stream that another library created.
     ///
     /// # Safety
-    /// `raw` is a stream of `device` (on CUDA, of its primary context), and outlives every clone.
+    /// `raw` is a stream of `device` (on CUDA, of its primary context) whenever this stream or a
+    /// clone is used. Its owner may destroy it after that, even with work in flight.
     pub unsafe fn from_raw(device: &Device, raw: RawStream) -> Result<Self> {
         Ok(Self::from_queue(device, Some(Queue::borrow(device.gpu("raw streams")?, raw))))
     }
@@ -139,8 +140,7 @@ impl Stream {
         }
 
         // Locked once each and in address order, so that threads cannot deadlock.
-        let mut uses: SmallVec<[_; 16]> =
-            accesses.iter().filter_map(|access| Some((access.allocation?, access.mode))).collect();
+        let mut uses: SmallVec<[_; 16]> = accesses.iter().filter_map(Access::tracked).collect();
         uses.sort_unstable_by_key(|&(memory, mode)| (Arc::as_ptr(memory), std::cmp::Reverse(mode)));
         uses.dedup_by_key(|(memory, _)| Arc::as_ptr(memory));
         let mut locked: SmallVec<[_; 16]> =
@@ -155,6 +155,9 @@ impl Stream {
         if let Some(module) = module {
             module.record_use(&mark);
         }
+        if !locked.is_empty() {
+            queue.publish()?;
+        }
         outcome
     }
 
@@ -167,7 +170,8 @@ impl Stream {
 impl Drop for State {
     fn drop(&mut self) {
         // Marks outlive the stream. Once they are all done, none touches the raw stream again.
-        log_in_drop(self.queue.as_ref().map_or(Ok(()), |queue| queue.synchronize()));
+        let owned = self.queue.as_ref().filter(|queue| !queue.is_borrowed());
+        log_in_drop(owned.map_or(Ok(()), |queue| queue.synchronize()));
     }
 }
 

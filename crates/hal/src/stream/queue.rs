@@ -16,13 +16,22 @@ const NON_BLOCKING: u32 = 1;
 pub(crate) struct Queue {
     pub context: &'static Context,
     pub raw: RawStream,
-    owned: bool,
+    origin: Origin,
     /// Advanced after the driver has the work, so an event recorded later covers it.
     submitted: AtomicU64,
     completed: AtomicU64,
     /// How far this queue has already waited for others.
     awaited: Mutex<Vec<Position>>,
     serial: u64,
+}
+
+enum Origin {
+    Created,
+    /// The owner may destroy the stream between calls, so others wait for an event instead. It
+    /// follows the latest work on tracked memory.
+    Borrowed {
+        fence: Mutex<Option<GpuEvent>>,
+    },
 }
 
 struct Position {
@@ -46,7 +55,7 @@ impl Queue {
         // SAFETY: the out-pointer is valid.
         unsafe { call!(context, stream_create(&mut raw, NON_BLOCKING)) }?;
         let mut queue = Self::borrow(context, raw);
-        queue.owned = true;
+        queue.origin = Origin::Created;
         Ok(queue)
     }
 
@@ -55,11 +64,25 @@ impl Queue {
         Self {
             context,
             raw,
-            owned: false,
+            origin: Origin::Borrowed { fence: Mutex::default() },
             submitted: AtomicU64::new(0),
             completed: AtomicU64::new(0),
             awaited: Mutex::default(),
             serial: CREATED.fetch_add(1, Ordering::Relaxed),
+        }
+    }
+
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.origin, Origin::Borrowed { .. })
+    }
+
+    /// Lets other queues wait for the work that was just enqueued.
+    pub fn publish(&self) -> Result<()> {
+        let Origin::Borrowed { fence } = &self.origin else { return Ok(()) };
+        match &mut *fence.lock() {
+            Some(event) => event.record_again(self.raw),
+            none => GpuEvent::record(self.context, self.raw, Timing::Off)
+                .map(|event| *none = Some(event)),
         }
     }
 
@@ -86,6 +109,9 @@ impl Queue {
         if awaited.iter().any(|seen| seen.serial == other.serial && seen.submitted >= mark.number) {
             return Ok(());
         }
+        if let Origin::Borrowed { fence } = &other.origin {
+            return fence.lock().as_ref().map_or(Ok(()), |event| event.make_wait(self.raw));
+        }
         let submitted = other.submitted.load(Ordering::Acquire);
         GpuEvent::record(other.context, other.raw, Timing::Off)?.make_wait(self.raw)?;
         awaited.retain(|seen| seen.serial != other.serial);
@@ -97,7 +123,7 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if self.owned {
+        if !self.is_borrowed() {
             // SAFETY: we created the stream, and nothing else refers to it.
             log_in_drop(unsafe { call!(self.context, stream_destroy(self.raw)) });
         }
@@ -115,6 +141,13 @@ impl Mark {
     }
 
     pub fn wait(&self) -> Result<()> {
-        if self.is_done() { Ok(()) } else { self.queue.synchronize() }
+        if self.is_done() {
+            Ok(())
+        } else if self.queue.is_borrowed() {
+            // SAFETY: the call takes no arguments.
+            unsafe { call!(self.queue.context, device_synchronize()) }
+        } else {
+            self.queue.synchronize()
+        }
     }
 }

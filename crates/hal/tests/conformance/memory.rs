@@ -146,6 +146,19 @@ fn raw_buffers_and_streams_go_in_and_out() {
 }
 
 #[test]
+fn a_borrowed_stream_may_be_destroyed_before_its_buffers_are_used_again() {
+    for device in testkit::gpus() {
+        let (owner, later) = (device.stream().unwrap(), device.stream().unwrap());
+        let (source, mut target) = (later.upload(&[7u32, 8]).unwrap(), later.zeros(2).unwrap());
+        // SAFETY: the borrowed stream is not used after its owner is dropped.
+        let borrowed = unsafe { Stream::from_raw(&device, owner.as_raw().unwrap()) }.unwrap();
+        borrowed.copy(&source, &mut target).unwrap();
+        drop((owner, borrowed));
+        assert_eq!(later.download(&target).unwrap(), [7, 8]);
+    }
+}
+
+#[test]
 fn a_cpu_workspace_in_use_does_not_block_its_own_thread() {
     let (stream, workspace) = (Device::cpu().stream().unwrap(), Workspace::growing());
     let mut leases = [(); 2].map(|()| workspace.lease(&stream, 8).unwrap());
