@@ -9,7 +9,6 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use wavelane_hal::{bf16, f16};
 
 use commands::{blas, conv, demo, info, solve, spmv};
 
@@ -23,12 +22,8 @@ enum Command {
     Info(info::Info),
     /// One BLAS call, with rocblas-bench's flags
     Blas(blas::Call),
-    /// One convolution in f32, with MIOpenDriver's flags
-    Conv(conv::Call),
-    /// One convolution in f16
-    Convfp16(conv::Call),
-    /// One convolution in bf16
-    Convbfp16(conv::Call),
+    #[command(flatten)]
+    Conv(conv::Command),
     /// y = A·x, where element j of x is 1 + (j mod 7)
     Spmv(spmv::Product),
     /// Solves A·x = b
@@ -45,9 +40,7 @@ fn main() -> ExitCode {
         Command::Demo(demo) => demo.run(),
         Command::Info(info) => info.run().map(|()| true),
         Command::Blas(call) => call.run(),
-        Command::Conv(call) => call.run::<f32>(),
-        Command::Convfp16(call) => call.run::<f16>(),
-        Command::Convbfp16(call) => call.run::<bf16>(),
+        Command::Conv(command) => command.run(),
         Command::Spmv(product) => product.run(),
         Command::Solve(solve) => solve.run(),
     };

@@ -51,13 +51,14 @@ impl Report {
         of_outputs.or_else(|| self.solve.as_ref()?.verified_residual)
     }
 
-    pub fn json(&self, device: DeviceId, compiled: usize) -> Result<String> {
+    pub fn json(&self, device: DeviceId, compiled: usize, is_dry: bool) -> Result<String> {
         #[derive(Serialize)]
         struct Line<'a> {
             op: &'a str,
             device: String,
             solver: &'a str,
-            us: f64,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            us: Option<f64>,
             #[serde(skip_serializing_if = "Option::is_none")]
             error: Option<f64>,
             compiled: usize,
@@ -68,12 +69,19 @@ impl Report {
         }
 
         let Self { op, solver, matrix, solve, .. } = self;
-        let (device, us, error) =
-            (device.to_string(), self.time.as_nanos() as f64 / 1e3, self.error());
+        let (device, us, error) = (
+            device.to_string(),
+            (!is_dry).then_some(self.time.as_nanos() as f64 / 1e3),
+            self.error(),
+        );
         Ok(serde_json::to_string(&Line { op, device, solver, us, error, compiled, matrix, solve })?)
     }
 
-    pub fn text(&self, device: DeviceId) -> String {
+    pub fn text(&self, device: DeviceId, is_dry: bool) -> String {
+        let choice = format!("{} {} on {device}, by {}", self.op, self.problem, self.solver);
+        if is_dry {
+            return choice;
+        }
         let mut facts = vec![format!("{:.1?}", self.time)];
         if let Some(rate) =
             self.flops.map(|flops| flops / self.time.as_secs_f64()).filter(|rate| rate.is_finite())
@@ -93,12 +101,6 @@ impl Report {
             (Some(error), None) => format!("verified, error {error:.1e}"),
             (None, None) => "not verified".to_owned(),
         });
-        format!(
-            "{} {} on {device}, by {}\n    {}",
-            self.op,
-            self.problem,
-            self.solver,
-            facts.join(", ")
-        )
+        format!("{choice}\n    {}", facts.join(", "))
     }
 }

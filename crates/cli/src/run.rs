@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use wavelane_hal::{DeviceRequest, Discovery, Float, Layout, Stream};
+use wavelane_hal::{Buffer, DeviceRequest, Discovery, Element, Layout, Stream};
 use wavelane_kcache::Cache;
 use wavelane_kcache::select::Explanation;
 use wavelane_kcache::verify::{Comparison, Coverage, Expected, Specimen};
@@ -92,6 +92,8 @@ impl Common {
             stream: choice.device.stream()?,
             cache: Cache::shared()?,
             fallback: fallback.collect(),
+            tuning_budget: self.tune.then_some(TUNING_BUDGET),
+            is_dry: false,
             options: self,
         })
     }
@@ -101,6 +103,10 @@ pub struct Run {
     pub stream: Stream,
     /// Why an automatic choice ended at the CPU.
     pub fallback: Vec<String>,
+    /// How long each problem may be tuned before it runs, if at all.
+    pub tuning_budget: Option<Duration>,
+    /// Whether calls only tune, select and load their kernels, and compute nothing.
+    pub is_dry: bool,
     cache: Cache,
     options: Common,
 }
@@ -116,8 +122,14 @@ impl Run {
         Ok(())
     }
 
-    pub fn tuning_budget(&self) -> Option<Duration> {
-        self.options.tune.then_some(TUNING_BUDGET)
+    #[allow(dead_code, reason = "dry runs use it")]
+    /// Memory for a view that solvers are chosen or tuned for.
+    ///
+    /// # Safety
+    /// Nothing reads it.
+    pub unsafe fn placeholder<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        // SAFETY: the caller's promise.
+        Ok(unsafe { self.stream.uninitialized(len) }?)
     }
 
     pub fn coverage(&self) -> Option<Coverage> {
@@ -137,7 +149,7 @@ impl Run {
     }
 
     /// Random values, or with `--load` those of `NAME.npy`, which must have the shape `stored`.
-    pub fn input<T: Float, const N: usize>(
+    pub fn input<T: Element, const N: usize>(
         &self,
         name: &str,
         layout: Layout<N>,
@@ -149,11 +161,11 @@ impl Run {
         let path = folder.join(format!("{name}.npy"));
         let values =
             npy::read(&path, stored).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Specimen::from_values(&self.stream, layout, values.into_iter().map(T::from_f64))?)
+        Ok(Specimen::from_values(&self.stream, layout, values)?)
     }
 
     /// As [`input`](Self::input), but a missing file is fine if the values are never read.
-    pub fn output<T: Float, const N: usize>(
+    pub fn output<T: Element, const N: usize>(
         &self,
         name: &str,
         layout: Layout<N>,
@@ -169,7 +181,7 @@ impl Run {
         Ok(output)
     }
 
-    pub fn save<T: Float>(
+    pub fn save<T: Element>(
         &self,
         name: &str,
         stored: &[usize],
@@ -184,7 +196,7 @@ impl Run {
     }
 
     /// Saves and checks an output that holds the result of exactly one application.
-    pub fn collect<T: Float, const N: usize>(
+    pub fn collect<T: Element, const N: usize>(
         &self,
         name: &str,
         output: &Specimen<T, N>,
@@ -199,9 +211,9 @@ impl Run {
     pub fn publish(&self, report: Report) -> Result<bool> {
         let device = self.stream.device().id();
         let line = if self.options.json {
-            report.json(device, self.cache.stats().compiled)?
+            report.json(device, self.cache.stats().compiled, self.is_dry)?
         } else {
-            report.text(device)
+            report.text(device, self.is_dry)
         };
         writeln!(std::io::stdout(), "{line}")?;
         if let Some(failure) = report.failure() {

@@ -5,9 +5,11 @@ use wavelane_blas::SummedInto;
 use wavelane_hal::{ElementType, Float, Layout, bf16, f16};
 
 use super::SAMPLES;
+use super::demo::Scale;
 use super::gemm::Gemm;
 use super::level1::{Routine, Vectors};
-use crate::run::Common;
+use crate::report::Report;
+use crate::run::{Common, Run};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 #[value(rename_all = "snake_case")]
@@ -215,4 +217,22 @@ impl Call {
         ];
         Gemm { op, layouts, transposed, is_batched, alpha, beta, samples: self.iters }
     }
+}
+
+pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
+    let side = match scale {
+        Scale::Cpu => 1024,
+        Scale::SmallGpu => 192,
+        Scale::LargeGpu => 4096,
+    };
+    let gemm = Gemm {
+        op: "gemm",
+        layouts: [Layout::row_major([1, side, side]); 3],
+        transposed: [false; 2],
+        is_batched: false,
+        alpha: 1.0,
+        beta: 0.0,
+        samples: SAMPLES,
+    };
+    if scale == Scale::Cpu { gemm.run::<f32>(run) } else { gemm.run::<bf16>(run) }
 }

@@ -1,11 +1,12 @@
 //! MIOpenDriver's flags, and the convolution that they describe.
 
 use anyhow::{Result, ensure};
-use wavelane_dnn::{Convolution, Dnn, Float, Layout, Policy, reference};
+use wavelane_dnn::{Convolution, Dnn, Float, Layout, Policy, bf16, f16, reference};
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::Specimen;
 
 use super::SAMPLES;
+use super::demo::Scale;
 use crate::report::Report;
 use crate::run::{Common, Run};
 
@@ -30,6 +31,44 @@ enum PadMode {
     Default,
     Same,
     Valid,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// One convolution in f32, with MIOpenDriver's flags
+    Conv(Call),
+    /// One convolution in f16
+    Convfp16(Call),
+    /// One convolution in bf16
+    Convbfp16(Call),
+}
+
+impl Command {
+    pub fn run(&self) -> Result<bool> {
+        let (Self::Conv(call) | Self::Convfp16(call) | Self::Convbfp16(call)) = self;
+        self.run_on(&call.common.with_switch(call.verification).tuning_if(call.search != 0).open()?)
+    }
+
+    /// Follows the options of `run` instead of the call's own.
+    pub fn run_on(&self, run: &Run) -> Result<bool> {
+        match self {
+            Self::Conv(call) => call.run::<f32>(run),
+            Self::Convfp16(call) => call.run::<f16>(run),
+            Self::Convbfp16(call) => call.run::<bf16>(run),
+        }
+    }
+}
+
+pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
+    let images = match scale {
+        Scale::Cpu => [4, 128, 28, 28],
+        Scale::SmallGpu => [1, 64, 12, 12],
+        Scale::LargeGpu => [64, 128, 28, 28],
+    };
+    let (convolution, filters) = (Convolution::new().padding([1, 1]), [images[1], images[1], 3, 3]);
+    let layouts = [images, filters, images].map(Layout::channels_last);
+    let forward = Forward { convolution, layouts, policy: Policy::new(), samples: SAMPLES };
+    if scale == Scale::Cpu { forward.run::<f32>(run) } else { forward.run::<f16>(run) }
 }
 
 #[derive(clap::Args)]
@@ -133,7 +172,7 @@ struct Ignored {
 }
 
 impl Call {
-    pub fn run<T: Float>(&self) -> Result<bool> {
+    fn run<T: Float>(&self, run: &Run) -> Result<bool> {
         ensure!(self.forw <= 1, "-F {}: only the forward direction, -F 1, is supported", self.forw);
         let (pixels, taps) = ([self.in_h, self.in_w], [self.fil_h, self.fil_w]);
         let stride = [self.conv_stride_h, self.conv_stride_w];
@@ -158,9 +197,7 @@ impl Call {
             self.out_layout.of(convolution.output_shape(x, w)?),
         ];
         let policy = self.algo.as_deref().map_or_else(Policy::new, |name| Policy::new().only(name));
-
-        let run = self.common.with_switch(self.verification).tuning_if(self.search != 0).open()?;
-        run.publish(Forward { convolution, layouts, policy, samples: self.iter }.run::<T>(&run)?)
+        run.publish(Forward { convolution, layouts, policy, samples: self.iter }.run::<T>(run)?)
     }
 }
 
@@ -181,7 +218,7 @@ impl Forward {
         let (x_view, w_view) = (x.view()?, w.view()?);
 
         let dnn = Dnn::new(&run.stream)?.with_policy(policy);
-        if let Some(budget) = run.tuning_budget() {
+        if let Some(budget) = run.tuning_budget {
             dnn.tune_forward(&convolution, x_view, w_view, y.view()?, budget)?;
         }
         let solver =

@@ -1,16 +1,7 @@
 use anyhow::Result;
-use wavelane_blas::SummedInto;
-use wavelane_dnn::Convolution;
-use wavelane_hal::{Float, Layout, bf16, f16};
-use wavelane_kcache::select::Policy;
-use wavelane_sparse::{Generator, Stopping};
 
-use super::SAMPLES;
-use super::conv::Forward;
-use super::gemm::Gemm;
-use super::matrix::Matrix;
-use super::solve::{Preconditioner, System};
-use crate::run::{Common, Run};
+use super::{blas, conv, solve};
+use crate::run::Common;
 
 /// A GPU with fewer compute units gets the small problems, which even a simulated one can run.
 const LARGE_GPU: u32 = 8;
@@ -21,10 +12,12 @@ pub struct Demo {
     common: Common,
 }
 
-struct Sizes {
-    gemm: usize,
-    images: [usize; 4],
-    grid: u32,
+/// How large the problems are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scale {
+    Cpu,
+    SmallGpu,
+    LargeGpu,
 }
 
 impl Demo {
@@ -33,44 +26,15 @@ impl Demo {
         let device = run.stream.device();
         run.say(format_args!("Wavelane {} on {device}", env!("CARGO_PKG_VERSION")))?;
         run.fallback.iter().try_for_each(|reason| run.say(format_args!("    {reason}")))?;
-        if device.is_cpu() {
-            jobs::<f32, f32>(&run, Sizes { gemm: 1024, images: [4, 128, 28, 28], grid: 48 })
-        } else if device.properties().compute_units < LARGE_GPU {
-            jobs::<bf16, f16>(&run, Sizes { gemm: 192, images: [1, 64, 12, 12], grid: 12 })
-        } else {
-            jobs::<bf16, f16>(&run, Sizes { gemm: 4096, images: [64, 128, 28, 28], grid: 128 })
+        let scale = match device.properties().compute_units {
+            _ if device.is_cpu() => Scale::Cpu,
+            ..LARGE_GPU => Scale::SmallGpu,
+            _ => Scale::LargeGpu,
+        };
+        let mut passed = true;
+        for job in [blas::demo, conv::demo, solve::demo] {
+            passed &= run.publish(job(&run, scale)?)?;
         }
+        Ok(passed)
     }
-}
-
-fn jobs<G: Float + SummedInto<G>, C: Float>(
-    run: &Run,
-    Sizes { gemm: side, images, grid }: Sizes,
-) -> Result<bool> {
-    let square = Layout::row_major([1, side, side]);
-    let gemm = Gemm {
-        op: "gemm",
-        layouts: [square; 3],
-        transposed: [false; 2],
-        is_batched: false,
-        alpha: 1.0,
-        beta: 0.0,
-        samples: SAMPLES,
-    };
-    let gemm_passed = run.publish(gemm.run::<G>(run)?)?;
-
-    let (convolution, filters) = (Convolution::new().padding([1, 1]), [images[1], images[1], 3, 3]);
-    let layouts = [images, filters, images].map(Layout::channels_last);
-    let forward = Forward { convolution, layouts, policy: Policy::new(), samples: SAMPLES };
-    let conv_passed = run.publish(forward.run::<C>(run)?)?;
-
-    let matrix =
-        Matrix { name: format!("poisson3d:{grid}"), host: Generator::Poisson3d(grid).generate()? };
-    let system = System {
-        matrix,
-        rhs: None,
-        preconditioner: Preconditioner::Jacobi,
-        stopping: Stopping::new(),
-    };
-    Ok(run.publish(system.run(run)?.0)? && gemm_passed && conv_passed)
 }

@@ -29,7 +29,7 @@ impl Gemm {
         let [a_view, b_view] = self.oriented([a.view()?, b.view()?])?;
 
         let blas = Blas::new(&run.stream)?;
-        if let Some(budget) = run.tuning_budget() {
+        if let Some(budget) = run.tuning_budget {
             blas.tune_gemm(a_view, b_view, c.view()?, budget)?;
         }
         let solver = run.explain(&blas.explain_gemm(a_view, b_view, c.view()?)?)?;

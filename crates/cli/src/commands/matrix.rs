@@ -41,7 +41,7 @@ impl Matrix {
     /// The matrix on the device, and a report that names it and its product's solver.
     pub fn upload(&self, run: &Run, op: &'static str) -> Result<(Sparse, Csr<f64>, Report)> {
         let sparse = Sparse::new(&run.stream)?;
-        if let Some(budget) = run.tuning_budget() {
+        if let Some(budget) = run.tuning_budget {
             sparse.tune_spmv(&self.host, budget)?;
         }
         let a = sparse.upload(&self.host)?;

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use wavelane_sparse::{Cg, HostCsr, Jacobi, Stopping, market, reference};
+use wavelane_sparse::{Cg, Generator, HostCsr, Jacobi, Stopping, market, reference};
 
+use super::demo::Scale;
 use super::matrix::{Matrix, MatrixArgument};
 use crate::npy;
 use crate::report::{Report, SolveFacts};
@@ -80,6 +81,18 @@ impl Solve {
         }
         run.publish(report)
     }
+}
+
+pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
+    let grid = match scale {
+        Scale::Cpu => 48,
+        Scale::SmallGpu => 12,
+        Scale::LargeGpu => 128,
+    };
+    let matrix =
+        Matrix { name: format!("poisson3d:{grid}"), host: Generator::Poisson3d(grid).generate()? };
+    let preconditioner = Preconditioner::Jacobi;
+    Ok(System { matrix, rhs: None, preconditioner, stopping: Stopping::new() }.run(run)?.0)
 }
 
 pub struct System {

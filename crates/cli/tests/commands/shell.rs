@@ -1,0 +1,98 @@
+//! Running the binary as a script would.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use npyz::{NpyFile, Order, WriteOptions, WriterBuilder};
+use serde_json::Value;
+use tempfile::TempDir;
+use testkit::Simulator;
+use wavelane_hal::Device;
+
+/// A working folder with a cache of its own, on one device.
+pub struct Shell {
+    folder: TempDir,
+    pub device: Device,
+}
+
+pub struct Outcome {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Shell {
+    pub fn on(device: Device) -> Self {
+        Self { folder: TempDir::new().unwrap(), device }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn run_with(&self, line: &str, variables: &[(&str, &str)]) -> Outcome {
+        // A packed test has the binary beside it.
+        let packed = std::env::current_exe().unwrap().with_file_name("wavelane");
+        let mut command = Command::new(if packed.exists() {
+            &packed
+        } else {
+            Path::new(env!("CARGO_BIN_EXE_wavelane"))
+        });
+        command.args(line.split_whitespace()).current_dir(&self.folder);
+        command
+            .env("WAVELANE_CACHE_DIR", "cache")
+            .env("WAVELANE_DEVICE", self.device.id().to_string());
+        let simulator = Simulator::shared();
+        if simulator.devices().contains(&self.device) {
+            command
+                .env("WAVELANE_HIP_LIBRARY", simulator.path())
+                .env("WAVELANE_HIPRTC_LIBRARY", simulator.path());
+        }
+        let output = command.envs(variables.iter().copied()).output().unwrap();
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Outcome { status: output.status.code().unwrap(), stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn results(&self, line: &str, status: i32) -> Vec<Value> {
+        let outcome = self.run_with(&format!("{line} --json"), &[]);
+        assert_eq!(outcome.status, status, "{line} on {}: {}", self.device, outcome.stderr);
+        outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    #[track_caller]
+    pub fn result(&self, line: &str) -> Value {
+        self.results(line, 0).pop().unwrap()
+    }
+
+    pub fn put(&self, name: &str, shape: &[u64], order: Order, values: &[f32]) {
+        let file = std::fs::File::create(self.path(name)).unwrap();
+        let mut writer = WriteOptions::new()
+            .default_dtype()
+            .shape(shape)
+            .order(order)
+            .writer(file)
+            .begin_nd()
+            .unwrap();
+        writer.extend(values.iter().copied()).unwrap();
+        writer.finish().unwrap();
+    }
+
+    pub fn get<T: npyz::Deserialize>(&self, name: &str) -> (Vec<u64>, Vec<T>) {
+        let file = NpyFile::new(std::fs::File::open(self.path(name)).unwrap()).unwrap();
+        (file.shape().to_vec(), file.into_vec().unwrap())
+    }
+
+    /// Each line must exit with status 2, and name its cause.
+    #[track_caller]
+    pub fn assert_refused(&self, lines_and_causes: &[(&str, &str)]) {
+        for (line, cause) in lines_and_causes {
+            let Outcome { status, stdout, stderr } = self.run_with(line, &[]);
+            assert!(
+                status == 2 && stdout.is_empty() && stderr.contains(cause),
+                "{line}: {status}, {stderr}"
+            );
+        }
+    }
+}
