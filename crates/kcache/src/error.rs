@@ -15,7 +15,9 @@ pub enum Error {
     #[error("{kernel} does not compile for {target}:\n{log}")]
     Compile { kernel: String, target: String, log: String },
     /// A kernel is not prebuilt or cached, and cannot be compiled here.
-    #[error("no bundle or cache holds {kernel} for {target}, and {reason}")]
+    #[error(
+        "no bundle or cache holds {kernel} for {target}, and {reason}. `wavelane bundle --arch {target}` builds a bundle for WAVELANE_BUNDLES on any machine with a compiler"
+    )]
     MissingKernel { kernel: String, target: String, reason: String },
     /// No solver accepts the problem under the caller's policy.
     #[error("no solver for {problem}: {reasons}")]
@@ -26,4 +28,20 @@ pub enum Error {
     /// Tuning records that are in use in memory, but not on disk.
     #[error("cannot save tuning records to {}: {reason}", path.display())]
     Unsaved { path: PathBuf, reason: String },
+    /// A file of the cache that a caller asked to look after.
+    #[error("cannot use {}: {reason}", path.display())]
+    Store { path: PathBuf, reason: String },
+    /// A call that looks after the cache's files, on a cache that has none.
+    #[error(
+        "the cache has no folder: that takes WAVELANE_CACHE_DIR or a home folder, and the sqlite feature"
+    )]
+    NoFolder,
+}
+
+impl Error {
+    /// Whether trying another solver is of no use.
+    pub(crate) fn stops_every_call(&self) -> bool {
+        use wavelane_hal::Error::{DeviceLost, DuringCapture};
+        matches!(self, Self::Device(DeviceLost { .. } | DuringCapture { .. }))
+    }
 }

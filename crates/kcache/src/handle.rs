@@ -12,7 +12,7 @@ use crate::{Cache, Loader, Result};
 pub struct Options {
     cache: Option<Cache>,
     workspace: Option<Arc<Workspace>>,
-    policy: Policy,
+    policy: Option<Policy>,
 }
 
 impl Options {
@@ -38,7 +38,12 @@ impl Options {
 
     /// Chooses solvers under this policy.
     pub fn policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
+        Self { policy: Some(policy), ..self }
+    }
+
+    /// Whether a policy has been named.
+    pub fn has_policy(&self) -> bool {
+        self.policy.is_some()
     }
 }
 
@@ -59,7 +64,7 @@ impl Handle {
             stream: stream.clone(),
             cache,
             workspace: options.workspace.unwrap_or_default(),
-            policy: options.policy,
+            policy: options.policy.unwrap_or_default(),
         })
     }
 
@@ -110,8 +115,9 @@ impl Handle {
         self.policy.clone().within(self.workspace.limit())
     }
 
-    /// Loads kernels for the stream's device.
+    /// Loads kernels for the stream's device, from where the policy allows.
     pub fn loader(&self) -> Loader<'_> {
-        Loader::new(self.device(), &self.cache)
+        let loader = Loader::new(self.device(), &self.cache);
+        if self.policy.bundles { loader } else { loader.without_bundles() }
     }
 }

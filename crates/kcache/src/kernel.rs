@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use wavelane_hal::{Architecture, ElementType, Vendor};
 
@@ -52,7 +53,7 @@ impl fmt::Debug for Source {
 }
 
 /// A hash of all that decides a kernel's code, but for the compiler and the exact target.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Digest(pub [u8; 16]);
 
 /// One entry point, and everything needed to build it.
@@ -176,6 +177,13 @@ impl Kernel {
         let parts =
             [self.name(), program.text()].into_iter().chain(files).chain(self.options(target));
         Digest(hash_fields(parts.map(str::as_bytes)).digest128().to_le_bytes())
+    }
+}
+
+/// Leaves out the texts, which are long and seldom all that differs.
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.name, &self.options, self.source.text.len()).hash(state);
     }
 }
 

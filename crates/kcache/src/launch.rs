@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use wavelane_hal::{Access, Device, Function, Geometry, Stream};
 
+use crate::cache::Origins;
 use crate::{Cache, Kernel, Result};
 
 /// Loads kernels from one cache for one device.
@@ -13,17 +14,26 @@ use crate::{Cache, Kernel, Result};
 pub struct Loader<'a> {
     device: &'a Device,
     cache: &'a Cache,
+    origins: Origins,
 }
 
 impl<'a> Loader<'a> {
     /// A loader for this device.
     pub fn new(device: &'a Device, cache: &'a Cache) -> Self {
-        Self { device, cache }
+        Self { device, cache, origins: Origins { bundles: true, compiler: true } }
+    }
+
+    pub(crate) fn without_bundles(self) -> Self {
+        Self { origins: Origins { bundles: false, ..self.origins }, ..self }
+    }
+
+    pub(crate) fn without_compiling(self) -> Self {
+        Self { origins: Origins { compiler: false, ..self.origins }, ..self }
     }
 
     /// Loads a kernel.
     pub fn load(&self, kernel: &Kernel) -> Result<Function> {
-        self.cache.load(self.device, kernel)
+        self.cache.load_from(self.origins, self.device, kernel)
     }
 
     /// Loads a kernel and fixes its geometry.

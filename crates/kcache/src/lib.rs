@@ -32,7 +32,9 @@ mod handle;
 mod kernel;
 mod launch;
 mod measure;
+mod parallel;
 mod prelude;
+mod records;
 pub mod select;
 mod store;
 pub mod verify;
@@ -40,7 +42,7 @@ pub mod verify;
 pub use wavelane_hal as hal;
 
 pub use bundle::Bundle;
-pub use cache::{Cache, CacheBuilder, CacheStats};
+pub use cache::{Audit, Cache, CacheBuilder, CacheStats, Contents, parse_size};
 pub use compiler::Compiler;
 pub use error::{Error, Result};
 pub use handle::{Handle, Options};
@@ -48,6 +50,7 @@ pub use kernel::{Kernel, Source};
 pub use launch::{KernelTable, Launch, Loader};
 pub use measure::median_time;
 pub use prelude::Scaling;
+pub use records::Hint;
 
 /// Embeds a file of the calling crate's kernel folder as a [`Source`].
 #[doc(hidden)]

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::{Accuracy, Determinism};
+
 /// What a choice rested on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
@@ -11,7 +13,43 @@ pub enum Basis {
     InstalledRecord,
     /// The solvers' estimates.
     Estimate,
+    /// The estimates, within the family that a [`Hint`](crate::Hint) favours.
+    Hint,
+    /// A time that was taken just now.
+    Measurement,
 }
+
+impl Basis {
+    /// Whether this is a tuning record, of either layer.
+    pub fn is_record(self) -> bool {
+        matches!(self, Self::UserRecord | Self::InstalledRecord)
+    }
+}
+
+/// One way to solve a problem.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Solution {
+    /// The full name, as [`Policy::only`](super::Policy::only) takes it.
+    pub solver: String,
+    /// The time of one call.
+    pub time: Duration,
+    /// Where that time comes from.
+    pub basis: Basis,
+    /// The scratch memory that it needs.
+    pub workspace: usize,
+    /// Its accuracy class.
+    pub accuracy: Accuracy,
+    /// Its normwise relative error, if it [states one](super::Offer::error_bound).
+    pub error_bound: Option<f64>,
+    /// Whether its results repeat bit for bit.
+    pub determinism: Determinism,
+    /// Whether [only tuning](super::Offer::tuning_only) compiles it unasked.
+    pub is_tuning_only: bool,
+}
+
+/// A [`Solution`] that was timed, and whose output was right.
+pub type Timing = Solution;
 
 /// How one solver fared.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,10 +75,18 @@ pub struct Consideration {
     pub solver: String,
     /// The solver's estimate, unless it declined.
     pub estimate: Option<Duration>,
+    /// Its time in the tuning record that ranked it.
+    pub recorded: Option<Duration>,
     /// The scratch memory that it needs.
     pub workspace: usize,
     /// How it fared.
     pub verdict: Verdict,
+}
+
+impl Consideration {
+    pub(super) fn without_offer(solver: &str, verdict: Verdict) -> Self {
+        Self { solver: solver.to_owned(), estimate: None, recorded: None, workspace: 0, verdict }
+    }
 }
 
 /// Every solver considered for a problem, best first, and why it won or lost.
@@ -49,6 +95,8 @@ pub struct Consideration {
 pub struct Explanation {
     /// One entry for each offer, and one for each solver that made none.
     pub considered: Vec<Consideration>,
+    /// What became of the records and hints that were found.
+    pub notes: Vec<String>,
 }
 
 impl Explanation {
@@ -69,6 +117,8 @@ impl fmt::Display for Verdict {
                 f.write_str("chosen: fastest in the installed records")
             }
             Self::Chosen(Basis::Estimate) => f.write_str("chosen: best estimate"),
+            Self::Chosen(Basis::Hint) => f.write_str("chosen: best estimate in the hinted family"),
+            Self::Chosen(Basis::Measurement) => f.write_str("chosen: fastest when timed"),
             Self::Outranked => f.write_str("ranked lower"),
             Self::Declined(reason) => write!(f, "does not apply: {reason}"),
             Self::Excluded(reason) => write!(f, "excluded: {reason}"),
@@ -80,11 +130,14 @@ impl fmt::Display for Verdict {
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = self.considered.iter().map(|line| line.solver.len()).max().unwrap_or(0);
-        self.considered.iter().try_for_each(
-            |Consideration { solver, estimate, verdict, .. }| {
-                let estimate = estimate.map_or(String::new(), |time| format!("~{time:.1?}"));
-                writeln!(f, "{solver:width$}  {estimate:>10}  {verdict}")
-            },
-        )
+        for Consideration { solver, estimate, recorded, verdict, .. } in &self.considered {
+            let time = match (recorded, estimate) {
+                (Some(time), _) => format!("{time:.1?}"),
+                (None, Some(time)) => format!("~{time:.1?}"),
+                (None, None) => String::new(),
+            };
+            writeln!(f, "{solver:width$}  {time:>10}  {verdict}")?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))
     }
 }

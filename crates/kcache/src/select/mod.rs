@@ -2,19 +2,19 @@
 //!
 //! Each [`Solver`] makes [`Offer`]s for a [`Problem`] or says why it declines. A [`Selector`] takes
 //! the offer that the user's tuning records favour, else the installed records', else the one with
-//! the best estimate. It times nothing unless asked to [tune](Selector::tune).
+//! the best estimate. It times nothing unless asked to [find](Selector::find).
 
 pub mod cost;
 mod explanation;
+mod field;
+mod find;
 mod policy;
-mod records;
 mod selector;
 mod solver;
-mod tune;
+mod trial;
 
-pub use explanation::{Basis, Consideration, Explanation, Verdict};
+pub use explanation::{Basis, Consideration, Explanation, Solution, Timing, Verdict};
+pub use find::{Effort, Find, Reuse};
 pub use policy::{Accuracy, Determinism, Policy};
-pub(crate) use records::{Record, Records, Subject};
 pub use selector::{Selected, Selector};
 pub use solver::{Declined, Offer, Problem, Signature, Solver};
-pub use tune::Timing;

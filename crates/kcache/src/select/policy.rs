@@ -22,21 +22,47 @@ pub enum Determinism {
     Unordered,
 }
 
-/// Which solvers may be chosen. The default allows the accurate and repeatable ones.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+/// Which solvers may be chosen, and what the choice may draw on.
+///
+/// The default allows every accurate and repeatable solver, and all bundles and records.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Policy {
     accuracy: Accuracy,
     determinism: Determinism,
     workspace_limit: Option<usize>,
     only: Option<Arc<str>>,
+    excluded: Option<Arc<[Arc<str>]>>,
+    architecture_specific: bool,
+    pub(crate) bundles: bool,
+    pub(super) user_records: bool,
+    pub(super) installed_records: bool,
 }
 
-/// What a policy judges an offer by.
+/// What an offer says of itself, beside its cost.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Traits {
     pub accuracy: Accuracy,
+    pub error_bound: Option<f64>,
     pub determinism: Determinism,
     pub workspace: usize,
+    pub is_architecture_specific: bool,
+    pub is_tuning_only: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            accuracy: Accuracy::default(),
+            determinism: Determinism::default(),
+            workspace_limit: None,
+            only: None,
+            excluded: None,
+            architecture_specific: true,
+            bundles: true,
+            user_records: true,
+            installed_records: true,
+        }
+    }
 }
 
 impl Policy {
@@ -65,17 +91,47 @@ impl Policy {
         Self { only: Some(name.into()), ..self }
     }
 
+    /// Rules out this solver or family too, matched as by [`only`](Self::only).
+    pub fn exclude(self, name: &str) -> Self {
+        let excluded = self.exclusions().iter().cloned().chain([name.into()]).collect();
+        Self { excluded: Some(excluded), ..self }
+    }
+
+    /// Whether to allow kernels that are written for one architecture.
+    pub fn architecture_specific(self, allowed: bool) -> Self {
+        Self { architecture_specific: allowed, ..self }
+    }
+
+    /// Whether to take kernels from prebuilt bundles.
+    pub fn bundles(self, allowed: bool) -> Self {
+        Self { bundles: allowed, ..self }
+    }
+
+    /// Whether to read and write the user's tuning records and hints.
+    pub fn user_records(self, allowed: bool) -> Self {
+        Self { user_records: allowed, ..self }
+    }
+
+    /// Whether to read the tuning records and hints of the installed folder and of bundles.
+    pub fn installed_records(self, allowed: bool) -> Self {
+        Self { installed_records: allowed, ..self }
+    }
+
     pub(crate) fn within(self, limit: Option<usize>) -> Self {
         Self { workspace_limit: self.workspace_limit.into_iter().chain(limit).min(), ..self }
     }
 
+    pub(super) fn names_a_solver(&self) -> bool {
+        self.only.is_some()
+    }
+
     pub(super) fn objection(&self, name: &str, traits: Traits) -> Option<String> {
-        let is_in = |family| {
-            name.strip_prefix(family)
-                .is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('/'))
-        };
-        if let Some(only) = self.only.as_deref().filter(|only| !is_in(*only)) {
+        if let Some(only) = self.only.as_deref().filter(|only| !is_in_family(name, only)) {
             Some(format!("only {only} was asked for"))
+        } else if let Some(family) = self.exclusions().iter().find(|f| is_in_family(name, f)) {
+            Some(format!("{family} is switched off"))
+        } else if traits.is_architecture_specific && !self.architecture_specific {
+            Some("architecture-specific kernels are switched off".to_owned())
         } else if let Some(limit) = self.workspace_limit.filter(|&limit| limit < traits.workspace) {
             Some(format!("needs {} bytes of workspace, and {limit} are allowed", traits.workspace))
         } else if traits.accuracy > self.accuracy {
@@ -86,4 +142,13 @@ impl Policy {
             None
         }
     }
+
+    fn exclusions(&self) -> &[Arc<str>] {
+        self.excluded.as_deref().unwrap_or_default()
+    }
+}
+
+/// Whether `family` is the path `name`, or a leading part of it.
+pub(super) fn is_in_family(name: &str, family: &str) -> bool {
+    name.strip_prefix(family).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

@@ -1,13 +1,14 @@
-//! Ranking offers, and remembering the plans that won.
+//! Building the best offer's plan, and remembering the plans that won.
 
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use parking_lot::RwLock;
+use foldhash::{HashMap, HashSet};
+use parking_lot::{Mutex, RwLock};
 
-use super::{Basis, Consideration, Explanation, Offer, Policy, Problem, Record, Solver, Verdict};
+use super::field::{Candidate, Field};
+use super::{Basis, Explanation, Policy, Problem, Solution, Solver, Verdict};
 use crate::{Error, Handle, Result};
 
 /// Plans are cheap to make again, so a program with endless shapes just starts afresh.
@@ -16,6 +17,7 @@ const MOST_PLANS: usize = 4096;
 /// The plan that won, which this dereferences to.
 pub struct Selected<P: Problem> {
     solver: String,
+    basis: Basis,
     workspace: usize,
     plan: Box<P::Plan>,
 }
@@ -24,6 +26,11 @@ impl<P: Problem> Selected<P> {
     /// The solver's full name.
     pub fn solver(&self) -> &str {
         &self.solver
+    }
+
+    /// What the choice rested on.
+    pub fn basis(&self) -> Basis {
+        self.basis
     }
 
     /// The scratch memory that the plan leases.
@@ -44,6 +51,8 @@ impl<P: Problem> Deref for Selected<P> {
 pub struct Selector<P: Problem> {
     solvers: Vec<&'static dyn Solver<P>>,
     plans: RwLock<Plans<P>>,
+    /// The offers whose failure has been logged, which is done once and not for every shape.
+    reported: Mutex<HashSet<String>>,
 }
 
 struct Plans<P: Problem> {
@@ -51,17 +60,11 @@ struct Plans<P: Problem> {
     by_problem: HashMap<(P, Policy), Arc<Selected<P>>>,
 }
 
-/// The offers that the policy allows, by estimate, and the verdicts on all the rest.
-pub(super) struct Field<P: Problem> {
-    pub allowed: Vec<Offer<P>>,
-    pub rejected: Vec<Consideration>,
-}
-
 impl<P: Problem> Selector<P> {
     /// A selector over a registry of solvers. Of two equal estimates the earlier wins.
     pub fn new(solvers: &[&'static dyn Solver<P>]) -> Self {
         let plans = Plans { generation: 0, by_problem: HashMap::default() };
-        Self { solvers: solvers.to_vec(), plans: RwLock::new(plans) }
+        Self { solvers: solvers.to_vec(), plans: RwLock::new(plans), reported: Mutex::default() }
     }
 
     /// The plan for a problem. A repeated problem costs one hash look-up and no allocation.
@@ -87,103 +90,69 @@ impl<P: Problem> Selector<P> {
         self.decide(handle, problem).1
     }
 
-    pub(super) fn field(&self, handle: &Handle, problem: &P) -> Field<P> {
-        let mut field = Field { allowed: Vec::new(), rejected: Vec::new() };
-        for solver in &self.solvers {
-            let offers =
-                solver.offers(problem, handle.device().properties()).unwrap_or_else(|declined| {
-                    let (solver, verdict) =
-                        (solver.name().to_owned(), Verdict::Declined(declined.0.into()));
-                    field.rejected.push(Consideration {
-                        solver,
-                        estimate: None,
-                        workspace: 0,
-                        verdict,
-                    });
-                    Vec::new()
-                });
-            for mut offer in offers {
-                let separator = if offer.name.is_empty() { "" } else { "/" };
-                offer.name = format!("{}{separator}{}", solver.name(), offer.name);
-                match handle.policy().objection(&offer.name, offer.traits) {
-                    Some(reason) => field.rejected.push(offer.judged(Verdict::Excluded(reason))),
-                    None => field.allowed.push(offer),
-                }
-            }
+    /// Everything that the policy allows, in the order that [`select`](Self::select) would try.
+    /// Compiles and times nothing.
+    pub fn solutions(&self, handle: &Handle, problem: &P) -> Result<Vec<Solution>> {
+        let field = self.field(handle, problem).ranked();
+        if field.allowed.is_empty() {
+            return Err(field.no_solver());
         }
-        field.allowed.sort_by_key(|offer| offer.estimate);
-        field
+        Ok(field.allowed.into_iter().map(|offer| offer.terms.into_solution()).collect())
+    }
+
+    /// The plan of one solution, or of the best in a family, with its kernels loaded.
+    pub fn compile(&self, handle: &Handle, problem: &P, solver: &str) -> Result<Arc<Selected<P>>> {
+        self.select(&handle.with_policy(handle.policy().only(solver)), problem)
+    }
+
+    pub(super) fn field<'a>(&self, handle: &'a Handle, problem: &P) -> Field<'a, P> {
+        Field::new(&self.solvers, handle, problem)
     }
 
     fn decide(&self, handle: &Handle, problem: &P) -> (Result<Selected<P>>, Explanation) {
-        let mut field = self.field(handle, problem);
-        let layers =
-            handle.cache().records().about(handle.device().properties(), &problem.signature());
-        let basis =
-            layers.iter().find_map(|(basis, records)| field.rank_by(records).then_some(*basis));
-
-        let mut outcome: Option<Result<Selected<P>>> = None;
-        let mut considered = Vec::new();
-        for offer in field.allowed {
-            let mut line = offer.judged(Verdict::Outranked);
-            // A missing kernel is no reason to stop, but a failing device is.
-            if !matches!(outcome, Some(Ok(_) | Err(Error::Device(_)))) {
-                match (offer.build)(handle.loader()) {
+        let mut field = self.field(handle, problem).ranked();
+        let is_forced = handle.policy().names_a_solver()
+            && field.allowed.iter().all(|offer| offer.terms.traits.is_tuning_only);
+        let (mut selected, mut failure) = (None, None);
+        let mut considered = Vec::with_capacity(field.allowed.len() + field.rejected.len());
+        for Candidate { terms, build } in std::mem::take(&mut field.allowed) {
+            let awaits_tuning = terms.traits.is_tuning_only && !is_forced;
+            if awaits_tuning && terms.recorded.is_none() {
+                let reason = "only tuning this very problem compiles it".to_owned();
+                field.rejected.push(terms.judged(Verdict::Excluded(reason)));
+                continue;
+            }
+            if selected.is_some() || failure.as_ref().is_some_and(ends_the_choice) {
+                considered.push(terms.judged(Verdict::Outranked));
+                continue;
+            }
+            let loader = handle.loader();
+            let verdict =
+                match build(if awaits_tuning { loader.without_compiling() } else { loader }) {
                     Ok(plan) => {
-                        line.verdict = Verdict::Chosen(basis.unwrap_or(Basis::Estimate));
-                        outcome = Some(Ok(Selected {
-                            solver: offer.name,
-                            workspace: line.workspace,
-                            plan,
-                        }));
+                        let (solver, workspace) = (terms.name.clone(), terms.traits.workspace);
+                        selected = Some(Selected { solver, basis: terms.basis, workspace, plan });
+                        Verdict::Chosen(terms.basis)
                     }
                     Err(error) => {
-                        log::warn!("passing over {}: {error}", offer.name);
-                        line.verdict = Verdict::Failed(error.to_string());
-                        outcome = Some(Err(error));
+                        if self.reported.lock().insert(terms.name.clone()) {
+                            log::warn!("passing over {}: {error}", terms.name);
+                        }
+                        Verdict::Failed(failure.insert(error).to_string())
                     }
-                }
-            }
-            considered.push(line);
+                };
+            considered.push(terms.judged(verdict));
         }
+        let outcome = selected.ok_or_else(|| failure.unwrap_or_else(|| field.no_solver()));
         considered.extend(field.rejected);
-        let outcome = outcome.unwrap_or_else(|| Err(no_solver(problem, &considered)));
-        (outcome, Explanation { considered })
+        (outcome, Explanation { considered, notes: field.notes })
     }
 }
 
-impl<P: Problem> Field<P> {
-    /// Drops the offers that the records found wrong, and says whether they rank the rest.
-    ///
-    /// They do only if they timed the favourite by estimate: records made under a narrow policy
-    /// must not outvote a solver that they never tried.
-    fn rank_by(&mut self, records: &[Record]) -> bool {
-        let time =
-            |offer: &Offer<P>| records.iter().find(|r| r.solver == offer.name).map(|r| r.time);
-        let wrong = self.allowed.extract_if(.., |offer| time(offer) == Some(None));
-        let verdict = || Verdict::Excluded("gave a wrong result when it was tuned".to_owned());
-        self.rejected.extend(wrong.map(|offer| offer.judged(verdict())));
-
-        let applies = self.allowed.first().is_some_and(|favourite| time(favourite).is_some());
-        if applies {
-            self.allowed
-                .sort_by_key(|offer| time(offer).flatten().unwrap_or(std::time::Duration::MAX));
-        }
-        applies
-    }
-}
-
-impl<P: Problem> Offer<P> {
-    fn judged(&self, verdict: Verdict) -> Consideration {
-        let (solver, workspace) = (self.name.clone(), self.traits.workspace);
-        Consideration { solver, estimate: Some(self.estimate), workspace, verdict }
-    }
-}
-
-pub(super) fn no_solver<P: Problem>(problem: &P, considered: &[Consideration]) -> Error {
-    let reasons: Vec<_> =
-        considered.iter().map(|line| format!("{} {}", line.solver, line.verdict)).collect();
-    Error::NoSolver { problem: problem.signature().to_string(), reasons: reasons.join("; ") }
+/// A plan is kept, so a passing shortage of memory must not settle it on a worse solver.
+fn ends_the_choice(error: &Error) -> bool {
+    error.stops_every_call()
+        || matches!(error, Error::Device(wavelane_hal::Error::OutOfMemory { .. }))
 }
 
 impl<P: Problem> fmt::Debug for Selector<P> {

@@ -23,8 +23,8 @@ pub trait Problem: Clone + Eq + Hash + Send + Sync + 'static {
 /// A problem's name in tuning records. These are stored, so a class must keep its meaning.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Signature {
-    pub(super) class: String,
-    pub(super) sizes: Vec<usize>,
+    pub(crate) class: String,
+    pub(crate) sizes: Vec<usize>,
 }
 
 impl Signature {
@@ -70,7 +70,7 @@ pub trait Solver<P: Problem>: Send + Sync {
     }
 }
 
-type Build<P> = Box<dyn FnOnce(Loader<'_>) -> Result<Box<<P as Problem>::Plan>>>;
+pub(super) type Build<P> = Box<dyn FnOnce(Loader<'_>) -> Result<Box<<P as Problem>::Plan>> + Send>;
 
 /// A solver's variant for one problem: what it would cost, and how to make its plan.
 pub struct Offer<P: Problem> {
@@ -81,12 +81,14 @@ pub struct Offer<P: Problem> {
 }
 
 impl<P: Problem> Offer<P> {
-    /// An accurate, repeatable offer that needs no workspace. `variant` is appended to the
-    /// solver's name unless it is empty.
+    /// An accurate, repeatable offer that needs no workspace.
+    ///
+    /// `variant` spells the parameters that tuning chooses among, such as a tile's size. Unless it
+    /// is empty it is appended to the solver's name, and stored with it in tuning records.
     pub fn new(
         variant: impl ToString,
         estimated_seconds: f64,
-        build: impl FnOnce(Loader<'_>) -> Result<Box<P::Plan>> + 'static,
+        build: impl FnOnce(Loader<'_>) -> Result<Box<P::Plan>> + Send + 'static,
     ) -> Self {
         Self {
             name: variant.to_string(),
@@ -105,6 +107,26 @@ impl<P: Problem> Offer<P> {
     /// States the plan's accuracy.
     pub fn accuracy(mut self, accuracy: Accuracy) -> Self {
         self.traits.accuracy = accuracy;
+        self
+    }
+
+    /// States the plan's normwise relative error on random data, for a method that does not keep
+    /// each output within the [usual tolerance](crate::verify::Expected::tolerance).
+    pub fn error_bound(mut self, bound: f64) -> Self {
+        self.traits.error_bound = Some(bound);
+        self
+    }
+
+    /// States that the plan's kernels are written for one architecture.
+    pub fn architecture_specific(mut self) -> Self {
+        self.traits.is_architecture_specific = true;
+        self
+    }
+
+    /// Leaves compiling the plan's kernels to tuning, or to a caller who names it, as befits ones
+    /// with a problem's sizes baked in. Other calls take it where the very problem was tuned.
+    pub fn tuning_only(mut self) -> Self {
+        self.traits.is_tuning_only = true;
         self
     }
 

@@ -1,146 +1,233 @@
 //! An SQLite file that many processes share, and whose failure is only a miss.
+//!
+//! It keeps SQLite's rollback journal. Writes are rare, and unlike a write-ahead log the journal
+//! needs no shared memory, so it is safe on network file systems and readable in read-only folders.
 
-use std::error::Error;
-use std::fs::DirBuilder;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Row, Transaction, TransactionBehavior};
 
-/// How long a computation waits for a lock, once, before it does without the file.
-const BRIEF_WAIT: Duration = Duration::from_millis(750);
-/// How long a caller who asked for something to be saved waits.
+use super::folder::{Folder, Identity, Rights, extended};
+use crate::{Error, Result};
+
+/// How long a caller who asked for the file itself waits for a lock.
 const LONG_WAIT: Duration = Duration::from_secs(10);
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"WvLn");
 
 pub(super) struct Schema {
     pub file: &'static str,
     /// Kept in the file's `user_version`.
-    pub version: u32,
+    pub version: i32,
     pub tables: &'static str,
+    pub worth: Worth,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Rights {
-    Read,
-    ReadWrite,
+pub(super) enum Worth {
+    /// Writes do not wait for the disk, and a damaged file is deleted.
+    Rebuildable,
+    /// Writes wait for the disk, and a damaged file is set aside.
+    Precious,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Fault {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("it has format {found} from a later release, and this one reads {expected}")]
+    Later { found: i32, expected: i32 },
+    #[error("it is damaged: {0}")]
+    Damaged(String),
+}
+
+impl Fault {
+    fn code(&self) -> Option<ErrorCode> {
+        if let Self::Sqlite(error) = self { error.sqlite_error_code() } else { None }
+    }
+
+    fn is_damage(&self) -> bool {
+        // Our statements are fixed, so the generic error means that the tables are not ours.
+        matches!(self, Self::Damaged(_) | Self::Sqlite(rusqlite::Error::SqlInputError { .. }))
+            || matches!(
+                self.code(),
+                Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+            )
+    }
 }
 
 pub(super) struct Database {
+    pub folder: Arc<Folder>,
     pub path: PathBuf,
     schema: &'static Schema,
-    rights: Rights,
-    state: Mutex<State>,
+    session: Mutex<Session>,
 }
 
 #[derive(Default)]
-struct State {
+struct Session {
     connection: Option<Connection>,
-    given_up: bool,
+    /// The file that was there when the connection was made.
+    identity: Option<Identity>,
+    is_hopeless: bool,
 }
 
-type Failure = Box<dyn Error>;
-
 impl Database {
-    pub fn new(folder: &Path, schema: &'static Schema, rights: Rights) -> Self {
-        Self { path: folder.join(schema.file), schema, rights, state: Mutex::default() }
+    pub fn new(folder: Arc<Folder>, schema: &'static Schema) -> Self {
+        Self { path: folder.path.join(schema.file), folder, schema, session: Mutex::default() }
     }
 
-    pub fn is_expected(&self) -> bool {
-        self.rights == Rights::Read || self.path.exists()
-    }
-
-    /// Runs `work` unless the file has failed before. The first failure is the only warning.
-    pub fn attempt<R>(
-        &self,
-        work: impl FnOnce(&mut Connection) -> rusqlite::Result<R>,
-    ) -> Option<R> {
-        let mut state = self.state.lock();
-        if state.given_up {
+    /// Runs `work` for a computation, which waits little and is told of no failure.
+    pub fn attempt<R>(&self, work: impl FnMut(&mut Connection) -> Result<R, Fault>) -> Option<R> {
+        let mut session = self.session.lock();
+        if session.is_hopeless {
             return None;
         }
-        let outcome = self.run(&mut state, BRIEF_WAIT, work);
-        if let Err(error) = &outcome {
-            log::warn!("carrying on without {}: {error}", self.path.display());
-            *state = State { connection: None, given_up: true };
+        let fault = match self.run_or_repair(&mut session, self.folder.patience(), work) {
+            Ok(result) => return Some(result),
+            Err(fault) => fault,
+        };
+        self.folder.warn(format_args!("carrying on without {}: {fault}", self.path.display()));
+        match fault.code() {
+            Some(ErrorCode::DatabaseBusy) => self.folder.lose_patience(),
+            // A file that is full or read-only still serves what it holds.
+            _ => session.is_hopeless = session.connection.is_none(),
         }
-        outcome.ok()
+        None
     }
 
-    /// Runs `work` whatever happened before, and waits longer.
+    /// Runs `work` whatever happened before, waits longer, and holds up no computation.
     pub fn insist<R>(
         &self,
-        work: impl FnOnce(&mut Connection) -> rusqlite::Result<R>,
-    ) -> Result<R, Failure> {
-        self.run(&mut self.state.lock(), LONG_WAIT, work)
+        work: impl FnMut(&mut Connection) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        self.run_or_repair(&mut Session::default(), LONG_WAIT, work)
+    }
+
+    /// Runs `work` on the file as it is. If there is none, the result is the default.
+    pub fn inspect<R: Default>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<R, Fault>,
+    ) -> Result<R> {
+        if !self.path.try_exists().map_err(|error| self.error(error.into()))? {
+            return Ok(R::default());
+        }
+        self.run(&mut Session::default(), LONG_WAIT, work).map_err(|fault| self.error(fault))
+    }
+
+    pub fn error(&self, fault: Fault) -> Error {
+        Error::Store { path: self.path.clone(), reason: fault.to_string() }
+    }
+
+    fn run_or_repair<R>(
+        &self,
+        session: &mut Session,
+        wait: Duration,
+        mut work: impl FnMut(&mut Connection) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        let fault = match self.run(session, wait, &mut work) {
+            Err(fault) if fault.is_damage() => fault,
+            outcome => return outcome,
+        };
+        session.connection = None;
+        if self.folder.rights == Rights::Read {
+            return Err(fault);
+        }
+        let aside = (self.schema.worth == Worth::Precious).then(|| {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+            extended(&self.path, &format!(".damaged-{now}-{:08x}", fastrand::u32(..)))
+        });
+        self.folder.displace(&self.path, session.identity, aside.as_deref(), wait)?;
+        let kept = aside.filter(|aside| aside.exists());
+        let kept =
+            kept.map_or(String::new(), |aside| format!("; it is kept as {}", aside.display()));
+        self.folder.warn(format_args!("starting {} afresh: {fault}{kept}", self.path.display()));
+        self.run(session, wait, work)
     }
 
     fn run<R>(
         &self,
-        state: &mut State,
+        session: &mut Session,
         wait: Duration,
-        work: impl FnOnce(&mut Connection) -> rusqlite::Result<R>,
-    ) -> Result<R, Failure> {
-        let connection = match &mut state.connection {
+        work: impl FnOnce(&mut Connection) -> Result<R, Fault>,
+    ) -> Result<R, Fault> {
+        // Another process, or the user, may have replaced or deleted the file.
+        let identity = Identity::of(&self.path);
+        if std::mem::replace(&mut session.identity, identity) != identity {
+            session.connection = None;
+        }
+        let connection = match &mut session.connection {
             Some(connection) => connection,
             unopened => unopened.insert(self.open(wait)?),
         };
         connection.busy_timeout(wait)?;
-        Ok(work(connection)?)
+        work(connection)
     }
 
-    fn open(&self, wait: Duration) -> Result<Connection, Failure> {
-        let mut connection = match self.rights {
-            Rights::Read => {
-                Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?
-            }
+    fn open(&self, wait: Duration) -> Result<Connection, Fault> {
+        let flags = match self.folder.rights {
+            Rights::Read => OpenFlags::SQLITE_OPEN_READ_ONLY,
             Rights::ReadWrite => {
-                self.path.parent().map_or(Ok(()), create_private_folder)?;
-                Connection::open(&self.path)?
+                self.folder.prepare(&self.path)?;
+                OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE
             }
         };
+        // An absolute path cannot be taken for a URI.
+        let mut connection = Connection::open_with_flags(std::path::absolute(&self.path)?, flags)?;
         connection.busy_timeout(wait)?;
-        let expected = self.schema.version;
-        match version(&connection)? {
-            0 if self.rights == Rights::ReadWrite => self.create_tables(&mut connection, wait)?,
-            found if found == expected => {}
-            found => {
-                return Err(
-                    format!("it has format {found}, and this release reads {expected}").into()
-                );
-            }
+        let is_blank = self.is_blank(&connection.transaction()?)?;
+        if self.schema.worth == Worth::Rebuildable {
+            connection.pragma_update(None, "synchronous", "OFF")?;
         }
-        connection.pragma_update(None, "synchronous", "NORMAL")?;
+        if is_blank {
+            // Lets the file shrink when rows go.
+            connection.pragma_update(None, "auto_vacuum", "FULL")?;
+            let transaction = write(&mut connection)?;
+            if self.is_blank(&transaction)? {
+                transaction.execute_batch(self.schema.tables)?;
+                transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+                transaction.pragma_update(None, "user_version", self.schema.version)?;
+            }
+            transaction.commit()?;
+        }
         Ok(connection)
     }
 
-    fn create_tables(&self, connection: &mut Connection, wait: Duration) -> rusqlite::Result<()> {
-        // Changing the journal mode ignores the busy timeout, so racing processes retry it.
-        let start = Instant::now();
-        while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
-            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || start.elapsed() > wait
-            {
-                return Err(error);
-            }
-            std::thread::sleep(Duration::from_micros(fastrand::u64(500..5000)));
+    /// Fails unless the file is blank or has our schema.
+    fn is_blank(&self, transaction: &Transaction<'_>) -> Result<bool, Fault> {
+        let number = |query| transaction.query_row(query, [], |row| row.get::<_, i32>(0));
+        let (found, expected) = (number("PRAGMA user_version")?, self.schema.version);
+        if found > expected {
+            Err(Fault::Later { found, expected })
+        } else if found == expected && number("PRAGMA application_id")? == APPLICATION_ID {
+            Ok(false)
+        } else if number("SELECT count(*) FROM sqlite_schema")? == 0 {
+            Ok(true)
+        } else {
+            Err(Fault::Damaged("it holds some other database".to_owned()))
         }
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if version(&transaction)? == 0 {
-            transaction.execute_batch(self.schema.tables)?;
-            transaction.pragma_update(None, "user_version", self.schema.version)?;
-        }
-        transaction.commit()
     }
 }
 
-fn version(connection: &Connection) -> rusqlite::Result<u32> {
-    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+/// A transaction that takes the write lock at once. One that asks for it later does not wait.
+pub(super) fn write(connection: &mut Connection) -> rusqlite::Result<Transaction<'_>> {
+    connection.transaction_with_behavior(TransactionBehavior::Immediate)
 }
 
-/// Cached kernels are code, so nobody else may write them.
-fn create_private_folder(folder: &Path) -> std::io::Result<()> {
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)
+pub(super) fn check_structure(connection: &Connection) -> Result<(), Fault> {
+    let finding: String =
+        connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    if finding == "ok" { Ok(()) } else { Err(Fault::Damaged(finding.replace('\n', " "))) }
+}
+
+/// A row's first columns, if they match the checksum in the next. Damage can change their types.
+pub(super) fn checked<'a, const N: usize>(row: &'a Row<'_>) -> Option<[&'a [u8]; N]> {
+    let mut fields: [&[u8]; N] = [&[]; N];
+    for (column, field) in fields.iter_mut().enumerate() {
+        *field = row.get_ref(column).ok()?.as_bytes().ok()?;
+    }
+    (row.get::<_, i64>(N).ok()? == super::checksum(&fields).cast_signed()).then_some(fields)
 }

@@ -120,11 +120,17 @@ impl Coverage {
         if self == Self::Full || layout.len() <= Self::SAMPLES {
             return Box::new(layout.indices());
         }
+        Box::new(Self::seeded(shape, Self::SAMPLES))
+    }
+
+    /// The corners, and then `count` seeded indices.
+    fn seeded<const N: usize>(shape: [usize; N], count: usize) -> impl Iterator<Item = [usize; N]> {
+        let layout = Layout::row_major(shape);
         let corner =
             move |bits: usize| std::array::from_fn(|axis| (bits >> axis & 1) * (shape[axis] - 1));
         let mut rng = fastrand::Rng::with_seed(0);
-        let others = (0..Self::SAMPLES).map(move |_| layout.nth_index(rng.usize(..layout.len())));
-        Box::new((0..1 << N).map(corner).chain(others))
+        let others = (0..count).map(move |_| layout.nth_index(rng.usize(..layout.len())));
+        (0..1 << N).map(corner).chain(others).take(if layout.is_empty() { 0 } else { usize::MAX })
     }
 }
 
@@ -147,29 +153,28 @@ impl Comparison {
     ) -> Self {
         let mut comparison = Self::default();
         for index in coverage.indices(result.shape()) {
-            let (found, expected) = (value_at(&result, index), expected(index));
-            let error = (found - expected.value()).norm();
-            let is_overflow =
-                found.is_infinite() && found == T::from_c64(expected.value()).to_c64();
-            comparison.checked += 1;
-            if is_overflow || (found.is_nan() && expected.value().is_nan()) {
-                continue;
-            }
-            comparison.error_norm = comparison.error_norm.hypot(error);
-            comparison.expected_norm = comparison.expected_norm.hypot(expected.value().norm());
-            if !error.is_finite() || error > expected.tolerance::<T>() {
-                comparison.wrong += 1;
-                let describe = || {
-                    format!(
-                        "{index:?} is {:?}, not {:?}",
-                        T::from_c64(found),
-                        T::Compute::from_c64(expected.value())
-                    )
-                };
-                comparison.first_wrong.get_or_insert_with(describe);
-            }
+            comparison.add::<T>(&index, value_at(&result, index), expected(index));
         }
         comparison
+    }
+
+    fn add<T: Element>(&mut self, index: &[usize], found: c64, expected: Expected) {
+        let error = (found - expected.value()).norm();
+        let is_overflow = found.is_infinite() && found == T::from_c64(expected.value()).to_c64();
+        self.checked += 1;
+        if is_overflow || (found.is_nan() && expected.value().is_nan()) {
+            return;
+        }
+        self.error_norm = self.error_norm.hypot(error);
+        self.expected_norm = self.expected_norm.hypot(expected.value().norm());
+        if !error.is_finite() || error > expected.tolerance::<T>() {
+            self.wrong += 1;
+            self.first_wrong.get_or_insert_with(|| {
+                let (found, expected) =
+                    (T::from_c64(found), T::Compute::from_c64(expected.value()));
+                format!("{index:?} is {found:?}, not {expected:?}")
+            });
+        }
     }
 
     /// Whether every checked output is within its [tolerance](Expected::tolerance).

@@ -4,7 +4,7 @@ use tempfile::TempDir;
 use wavelane_kcache::hal::{Device, Function, Geometry};
 use wavelane_kcache::{Bundle, Cache, Compiler, Error, Kernel, Source};
 
-fn kernel(value: u32) -> Kernel {
+pub fn kernel(value: u32) -> Kernel {
     static SOURCE: Source = Source::from_static(
         "answer.hip",
         r#"extern "C" __global__ void answer(unsigned* out) { *out = VALUE; }"#,
@@ -12,7 +12,7 @@ fn kernel(value: u32) -> Kernel {
     Kernel::entry(&SOURCE, "answer").with_int("VALUE", value)
 }
 
-fn answer(device: &Device, function: &Function) -> u32 {
+pub fn answer(device: &Device, function: &Function) -> u32 {
     let stream = device.stream().unwrap();
     let mut buffer = stream.zeros(1).unwrap();
     let out = buffer.as_slice_mut().access();
@@ -21,7 +21,7 @@ fn answer(device: &Device, function: &Function) -> u32 {
     stream.download(&buffer).unwrap()[0]
 }
 
-fn compile(device: &Device, kernel: &Kernel) -> Vec<u8> {
+pub fn compile(device: &Device, kernel: &Kernel) -> Vec<u8> {
     Compiler::for_device(device)
         .unwrap()
         .compile(kernel, &device.properties().architecture)

@@ -1,4 +1,5 @@
 //! The same checks on every back end.
 
 mod cache;
+mod fill;
 mod selection;

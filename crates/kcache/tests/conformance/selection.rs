@@ -1,99 +1,17 @@
-//! Selection and tuning, on an operation that fills a vector with ones.
+//! Selection and tuning.
 
-use std::time::Duration;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
-use wavelane_kcache::hal::{Device, Properties};
+use wavelane_kcache::hal::Device;
 use wavelane_kcache::select::{
-    Accuracy, Basis, Declined, Determinism, Offer, Policy, Problem, Selector, Signature, Solver,
-    Timing, Verdict,
+    Accuracy, Basis, Determinism, Effort, Find, Offer, Policy, Problem, Reuse, Solver, Verdict,
 };
-use wavelane_kcache::verify::{Expected, Specimen};
-use wavelane_kcache::{Cache, Error, Handle, Options, Result};
+use wavelane_kcache::{Bundle, Cache, Error, Hint};
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Fill(usize);
-
-struct Plan {
-    value: f32,
-    milliseconds: u64,
-}
-
-impl Problem for Fill {
-    type Plan = Plan;
-
-    fn signature(&self) -> Signature {
-        Signature::new("fill", [self.0])
-    }
-}
-
-struct Fillers;
-
-impl Solver<Fill> for Fillers {
-    fn name(&self) -> &'static str {
-        "fill"
-    }
-
-    fn offers(&self, problem: &Fill, _device: &Properties) -> Result<Vec<Offer<Fill>>, Declined> {
-        Declined::unless(problem.0 > 0, "has nothing to fill")?;
-        let offer = |name, estimate, value, milliseconds| {
-            Offer::new(name, estimate, move |_| Ok(Box::new(Plan { value, milliseconds })))
-        };
-        let unbuildable =
-            Error::Compile { kernel: "k".into(), target: "t".into(), log: "no".into() };
-        Ok(vec![
-            offer("rough", 0.1, 1.0, 0).accuracy(Accuracy::Reduced),
-            offer("racy", 0.2, 1.0, 0).determinism(Determinism::Unordered),
-            offer("overrated", 1.0, 1.0, 40),
-            offer("wrong", 1.5, 2.0, 0),
-            Offer::new("unbuildable", 1.7, |_| Err(unbuildable)),
-            offer("hungry", 2.0, 1.0, 0).workspace(1000),
-            offer("modest", 3.0, 1.0, 20),
-            offer("hopeless", 100.0, 1.0, 0),
-        ])
-    }
-}
-
-struct Library(Handle, Selector<Fill>);
-
-impl Library {
-    fn new(cache: Cache) -> Self {
-        let handle =
-            Handle::new(&Device::cpu().stream().unwrap(), Options::new().cache(cache)).unwrap();
-        Self(handle, Selector::new(&[&Fillers]))
-    }
-
-    fn choice(&self, size: usize, policy: Policy) -> String {
-        self.1.select(&self.0.with_policy(policy), &Fill(size)).unwrap().solver().to_owned()
-    }
-
-    fn winner(&self, size: usize) -> (String, Verdict) {
-        let line = self.1.explain(&self.0, &Fill(size)).considered.swap_remove(0);
-        (line.solver, line.verdict)
-    }
-
-    fn tune(&self, size: usize, policy: Policy, budget: Duration) -> Result<Vec<String>> {
-        let output = Specimen::<f32, 1>::random(self.0.stream(), [size].into(), 0)?;
-        let one = |_| Expected::default().blend(0.0, 1.0, 1.0);
-        let timings = self.1.tune(
-            &self.0.with_policy(policy),
-            &Fill(size),
-            budget,
-            output,
-            one,
-            |plan, output| {
-                std::thread::sleep(Duration::from_millis(plan.milliseconds));
-                output.into_slice().unwrap().into_host()?.fill(plan.value);
-                Ok(())
-            },
-        )?;
-        Ok(timings.into_iter().map(|Timing { solver, .. }| solver).collect())
-    }
-}
-
-fn in_memory() -> Library {
-    Library::new(Cache::builder().build())
-}
+use crate::cache::kernel;
+use crate::fill::{Fill, Filler, Library, in_memory, names, offer, offer_with, unbuildable};
 
 #[test]
 fn the_best_estimate_that_the_policy_allows_wins() {
@@ -188,4 +106,200 @@ fn records_that_cannot_be_saved_are_kept_for_a_later_flush() {
         Library::new(Cache::builder().folder(&folder).build()).choice(8, Policy::new()),
         "fill/hungry"
     );
+}
+
+fn on_cpu(cache: &Cache, solvers: &[&'static dyn Solver<Fill>]) -> Library {
+    Library::on(&Device::cpu(), cache.clone(), solvers)
+}
+
+#[test]
+fn families_and_architecture_specific_kernels_can_be_switched_off() {
+    let library = in_memory();
+    let without = |names: &[&str]| names.iter().fold(Policy::new(), |it, name| it.exclude(name));
+    assert_eq!(library.choice(8, without(&["fill/overrated", "fill/wrong"])), "fill/hungry");
+    assert_eq!(library.choice(8, without(&["fil", "fill/over"])), "fill/overrated");
+    assert_eq!(library.choice(8, Policy::new().architecture_specific(false)), "fill/wrong");
+    let refusal = library.1.select(&library.0.with_policy(without(&["fill"])), &Fill(8));
+    assert!(refusal.unwrap_err().to_string().contains("fill is switched off"));
+}
+
+#[test]
+fn a_cached_choice_is_filtered_by_each_calls_determinism() {
+    let library = in_memory();
+    let loose = || Policy::new().determinism(Determinism::Unordered);
+    assert_eq!(library.tune(8, loose(), Duration::MAX).unwrap(), ["fill/racy"]);
+    assert_eq!(library.choice(8, loose()), "fill/racy");
+    assert_eq!(library.choice(8, Policy::new()), "fill/overrated");
+}
+
+#[test]
+fn solutions_are_listed_untimed_and_compiled_by_name() {
+    let library = in_memory();
+    let listed = library.1.solutions(&library.0, &Fill(8)).unwrap();
+    assert_eq!((listed[3].time, listed[3].workspace), (Duration::from_secs(2), 1000));
+    assert_eq!(names(listed)[..3], ["fill/overrated", "fill/wrong", "fill/unbuildable"]);
+    let compiled = |name| library.1.compile(&library.0, &Fill(8), name);
+    assert_eq!(compiled("fill/hungry").unwrap().workspace(), 1000);
+    assert!(matches!(compiled("fill/unbuildable"), Err(Error::Compile { .. })));
+    assert!(matches!(library.1.solutions(&library.0, &Fill(0)), Err(Error::NoSolver { .. })));
+}
+
+#[test]
+fn find_reuses_only_what_its_mode_allows() {
+    let library = in_memory();
+    let basis = |size, find| library.find(size, find).unwrap()[0].basis;
+    let hybrid = Find::new().reuse(Reuse::AllRecords).budget(Duration::ZERO);
+    assert_eq!(basis(100, hybrid.effort(Effort::Estimate)), Basis::Estimate);
+    assert_eq!([(); 2].map(|()| basis(100, hybrid)), [Basis::Measurement, Basis::UserRecord]);
+    assert_eq!(basis(100, hybrid.reuse(Reuse::Nothing)), Basis::Measurement);
+    assert_eq!(basis(101, hybrid.effort(Effort::Estimate)), Basis::UserRecord);
+
+    library.1.forget(&library.0, &Fill(100));
+    assert_eq!(library.winner(100).1, Verdict::Chosen(Basis::Estimate));
+    let all = names(library.find(8, Find::new().within(f64::INFINITY)).unwrap());
+    assert!(all.contains(&"fill/hopeless".to_owned()), "{all:?}");
+}
+
+#[test]
+fn an_output_within_its_stated_bound_may_win() {
+    static BOUNDED: Filler = Filler("near", |_| {
+        vec![
+            offer("unstated", 1.0, 1.0001, 0),
+            offer("overstated", 1.0, 1.0001, 0).error_bound(1e-5),
+            offer("nan", 1.0, f32::NAN, 0).error_bound(f64::INFINITY),
+            offer("stated", 50.0, 1.0001, 0).error_bound(1e-3),
+        ]
+    });
+    let library = on_cpu(&Cache::builder().build(), &[&BOUNDED]);
+    assert_eq!(names(library.find(8, Find::new()).unwrap()), ["near/stated"]);
+}
+
+#[test]
+fn candidates_are_built_side_by_side() {
+    static BUILDING: AtomicUsize = AtomicUsize::new(0);
+    static MEETING: Filler = Filler("meet", |_| {
+        let meet = |name| {
+            Offer::new(name, 1.0, |_| {
+                BUILDING.fetch_add(1, Ordering::SeqCst);
+                let start = Instant::now();
+                while BUILDING.load(Ordering::SeqCst) < 2 {
+                    assert!(start.elapsed() < Duration::from_secs(60), "built alone");
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                Err(Error::NoFolder)
+            })
+        };
+        vec![meet("a"), meet("b"), offer("c", 1.0, 1.0, 0)]
+    });
+    if Device::cpu().properties().compute_units < 2 {
+        return testkit::skip("there is one core");
+    }
+    let library = on_cpu(&Cache::builder().build(), &[&MEETING]);
+    assert_eq!(names(library.find(8, Find::new()).unwrap()), ["meet/c"]);
+}
+
+#[test]
+fn only_tuning_or_a_name_compiles_a_kernel_with_its_size_baked_in() {
+    static BAKER: Filler = Filler("bake", |size| {
+        vec![
+            offer("generic", 1.0, 1.0, 20),
+            offer_with("baked", 0.5, kernel(size as u32)).tuning_only(),
+        ]
+    });
+    let Some(device) = testkit::gpus().pop() else { return };
+    let cache = Cache::builder().build();
+    let library = Library::on(&device, cache.clone(), &[&BAKER]);
+    let hybrid = Find::new().reuse(Reuse::AllRecords);
+    assert_eq!(library.choice(100, Policy::new().only("bake")), "bake/generic");
+    assert_eq!(names(library.find(100, hybrid.effort(Effort::Generic)).unwrap()), ["bake/generic"]);
+    assert_eq!(cache.stats().compiled, 0);
+
+    assert_eq!(library.find(100, hybrid).unwrap().len(), 2);
+    let explanation = library.explain(100);
+    assert!(explanation.considered.iter().all(|line| line.recorded.is_some()), "{explanation}");
+    assert_eq!(library.choice(101, Policy::new()), "bake/generic");
+    cache.clear();
+    assert_eq!(library.choice(100, Policy::new()), "bake/generic");
+    assert_eq!(cache.stats().compiled, 1);
+    assert_eq!(library.choice(101, Policy::new().only("bake/baked")), "bake/baked");
+}
+
+#[test]
+fn a_record_whose_solver_is_gone_or_fails_is_passed_over() {
+    static OLD: Filler = Filler("old", |_| vec![offer("", 2.0, 1.0, 0)]);
+    static BEFORE: Filler = Filler("kept", |_| {
+        vec![offer("slow", 1.0, 1.0, 30), offer("fast", 2.0, 1.0, 0), offer("fair", 3.0, 1.0, 10)]
+    });
+    static AFTER: Filler = Filler("kept", |_| {
+        vec![offer("slow", 1.0, 1.0, 30), unbuildable("fast", 2.0), offer("fair", 3.0, 1.0, 10)]
+    });
+    let cache = Cache::builder().build();
+    on_cpu(&cache, &[&OLD, &BEFORE]).find(8, Find::new()).unwrap();
+    let explanation = on_cpu(&cache, &[&AFTER]).explain(8);
+    assert_eq!(explanation.chosen(), Some("kept/fair"));
+    let text = explanation.to_string();
+    assert!(text.contains("excluded: is in your tuning records, but no longer offered"), "{text}");
+    assert!(text.contains("failed: k does not compile"), "{text}");
+}
+
+#[test]
+fn a_favourite_that_never_builds_does_not_void_the_records() {
+    static FLAWED: Filler = Filler("f", |_| {
+        vec![unbuildable("best", 1.0), offer("slow", 2.0, 1.0, 20), offer("fast", 3.0, 1.0, 0)]
+    });
+    let library = on_cpu(&Cache::builder().build(), &[&FLAWED]);
+    library.find(8, Find::new()).unwrap();
+    assert_eq!(library.winner(8), ("f/fast".into(), Verdict::Chosen(Basis::UserRecord)));
+}
+
+#[test]
+fn a_hint_of_the_nearest_size_of_device_decides_among_close_estimates() {
+    static FAMILIES: [Filler; 4] = [
+        Filler("direct", |_| vec![offer("", 1.0, 1.0, 0)]),
+        Filler("gemm", |_| vec![offer("", 1.5, 1.0, 0)]),
+        Filler("winograd", |_| vec![offer("large", 1.9, 1.0, 0), offer("small", 1.8, 1.0, 0)]),
+        Filler("fft", |_| vec![offer("", 9.0, 1.0, 0)]),
+    ];
+    let cpu = Device::cpu().properties().clone();
+    let hint = |extra_units, family, micros| {
+        let (units, time) = (cpu.compute_units + extra_units, Duration::from_micros(micros));
+        Hint::new(&cpu.architecture, units, Fill(100).signature(), family, time)
+    };
+    let hints =
+        [hint(9, "gemm", 1), hint(2, "direct", 7), hint(2, "winograd", 6), hint(2, "fft", 5)];
+    let cache = Cache::builder().bundle(Bundle::from_iter(hints)).build();
+    let library = on_cpu(&cache, &FAMILIES.each_ref().map(|family| family as _));
+    assert_eq!(library.winner(110), ("winograd/small".into(), Verdict::Chosen(Basis::Hint)));
+    assert_eq!(
+        library.explain(110).notes,
+        ["a hint for fft is passed over: its estimate is far behind"]
+    );
+    assert_eq!(library.choice(110, Policy::new().installed_records(false)), "direct");
+    assert_eq!(library.choice(200, Policy::new()), "direct");
+    assert!(names(library.find(100, Find::new()).unwrap()).contains(&"fft".to_owned()));
+}
+
+#[test]
+#[cfg_attr(not(feature = "sqlite"), ignore = "needs the sqlite feature")]
+fn embedded_records_lie_under_the_users_and_either_layer_can_be_switched_off() {
+    let folder = TempDir::new().unwrap();
+    let source = Cache::builder().folder(folder.path()).build();
+    Library::new(source.clone()).tune(8, Policy::new(), Duration::MAX).unwrap();
+    let embedded = Bundle::from_bytes(&source.export().unwrap().to_bytes()).unwrap();
+
+    let library = Library::new(Cache::builder().bundle(embedded).build());
+    let recalled =
+        |reuse| library.1.recall(&library.0, &Fill(8), Find::new().reuse(reuse)).unwrap();
+    assert_eq!(recalled(Reuse::AllRecords).unwrap()[0].basis, Basis::InstalledRecord);
+    assert_eq!(recalled(Reuse::UserRecords), None);
+    library.tune(8, Policy::new().workspace_limit(0), Duration::MAX).unwrap();
+    let choice = |user, installed| {
+        library.choice(8, Policy::new().user_records(user).installed_records(installed))
+    };
+    assert_eq!(choice(true, true), "fill/modest");
+    assert_eq!(choice(false, true), "fill/hungry");
+    assert_eq!(choice(false, false), "fill/overrated");
+
+    Library::new(source.clone()).1.forget(&Library::new(source.clone()).0, &Fill(8));
+    assert_eq!(source.contents().unwrap().records, 0);
 }

@@ -1,0 +1,197 @@
+//! Ranking the offers for one problem: by records, else by hints and estimates.
+
+use std::time::Duration;
+
+use super::policy::{Traits, is_in_family};
+use super::solver::Build;
+use super::{Basis, Consideration, Offer, Problem, Signature, Solution, Solver, Verdict};
+use crate::records::{Evidence, Kind, Layer, Outcome, Query};
+use crate::{Error, Handle};
+
+/// A hint comes from another library's kernels, so it cannot outvote a larger gap in estimates.
+const HINT_REACH: u32 = 2;
+
+/// An offer under its full name, without the means to build it.
+#[derive(Clone)]
+pub(super) struct Terms {
+    pub name: String,
+    pub estimate: Duration,
+    pub traits: Traits,
+    pub recorded: Option<Duration>,
+    pub basis: Basis,
+}
+
+impl Terms {
+    pub fn judged(self, verdict: Verdict) -> Consideration {
+        let Self { name: solver, estimate, traits: Traits { workspace, .. }, recorded, .. } = self;
+        Consideration { solver, estimate: Some(estimate), recorded, workspace, verdict }
+    }
+
+    pub fn into_solution(self) -> Solution {
+        let Traits { accuracy, error_bound, determinism, workspace, is_tuning_only, .. } =
+            self.traits;
+        Solution {
+            solver: self.name,
+            time: self.recorded.unwrap_or(self.estimate),
+            basis: self.basis,
+            workspace,
+            accuracy,
+            error_bound,
+            determinism,
+            is_tuning_only,
+        }
+    }
+}
+
+pub(super) struct Candidate<P: Problem> {
+    pub terms: Terms,
+    pub build: Build<P>,
+}
+
+/// The offers that the policy allows, best first, and the verdicts on all the rest.
+pub(super) struct Field<'a, P: Problem> {
+    handle: &'a Handle,
+    pub signature: Signature,
+    pub allowed: Vec<Candidate<P>>,
+    pub rejected: Vec<Consideration>,
+    pub notes: Vec<String>,
+}
+
+impl<'a, P: Problem> Field<'a, P> {
+    /// Ranks by estimate, with the offers that only tuning compiles last.
+    pub fn new(solvers: &[&dyn Solver<P>], handle: &'a Handle, problem: &P) -> Self {
+        let (policy, mut allowed, mut rejected) = (handle.policy(), Vec::new(), Vec::new());
+        for solver in solvers {
+            let offers = solver.offers(problem, handle.device().properties());
+            let offers = offers.unwrap_or_else(|declined| {
+                let verdict = Verdict::Declined(declined.0.into());
+                rejected.push(Consideration::without_offer(solver.name(), verdict));
+                Vec::new()
+            });
+            for Offer { name: variant, estimate, traits, build } in offers {
+                let separator = if variant.is_empty() { "" } else { "/" };
+                let name = [solver.name(), separator, &variant].concat();
+                let terms =
+                    Terms { name, estimate, traits, recorded: None, basis: Basis::Estimate };
+                match policy.objection(&terms.name, traits) {
+                    Some(reason) => rejected.push(terms.judged(Verdict::Excluded(reason))),
+                    None => allowed.push(Candidate { terms, build }),
+                }
+            }
+        }
+        allowed
+            .sort_by_key(|Candidate { terms, .. }| (terms.traits.is_tuning_only, terms.estimate));
+        Self { handle, signature: problem.signature(), allowed, rejected, notes: Vec::new() }
+    }
+
+    /// Ranks by the first layer of records that applies, else by any hint.
+    pub fn ranked(mut self) -> Self {
+        let is_ranked = self.layers().any(|layer| {
+            self.evidence(layer, Kind::Timing).is_some_and(|found| self.rank_by(layer, &found))
+        });
+        if !is_ranked {
+            self.follow_hint();
+        }
+        self
+    }
+
+    /// The layers that the policy allows, in order of precedence.
+    pub fn layers(&self) -> impl Iterator<Item = Layer> + use<P> {
+        let policy = self.handle.policy();
+        [(Layer::User, policy.user_records), (Layer::Installed, policy.installed_records)]
+            .into_iter()
+            .filter_map(|(layer, is_allowed)| is_allowed.then_some(layer))
+    }
+
+    pub fn query(&self) -> Query<'_> {
+        Query { device: self.handle.device().properties(), signature: &self.signature }
+    }
+
+    pub fn evidence(&self, layer: Layer, kind: Kind) -> Option<Evidence> {
+        self.handle.cache().records().nearest(layer, kind, self.query())
+    }
+
+    /// Drops the offers that the records found wrong, and says whether they rank the rest.
+    ///
+    /// They do only if they tried the favourite by estimate: records made under a narrow policy
+    /// must not outvote a solver that they never met.
+    pub fn rank_by(&mut self, layer: Layer, evidence: &Evidence) -> bool {
+        let (basis, whose) = match layer {
+            Layer::User => (Basis::UserRecord, "your tuning records"),
+            Layer::Installed => (Basis::InstalledRecord, "the installed records"),
+        };
+        self.report_absentees(evidence, whose);
+        let is_wrong =
+            |offer: &mut Candidate<P>| evidence.of(&offer.terms.name) == Some(Outcome::Wrong);
+        let verdict = || Verdict::Excluded("gave a wrong result when it was tuned".to_owned());
+        let wrong = self.allowed.extract_if(.., is_wrong);
+        self.rejected.extend(wrong.map(|offer| offer.terms.judged(verdict())));
+
+        let Some(Candidate { terms: favourite, .. }) = self.allowed.first() else { return false };
+        if evidence.of(&favourite.name).is_none() {
+            self.notes
+                .push(format!("{whose} are passed over: they never tried {}", favourite.name));
+            return false;
+        }
+        for Candidate { terms, .. } in &mut self.allowed {
+            if let Some(Outcome::Time(time)) = evidence.of(&terms.name)
+                && (evidence.sizes == self.signature.sizes || !terms.traits.is_tuning_only)
+            {
+                (terms.recorded, terms.basis) = (Some(time), basis);
+            }
+        }
+        self.allowed.sort_by_key(|offer| offer.terms.recorded.unwrap_or(Duration::MAX));
+        if !evidence.is_exact {
+            let Evidence { sizes, compute_units, .. } = evidence;
+            self.notes.push(format!("{whose} are for {sizes:?} on {compute_units} compute units"));
+        }
+        true
+    }
+
+    fn report_absentees(&mut self, evidence: &Evidence, whose: &str) {
+        for (name, _) in &evidence.outcomes {
+            let is_present = self.allowed.iter().any(|offer| offer.terms.name == *name)
+                || self.rejected.iter().any(|line| is_in_family(name, &line.solver));
+            if !is_present {
+                let verdict = Verdict::Excluded(format!("is in {whose}, but no longer offered"));
+                self.rejected.push(Consideration::without_offer(name, verdict));
+            }
+        }
+    }
+
+    /// Each hinted family, fastest first, and the place of its best offer.
+    pub fn hints(&self) -> Vec<(String, Option<usize>)> {
+        let evidence = self.layers().find_map(|layer| self.evidence(layer, Kind::Hint));
+        let mut families = evidence.map_or(Vec::new(), |evidence| evidence.outcomes);
+        families.sort_by_key(|(_, outcome)| *outcome);
+        let place = |family: &str| {
+            self.allowed.iter().position(|Candidate { terms, .. }| {
+                is_in_family(&terms.name, family) && !terms.traits.is_tuning_only
+            })
+        };
+        families.iter().map(|(family, _)| (family.clone(), place(family))).collect()
+    }
+
+    fn follow_hint(&mut self) {
+        for (family, place) in self.hints() {
+            let estimate = |place: usize| self.allowed[place].terms.estimate;
+            let objection = match place {
+                Some(place) if estimate(place) <= estimate(0).saturating_mul(HINT_REACH) => {
+                    self.allowed[..=place].rotate_right(1);
+                    self.allowed[0].terms.basis = Basis::Hint;
+                    return;
+                }
+                Some(_) => "its estimate is far behind",
+                None => "none of its solvers is allowed here",
+            };
+            self.notes.push(format!("a hint for {family} is passed over: {objection}"));
+        }
+    }
+
+    /// The error for a field in which nothing is left.
+    pub fn no_solver(&self) -> Error {
+        let reasons: Vec<_> =
+            self.rejected.iter().map(|line| format!("{} {}", line.solver, line.verdict)).collect();
+        Error::NoSolver { problem: self.signature.to_string(), reasons: reasons.join("; ") }
+    }
+}

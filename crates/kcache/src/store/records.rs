@@ -1,0 +1,110 @@
+//! `tuning.sqlite`.
+
+use std::sync::Arc;
+
+use rusqlite::{Connection, Params, ToSql, params_from_iter};
+
+use super::database::{Database, Fault, Schema, Worth, check_structure, checked, write};
+use super::folder::{Folder, Rights};
+use super::{RecordStore, checksum};
+use crate::records::{Change, Record, Subject};
+use crate::{Error, Result};
+
+static SCHEMA: Schema = Schema {
+    file: "tuning.sqlite",
+    version: 1,
+    tables: "CREATE TABLE records (
+        processor TEXT NOT NULL, class TEXT NOT NULL, compute_units TEXT NOT NULL,
+        sizes TEXT NOT NULL, kind TEXT NOT NULL, solver TEXT NOT NULL, outcome TEXT NOT NULL,
+        checksum INTEGER NOT NULL,
+        PRIMARY KEY (processor, class, compute_units, sizes, kind, solver)) WITHOUT ROWID",
+    worth: Worth::Precious,
+};
+
+pub(super) struct RecordFile(Database);
+
+impl RecordFile {
+    pub fn new(folder: Arc<Folder>) -> Self {
+        Self(Database::new(folder, &SCHEMA))
+    }
+}
+
+impl RecordStore for RecordFile {
+    fn get(&self, subject: &Subject) -> Vec<Record> {
+        let Database { folder, path, .. } = &self.0;
+        // Someone who never tunes never gets the file.
+        if folder.rights == Rights::ReadWrite && !path.exists() {
+            return Vec::new();
+        }
+        let records = self.0.attempt(|connection| {
+            let (mut records, key) = (Vec::new(), [&subject.processor, &subject.class]);
+            let filter = "WHERE processor = ? AND class = ?";
+            let damaged = select(connection, filter, key, &mut |record| records.push(record))?;
+            if damaged > 0 {
+                folder
+                    .warn(format_args!("ignoring {damaged} damaged records in {}", path.display()));
+            }
+            Ok(records)
+        });
+        records.unwrap_or_default()
+    }
+
+    fn try_apply(&self, changes: &[Change]) -> Option<()> {
+        self.0.attempt(|connection| apply(connection, changes))
+    }
+
+    fn apply(&self, changes: &[Change]) -> Result<()> {
+        let saved = self.0.insist(|connection| apply(connection, changes));
+        saved.map_err(|fault| Error::Unsaved {
+            path: self.0.path.clone(),
+            reason: fault.to_string(),
+        })
+    }
+
+    fn scan(&self, visit: &mut dyn FnMut(Record)) -> Result<usize> {
+        self.0.inspect(|connection| {
+            check_structure(connection)?;
+            select(connection, "", [], visit)
+        })
+    }
+}
+
+/// Visits the intact records that pass the filter, and counts the damaged ones.
+fn select(
+    connection: &Connection,
+    filter: &str,
+    parameters: impl Params,
+    visit: &mut dyn FnMut(Record),
+) -> Result<usize, Fault> {
+    let mut query = connection.prepare(&format!("SELECT * FROM records {filter}"))?;
+    let mut damaged = 0;
+    for record in
+        query.query_map(parameters, |row| Ok(checked(row).and_then(Record::from_fields)))?
+    {
+        record?.map_or_else(|| damaged += 1, &mut *visit);
+    }
+    Ok(damaged)
+}
+
+fn apply(connection: &mut Connection, changes: &[Change]) -> Result<(), Fault> {
+    let transaction = write(connection)?;
+    let mut put =
+        transaction.prepare("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let mut forget = transaction.prepare(
+        "DELETE FROM records
+         WHERE processor = ? AND class = ? AND compute_units = ? AND sizes = ? AND kind = 'timing'",
+    )?;
+    for change in changes {
+        match change {
+            Change::Put(record) => {
+                let fields = record.fields();
+                let sum = checksum(&fields.each_ref().map(String::as_bytes)).cast_signed();
+                let columns = fields.iter().map(|field| field as &dyn ToSql);
+                put.execute(params_from_iter(columns.chain([&sum as &dyn ToSql])))?
+            }
+            Change::ForgetTimings(case) => forget.execute(case.fields())?,
+        };
+    }
+    drop((put, forget));
+    Ok(transaction.commit()?)
+}
