@@ -1,128 +1,214 @@
-//! A checked convolution, as solvers see it.
+//! A convolution without its data, checked.
 
-use wavelane_blas::tiling::Extents;
-use wavelane_hal::{Access, ElementType, Float, Layout, View};
-use wavelane_kcache::Handle;
-use wavelane_kcache::select::{self, Signature};
+use wavelane_hal::{Element, ElementType, Layout, View, bf16, f16};
 
 use crate::error::require;
+use crate::form::{Ending, Form, Slide};
+use crate::tensor::{Memory, Tensor};
 use crate::{Convolution, Result};
 
+/// A type that images and filters can have.
+pub trait Operand: Element {
+    /// The type of the results: `i32` for `i8`, else the same.
+    type Output: Element<Compute = Self::Compute>;
+}
+
+impl Operand for f16 {
+    type Output = Self;
+}
+
+impl Operand for bf16 {
+    type Output = Self;
+}
+
+impl Operand for f32 {
+    type Output = Self;
+}
+
+impl Operand for f64 {
+    type Output = Self;
+}
+
+impl Operand for i8 {
+    type Output = i32;
+}
+
+/// Which of a convolution's three tensors is computed from the other two.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Tensor {
-    pub shape: [usize; 4],
-    pub strides: [isize; 4],
-    /// Whether it starts on a multiple of 16 bytes.
+pub enum Direction {
+    /// y, from x and w.
+    Forward,
+    /// The gradient dx, from dy and w.
+    BackwardData,
+    /// The gradient dw, from x and dy.
+    BackwardWeights,
+}
+
+impl Direction {
+    /// In the order of a training step.
+    pub const ALL: [Self; 3] = [Self::Forward, Self::BackwardData, Self::BackwardWeights];
+
+    /// Arranges things that stand for x, w and y as the two inputs of a call, and its result.
+    pub fn arrange<T>(self, [x, w, y]: [T; 3]) -> ([T; 2], T) {
+        match self {
+            Self::Forward => ([x, w], y),
+            Self::BackwardData => ([y, w], x),
+            Self::BackwardWeights => ([x, y], w),
+        }
+    }
+}
+
+/// A caller's tensor. Axes that it does not have are one long, and come first among the spatial.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Array {
+    pub element: ElementType,
+    pub rank: usize,
+    pub shape: [usize; 5],
+    pub strides: [isize; 5],
+    /// Whether index zero is on a multiple of 16 bytes.
     pub is_aligned: bool,
 }
 
-impl Tensor {
-    fn of<T: Float>(view: View<'_, T, 4>) -> Self {
-        Self {
-            shape: view.shape(),
-            strides: view.strides(),
-            is_aligned: view.access().address().is_aligned_to(16),
+impl Array {
+    pub fn of<T: Element, const N: usize>(view: View<'_, T, N>) -> Self {
+        Self::new(T::TYPE, view.shape(), view.strides(), view.access().address().is_aligned_to(16))
+    }
+
+    pub fn new<const N: usize>(
+        element: ElementType,
+        shape: [usize; N],
+        strides: [isize; N],
+        is_aligned: bool,
+    ) -> Self {
+        const { assert!(N >= 3 && N <= 5, "a tensor has one to three spatial axes") };
+        let mut array = Self { element, rank: N, shape: [1; 5], strides: [0; 5], is_aligned };
+        for (axis, place) in array.axes().enumerate() {
+            array.shape[place] = shape[axis];
+            array.strides[place] = if shape[axis] > 1 { strides[axis] } else { 0 };
         }
+        array
     }
 
-    /// Whether the channels are finer in memory than the pixels.
-    pub fn is_channels_last(&self) -> bool {
-        let pixel_axes = [2, 3].into_iter().filter(|&axis| self.shape[axis] > 1);
-        let finest_pixel = pixel_axes.map(|axis| self.strides[axis].unsigned_abs()).min();
-        self.shape[1] > 1
-            && finest_pixel.is_none_or(|stride| self.strides[1].unsigned_abs() < stride)
+    /// Where the caller's axes are.
+    pub fn axes(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..2).chain(7 - self.rank..5)
     }
 
-    /// Elements from the lowest address to the highest.
-    pub fn span(&self) -> usize {
-        Layout::strided(self.shape, self.strides).span()
+    fn own_shape(&self) -> smallvec::SmallVec<[usize; 5]> {
+        self.axes().map(|axis| self.shape[axis]).collect()
     }
 
-    /// The distance in elements from index zero.
-    #[inline]
-    pub fn offset(&self, index: [usize; 4]) -> isize {
-        (0..4).map(|axis| index[axis] as isize * self.strides[axis]).sum()
+    /// The layout in the smallest aligned buffer.
+    pub fn layout(&self) -> Layout<5> {
+        let layout = Layout::strided(self.shape, self.strides);
+        let aligned = layout.offset.next_multiple_of(16 / self.element.size());
+        Layout { offset: aligned + usize::from(!self.is_aligned), ..layout }
     }
 
-    fn class(&self) -> &'static str {
-        let is = |layout: Layout<4>| {
-            (0..4).all(|axis| self.shape[axis] == 1 || self.strides[axis] == layout.strides[axis])
-        };
-        match self.is_aligned {
-            true if is(Layout::channels_last(self.shape)) => "nhwc",
-            true if is(Layout::row_major(self.shape)) => "nchw",
-            _ if self.is_channels_last() => "strided-nhwc",
-            _ => "strided-nchw",
+    /// Splits the groups off one of the first two axes.
+    fn grouped(&self, memory: Memory, axis: usize, groups: usize) -> Tensor {
+        let Self { element, is_aligned: memory_is_aligned, .. } = *self;
+        let (mut shape, mut strides) = ([groups; 6], [0; 6]);
+        shape[1..].copy_from_slice(&self.shape);
+        strides[1..].copy_from_slice(&self.strides);
+        shape[1 + axis] /= groups;
+        if groups > 1 {
+            strides[0] = self.strides[axis].wrapping_mul(shape[1 + axis] as isize);
         }
+        Tensor { memory, memory_is_aligned, element, offset: 0, shape, strides }
     }
 }
 
+/// One direction of a convolution on tensors of known types and layouts, without their data: all
+/// that the choice of a solver depends on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Problem {
-    pub element: ElementType,
-    pub convolution: Convolution,
-    pub x: Tensor,
-    pub w: Tensor,
-    pub y: Tensor,
+pub struct Problem {
+    pub(crate) direction: Direction,
+    pub(crate) convolution: Convolution,
+    /// x, w and y, or their gradients.
+    pub(crate) arrays: [Array; 3],
 }
 
 impl Problem {
-    pub fn new<T: Float>(
+    /// The problem for views with these layouts into buffers of their own. `x`, `w` and `y` stand
+    /// for their gradients where the direction asks.
+    pub fn new<T: Operand, const N: usize>(
+        direction: Direction,
         convolution: &Convolution,
-        x: View<'_, T, 4>,
-        w: View<'_, T, 4>,
-        y: View<'_, T, 4>,
+        x: impl Into<Layout<N>>,
+        w: impl Into<Layout<N>>,
+        y: impl Into<Layout<N>>,
     ) -> Result<Self> {
-        let shape = convolution.output_shape(x.shape(), w.shape())?;
-        require(y.shape() == shape, "output", || {
-            format!("its shape is {:?}, and the result's is {shape:?}", y.shape())
+        let layouts = [(T::TYPE, x.into()), (T::TYPE, w.into()), (T::Output::TYPE, y.into())];
+        for ((element, layout), field) in layouts.iter().zip(["input", "filter", "output"]) {
+            let volume = Layout::row_major(layout.shape.map(|extent| extent.max(1))).len();
+            let is_addressable = layout.span().max(volume) <= isize::MAX as usize / element.size();
+            require(is_addressable, field, || format!("{layout:?} is too large to address"))?;
+        }
+        let arrays = layouts.map(|(element, Layout { offset, shape, strides })| {
+            Array::new(element, shape, strides, offset % (16 / element.size()) == 0)
+        });
+        Self::checked(direction, convolution, arrays)
+    }
+
+    pub(crate) fn checked(
+        direction: Direction,
+        &convolution: &Convolution,
+        arrays: [Array; 3],
+    ) -> Result<Self> {
+        let has_gradients = arrays[0].element != ElementType::I8;
+        require(has_gradients || direction == Direction::Forward, "direction", || {
+            "i8 has no gradients".to_owned()
         })?;
-        let [x, w, y] = [x, w, y].map(Tensor::of);
-        Ok(Self { element: T::TYPE, convolution: *convolution, x, w, y })
+        let [x, w, y] = arrays.map(|array| array.own_shape());
+        let mut wanted = y.clone();
+        convolution.fill_output_shape(&x, &w, &mut wanted)?;
+        require(y == wanted, "output", || {
+            format!("its shape is {y:?}, and the convolution's is {wanted:?}")
+        })?;
+        Ok(Self { direction, convolution, arrays })
     }
 
-    /// The convolution as a batch of products, in the terms of convolution.h.
-    pub fn extents(&self) -> Extents {
-        let ([images, outputs, height, width], groups) = (self.y.shape, self.convolution.groups);
-        let depth = self.w.shape[1..].iter().product();
-        Extents { batch: groups, rows: images * height * width, columns: outputs / groups, depth }
+    /// Which tensor is computed.
+    pub fn direction(&self) -> Direction {
+        self.direction
     }
 
+    /// The work of a plain loop, padding included.
     pub fn multiply_adds(&self) -> f64 {
-        let Extents { batch, rows, columns, depth } = self.extents();
-        (batch * rows * columns) as f64 * depth as f64
+        self.form().multiply_adds()
     }
-}
 
-impl select::Problem for Problem {
-    type Plan = dyn Plan;
-
-    fn signature(&self) -> Signature {
-        let Convolution { stride: [u, v], dilation: [l, j], groups, .. } = self.convolution;
-        let ([n, k, p, q], [_, c, r, s]) = (self.y.shape, self.w.shape);
-        let [x, w, y] = [self.x, self.w, self.y].map(|tensor| tensor.class());
-        let class = format!(
-            "conv-forward {} x={x} w={w} y={y} filter={r}x{s} stride={u}x{v} dilation={l}x{j}",
-            self.element
-        );
-        Signature::new(class, [n, p, q, groups, c, k / groups])
+    /// Whether there is nothing to compute.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.direction.arrange(self.arrays).1.shape.contains(&0)
     }
-}
 
-pub(crate) struct Call<'a> {
-    pub x: Access<'a>,
-    pub w: Access<'a>,
-    pub y: Access<'a>,
-}
-
-impl<'a> Call<'a> {
-    pub fn accesses(&self) -> [Access<'a>; 3] {
-        [self.x, self.w, self.y]
+    /// Reorders things that stand for x, w and y as the [form](Self::form) has them. A transposed
+    /// convolution is a plain one with its two images exchanged.
+    pub(crate) fn in_form_order<T>(&self, [x, w, y]: [T; 3]) -> [T; 3] {
+        if self.convolution.is_transposed { [y, w, x] } else { [x, w, y] }
     }
-}
 
-pub(crate) trait Plan: Send + Sync + 'static {
-    /// # Safety
-    /// The tensors are laid out as in the plan's problem, whose output is not empty.
-    unsafe fn run(&self, handle: &Handle, call: &Call<'_>) -> wavelane_kcache::Result<()>;
+    pub(crate) fn form(&self) -> Form {
+        let (convolution, [x, w, y]) = (&self.convolution, self.in_form_order(self.arrays));
+        let mut slides = [Slide::NONE; 3];
+        for (axis, slide) in slides[5 - x.rank..].iter_mut().enumerate() {
+            let along = convolution.along(axis);
+            let (origin, dilation) = (-(along.before as isize), along.dilation as isize);
+            *slide = Slide { origin, step: along.stride, dilation };
+        }
+        Form {
+            direction: match (self.direction, convolution.is_transposed) {
+                (Direction::Forward, true) => Direction::BackwardData,
+                (Direction::BackwardData, true) => Direction::Forward,
+                (direction, _) => direction,
+            },
+            x: x.grouped(Memory::X, 1, convolution.groups),
+            w: w.grouped(Memory::W, 0, convolution.groups),
+            y: y.grouped(Memory::Y, 1, convolution.groups),
+            slides,
+            ending: Ending::Callers,
+        }
+    }
 }

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use serde::Deserialize;
-use wavelane_dnn::{Convolution, Dnn, Layout, Policy, f16, reference};
+use wavelane_dnn::{Convolution, Direction, Dnn, Layout, Policy, Problem, f16, reference};
 
 use crate::race::{Race, Side};
 use crate::rig::{self, Rotating, Selection, TUNING_BUDGET};
@@ -75,12 +75,22 @@ impl Benchmark {
             let [x, w, y] =
                 [0, 1, 2].map(|i| Rotating::<f16, 4>::new(stream, layouts[i], rotations, i as u64));
             let (x, w, y) = (x?, w?, y?);
-            let explanation =
-                installed.explain_forward(&convolution, x.view(0)?, w.view(0)?, y.view(0)?)?;
-            tuned.tune_forward(&convolution, x.view(0)?, w.view(0)?, y.view(0)?, TUNING_BUDGET)?;
+            let forward = Problem::new::<f16, 4>(
+                Direction::Forward,
+                &convolution,
+                layouts[0],
+                layouts[1],
+                layouts[2],
+            )?;
+            let explanation = installed.explain(&forward);
+            tuned.tune(&forward, TUNING_BUDGET)?;
 
-            let expected =
-                reference::Forward { convolution, x: x.first.initial()?, w: w.first.initial()? };
+            let expected = reference::Sums::new(
+                Direction::Forward,
+                &convolution,
+                x.first.initial()?,
+                w.first.initial()?,
+            );
             let plans = cudnn.plans(&workload, layouts)?;
             let mut race = Race::new(stream, rotations, y, |index| expected.output(index));
             for plan in &plans {

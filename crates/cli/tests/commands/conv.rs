@@ -32,8 +32,8 @@ fn bad_input_exits_with_two_and_names_the_cause() {
     shell.assert_refused(&[
         ("conv -u 0", "invalid stride"),
         ("conv -c 3 -g 2", "invalid groups"),
-        ("conv -m trans", "trans"),
-        ("conv -F 2", "only the forward direction"),
+        ("conv -m trans -c 2 -k 3 -g 2", "invalid groups"),
+        ("convint8 -n 1 -F 2", "i8 has no gradients"),
         ("conv -n 1 --algo abacus", "only abacus was asked for"),
     ]);
 }

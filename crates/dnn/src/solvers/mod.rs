@@ -1,19 +1,13 @@
 //! The registry of solvers.
 
 mod cpu;
-mod direct;
-mod implicit;
-mod implicit_hopper;
-mod implicit_tiled;
+mod gpu;
 
-use wavelane_kcache::select::Solver;
+use wavelane_kcache::select::{Offer, Solver};
 
-use crate::problem::Problem;
+use crate::form::Form;
+use crate::recipe::Outcome;
 
-pub(crate) static FORWARD: &[&dyn Solver<Problem>] = &[
-    &implicit_hopper::ImplicitHopper,
-    &implicit_tiled::ImplicitTiled,
-    &direct::Direct,
-    &cpu::ImplicitCpu,
-    &cpu::DirectCpu,
-];
+type Offers = Outcome<Vec<Offer<Form>>>;
+
+pub(crate) static ALL: &[&dyn Solver<Form>] = &[&gpu::general::General, &cpu::general::General];

@@ -1,0 +1,199 @@
+//! What becomes of a convolution's sums before they are stored.
+
+use smallvec::SmallVec;
+use wavelane_hal::{Access, DevicePtr, Element, ElementType, Slice, View};
+
+use crate::error::require;
+use crate::{Activation, Result};
+
+/// `output = alpha · sum + beta · output`. A zero factor ignores what it multiplies, even NaN.
+/// Integer convolutions truncate both factors.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Blend {
+    pub(crate) alpha: f64,
+    pub(crate) beta: f64,
+}
+
+impl Blend {
+    /// Stores the sums, and never reads the output.
+    pub const OVERWRITE: Self = Self::new(1.0, 0.0);
+    /// Adds the sums to the output.
+    pub const ACCUMULATE: Self = Self::new(1.0, 1.0);
+
+    /// These two factors.
+    pub const fn new(alpha: f64, beta: f64) -> Self {
+        Self { alpha, beta }
+    }
+}
+
+/// Batch normalisation with known statistics, one of each for each channel:
+/// `scale · (x − mean) / √(variance + epsilon) + shift`.
+#[derive(Debug, Clone, Copy)]
+#[allow(missing_docs, reason = "the formula explains them")]
+pub struct Normalization<'a, S> {
+    pub scale: Slice<'a, S>,
+    pub shift: Slice<'a, S>,
+    pub mean: Slice<'a, S>,
+    pub variance: Slice<'a, S>,
+    pub epsilon: f64,
+}
+
+/// `y = activation(normalization(alpha · sum + beta · y + bias) + residual)`, computed before the
+/// one rounding to `T`, by the kernel that writes `y`.
+#[derive(Debug, Clone, Copy)]
+pub struct Epilogue<'a, T: Element, const N: usize> {
+    pub(crate) blend: Blend,
+    pub(crate) bias: Option<Slice<'a, T>>,
+    pub(crate) normalization: Option<Normalization<'a, T::Compute>>,
+    pub(crate) residual: Option<View<'a, T, N>>,
+    pub(crate) activation: Activation,
+}
+
+impl<T: Element, const N: usize> Default for Epilogue<'_, T, N> {
+    fn default() -> Self {
+        let (blend, activation) = (Blend::OVERWRITE, Activation::Identity);
+        Self { blend, bias: None, normalization: None, residual: None, activation }
+    }
+}
+
+impl<'a, T: Element, const N: usize> Epilogue<'a, T, N> {
+    /// Stores the sums as they are.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets alpha and beta.
+    pub fn blend(self, blend: Blend) -> Self {
+        Self { blend, ..self }
+    }
+
+    /// Adds one value to each output channel.
+    pub fn bias(self, bias: impl Into<Slice<'a, T>>) -> Self {
+        Self { bias: Some(bias.into()), ..self }
+    }
+
+    /// Normalises each output channel. Not for integers.
+    pub fn normalization(self, normalization: Normalization<'a, T::Compute>) -> Self {
+        Self { normalization: Some(normalization), ..self }
+    }
+
+    /// Adds a tensor that has the output's shape and strides.
+    pub fn residual(self, residual: View<'a, T, N>) -> Self {
+        Self { residual: Some(residual), ..self }
+    }
+
+    /// Applies this function last. Integers have only [`Activation::Relu`].
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    pub(crate) fn checked(self, output: View<'_, T, N>) -> Result<Finishing<'a>> {
+        let (shape, is_integer) = (output.shape(), T::TYPE == ElementType::I32);
+        let per_channel = |field, len: usize| {
+            require(len == shape[1], field, || {
+                format!("it has {len} values, for {} output channels", shape[1])
+            })
+        };
+        let mut finishing = Finishing { activation: self.activation, ..self.blend.into() };
+        let is_known = matches!(self.activation, Activation::Identity | Activation::Relu);
+        require(is_known || !is_integer, "activation", || "integers have only ReLU".to_owned())?;
+        if let Some(bias) = self.bias {
+            per_channel("bias", bias.len())?;
+            finishing.bias = Some(bias.access());
+        }
+        if let Some(Normalization { scale, shift, mean, variance, epsilon }) = self.normalization {
+            require(!is_integer, "normalization", || "integers have none".to_owned())?;
+            require(epsilon >= 0.0, "epsilon", || format!("it is {epsilon}"))?;
+            let vectors =
+                [("scale", scale), ("shift", shift), ("mean", mean), ("variance", variance)];
+            vectors.iter().try_for_each(|(field, vector)| per_channel(field, vector.len()))?;
+            finishing.statistics = Some(vectors.map(|(_, vector)| vector.access()));
+            finishing.epsilon = epsilon;
+        }
+        if let Some(residual) = self.residual {
+            let steps_alike = |axis: usize| {
+                shape[axis] == 1 || residual.strides()[axis] == output.strides()[axis]
+            };
+            let is_alike = residual.shape() == shape && (0..N).all(steps_alike);
+            require(is_alike, "residual", || {
+                format!(
+                    "it has shape {:?} and strides {:?}, and the output {shape:?} and {:?}",
+                    residual.shape(),
+                    residual.strides(),
+                    output.strides()
+                )
+            })?;
+            finishing.residual = Some(residual.access());
+        }
+        Ok(finishing)
+    }
+}
+
+/// An [`Epilogue`] that has been checked against its output, without its types.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Finishing<'a> {
+    pub blend: Blend,
+    pub bias: Option<Access<'a>>,
+    /// Scale, shift, mean and variance.
+    pub statistics: Option<[Access<'a>; 4]>,
+    pub epsilon: f64,
+    pub residual: Option<Access<'a>>,
+    pub activation: Activation,
+}
+
+impl From<Blend> for Finishing<'_> {
+    fn from(blend: Blend) -> Self {
+        let activation = Activation::Identity;
+        Self { blend, bias: None, statistics: None, epsilon: 0.0, residual: None, activation }
+    }
+}
+
+impl<'a> Finishing<'a> {
+    pub fn declare(&self, accesses: &mut Accesses<'a>) {
+        accesses.extend(self.bias.into_iter().chain(self.residual));
+        accesses.extend(self.statistics.into_iter().flatten());
+    }
+
+    /// `output` is where the tensor lies that the residual is laid out like.
+    pub fn placed(&self, output: DevicePtr) -> PlacedFinishing {
+        let byte = |address: DevicePtr| address.as_ptr::<u8>() as isize;
+        PlacedFinishing {
+            blend: self.blend,
+            bias: self.bias.map(|bias| bias.address()),
+            statistics: self.statistics.map(|vectors| vectors.map(|vector| vector.address())),
+            epsilon: self.epsilon,
+            residual_distance: self.residual.map(|r| byte(r.address()).wrapping_sub(byte(output))),
+            activation: self.activation,
+        }
+    }
+}
+
+/// Room for three tensors, the workspace and all of an epilogue.
+pub(crate) type Accesses<'a> = SmallVec<[Access<'a>; 10]>;
+
+/// A [`Finishing`] as kernels and threads use it.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct PlacedFinishing {
+    pub blend: Blend,
+    pub bias: Option<DevicePtr>,
+    pub statistics: Option<[DevicePtr; 4]>,
+    pub epsilon: f64,
+    /// Bytes from each output to its residual.
+    pub residual_distance: Option<isize>,
+    pub activation: Activation,
+}
+
+impl PlacedFinishing {
+    /// Whether there is more to do than to blend.
+    pub fn is_fused(&self) -> bool {
+        self.bias.is_some()
+            || self.statistics.is_some()
+            || self.residual_distance.is_some()
+            || self.activation != Activation::Identity
+    }
+
+    /// Whether the sums are stored as they are.
+    pub fn is_bare(&self) -> bool {
+        !self.is_fused() && self.blend == Blend::OVERWRITE
+    }
+}

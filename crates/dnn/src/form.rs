@@ -1,0 +1,259 @@
+//! A convolution as solvers see it, and the ways to cut one into simpler ones.
+
+use std::fmt::Write;
+
+use smallvec::SmallVec;
+use wavelane_hal::ElementType;
+use wavelane_kcache::select::{self, Declined, Signature};
+
+use crate::Direction;
+use crate::recipe::Plan;
+use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, SPATIAL, Tensor};
+
+/// Each phase of a data gradient is a launch of its own.
+const MOST_PHASES: usize = 64;
+
+/// Along one axis, tap t of window p lies over pixel `origin + p · step + t · dilation`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub(crate) struct Slide {
+    pub origin: isize,
+    pub step: usize,
+    /// Negative only in the [phases](Form::phases) of a data gradient.
+    pub dilation: isize,
+}
+
+impl Slide {
+    pub const NONE: Self = Self { origin: 0, step: 1, dilation: 1 };
+
+    /// The pixel under a tap of a window, which may be in the padding.
+    #[inline]
+    pub fn pixel(&self, window: usize, tap: usize) -> isize {
+        self.origin + (window * self.step) as isize + tap as isize * self.dilation
+    }
+}
+
+/// What is done with the sums.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Ending {
+    /// The epilogue of the call.
+    Callers,
+    Overwrite,
+    Accumulate,
+}
+
+/// The relation y = x ⋆ w, in which `direction` names the unknown. It is never transposed: `y`
+/// has one pixel for each window over `x`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Form {
+    pub direction: Direction,
+    pub x: Tensor,
+    pub w: Tensor,
+    pub y: Tensor,
+    pub slides: [Slide; 3],
+    pub ending: Ending,
+}
+
+impl Form {
+    pub fn inputs(&self) -> [Tensor; 2] {
+        self.direction.arrange([self.x, self.w, self.y]).0
+    }
+
+    pub fn result(&self) -> Tensor {
+        self.direction.arrange([self.x, self.w, self.y]).1
+    }
+
+    /// The type of the inputs.
+    pub fn element(&self) -> ElementType {
+        if self.direction == Direction::BackwardData { self.y.element } else { self.x.element }
+    }
+
+    pub fn groups(&self) -> usize {
+        self.w.shape[GROUP]
+    }
+
+    /// The channels of x in one group.
+    pub fn channels(&self) -> usize {
+        self.w.shape[CHANNEL]
+    }
+
+    /// The channels of y in one group.
+    pub fn filters(&self) -> usize {
+        self.w.shape[OUTER]
+    }
+
+    pub fn taps(&self) -> usize {
+        self.w.count(&SPATIAL)
+    }
+
+    /// The pixels of y, in all images.
+    pub fn windows(&self) -> usize {
+        self.y.count(&PIXELS)
+    }
+
+    pub fn multiply_adds(&self) -> f64 {
+        self.windows() as f64 * self.w.len() as f64
+    }
+
+    /// The bytes of the three tensors.
+    pub fn traffic(&self) -> usize {
+        self.x.bytes().saturating_add(self.w.bytes()).saturating_add(self.y.bytes())
+    }
+
+    pub fn has_terms(&self) -> bool {
+        [self.x, self.w, self.y].iter().all(|tensor| !tensor.shape.contains(&0))
+    }
+
+    /// Whether each pixel of y comes from the same pixel of x, and from no other.
+    pub fn is_pointwise(&self) -> bool {
+        SPATIAL.into_iter().zip(self.slides).all(|(axis, slide)| {
+            let pixels = self.x.shape[axis];
+            self.w.shape[axis] == 1
+                && self.y.shape[axis] == pixels
+                && slide.origin == 0
+                && (slide.step == 1 || pixels == 1)
+        })
+    }
+
+    /// The form itself, unless it is a data gradient. That is a forward convolution with stride one
+    /// for each phase of x, which is the pixels that meet the same taps. A phase may meet none.
+    pub fn phases(&self) -> Result<Vec<Self>, Declined> {
+        if self.direction != Direction::BackwardData {
+            return Ok(vec![*self]);
+        }
+        let count = |axis: usize| self.slides[axis].step.min(self.x.shape[SPATIAL[axis]]);
+        let count = (0..3).map(count).fold(1, usize::saturating_mul);
+        Declined::unless(count <= MOST_PHASES, "takes strides that multiply to at most 64")?;
+        let (x, w, y) = (self.y, self.w.swapped(OUTER, CHANNEL), self.x);
+        let mut phases = Vec::with_capacity(count);
+        Self { direction: Direction::Forward, x, w, y, ..*self }.split_phases(0, &mut phases);
+        Ok(phases)
+    }
+
+    /// The slides from `spatial` on are still those of the data gradient.
+    fn split_phases(self, spatial: usize, phases: &mut Vec<Self>) {
+        if spatial == 3 || self.taps() == 0 {
+            return phases.push(self);
+        }
+        let (axis, Slide { origin, step, dilation }) = (SPATIAL[spatial], self.slides[spatial]);
+        let (pixels, taps, stride) = (self.y.shape[axis], self.w.shape[axis], step as isize);
+        let common = greatest_common_divisor(step, dilation.unsigned_abs());
+        let period = step / common;
+        for pixel in 0..step.min(pixels) {
+            let distance = |tap: usize| pixel as isize - origin - tap as isize * dilation;
+            let first = (0..period.min(taps)).find(|&tap| distance(tap) % stride == 0);
+            let (first, count) = first.map_or((0, 0), |tap| (tap, (taps - tap).div_ceil(period)));
+            let mut phase = Self {
+                w: self.w.sampled(axis, first, period as isize, count),
+                y: self.y.sampled(axis, pixel, stride, (pixels - pixel).div_ceil(step)),
+                ..self
+            };
+            let (origin, dilation) = (distance(first) / stride, -dilation / common as isize);
+            phase.slides[spatial] = Slide { origin, step: 1, dilation };
+            phase.split_phases(spatial + 1, phases);
+        }
+    }
+
+    /// The same sums with every dilation positive, by walking the filter backwards.
+    pub fn with_rising_taps(mut self) -> Self {
+        for (axis, slide) in SPATIAL.into_iter().zip(&mut self.slides) {
+            let taps = self.w.shape[axis];
+            if slide.dilation < 0 && taps > 0 {
+                (slide.origin, slide.dilation) = (slide.pixel(0, taps - 1), -slide.dilation);
+                self.w = self.w.sampled(axis, taps - 1, -1, taps);
+            }
+        }
+        self
+    }
+
+    /// Cuts the windows into pieces of at most `most`. Not for a data gradient.
+    pub fn pieces(self, most: usize) -> Pieces {
+        let (mut shape, mut room) = (self.y.shape, most.max(1));
+        for axis in PIXELS {
+            let extent = self.y.shape[axis];
+            shape[axis] = extent.div_ceil(extent.div_ceil(room));
+            room = (room / extent).max(1);
+        }
+        Pieces { whole: self, shape }
+    }
+}
+
+/// Parts of a form that share out its windows.
+pub(crate) struct Pieces {
+    whole: Form,
+    /// That of y in a piece that is not at an end.
+    shape: [usize; 6],
+}
+
+impl Pieces {
+    fn along(&self, axis: usize) -> usize {
+        self.whole.y.shape[axis].div_ceil(self.shape[axis])
+    }
+
+    pub fn count(&self) -> usize {
+        PIXELS.map(|axis| self.along(axis)).iter().product()
+    }
+
+    pub fn nth(&self, mut index: usize) -> Form {
+        let mut piece = self.whole;
+        for axis in PIXELS {
+            let start = index % self.along(axis) * self.shape[axis];
+            index /= self.along(axis);
+            let range = start..(start + self.shape[axis]).min(piece.y.shape[axis]);
+            piece.y = piece.y.narrowed(axis, range.clone());
+            match SPATIAL.iter().position(|&spatial| spatial == axis) {
+                Some(spatial) => {
+                    piece.slides[spatial].origin = piece.slides[spatial].pixel(start, 0)
+                }
+                None => piece.x = piece.x.narrowed(axis, range),
+            }
+        }
+        piece
+    }
+}
+
+fn greatest_common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { greatest_common_divisor(b, a % b) }
+}
+
+impl select::Problem for Form {
+    type Plan = Plan;
+
+    fn signature(&self) -> Signature {
+        let direction = match self.direction {
+            Direction::Forward => "forward",
+            Direction::BackwardData => "data",
+            Direction::BackwardWeights => "weights",
+        };
+        let mut class = String::with_capacity(128);
+        let [x, y] = [self.x, self.y].map(|image| order_of(&image, &[CHANNEL, GROUP], &[OUTER]));
+        let w = order_of(&self.w, &[CHANNEL], &[OUTER, GROUP]);
+        let _ = write!(class, "conv-{direction} {} x={x} w={w} y={y}", self.element());
+        for (name, [z, y, x]) in [
+            ("filter", SPATIAL.map(|axis| self.w.shape[axis])),
+            ("stride", self.slides.map(|slide| slide.step)),
+            ("dilation", self.slides.map(|slide| slide.dilation.unsigned_abs())),
+        ] {
+            let _ = write!(class, " {name}={z}x{y}x{x}");
+        }
+        let [groups, images, filters, depth, height, width] = self.y.shape;
+        Signature::new(class, [images, depth, height, width, groups, self.channels(), filters])
+    }
+}
+
+/// Names a tensor's order in memory.
+fn order_of(tensor: &Tensor, channels: &[usize], outer: &[usize]) -> &'static str {
+    let is_packed = |parts: [&[usize]; 3]| {
+        let axes: SmallVec<[_; 6]> = parts.into_iter().flatten().copied().collect();
+        tensor.memory_is_aligned && matches!(tensor.merged_stride(&axes), Some(0 | 1))
+    };
+    if is_packed([channels, &PIXELS[..3], outer]) {
+        "nhwc"
+    } else if is_packed([&PIXELS[..3], channels, outer]) {
+        "nchw"
+    } else if tensor.is_channels_last() {
+        "strided-nhwc"
+    } else {
+        "strided-nchw"
+    }
+}

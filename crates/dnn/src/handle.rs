@@ -1,0 +1,102 @@
+//! The handle: its stream, its workspace and its plans.
+
+use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use wavelane_hal::{Buffer, Stream, Workspace};
+use wavelane_kcache::select::{Find, Policy, Selector};
+use wavelane_kcache::{Handle, Options};
+
+use crate::form::Form;
+use crate::settings::Settings;
+use crate::{Result, Search, solvers};
+
+/// Runs convolutions and layers on one stream. Clones share their plans and workspace.
+///
+/// The stream also carries the [allocator](Stream::with_allocator) that the workspace grows
+/// through, and reports [kernel time](Stream::kernel_time).
+#[derive(Debug, Clone)]
+pub struct Dnn {
+    pub(crate) handle: Handle,
+    pub(crate) convolutions: Arc<Selector<Form>>,
+    pub(crate) find_mode: Find,
+    pub(crate) search: Search,
+    /// The problems that `search` has been applied to.
+    pub(crate) searched: Arc<Mutex<HashSet<(Form, Policy)>>>,
+    pub(crate) command_log: Option<fn(&str)>,
+    /// The number one in each float type, on the device.
+    pub(crate) ones: Arc<OnceLock<Buffer<u8>>>,
+}
+
+impl Dnn {
+    /// A handle with the default options. Nothing is compiled until a call needs it.
+    pub fn new(stream: &Stream) -> Result<Self> {
+        Self::with_options(stream, Options::new())
+    }
+
+    /// A handle with its own cache, workspace or policy.
+    ///
+    /// The environment supplies the find mode, the search, the command log, and the policy unless
+    /// the options name one.
+    pub fn with_options(stream: &Stream, options: Options) -> Result<Self> {
+        let Settings { policy, find_mode, search, command_log } =
+            Settings::read(&|name| std::env::var_os(name))?;
+        let options = if options.has_policy() { options } else { options.policy(policy) };
+        Ok(Self {
+            handle: Handle::new(stream, options)?,
+            convolutions: Arc::new(Selector::new(solvers::ALL)),
+            find_mode,
+            search,
+            searched: Arc::default(),
+            command_log,
+            ones: Arc::default(),
+        })
+    }
+
+    /// The same handle under another policy. It is cheap enough to make for one call.
+    pub fn with_policy(&self, policy: Policy) -> Self {
+        Self { handle: self.handle.with_policy(policy), ..self.clone() }
+    }
+
+    /// Which solvers may be chosen.
+    pub fn policy(&self) -> Policy {
+        self.handle.policy()
+    }
+
+    /// The stream that the calls run on.
+    pub fn stream(&self) -> &Stream {
+        self.handle.stream()
+    }
+
+    /// Moves to another stream of the same device. Work in flight may go on using the workspace:
+    /// the new stream waits for it where it must.
+    pub fn set_stream(&mut self, stream: &Stream) -> Result<()> {
+        Ok(self.handle.set_stream(stream)?)
+    }
+
+    /// Sets what [`find`](Self::find) times. By default it trusts records of the very problem.
+    pub fn set_find_mode(&mut self, mode: Find) {
+        self.find_mode = mode;
+    }
+
+    /// Sets whether plain calls may time solvers.
+    pub fn set_search(&mut self, search: Search) {
+        self.search = search;
+    }
+
+    /// Passes each later convolution to `log`, as a `wavelane` command line that replays it.
+    pub fn set_command_log(&mut self, log: Option<fn(&str)>) {
+        self.command_log = log;
+    }
+
+    /// The scratch memory.
+    pub fn workspace(&self) -> &Workspace {
+        self.handle.workspace()
+    }
+
+    /// Uses another workspace, such as [the caller's buffer](Workspace::from_buffer).
+    pub fn set_workspace(&mut self, workspace: impl Into<Arc<Workspace>>) {
+        self.handle.set_workspace(workspace.into());
+    }
+}

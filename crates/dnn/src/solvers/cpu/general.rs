@@ -1,0 +1,99 @@
+//! The CPU solver that accepts every problem, and needs no workspace.
+
+use rayon::prelude::*;
+use wavelane_hal::{Layout, Properties};
+use wavelane_kcache::select::Solver;
+
+use super::memory::{Host, Results};
+use super::require_cpu;
+use crate::Direction;
+use crate::form::{Form, Slide};
+use crate::recipe::{Recipe, Running};
+use crate::solvers::Offers;
+use crate::tensor::{CHANNEL, OUTER, SPATIAL, X};
+
+/// Channels are converted this many at a time.
+const CHUNK: usize = 64;
+const SECONDS_PER_MULTIPLY_ADD: f64 = 2e-9;
+const SECONDS_PER_TAP: f64 = 4e-8;
+
+pub(in crate::solvers) struct General;
+
+impl Solver<Form> for General {
+    fn name(&self) -> &'static str {
+        "direct/cpu-general"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        require_cpu(device)?;
+        let per_term = SECONDS_PER_MULTIPLY_ADD + SECONDS_PER_TAP / form.channels().max(1) as f64;
+        let seconds = form.multiply_adds() * per_term / f64::from(device.compute_units);
+        Ok(vec![Recipe::offer("", form, device, move |recipe, &form| {
+            recipe.on_host(seconds, move |running| solve(running, &form));
+            Ok(())
+        })?])
+    }
+}
+
+fn solve(running: &Running<'_>, form: &Form) {
+    let [a, b] = form.inputs().map(|input| Host::new(running, input));
+    let results = Results::new(running, form.result(), form.ending);
+    let outputs = Layout::row_major(form.result().shape);
+    (0..outputs.len()).into_par_iter().map(|rank| outputs.nth_index(rank)).for_each(|at| {
+        // SAFETY: the index is within the result, and is this thread's alone.
+        unsafe { results.write(at, X, &[sum(form, &a, &b, at)]) };
+    });
+}
+
+/// One element of the result, from the form's two inputs.
+unsafe fn sum(form: &Form, a: &Host, b: &Host, at: [usize; 6]) -> f64 {
+    let [group, outer, channel, ..] = at;
+    let places = if form.direction == Direction::BackwardWeights { form.y } else { form.w };
+    let (places, mut sum) = (Layout::row_major(SPATIAL.map(|axis| places.shape[axis])), 0.0);
+    for place @ [z, y, x] in places.indices() {
+        let source = |spatial: usize| {
+            let (slide, own) = (form.slides[spatial], at[SPATIAL[spatial]]);
+            let source = match form.direction {
+                Direction::Forward => slide.pixel(own, place[spatial]),
+                Direction::BackwardData => window_over(slide, own, place[spatial])?,
+                Direction::BackwardWeights => slide.pixel(place[spatial], own),
+            };
+            usize::try_from(source).ok().filter(|&source| source < a.tensor.shape[SPATIAL[spatial]])
+        };
+        let [Some(i), Some(j), Some(k)] = [0, 1, 2].map(source) else { continue };
+        let (in_a, in_b) = match form.direction {
+            Direction::Forward => ((outer, 0, CHANNEL), (channel, 0, CHANNEL)),
+            Direction::BackwardData => ((outer, 0, CHANNEL), (0, channel, OUTER)),
+            Direction::BackwardWeights => ((0, channel, OUTER), (0, outer, OUTER)),
+        };
+        let lines = [
+            (a, [group, in_a.0, in_a.1, i, j, k], in_a.2),
+            (b, [group, in_b.0, in_b.1, z, y, x], in_b.2),
+        ];
+        // SAFETY: both lines start within their tensors.
+        sum += unsafe { dot(lines) };
+    }
+    sum
+}
+
+/// The window that has this tap over this pixel, if there is one.
+fn window_over(slide: Slide, pixel: usize, tap: usize) -> Option<isize> {
+    let (distance, step) = (pixel as isize - slide.pixel(0, tap), slide.step as isize);
+    (distance % step == 0).then_some(distance / step)
+}
+
+/// Each line is a tensor, an index in it, and the axis to run along from zero.
+unsafe fn dot(lines: [(&Host, [usize; 6], usize); 2]) -> f64 {
+    let (length, mut sum) = (lines[0].0.tensor.shape[lines[0].2], 0.0);
+    let mut values = [[0.0; CHUNK]; 2];
+    for start in (0..length).step_by(CHUNK) {
+        let count = CHUNK.min(length - start);
+        for ((host, mut first, axis), values) in lines.into_iter().zip(&mut values) {
+            first[axis] = start;
+            // SAFETY: the caller's promise, and the chunk ends within the line.
+            unsafe { host.read(first, axis, &mut values[..count]) };
+        }
+        sum += values[0][..count].iter().zip(&values[1]).map(|(a, b)| a * b).sum::<f64>();
+    }
+    sum
+}

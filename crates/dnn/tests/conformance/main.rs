@@ -1,0 +1,5 @@
+//! The same checks on every back end.
+
+mod api;
+mod case;
+mod solvers;

@@ -1,0 +1,161 @@
+// What becomes of a convolution's sums, in every kernel that writes results.
+#pragma once
+#include "activation.h"
+#include "epilogue.h"
+
+namespace wl {
+
+template <class T>
+struct ResultOf {
+  using Type = T;
+};
+template <>
+struct ResultOf<i8> {
+  using Type = i32;
+};
+
+// The type of the results of convolving T.
+template <class T>
+using Result = typename ResultOf<T>::Type;
+
+// Evenly spaced elements. Up to N of them move in one access if they are neighbours and aligned.
+template <class T>
+struct Run {
+  T* first;
+  i64 stride;
+  int count;
+
+  template <int N>
+  WL_DEVICE bool is_pack() const {
+    return stride == 1 && count >= N && is_aligned<N>(first);
+  }
+
+  // Elements past the end are zero.
+  template <int N>
+  WL_DEVICE Pack<Wide<T>, N> read() const {
+    Pack<T, N> pack = {};
+    if (is_pack<N>()) {
+      pack = load<N>(first);
+    } else {
+#pragma unroll
+      for (int i = 0; i < N; ++i) {
+        if (i < count) pack.at[i] = first[i * stride];
+      }
+    }
+    Pack<Wide<T>, N> wide;
+#pragma unroll
+    for (int i = 0; i < N; ++i) wide.at[i] = widen(pack.at[i]);
+    return wide;
+  }
+
+  template <int N>
+  WL_DEVICE void write(const Pack<Wide<T>, N>& wide) const {
+    Pack<T, N> pack;
+#pragma unroll
+    for (int i = 0; i < N; ++i) pack.at[i] = narrow<T>(wide.at[i]);
+    if (is_pack<N>()) return store(first, pack);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (i < count) first[i * stride] = pack.at[i];
+    }
+  }
+};
+
+// A run of outputs. Their channels start at `channel`, and are all that one or are consecutive.
+template <class T>
+struct Outputs {
+  Run<T> run;
+  i64 channel;
+  int channel_step;
+};
+
+// y = activation(normalization(alpha * sum + beta * y + bias) + residual)
+template <class T>
+struct Finishing {
+  using Sum = Wide<T>;
+
+  Scaling<T> scaling;
+  // Null where the step is left out.
+  const T* bias;
+  const Sum *scale, *shift, *mean, *variance;
+  alignas(8) Sum epsilon;
+  // Bytes from each output to its residual.
+  i64 residual_distance;
+  Activation<Sum> activation;
+  u32 has_residual;
+  // Whether there is more to do than scaling, and whether there is not even that.
+  u32 is_fused, is_bare;
+
+  // The bias and the normalization of N outputs, as one multiply-add each.
+  template <int N>
+  struct Affine {
+    Sum factor[N], offset[N];
+  };
+
+  template <int N>
+  WL_DEVICE Affine<N> affine(const Outputs<T>& outputs) const {
+    Affine<N> affine;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const i64 channel =
+          outputs.channel + smaller(i, outputs.run.count - 1) * outputs.channel_step;
+      affine.factor[i] = 1;
+      affine.offset[i] = bias ? widen(bias[channel]) : 0;
+      if (scale) normalize(channel, affine.factor[i], affine.offset[i]);
+    }
+    return affine;
+  }
+
+  template <int N>
+  WL_DEVICE void write(const Run<T>& run, const Affine<N>& affine, Pack<Sum, N> sums) const {
+#pragma unroll
+    for (Sum& sum : sums.at) sum = scaling.scaled(sum);
+    if (scaling.reads_output()) add(sums, scaling.beta, run);
+    if (is_fused) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) sums.at[i] = fma(sums.at[i], affine.factor[i], affine.offset[i]);
+      T* residual = reinterpret_cast<T*>(reinterpret_cast<u64>(run.first) + residual_distance);
+      if (has_residual) add(sums, Sum(1), {residual, run.stride, run.count});
+      sums = activation(sums);
+    }
+    run.write(sums);
+  }
+
+  // Writes the first `count` packs of sums, where `place(i)` says. The sums are then spent.
+  template <int Packs, int N, class Place>
+  WL_DEVICE void write(Pack<Sum, N> (&sums)[Packs], int count, Place place) const {
+    if (is_bare) {
+#pragma unroll
+      for (int i = 0; i < Packs; ++i) {
+        if (i < count) place(i).run.write(sums[i]);
+      }
+      return;
+    }
+    // Registers cannot be indexed, so this loop stays rolled by moving the next sums to the front.
+#pragma unroll 1
+    for (int i = 0; i < smaller(count, Packs); ++i) {
+      const Outputs<T> outputs = place(i);
+      write(outputs.run, affine<N>(outputs), sums[0]);
+#pragma unroll
+      for (int next = 1; next < Packs; ++next) sums[next - 1] = sums[next];
+    }
+  }
+
+ private:
+  WL_DEVICE void normalize(i64, i32&, i32&) const {}
+
+  template <class Real>
+  WL_DEVICE void normalize(i64 channel, Real& factor, Real& offset) const {
+    factor = scale[channel] / square_root(variance[channel] + epsilon);
+    offset = fma(offset - mean[channel], factor, shift[channel]);
+  }
+
+  template <int N>
+  static WL_DEVICE void add(Pack<Sum, N>& sums, Sum factor, const Run<T>& run) {
+    const Pack<Sum, N> terms = run.template read<N>();
+#pragma unroll
+    for (int i = 0; i < N; ++i) sums.at[i] = fma(factor, terms.at[i], sums.at[i]);
+  }
+};
+
+}  // namespace wl
