@@ -42,9 +42,9 @@ pub struct Call {
     #[arg(short = 'V', value_name = "0|1")]
     verification: Option<u8>,
     #[command(flatten)]
-    axes: Axes,
+    axes: Box<Axes>,
     #[command(flatten)]
-    layouts: Layouts,
+    layouts: Box<Layouts>,
     #[command(flatten)]
     fusion: Fusion,
     #[command(flatten)]

@@ -16,15 +16,15 @@ use job::Job;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// One convolution in f32, with MIOpenDriver's flags
-    Conv(Box<Call>),
+    Conv(Call),
     /// One convolution in f16
-    Convfp16(Box<Call>),
+    Convfp16(Call),
     /// One convolution in bf16
-    Convbfp16(Box<Call>),
+    Convbfp16(Call),
     /// One convolution in f64
-    Convfp64(Box<Call>),
+    Convfp64(Call),
     /// One forward convolution of i8 into i32
-    Convint8(Box<Call>),
+    Convint8(Call),
 }
 
 impl Command {
