@@ -2,7 +2,6 @@
 
 mod capi;
 mod cargo;
-mod clang;
 mod kernels;
 mod pack;
 mod sim;

@@ -8,7 +8,8 @@ use crate::driver::{Context, call};
 use crate::memory::Pool;
 use crate::stream::forbid_any_capture;
 use crate::{
-    DeviceRequest, Discovery, Error, MemoryUsage, Properties, Result, SharedLibrary, Stream, host,
+    Architecture, DeviceRequest, Discovery, Error, MemoryUsage, Properties, Result, SharedLibrary,
+    Stream, host,
 };
 
 /// The interface that a device is driven through.
@@ -43,6 +44,8 @@ pub enum DeviceId {
     Hip(u32),
     /// A CUDA device, by the driver's numbering.
     Cuda(u32),
+    /// A GPU that is [only described](Device::offline).
+    Offline(Backend),
 }
 
 impl DeviceId {
@@ -52,6 +55,7 @@ impl DeviceId {
             Self::Cpu => Backend::Cpu,
             Self::Hip(_) => Backend::Hip,
             Self::Cuda(_) => Backend::Cuda,
+            Self::Offline(backend) => backend,
         }
     }
 }
@@ -60,6 +64,7 @@ impl fmt::Display for DeviceId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Cpu => f.pad("cpu"),
+            Self::Offline(_) => f.pad("offline"),
             Self::Hip(n) | Self::Cuda(n) => f.pad(&format!("{}:{n}", self.backend())),
         }
     }
@@ -88,6 +93,14 @@ impl Device {
         Ok(Discovery::from_env().open(request)?.device)
     }
 
+    /// A GPU that need not be there, to select and compile kernels for. It has the figures of a
+    /// well-known card of the architecture, and that card's compute units unless they are given.
+    ///
+    /// Calls on it run nothing and its buffers take no memory. Asking for a result is an error.
+    pub fn offline(architecture: &Architecture, compute_units: Option<u32>) -> Result<Self> {
+        Discovery::from_env().offline(architecture, compute_units)
+    }
+
     /// The host.
     pub fn cpu() -> Self {
         static CPU: LazyLock<State> = LazyLock::new(|| State {
@@ -100,8 +113,12 @@ impl Device {
 
     pub(crate) fn from_context(context: Context) -> Result<Self> {
         let properties = context.properties()?;
+        Ok(Self::with_properties(context, properties))
+    }
+
+    pub(crate) fn with_properties(context: Context, properties: Properties) -> Self {
         let state = State { context: Some(context), properties, pool: Pool::default() };
-        Ok(Self(Box::leak(Box::new(state))))
+        Self(Box::leak(Box::new(state)))
     }
 
     /// The device's name.
@@ -112,6 +129,11 @@ impl Device {
     /// Whether this is the host.
     pub fn is_cpu(&self) -> bool {
         self.0.context.is_none()
+    }
+
+    /// Whether this is an [offline](Self::offline) device.
+    pub fn is_offline(&self) -> bool {
+        matches!(self.id(), DeviceId::Offline(_))
     }
 
     /// The fixed facts about the device.
@@ -134,7 +156,7 @@ impl Device {
     /// Bytes that nobody has allocated. Blocks cached by the pool count as allocated.
     pub fn free_memory(&self) -> Result<usize> {
         let Some(context) = self.context() else { return Ok(host::free_memory()) };
-        let (mut free, mut total) = (0, 0);
+        let (mut free, mut total) = (self.properties().global_memory, 0);
         // SAFETY: the out-pointers are valid.
         unsafe { call!(context, memory_info(&mut free, &mut total)) }?;
         Ok(free)

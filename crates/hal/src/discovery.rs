@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use crate::driver::{Flavour, Libraries, Runtime};
-use crate::{Backend, Device, DeviceId, Error, Result, SharedLibrary};
+use crate::{
+    Architecture, Backend, Device, DeviceId, Error, Properties, Result, SharedLibrary, Vendor,
+};
 
 /// Which device to open. Parses from `auto`, `cpu`, `hip:N`, `cuda:N` or a bare number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -163,9 +165,31 @@ impl Discovery {
             DeviceRequest::Named(DeviceId::Cpu) => Device::cpu(),
             DeviceRequest::Named(DeviceId::Hip(n)) => self.runtime(Flavour::Hip)?.device(n)?,
             DeviceRequest::Named(DeviceId::Cuda(n)) => self.runtime(Flavour::Cuda)?.device(n)?,
+            DeviceRequest::Named(id @ DeviceId::Offline(_)) => {
+                return Err(Error::unavailable(id, "it is made from its architecture, not opened"));
+            }
             DeviceRequest::NthGpu(n) => self.nth_gpu(n)?,
         };
         Ok(Choice { device, skipped: Vec::new() })
+    }
+
+    /// As [`Device::offline`], with the compiler that this discovery finds.
+    pub fn offline(
+        &self,
+        architecture: &Architecture,
+        compute_units: Option<u32>,
+    ) -> Result<Device> {
+        let architecture: Architecture = architecture.target().parse()?;
+        if compute_units == Some(0) {
+            return Err(Error::unavailable(
+                "an offline device",
+                "it needs at least one compute unit",
+            ));
+        }
+        let flavour =
+            if architecture.vendor() == Vendor::Amd { Flavour::Hip } else { Flavour::Cuda };
+        let properties = Properties::typical(&architecture, compute_units);
+        Runtime::offline(flavour, flavour.pick(&self.hip, &self.cuda), properties)
     }
 
     /// Loads a back end's compiler on its own, which needs no device or driver.

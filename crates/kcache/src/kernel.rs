@@ -63,6 +63,7 @@ pub struct Kernel {
     headers: Vec<Source>,
     options: Vec<String>,
     name: String,
+    types: Vec<ElementType>,
     template: Option<Template>,
 }
 
@@ -76,7 +77,14 @@ impl Kernel {
     /// An `extern "C"` kernel that the source defines.
     pub fn entry(source: &Source, name: &str) -> Self {
         let (source, name) = (source.clone(), name.to_owned());
-        Self { source, headers: Vec::new(), options: Vec::new(), name, template: None }
+        Self {
+            source,
+            headers: Vec::new(),
+            options: Vec::new(),
+            name,
+            types: Vec::new(),
+            template: None,
+        }
     }
 
     /// An instance of `template <class Config> struct`, which has a `Params` type, the constants
@@ -90,7 +98,8 @@ impl Kernel {
     }
 
     /// Sets a type.
-    pub fn with_type(self, name: &str, value: ElementType) -> Self {
+    pub fn with_type(mut self, name: &str, value: ElementType) -> Self {
+        self.types.push(value);
         self.with(name, &format!("wl::{value}"), format!("using {name}"), value.name())
     }
 
@@ -135,6 +144,11 @@ impl Kernel {
     /// The template's name, which its instances share; else the entry point's.
     pub fn family(&self) -> &str {
         self.template.as_ref().map_or(&self.name, |template| &template.name)
+    }
+
+    /// The types that have been set.
+    pub fn types(&self) -> &[ElementType] {
+        &self.types
     }
 
     /// The file to compile: the source, and the lines that instantiate it.

@@ -24,6 +24,7 @@
 //! # Ok::<(), wavelane_kcache::Error>(())
 //! ```
 
+mod binary;
 mod bundle;
 mod cache;
 mod compiler;
@@ -43,7 +44,7 @@ pub use wavelane_hal as hal;
 
 pub use bundle::Bundle;
 pub use cache::{Audit, Cache, CacheBuilder, CacheStats, Contents, parse_size};
-pub use compiler::Compiler;
+pub use compiler::{CodeObjectVersion, Compiler};
 pub use error::{Error, Result};
 pub use handle::{Handle, Options};
 pub use kernel::{Kernel, Source};

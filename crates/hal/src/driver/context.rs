@@ -71,6 +71,7 @@ impl Context {
     /// Makes this device the thread's current one until the guard drops.
     pub fn enter(&self) -> Result<Current<'_>> {
         let previous = match self.runtime.flavour {
+            _ if matches!(self.id, DeviceId::Offline(_)) => None,
             Flavour::Hip => self.enter_device()?,
             Flavour::Cuda => self.enter_primary_context()?,
         };

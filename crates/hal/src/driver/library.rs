@@ -68,9 +68,16 @@ pub(crate) fn runtime_candidates(flavour: Flavour) -> Vec<PathBuf> {
 pub(crate) fn compiler_candidates(flavour: Flavour, runtime: Option<&Path>) -> Vec<PathBuf> {
     let names: &[&str] = match (flavour, cfg!(windows)) {
         (Flavour::Hip, false) => &["libhiprtc.so.7", "libhiprtc.so.6", "libhiprtc.so"],
-        (Flavour::Hip, true) => {
-            &["hiprtc0701.dll", "hiprtc0700.dll", "hiprtc0604.dll", "hiprtc0602.dll"]
-        }
+        (Flavour::Hip, true) => &[
+            "hiprtc0702.dll",
+            "hiprtc0701.dll",
+            "hiprtc0700.dll",
+            "hiprtc0604.dll",
+            "hiprtc0603.dll",
+            "hiprtc0602.dll",
+            "hiprtc0601.dll",
+            "hiprtc0600.dll",
+        ],
         (Flavour::Cuda, false) => &["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"],
         (Flavour::Cuda, true) => &["nvrtc64_130_0.dll", "nvrtc64_120_0.dll"],
     };

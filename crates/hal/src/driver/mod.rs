@@ -2,6 +2,7 @@
 
 mod context;
 mod library;
+mod offline;
 mod query;
 mod runtime;
 mod table;

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::library::{compiler_candidates, runtime_candidates};
 use super::table::{SUCCESS, Status, Table};
 use super::{Context, SharedLibrary};
-use crate::{Backend, Device, DeviceId, Error, Result, Version};
+use crate::{Backend, Device, DeviceId, Error, Properties, Result, Version};
 
 /// Which of the two mirrored interfaces a runtime speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -106,6 +106,35 @@ impl Runtime {
         let devices = (0..count).map(|_| OnceLock::new()).collect();
         let (requested, compiler) = (libraries.clone(), OnceLock::new());
         Ok(Self { flavour, table, version, requested, library, compiler, devices })
+    }
+
+    /// An offline device, made on first use, whose compiler is among these libraries.
+    pub fn offline(
+        flavour: Flavour,
+        libraries: &Libraries,
+        properties: Properties,
+    ) -> Result<Device> {
+        static MADE: Mutex<Vec<(Libraries, Device)>> = Mutex::new(Vec::new());
+
+        let mut made = MADE.lock();
+        let known =
+            made.iter().find(|known| known.0 == *libraries && *known.1.properties() == properties);
+        if let Some((_, device)) = known {
+            return Ok(device.clone());
+        }
+        let runtime = Box::leak(Box::new(Self {
+            flavour,
+            table: super::offline::table(),
+            version: Version::new(0, 0),
+            requested: libraries.clone(),
+            library: None,
+            compiler: OnceLock::new(),
+            devices: Vec::new(),
+        }));
+        let context = Context::new(runtime, DeviceId::Offline(flavour.backend()), 0)?;
+        let device = Device::with_properties(context, properties);
+        made.push((libraries.clone(), device.clone()));
+        Ok(device)
     }
 
     pub fn device_count(&self) -> u32 {

@@ -1,4 +1,4 @@
-//! The driver's entry points and constants.
+//! The driver's entry points and constants. HIP's are the same from ROCm 6.0 to 7.14.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
@@ -11,6 +11,7 @@ pub(crate) type Status = c_int;
 pub(crate) const SUCCESS: Status = 0;
 pub(crate) const OUT_OF_MEMORY: Status = 2;
 pub(crate) const NOT_READY: Status = 600;
+pub(crate) const NOT_SUPPORTED: Status = 801;
 
 /// Whether a context that returned this status will never work again.
 pub(crate) fn is_fatal(status: Status) -> bool {
@@ -78,6 +79,21 @@ macro_rules! table {
                         $($hip_field: entry(resolve, stringify!($hip_only)),)*
                         $($extra: entry(resolve, stringify!($extra_name)),)*
                     })
+                }
+            }
+
+            /// A table whose calls succeed and do nothing. It lacks those that only HIP has.
+            pub fn inert() -> Self {
+                Self {
+                    $($field: {
+                        extern "C" fn nothing($(_: $arg),*) -> Status { SUCCESS }
+                        nothing
+                    },)*
+                    $($hip_field: None,)*
+                    $($extra: {
+                        extern "C" fn nothing($(_: $extra_arg),*) -> Status { SUCCESS }
+                        Some(nothing)
+                    },)*
                 }
             }
         }

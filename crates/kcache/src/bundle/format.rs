@@ -4,19 +4,20 @@
 //! is a count and that many entries. An entry is its fields, each after its length, and then their
 //! 64-bit checksum. Numbers are little-endian, and but for checksums they have 32 bits.
 
-use super::{Binary, Bundle};
+use super::Bundle;
+use crate::binary::{Binary, Packed};
 use crate::records::Record;
 use crate::store::checksum;
 
 pub(super) const MAGIC: &[u8] = b"wavelane bundle\n";
 const VERSION: u32 = 1;
-/// Nothing else needs a limit: no count or length is believed before its bytes have been seen.
+/// No count or length is believed before its bytes have been seen.
 pub(super) const MOST_BYTES: usize = i32::MAX as usize;
 
 pub(super) fn write(bundle: &Bundle) -> Vec<u8> {
     let mut bytes = [MAGIC, &VERSION.to_le_bytes()].concat();
     put_number(&mut bytes, bundle.len());
-    for binary in bundle.binaries() {
+    for Packed(binary) in bundle.binaries() {
         put_entry(&mut bytes, &binary.fields());
     }
     put_number(&mut bytes, bundle.records.len());
@@ -50,7 +51,7 @@ pub(super) fn read(bytes: &[u8]) -> Result<Bundle, String> {
     let binaries = reader.section("kernel", Binary::from_fields)?;
     let mut bundle =
         Bundle { records: reader.section("record", Record::from_fields)?, ..Bundle::new() };
-    binaries.into_iter().for_each(|binary| bundle.add(binary));
+    binaries.into_iter().for_each(|binary| bundle.add(Packed(binary)));
     if reader.0.is_empty() { Ok(bundle) } else { Err("it goes on past its end".to_owned()) }
 }
 

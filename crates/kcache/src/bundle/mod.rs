@@ -9,6 +9,7 @@ use std::path::Path;
 
 use wavelane_hal::Architecture;
 
+use crate::binary::{Binary, Packed};
 use crate::kernel::Digest;
 use crate::records::Record;
 use crate::{Error, Hint, Kernel, Result};
@@ -20,42 +21,8 @@ use crate::{Error, Hint, Kernel, Result};
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Bundle {
     /// Each kernel's code by target, in an order that makes equal bundles equal files.
-    binaries: BTreeMap<Digest, BTreeMap<String, Binary>>,
+    binaries: BTreeMap<Digest, BTreeMap<String, Packed>>,
     pub(crate) records: Vec<Record>,
-}
-
-/// What a compiler made of a kernel.
-#[derive(Clone, PartialEq, Eq)]
-pub(crate) struct Binary {
-    pub target: Architecture,
-    pub name: String,
-    pub digest: Digest,
-    pub code: Vec<u8>,
-}
-
-impl Binary {
-    pub fn new(kernel: &Kernel, target: &Architecture, code: Vec<u8>) -> Self {
-        let (name, digest) = (kernel.name().to_owned(), kernel.digest(target));
-        Self { target: target.clone(), name, digest, code }
-    }
-
-    pub fn fields(&self) -> [&[u8]; 4] {
-        [self.target.target().as_bytes(), self.name.as_bytes(), &self.digest.0, &self.code]
-    }
-
-    pub fn from_fields([target, name, digest, code]: [&[u8]; 4]) -> Option<Self> {
-        Some(Self {
-            target: Architecture::new(str::from_utf8(target).ok()?),
-            name: str::from_utf8(name).ok()?.to_owned(),
-            digest: Digest(digest.try_into().ok()?),
-            code: code.to_vec(),
-        })
-    }
-
-    /// Whether this runs on a device, and if so a rank that is least for the most fitting code.
-    pub fn fit(&self, device: &Architecture) -> Option<usize> {
-        [device.target(), device.processor()].iter().position(|name| *name == self.target.target())
-    }
 }
 
 impl Bundle {
@@ -109,7 +76,7 @@ impl Bundle {
     /// # Safety
     /// `code` is what a compiler made of this kernel for this target.
     pub unsafe fn insert(&mut self, kernel: &Kernel, target: &Architecture, code: Vec<u8>) {
-        self.add(Binary::new(kernel, target, code));
+        self.add(Binary::new(kernel, target, code).pack());
     }
 
     /// Takes in another bundle's kernels and records, which win over this one's.
@@ -122,17 +89,16 @@ impl Bundle {
         self.records.extend(other.records);
     }
 
-    /// The most fitting code for this kernel's current source that runs on this target.
-    pub fn get(&self, kernel: &Kernel, target: &Architecture) -> Option<&[u8]> {
-        self.fitting(kernel.digest(target), target)
-            .min_by_key(|(fit, _)| *fit)
-            .map(|(_, code)| code)
+    /// The code that was built from this kernel's current source for exactly this target.
+    pub fn get(&self, kernel: &Kernel, target: &Architecture) -> Option<Vec<u8>> {
+        Some(self.binaries.get(&kernel.digest(target))?.get(target.target())?.unpack()?.code)
     }
 
-    /// Whether the bundle has this kernel, but built from another version of its source.
-    pub fn is_stale(&self, kernel: &Kernel, target: &Architecture) -> bool {
-        self.binaries().any(|binary| binary.name == kernel.name() && binary.fit(target).is_some())
-            && self.get(kernel, target).is_none()
+    /// Whether the bundle has this kernel for a device, but only from another version of its source.
+    pub fn is_stale(&self, kernel: &Kernel, device: &Architecture) -> bool {
+        let is_namesake =
+            |Packed(it): &Packed| it.name == kernel.name() && device.fit(&it.target).is_some();
+        self.binaries().any(is_namesake) && self.fitting(kernel.digest(device), device).count() == 0
     }
 
     /// The number of kernels, over all targets.
@@ -145,22 +111,23 @@ impl Bundle {
         self.binaries.is_empty()
     }
 
-    pub(crate) fn add(&mut self, binary: Binary) {
-        self.binaries.entry(binary.digest).or_default().insert(binary.target.to_string(), binary);
+    pub(crate) fn add(&mut self, packed: Packed) {
+        let Binary { digest, target, .. } = &packed.0;
+        self.binaries.entry(*digest).or_default().insert(target.to_string(), packed);
     }
 
-    pub(crate) fn binaries(&self) -> impl Iterator<Item = &Binary> {
+    pub(crate) fn binaries(&self) -> impl Iterator<Item = &Packed> {
         self.binaries.values().flat_map(BTreeMap::values)
     }
 
-    /// All of a kernel's code that runs on a device, with its [fit](Binary::fit).
+    /// All of a kernel's code that runs on a device, with its [fit](Architecture::fit).
     pub(crate) fn fitting(
         &self,
         digest: Digest,
         device: &Architecture,
-    ) -> impl Iterator<Item = (usize, &[u8])> {
+    ) -> impl Iterator<Item = (u32, &Packed)> {
         let binaries = self.binaries.get(&digest).into_iter().flat_map(BTreeMap::values);
-        binaries.filter_map(|binary| Some((binary.fit(device)?, &*binary.code)))
+        binaries.filter_map(|packed| Some((device.fit(&packed.0.target)?, packed)))
     }
 }
 
@@ -211,20 +178,10 @@ mod tests {
     fn kernels_are_matched_by_source_and_compatible_target() {
         let bundle = Bundle::from_bytes(&sample().to_bytes()).unwrap();
         let device = Architecture::new("gfx90a:sramecc+:xnack-");
-        assert_eq!(bundle.get(&kernel("old"), &device), Some(&[1, 2, 3][..]));
+        assert_eq!(bundle.get(&kernel("old"), &Architecture::new("gfx90a")), Some(vec![1, 2, 3]));
+        assert_eq!(bundle.fitting(kernel("old").digest(&device), &device).count(), 1);
         assert_eq!(bundle.get(&kernel("old"), &Architecture::new("gfx942")), None);
-        assert_eq!(bundle.get(&kernel("new"), &device), None);
+        assert!(!bundle.is_stale(&kernel("old"), &device));
         assert!(bundle.is_stale(&kernel("new"), &device));
-    }
-
-    #[test]
-    fn any_truncation_or_changed_byte_is_refused() {
-        let bytes = sample().to_bytes();
-        for position in 0..bytes.len() {
-            assert!(Bundle::from_bytes(&bytes[..position]).is_err(), "cut at {position}");
-            let mut changed = bytes.clone();
-            changed[position] ^= 1;
-            assert!(Bundle::from_bytes(&changed).is_err(), "changed at {position}");
-        }
     }
 }

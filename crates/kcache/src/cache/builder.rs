@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Cache, State};
 use crate::records::Records;
-use crate::{Bundle, Result, store};
+use crate::{Bundle, CodeObjectVersion, Result, store};
 
 const DEFAULT_SIZE_LIMIT: u64 = 1 << 30;
 
@@ -18,11 +18,13 @@ pub struct CacheBuilder {
     installed_records: Option<PathBuf>,
     pub(super) bundles: Vec<Bundle>,
     pub(super) forbid_compiling: bool,
+    pub(super) code_object_version: Option<CodeObjectVersion>,
 }
 
 impl CacheBuilder {
     /// The settings in `WAVELANE_CACHE_DIR` (else the user's cache folder), `WAVELANE_CACHE_SIZE`,
-    /// `WAVELANE_SYSTEM_DB`, `WAVELANE_BUNDLES` and `WAVELANE_COMPILE`.
+    /// `WAVELANE_SYSTEM_DB`, `WAVELANE_BUNDLES`, `WAVELANE_COMPILE` and
+    /// `WAVELANE_CODE_OBJECT_VERSION`.
     pub fn from_env() -> Result<Self> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let invalid = |variable, reason| wavelane_hal::Error::Setting { variable, reason };
@@ -48,7 +50,18 @@ impl CacheBuilder {
             .map(|value| parse_size(&value.to_string_lossy()))
             .transpose()
             .map_err(|reason| invalid("WAVELANE_CACHE_SIZE", reason))?;
-        Ok(Self { folder, size_limit, installed_records, bundles, forbid_compiling })
+        let code_object_version = variable("WAVELANE_CODE_OBJECT_VERSION")
+            .map(|value| value.to_string_lossy().parse())
+            .transpose()
+            .map_err(|reason| invalid("WAVELANE_CODE_OBJECT_VERSION", reason))?;
+        Ok(Self {
+            folder,
+            size_limit,
+            installed_records,
+            bundles,
+            forbid_compiling,
+            code_object_version,
+        })
     }
 
     /// Stores kernels and tuning records in this folder. Needs the `sqlite` feature.
@@ -78,6 +91,11 @@ impl CacheBuilder {
         Self { forbid_compiling: true, ..self }
     }
 
+    /// Builds AMD code objects of this version, and not of the one that goes with the runtime.
+    pub fn code_object_version(self, version: CodeObjectVersion) -> Self {
+        Self { code_object_version: Some(version), ..self }
+    }
+
     /// The cache. No file is opened until it is needed.
     pub fn build(mut self) -> Cache {
         self.folder = self.folder.filter(|_| cfg!(feature = "sqlite"));
@@ -91,6 +109,7 @@ impl CacheBuilder {
             store,
             size_limit,
             records: Records::new(user_records, installed, bundled),
+            gathered: Mutex::default(),
             stats: Mutex::default(),
             generation: AtomicUsize::new(0),
             settings: self,

@@ -1,6 +1,6 @@
 //! Looking after a cache's files. Unlike a computation, these calls report what goes wrong.
 
-use crate::bundle::Binary;
+use crate::binary::{Binary, Packed};
 use crate::records::{Kind, Record};
 use crate::store::{IMPORTED, KernelStore, RecordStore};
 use crate::{Bundle, Cache, Error, Result};
@@ -44,10 +44,10 @@ pub struct Audit {
 }
 
 impl Bundle {
-    /// What the bundle holds.
+    /// What the bundle holds. Its code is counted as it is stored, compressed.
     pub fn contents(&self) -> Contents {
         let mut contents = Contents::default();
-        self.binaries().for_each(|binary| contents.count_kernel(binary));
+        self.binaries().for_each(|packed| contents.count_kernel(&packed.0));
         self.records.iter().for_each(|record| contents.count_record(record));
         contents
     }
@@ -91,7 +91,7 @@ impl Cache {
     /// The folder's intact kernels, tuning records and hints.
     pub fn export(&self) -> Result<Bundle> {
         let mut bundle = self.export_records()?;
-        self.stores()?.0.scan(&mut |binary| bundle.add(binary))?;
+        self.stores()?.0.scan(&mut |binary| bundle.add(binary.pack()))?;
         Ok(bundle)
     }
 
@@ -112,8 +112,9 @@ impl Cache {
         self.invalidate_plans();
         self.flush()?;
         if let Some(store) = self.0.store.as_ref().filter(|_| !bundle.is_empty()) {
-            store.put(&bundle.binaries().collect::<Vec<_>>(), IMPORTED)?;
-            bundle.binaries().for_each(|binary| taken.count_kernel(binary));
+            let binaries: Vec<_> = bundle.binaries().filter_map(Packed::unpack).collect();
+            store.put(&binaries, IMPORTED)?;
+            binaries.iter().for_each(|binary| taken.count_kernel(binary));
             // Kernels that were missing may be there now.
             self.clear();
         }

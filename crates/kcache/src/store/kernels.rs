@@ -9,7 +9,7 @@ use wavelane_hal::Architecture;
 use super::database::{Database, Fault, Schema, Worth, check_structure, checked, write};
 use super::folder::Folder;
 use super::{IMPORTED, KernelStore, checksum};
-use crate::bundle::Binary;
+use crate::binary::Binary;
 use crate::kernel::Digest;
 use crate::{Contents, Result};
 
@@ -39,7 +39,7 @@ impl KernelFile {
     fn insert(
         &self,
         connection: &mut Connection,
-        binaries: &[&Binary],
+        binaries: &[Binary],
         compiler: &str,
     ) -> Result<(), Fault> {
         let transaction = write(connection)?;
@@ -56,12 +56,7 @@ impl KernelFile {
 }
 
 impl KernelStore for KernelFile {
-    fn get(
-        &self,
-        digest: Digest,
-        device: &Architecture,
-        compiler: Option<&str>,
-    ) -> Option<Vec<u8>> {
+    fn get(&self, digest: Digest, device: &Architecture, compiler: Option<&str>) -> Option<Binary> {
         let Database { folder, path, .. } = &self.database;
         self.database.attempt(|connection| {
             let query =
@@ -74,8 +69,8 @@ impl KernelStore for KernelFile {
             }
             let intact = rows.into_iter().filter_map(|(row, binary)| Some((row, binary?)));
             let fitting = intact.filter(|(_, binary)| binary.digest == digest);
-            let fitting =
-                fitting.filter_map(|(row, binary)| Some((binary.fit(device)?, row, binary)));
+            let fitting = fitting
+                .filter_map(|(row, binary)| Some((device.fit(&binary.target)?, row, binary)));
             let Some((_, row, binary)) = fitting.min_by_key(|(fit, ..)| *fit) else {
                 return Ok(None);
             };
@@ -83,15 +78,16 @@ impl KernelStore for KernelFile {
             // Noting the use is worth neither a wait nor a warning.
             connection.busy_timeout(Duration::ZERO)?;
             let _ = connection.execute("UPDATE kernels SET used = ? WHERE rowid = ?", [now(), row]);
-            Ok(Some(binary.code))
+            Ok(Some(binary))
         })?
     }
 
     fn try_put(&self, binary: &Binary, compiler: &str) {
-        self.database.attempt(|connection| self.insert(connection, &[binary], compiler));
+        self.database
+            .attempt(|connection| self.insert(connection, std::slice::from_ref(binary), compiler));
     }
 
-    fn put(&self, binaries: &[&Binary], compiler: &str) -> Result<()> {
+    fn put(&self, binaries: &[Binary], compiler: &str) -> Result<()> {
         let inserted =
             self.database.insist(|connection| self.insert(connection, binaries, compiler));
         inserted.map_err(|fault| self.database.error(fault))

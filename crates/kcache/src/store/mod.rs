@@ -14,7 +14,7 @@ use std::path::Path;
 use wavelane_hal::Architecture;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::bundle::Binary;
+use crate::binary::Binary;
 use crate::kernel::Digest;
 use crate::records::{Change, Record, Subject};
 use crate::{Contents, Result};
@@ -25,10 +25,9 @@ pub(crate) const IMPORTED: &str = "imported";
 /// The calls that return no `Result` serve computations: for them any failure is a miss.
 pub(crate) trait KernelStore: Send + Sync {
     /// With no compiler at hand, any compiler's code will do.
-    fn get(&self, digest: Digest, device: &Architecture, compiler: Option<&str>)
-    -> Option<Vec<u8>>;
+    fn get(&self, digest: Digest, device: &Architecture, compiler: Option<&str>) -> Option<Binary>;
     fn try_put(&self, binary: &Binary, compiler: &str);
-    fn put(&self, binaries: &[&Binary], compiler: &str) -> Result<()>;
+    fn put(&self, binaries: &[Binary], compiler: &str) -> Result<()>;
     /// Checks the whole file. Visits the intact kernels, least recently used first, and counts
     /// the others.
     fn scan(&self, visit: &mut dyn FnMut(Binary)) -> Result<usize>;

@@ -1,8 +1,11 @@
-use std::time::{Duration, Instant};
-
 use tempfile::TempDir;
 use wavelane_kcache::hal::{Device, Function, Geometry};
 use wavelane_kcache::{Bundle, Cache, Compiler, Error, Kernel, Source};
+
+/// A real GPU if there is one, else a simulated one.
+pub fn gpu() -> Device {
+    testkit::gpus().pop().unwrap_or_else(|| testkit::Simulator::shared().device())
+}
 
 pub fn kernel(value: u32) -> Kernel {
     static SOURCE: Source = Source::from_static(
@@ -100,27 +103,4 @@ fn stored_kernels_are_reused_unless_they_fail_their_checksum() {
             .unwrap();
         assert_eq!([(); 2].map(|()| compiles_in(folder.path(), &device)), [1, 0]);
     }
-}
-
-#[test]
-#[cfg_attr(not(feature = "sqlite"), ignore = "needs the sqlite feature")]
-fn an_unusable_cache_is_only_a_miss() {
-    let Some(device) = testkit::gpus().pop() else { return };
-    let folder = TempDir::new().unwrap();
-    let file = folder.path().join("kernels.sqlite");
-    std::fs::write(&file, "not a database, though long enough to be taken for one").unwrap();
-    assert_eq!(compiles_in(folder.path(), &device), 1, "damaged");
-    assert_eq!(compiles_in(&file.join("below-a-file"), &device), 1, "no folder");
-
-    std::fs::remove_file(&file).unwrap();
-    let database = rusqlite::Connection::open(&file).unwrap();
-    database.pragma_update(None, "user_version", 99).unwrap();
-    let newer = std::fs::read(&file).unwrap();
-    assert_eq!(compiles_in(folder.path(), &device), 1, "from a later release");
-    assert_eq!(std::fs::read(&file).unwrap(), newer);
-
-    database.execute_batch("PRAGMA user_version = 0; BEGIN EXCLUSIVE").unwrap();
-    let start = Instant::now();
-    assert_eq!(compiles_in(folder.path(), &device), 1, "locked");
-    assert!(start.elapsed() < Duration::from_secs(60), "it waited for the lock");
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wavelane_kcache::hal::{Device, Properties, ViewMut};
 use wavelane_kcache::select::{
-    Accuracy, Declined, Determinism, Explanation, Find, Offer, Policy, Problem, Selector,
+    Accuracy, Basis, Declined, Determinism, Explanation, Find, Offer, Policy, Problem, Selector,
     Signature, Solution, Solver, Verdict,
 };
 use wavelane_kcache::verify::{Expected, Specimen};
@@ -70,6 +70,9 @@ pub static FILLERS: Filler = Filler("fill", |_| {
     ]
 });
 
+#[cfg(feature = "sqlite")]
+pub static QUICK: Filler = Filler("quick", |_| vec![offer("", 1.0, 1.0, 0)]);
+
 pub struct Library(pub Handle, pub Selector<Fill>);
 
 impl Library {
@@ -84,6 +87,10 @@ impl Library {
 
     pub fn choice(&self, size: usize, policy: Policy) -> String {
         self.1.select(&self.0.with_policy(policy), &Fill(size)).unwrap().solver().to_owned()
+    }
+
+    pub fn basis(&self, size: usize) -> Basis {
+        self.1.select(&self.0, &Fill(size)).unwrap().basis()
     }
 
     pub fn explain(&self, size: usize) -> Explanation {

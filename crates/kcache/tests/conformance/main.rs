@@ -1,5 +1,15 @@
 //! The same checks on every back end.
 
 mod cache;
+#[cfg(feature = "sqlite")]
+mod faults;
 mod fill;
+#[cfg(feature = "sqlite")]
+mod formats;
+mod offline;
+#[cfg(feature = "sqlite")]
+mod processes;
 mod selection;
+#[cfg(feature = "sqlite")]
+mod upkeep;
+mod warnings;

@@ -155,7 +155,7 @@ fn find_reuses_only_what_its_mode_allows() {
     assert_eq!(basis(101, hybrid.effort(Effort::Estimate)), Basis::UserRecord);
 
     library.1.forget(&library.0, &Fill(100));
-    assert_eq!(library.winner(100).1, Verdict::Chosen(Basis::Estimate));
+    assert_eq!(library.basis(100), Basis::Estimate);
     let all = names(library.find(8, Find::new().within(f64::INFINITY)).unwrap());
     assert!(all.contains(&"fill/hopeless".to_owned()), "{all:?}");
 }
@@ -300,6 +300,7 @@ fn embedded_records_lie_under_the_users_and_either_layer_can_be_switched_off() {
     assert_eq!(choice(false, true), "fill/hungry");
     assert_eq!(choice(false, false), "fill/overrated");
 
-    Library::new(source.clone()).1.forget(&Library::new(source.clone()).0, &Fill(8));
+    let tuned = Library::new(source.clone());
+    tuned.1.forget(&tuned.0, &Fill(8));
     assert_eq!(source.contents().unwrap().records, 0);
 }

@@ -1,10 +1,15 @@
 //! hiprtc and NVRTC, whose calls mirror each other.
 
+mod rocm;
+
+pub use rocm::CodeObjectVersion;
+
 use std::ffi::{CString, c_char, c_int, c_void};
 
-use wavelane_hal::{Architecture, Backend, Device, Discovery, SharedLibrary, Vendor, Version};
+use wavelane_hal::{Architecture, Backend, Device, Discovery, SharedLibrary, Vendor};
 
 use crate::{Error, Kernel, Result, Source};
+use rocm::Rocm;
 
 type Program = *mut c_void;
 type Texts = *const *const c_char;
@@ -20,7 +25,8 @@ struct Output {
 pub struct Compiler {
     backend: Backend,
     identity: String,
-    rocm: Option<Version>,
+    rocm: Option<Rocm>,
+    code_object_version: Option<CodeObjectVersion>,
     denies_warnings: bool,
     create: unsafe extern "C" fn(
         *mut Program,
@@ -34,23 +40,13 @@ pub struct Compiler {
     destroy: unsafe extern "C" fn(*mut Program) -> Status,
     log: Output,
     code: Output,
+    ptx: Option<Output>,
 }
-
-/// hiprtc crashes on a processor that it does not know. These came after ROCm 6.0.
-const FIRST_ROCM: &[(&str, Version)] = &[
-    ("gfx950", Version::new(6, 4)),
-    ("gfx1152", Version::new(6, 3)),
-    ("gfx1153", Version::new(6, 4)),
-    ("gfx1200", Version::new(6, 2)),
-    ("gfx1201", Version::new(6, 2)),
-];
 
 impl Compiler {
     /// The compiler that goes with a device's runtime.
     pub fn for_device(device: &Device) -> Result<Self> {
-        let backend = device.id().backend();
-        let rocm = device.properties().runtime_version.filter(|_| backend == Backend::Hip);
-        Self::bind(backend, device.compiler_library()?, rocm)
+        Self::bind(device.id().backend(), device.compiler_library()?, Some(device))
     }
 
     /// A back end's compiler, for a machine that may have no such device. It stays loaded.
@@ -61,7 +57,7 @@ impl Compiler {
     fn bind(
         backend: Backend,
         library: &'static SharedLibrary,
-        rocm: Option<Version>,
+        device: Option<&Device>,
     ) -> Result<Self> {
         let (prefix, code) =
             if backend == Backend::Hip { ("hiprtc", "Code") } else { ("nvrtc", "CUBIN") };
@@ -77,17 +73,21 @@ impl Compiler {
             let (mut major, mut minor) = (0, 0);
             version(&mut major, &mut minor);
             // hiprtc's own version stays the same from one ROCm release to the next.
-            let release = rocm.map_or(String::new(), |version| format!(" of HIP {version}"));
+            let rocm = (backend == Backend::Hip).then(|| Rocm::new(library, device));
+            let release = rocm.as_ref().and_then(|rocm| rocm.version);
+            let release = release.map_or(String::new(), |version| format!(" of HIP {version}"));
             Ok(Self {
                 backend,
                 identity: format!("{prefix} {major}.{minor}{release}"),
                 rocm,
+                code_object_version: None,
                 denies_warnings: false,
                 create: function(library, &format!("{prefix}CreateProgram"))?,
                 compile: function(library, &format!("{prefix}CompileProgram"))?,
                 destroy: function(library, &format!("{prefix}DestroyProgram"))?,
                 log: output("ProgramLog")?,
                 code: output(code)?,
+                ptx: output("PTX").ok(),
             })
         }
     }
@@ -97,12 +97,21 @@ impl Compiler {
         Self { denies_warnings: true, ..self }
     }
 
+    /// Builds AMD code objects of this version, and not of the one that goes with the runtime.
+    pub fn code_object_version(mut self, version: CodeObjectVersion) -> Self {
+        if self.backend == Backend::Hip {
+            self.identity += &format!(", code object {version}");
+            self.code_object_version = Some(version);
+        }
+        self
+    }
+
     /// The compiler's name and version.
     pub fn identity(&self) -> &str {
         &self.identity
     }
 
-    /// Builds a kernel into a code object or cubin.
+    /// Builds a kernel into a code object or cubin, or for a target such as `compute_80` into PTX.
     pub fn compile(&self, kernel: &Kernel, target: &Architecture) -> Result<Vec<u8>> {
         self.check_target(target).and_then(|()| self.run(kernel, target)).map_err(|log| {
             Error::Compile { kernel: kernel.name().to_owned(), target: target.to_string(), log }
@@ -110,15 +119,11 @@ impl Compiler {
     }
 
     fn check_target(&self, target: &Architecture) -> Result<(), String> {
-        let first = FIRST_ROCM.iter().find(|(processor, _)| *processor == target.processor());
-        match (first, self.rocm) {
-            (Some((_, first)), Some(installed)) if installed < *first => {
-                Err(format!("this target needs ROCm {first}, and {installed} is installed"))
-            }
-            // Without a device to vouch for the name, nothing says that hiprtc will survive it.
-            (Some((_, first)), None) => Err(format!("this target needs ROCm {first} and a device")),
-            _ if target.vendor() == Vendor::Cpu => Err("this is not a GPU target".to_owned()),
-            _ => Ok(()),
+        match (&self.rocm, target.vendor()) {
+            (_, Vendor::Cpu) => Err("this is not a GPU target".to_owned()),
+            (Some(rocm), _) => rocm.check(target),
+            (None, Vendor::Amd) => Err("NVRTC does not build for AMD GPUs".to_owned()),
+            (None, _) => Ok(()),
         }
     }
 
@@ -130,7 +135,11 @@ impl Compiler {
         let main = CStrings::new([source.text(), source.name()])?;
         let texts = CStrings::new(headers.iter().copied().map(Source::text))?;
         let names = CStrings::new(headers.iter().copied().map(Source::name))?;
-        let options = CStrings::new(kernel.options(target).into_iter().chain([&*target_option]))?;
+        let version = self.code_object_version.or(CodeObjectVersion::required_by(target));
+        let version = version.map(CodeObjectVersion::option);
+        let options = kernel.options(target).into_iter().chain([&*target_option]);
+        let options = CStrings::new(options.chain(version.as_deref()))?;
+        let output = self.ptx.as_ref().filter(|_| target.is_family()).unwrap_or(&self.code);
 
         let mut program = std::ptr::null_mut();
         // SAFETY: the strings outlive the program, which is destroyed once, after its last use.
@@ -149,7 +158,7 @@ impl Compiler {
             }
             let status = (self.compile)(program, options.len(), options.as_ptr());
             let log = self.log.read(program).unwrap_or_default();
-            let code = if status == 0 { self.code.read(program) } else { None };
+            let code = if status == 0 { output.read(program) } else { None };
             (self.destroy)(&mut program);
 
             let log = String::from_utf8_lossy(&log);

@@ -1,66 +1,11 @@
 //! What a device is and has.
 
+mod architecture;
+mod typical;
+
+pub use architecture::{Architecture, Vendor};
+
 use std::fmt;
-
-/// Whose instruction set a device runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Vendor {
-    /// The host processor.
-    Cpu,
-    /// An AMD GPU.
-    Amd,
-    /// An NVIDIA GPU.
-    Nvidia,
-}
-
-/// A compiler target, such as `gfx90a:sramecc+:xnack-`, `sm_90a` or `x86_64`.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Architecture(String);
-
-impl Architecture {
-    /// The target of this name.
-    pub fn new(target: impl Into<String>) -> Self {
-        Self(target.into())
-    }
-
-    /// The whole name, with any features.
-    pub fn target(&self) -> &str {
-        &self.0
-    }
-
-    /// The name without its features.
-    pub fn processor(&self) -> &str {
-        self.0.split_once(':').map_or(&self.0, |(processor, _)| processor)
-    }
-
-    /// Whose instruction set this is.
-    pub fn vendor(&self) -> Vendor {
-        if self.0.starts_with("gfx") {
-            Vendor::Amd
-        } else if self.0.starts_with("sm_") {
-            Vendor::Nvidia
-        } else {
-            Vendor::Cpu
-        }
-    }
-
-    /// Whether this is a GPU.
-    pub fn is_gpu(&self) -> bool {
-        self.vendor() != Vendor::Cpu
-    }
-
-    /// Whether Hopper's warpgroup matrix instructions are present.
-    pub fn is_hopper(&self) -> bool {
-        self.0 == "sm_90a"
-    }
-}
-
-impl fmt::Display for Architecture {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
-}
 
 /// The version of a runtime or compiler.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -5,12 +5,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use wavelane_hal::Architecture;
-use wavelane_kcache::Kernel;
+use wavelane_kcache::{CodeObjectVersion, Kernel};
 
 const DEVICE_ONLY: &[&str] =
     &["-x", "hip", "--offload-device-only", "--no-gpu-bundle-output", "-nogpuinc", "-nogpulib"];
-/// What every ROCm from 6.0 on can load.
-const CODE_OBJECT_VERSION: &str = "-mcode-object-version=5";
 
 pub struct Clang(PathBuf);
 
@@ -27,7 +25,12 @@ impl Clang {
             .context("no clang found: install clang and lld 19 or later, or set CLANG")
     }
 
-    pub fn compile(&self, kernel: &Kernel, target: &Architecture) -> Result<Vec<u8>> {
+    pub fn compile(
+        &self,
+        kernel: &Kernel,
+        target: &Architecture,
+        version: CodeObjectVersion,
+    ) -> Result<Vec<u8>> {
         let (folder, program) = (tempfile::tempdir()?, kernel.program());
         for file in kernel.headers().into_iter().chain([&program]) {
             std::fs::write(folder.path().join(file.name()), file.text())?;
@@ -36,7 +39,7 @@ impl Clang {
             .current_dir(&folder)
             .args(DEVICE_ONLY)
             .args([
-                CODE_OBJECT_VERSION,
+                &version.option(),
                 &format!("--offload-arch={target}"),
                 "-Wall",
                 "-Wextra",
