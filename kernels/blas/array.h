@@ -17,6 +17,9 @@ struct Origin {
   }
 };
 
+// How a scalar in device memory is stored.
+enum class Width : u32 { whole, real_part, half };
+
 // A scalar that came with the launch, or that lies in device memory.
 template <class S>
 struct Scalar {
@@ -25,11 +28,14 @@ struct Scalar {
     u64 bits[2];
   };
   const S* address;
-  u32 is_real, is_conjugated;
+  Width width;
+  u32 is_conjugated;
 
   WL_DEVICE S get() const {
     if (!address) return value;
-    if (is_real) return from_parts<S>(*reinterpret_cast<const RealOf<S>*>(address));
+    if (width == Width::half) return from_parts<S>(widen(*reinterpret_cast<const f16*>(address)));
+    if (width == Width::real_part)
+      return from_parts<S>(*reinterpret_cast<const RealOf<S>*>(address));
     return conjugate_if(is_conjugated, *address);
   }
 };

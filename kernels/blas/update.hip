@@ -36,8 +36,9 @@ struct Update {
         return sweep.template visit<false, true, false>(share, [&](i64, S& x, S&) {
           // A real factor must not turn one part's infinity into the other's NaN.
           const auto real = real_part(first);
-          x = p.factors[0].is_real ? from_parts<S>(real * real_part(x), real * imaginary_part(x))
-                                   : first * x;
+          x = p.factors[0].width != Width::whole
+                  ? from_parts<S>(real * real_part(x), real * imaginary_part(x))
+                  : first * x;
         });
       case Change::copy:
         return sweep.template visit<false, false, true>(share, [](i64, S& x, S& y) { y = x; });

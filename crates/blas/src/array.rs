@@ -33,6 +33,11 @@ pub(crate) struct OriginParams {
 }
 
 impl OriginParams {
+    /// The same origin for an array of bytes.
+    pub fn scaled(self, element_bytes: usize) -> Self {
+        Self { step: self.step.wrapping_mul(element_bytes as isize), ..self }
+    }
+
     /// # Safety
     /// A list is on the host, and has this member.
     #[inline]
@@ -251,6 +256,34 @@ impl<'a> Array<'a> {
         let mut array = self.triangle(triangle);
         array.form.symmetry = symmetry;
         array
+    }
+
+    /// The band matrix whose diagonals are this array's rows, of which there are more than `above`.
+    pub fn band(self, rows: usize, above: usize) -> Self {
+        let ([diagonals, columns], [down, across]) = (self.form.shape, self.form.strides);
+        let form = Form {
+            below: (diagonals - 1 - above) as isize,
+            above: above as isize,
+            is_conjugated: self.form.is_conjugated,
+            ..Form::full([rows, columns], [down, across.wrapping_sub(down)])
+        };
+        Self { form, ..self.shifted(down.wrapping_mul(above as isize)) }
+    }
+
+    /// The triangle that this vector holds column by column.
+    pub fn unpacked(self, side: usize, triangle: Triangle) -> Self {
+        let step = self.form.strides[0];
+        let (across, curve) = if triangle == Triangle::Upper {
+            (step, step)
+        } else {
+            (step.wrapping_mul(side as isize - 1), -step)
+        };
+        let form = Form {
+            curves: [0, curve],
+            is_conjugated: self.form.is_conjugated,
+            ..Form::full([side; 2], [step, across])
+        };
+        Self { form, ..self }.triangle(triangle)
     }
 
     /// A vector, repeated as every column of a matrix.

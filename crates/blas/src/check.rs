@@ -1,14 +1,16 @@
 //! The checks that make a routine's operands safe to hand to the engine.
 
-use crate::array::{Array, Origin, Symmetry};
+use crate::array::{Array, Origin};
 use crate::engine::accesses;
-use crate::scalar::Factor;
+use crate::routine::{Invocation, Routine};
 use crate::{Blas, Diagonal, Error, Result, Triangle};
 
 /// A routine that is checking its operands.
 #[derive(Clone, Copy)]
 pub(crate) struct Check {
-    pub routine: &'static str,
+    routine: Routine,
+    triangle: Triangle,
+    diagonal: Diagonal,
 }
 
 /// An operand, and its name in messages.
@@ -35,13 +37,9 @@ impl Size<'_, '_> {
 
 impl Blas {
     /// Checks the devices and the batches. The last operand is the output, or sets the batch.
-    pub(crate) fn begin<'a>(
-        &self,
-        routine: &'static str,
-        factors: &[Factor<'a>],
-        operands: &[Named<'_, 'a>],
-    ) -> Result<Check> {
-        let check = Check { routine };
+    pub(crate) fn begin(&self, call: &Invocation<'_>, operands: &[Named<'_, '_>]) -> Result<Check> {
+        let Invocation { routine, triangle, diagonal, factors, .. } = *call;
+        let check = Check { routine, triangle, diagonal };
         self.stream().check_operands(&accesses(&[], factors))?;
         for &operand @ (_, array) in operands {
             self.stream().check_operands(&accesses(&[array], &[]))?;
@@ -63,7 +61,7 @@ impl Check {
             if first.2 != second.2 {
                 let describe = |(size, name, _)| format!("the {size} of {name}");
                 return Err(Error::Shape {
-                    routine: self.routine,
+                    routine: self.routine.name(),
                     first: describe(first),
                     first_size: first.2,
                     second: describe(second),
@@ -75,12 +73,8 @@ impl Check {
     }
 
     /// One triangle of a square matrix, which must be the one that its storage holds.
-    pub fn half<'a>(
-        self,
-        operand @ (name, array): Named<'_, 'a>,
-        triangle: Triangle,
-        symmetry: Symmetry,
-    ) -> Result<Array<'a>> {
+    pub fn half<'a>(self, operand @ (name, array): Named<'_, 'a>) -> Result<Array<'a>> {
+        let triangle = self.triangle;
         self.equal(&[[Size::Rows(operand), Size::Columns(operand)]])?;
         let (wanted, other) = if triangle == Triangle::Lower {
             (array.form.below, array.form.above)
@@ -90,21 +84,16 @@ impl Check {
         if wanted == 0 && other > 0 {
             let reason = format!(
                 "{}: {triangle:?} was asked for, but {name} stores only the other",
-                self.routine
+                self.routine.name()
             );
             return Err(Error::Invalid { what: "triangle", reason });
         }
-        Ok(array.mirrored(triangle, symmetry))
+        Ok(array.mirrored(triangle, self.routine.symmetry()))
     }
 
-    pub fn triangular<'a>(
-        self,
-        operand: Named<'_, 'a>,
-        triangle: Triangle,
-        diagonal: Diagonal,
-    ) -> Result<Array<'a>> {
-        let mut array = self.half(operand, triangle, Symmetry::None)?;
-        array.form.has_unit_diagonal = (diagonal == Diagonal::Unit).into();
+    pub fn triangular<'a>(self, operand: Named<'_, 'a>) -> Result<Array<'a>> {
+        let mut array = self.half(operand)?;
+        array.form.has_unit_diagonal = (self.diagonal == Diagonal::Unit).into();
         Ok(array)
     }
 }

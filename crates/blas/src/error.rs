@@ -18,6 +18,10 @@ pub enum Error {
     /// An operand or option that the routine cannot take.
     #[error("invalid {what}: {reason}")]
     Invalid { what: &'static str, reason: String },
+    /// A [numerics check](crate::NumericsCheck) found a bad number. If that is in an output, the
+    /// routine has run.
+    #[error("{routine}: {operand} holds {fault}")]
+    Numerics { routine: &'static str, operand: String, fault: crate::NumericsFault },
     /// A bad view, a foreign buffer, exhausted memory or a failing device.
     #[error(transparent)]
     Device(#[from] wavelane_hal::Error),

@@ -8,6 +8,7 @@ use wavelane_kcache::select::{Policy, Selector};
 use wavelane_kcache::{Handle, KernelTable, Options};
 
 use crate::engine::FixedKernel;
+use crate::watch::Watch;
 use crate::{Result, gemm};
 
 /// Workspace sizes are multiples of this.
@@ -19,8 +20,17 @@ pub struct Blas {
     pub(crate) handle: Handle,
     pub(crate) products: Arc<Selector<gemm::Problem>>,
     pub(crate) kernels: Arc<KernelTable<FixedKernel>>,
-    /// The most workspace wanted so far, during a size query.
-    query: Option<Arc<AtomicUsize>>,
+    /// `None` unless there is a log or a check, so that they cost nothing when off.
+    pub(crate) watch: Option<Arc<Watch>>,
+    mode: Mode,
+}
+
+#[derive(Debug, Clone)]
+enum Mode {
+    Compute,
+    WarmUp,
+    /// Holds the most workspace wanted so far.
+    SizeQuery(Arc<AtomicUsize>),
 }
 
 impl Blas {
@@ -36,8 +46,8 @@ impl Blas {
     pub fn with_options(stream: &Stream, options: Options) -> Result<Self> {
         let size = if options.has_workspace() { 0 } else { size_from_env()? };
         let (products, kernels) = (Arc::new(Selector::new(gemm::SOLVERS)), Arc::default());
-        let mut blas =
-            Self { handle: Handle::new(stream, options)?, products, kernels, query: None };
+        let (handle, watch) = (Handle::new(stream, options)?, Watch::from_env()?);
+        let mut blas = Self { handle, products, kernels, watch, mode: Mode::Compute };
         if size > 0 {
             blas.set_workspace_size(size)?;
         }
@@ -73,11 +83,10 @@ impl Blas {
 
     /// Fixes the workspace at this size, rounded up to 64 bytes. Zero lets it grow again.
     pub fn set_workspace_size(&mut self, bytes: usize) -> Result<()> {
-        let rounded = bytes.checked_next_multiple_of(GRAIN).unwrap_or(usize::MAX);
         self.set_workspace(if bytes == 0 {
             Workspace::growing()
         } else {
-            Workspace::fixed(self.stream(), rounded)?
+            Workspace::fixed(self.stream(), rounded_up(bytes))?
         });
         Ok(())
     }
@@ -93,24 +102,25 @@ impl Blas {
     /// The handle that [`workspace_needed`](Self::workspace_needed) lends, for callers who cannot
     /// put their calls in a closure.
     pub fn size_query(&self) -> Self {
-        let mut query = Self { query: Some(Arc::default()), ..self.clone() };
+        let mut query = Self { mode: Mode::SizeQuery(Arc::default()), ..self.clone() };
         query.set_workspace(Workspace::growing());
         query
     }
 
     /// For a [size query](Self::size_query), the most that any call has wanted.
     pub fn workspace_wanted(&self) -> Option<usize> {
-        self.query.as_ref().map(|peak| peak.load(Ordering::Relaxed))
+        let Mode::SizeQuery(peak) = &self.mode else { return None };
+        Some(peak.load(Ordering::Relaxed))
     }
 
-    pub(crate) fn is_query(&self) -> bool {
-        self.query.is_some()
+    /// Does ahead of time all that would make these calls wait: chooses, compiles and loads their
+    /// kernels, and grows the workspace. As in a size query, they compute nothing.
+    pub fn warm_up(&self, calls: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        calls(&Self { mode: Mode::WarmUp, ..self.clone() })
     }
 
-    /// Says whether this is a size query, which then takes note.
-    pub(crate) fn notes_workspace(&self, bytes: usize) -> bool {
-        let rounded = bytes.checked_next_multiple_of(GRAIN).unwrap_or(usize::MAX);
-        self.query.as_ref().map(|peak| peak.fetch_max(rounded, Ordering::Relaxed)).is_some()
+    pub(crate) fn computes(&self) -> bool {
+        matches!(self.mode, Mode::Compute)
     }
 
     /// Runs `work` with scratch memory. Nothing that it calls may take more.
@@ -119,11 +129,16 @@ impl Blas {
         bytes: usize,
         work: impl FnOnce(SliceMut<'_, u8>) -> Result<()>,
     ) -> Result<()> {
-        if self.notes_workspace(bytes) {
+        if let Mode::SizeQuery(peak) = &self.mode {
+            peak.fetch_max(rounded_up(bytes), Ordering::Relaxed);
             return Ok(());
         }
         self.workspace().lease(self.stream(), bytes)?.bytes().map_or(Ok(()), work)
     }
+}
+
+fn rounded_up(bytes: usize) -> usize {
+    bytes.checked_next_multiple_of(GRAIN).unwrap_or(usize::MAX)
 }
 
 fn size_from_env() -> Result<usize> {

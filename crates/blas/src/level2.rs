@@ -3,14 +3,12 @@
 
 use wavelane_hal::Field;
 
-use crate::array::{Array, Symmetry};
+use crate::array::Array;
 use crate::check::Size::{Columns, Length, Rows};
 use crate::engine::blend::{Old, Term};
-use crate::engine::triangular::Action;
+use crate::routine::{Invocation, Routine};
 use crate::scalar::Factor;
 use crate::{Blas, Diagonal, Result, Scalar, Stored, StoredMut, Triangle, Vectors, VectorsMut};
-
-type Half = Option<(Triangle, Symmetry)>;
 
 impl Blas {
     /// `y = alpha · a · x + beta · y`. With `beta` zero, `y` is never read.
@@ -22,8 +20,9 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
         let operands = [a.into().array, x.into().array, y.into().array];
-        self.times_vector("gemv", None, [Factor::of(alpha)?, Factor::of(beta)?], operands)
+        self.perform(Routine::Gemv.of(&factors, &operands))
     }
 
     /// [`gemv`](Self::gemv) for a symmetric `a`, of which one triangle is read.
@@ -36,11 +35,9 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        let (half, operands) = (
-            Some((triangle, Symmetry::Symmetric)),
-            [a.into().array, x.into().array, y.into().array],
-        );
-        self.times_vector("symv", half, [Factor::of(alpha)?, Factor::of(beta)?], operands)
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, x.into().array, y.into().array];
+        self.perform(Routine::Symv.of(&factors, &operands).half(triangle))
     }
 
     /// [`gemv`](Self::gemv) for a Hermitian `a`, of which one triangle is read.
@@ -53,25 +50,17 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        let (half, operands) = (
-            Some((triangle, Symmetry::Hermitian)),
-            [a.into().array, x.into().array, y.into().array],
-        );
-        self.times_vector("hemv", half, [Factor::of(alpha)?, Factor::of(beta)?], operands)
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, x.into().array, y.into().array];
+        self.perform(Routine::Hemv.of(&factors, &operands).half(triangle))
     }
 
-    fn times_vector(
-        &self,
-        routine: &'static str,
-        half: Half,
-        factors @ [alpha, beta]: [Factor<'_>; 2],
-        [a, x, y]: [Array<'_>; 3],
-    ) -> Result<()> {
+    pub(crate) fn times_vector(&self, call: &Invocation<'_>) -> Result<()> {
+        let ([alpha, beta], [a, x, y]) = (call.alpha_beta(), call.arrays());
         let named @ [named_a, named_x, named_y] = [('a', &a), ('x', &x), ('y', &y)];
-        let check = self.begin(routine, &factors, &named)?;
+        let check = self.begin(call, &named)?;
         check.equal(&[[Columns(named_a), Length(named_x)], [Rows(named_a), Length(named_y)]])?;
-        let a =
-            half.map_or(Ok(a), |(triangle, symmetry)| check.half(named_a, triangle, symmetry))?;
+        let a = if call.routine.reads_half() { check.half(named_a)? } else { a };
         // SAFETY: the sizes have just been checked.
         unsafe { self.matvec(alpha, a, x, beta, y) }
     }
@@ -84,13 +73,8 @@ impl Blas {
         a: impl Into<Stored<'a, T>>,
         x: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        self.triangular_vector(
-            "trmv",
-            Action::Multiply,
-            (triangle, diagonal),
-            a.into().array,
-            x.into().array,
-        )
+        let operands = [a.into().array, x.into().array];
+        self.perform(Routine::Trmv.of(&[], &operands).triangular(triangle, diagonal))
     }
 
     /// `x = a⁻¹ · x` for a triangular `a`. As in BLAS, a zero on the diagonal is not looked for.
@@ -101,29 +85,8 @@ impl Blas {
         a: impl Into<Stored<'a, T>>,
         x: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        self.triangular_vector(
-            "trsv",
-            Action::Solve,
-            (triangle, diagonal),
-            a.into().array,
-            x.into().array,
-        )
-    }
-
-    fn triangular_vector(
-        &self,
-        routine: &'static str,
-        action: Action,
-        (triangle, diagonal): (Triangle, Diagonal),
-        a: Array<'_>,
-        x: Array<'_>,
-    ) -> Result<()> {
-        let named @ [named_a, named_x] = [('a', &a), ('x', &x)];
-        let check =
-            self.begin(routine, &[], &named)?.equal(&[[Columns(named_a), Length(named_x)]])?;
-        let a = check.triangular(named_a, triangle, diagonal)?;
-        // SAFETY: the sizes have just been checked.
-        unsafe { self.triangular(action, triangle, Factor::ONE, a, x) }
+        let operands = [a.into().array, x.into().array];
+        self.perform(Routine::Trsv.of(&[], &operands).triangular(triangle, diagonal))
     }
 
     /// `a += alpha · x · yᵀ`. Pass `y.conj()` for `gerc`.
@@ -134,13 +97,9 @@ impl Blas {
         y: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        self.rank_update(
-            "ger",
-            None,
-            Rank::One,
-            Factor::of(alpha)?,
-            [x.into().array, y.into().array, a.into().array],
-        )
+        let factors = [Factor::of(alpha)?];
+        let operands = [x.into().array, y.into().array, a.into().array];
+        self.perform(Routine::Ger.of(&factors, &operands))
     }
 
     /// `a += alpha · x · xᵀ`, in one triangle.
@@ -151,8 +110,9 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let (half, x) = (Some((triangle, Symmetry::Symmetric)), x.into().array);
-        self.rank_update("syr", half, Rank::One, Factor::of(alpha)?, [x, x, a.into().array])
+        let factors = [Factor::of(alpha)?];
+        let operands = [x.into().array, a.into().array];
+        self.perform(Routine::Syr.of(&factors, &operands).half(triangle))
     }
 
     /// `a += alpha · x · xᴴ`, in one triangle. The diagonal comes out real.
@@ -163,8 +123,9 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let (half, x) = (Some((triangle, Symmetry::Hermitian)), x.into().array);
-        self.rank_update("her", half, Rank::One, Factor::of(alpha)?, [x, x, a.into().array])
+        let factors = [Factor::of(alpha)?];
+        let operands = [x.into().array, a.into().array];
+        self.perform(Routine::Her.of(&factors, &operands).half(triangle))
     }
 
     /// `a += alpha · x · yᵀ + alpha · y · xᵀ`, in one triangle.
@@ -176,11 +137,9 @@ impl Blas {
         y: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let (half, operands) = (
-            Some((triangle, Symmetry::Symmetric)),
-            [x.into().array, y.into().array, a.into().array],
-        );
-        self.rank_update("syr2", half, Rank::Two, Factor::of(alpha)?, operands)
+        let factors = [Factor::of(alpha)?];
+        let operands = [x.into().array, y.into().array, a.into().array];
+        self.perform(Routine::Syr2.of(&factors, &operands).half(triangle))
     }
 
     /// `a += alpha · x · yᴴ + conj(alpha) · y · xᴴ`, in one triangle. The diagonal comes out real.
@@ -192,45 +151,28 @@ impl Blas {
         y: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let (half, operands) = (
-            Some((triangle, Symmetry::Hermitian)),
-            [x.into().array, y.into().array, a.into().array],
-        );
-        self.rank_update("her2", half, Rank::Two, Factor::of(alpha)?, operands)
+        let factors = [Factor::of(alpha)?];
+        let operands = [x.into().array, y.into().array, a.into().array];
+        self.perform(Routine::Her2.of(&factors, &operands).half(triangle))
     }
 
-    fn rank_update<'a>(
-        &self,
-        routine: &'static str,
-        half: Half,
-        rank: Rank,
-        alpha: Factor<'a>,
-        [x, y, a]: [Array<'a>; 3],
-    ) -> Result<()> {
+    pub(crate) fn rank_update<'a>(&self, call: &Invocation<'a>) -> Result<()> {
+        let ([alpha, _], [x, y, a]) = (call.alpha_beta(), call.arrays());
         let named @ [named_x, named_y, named_a] = [('x', &x), ('y', &y), ('a', &a)];
-        let check = self.begin(routine, &[alpha], &named)?;
+        let check = self.begin(call, &named)?;
         check.equal(&[[Length(named_x), Rows(named_a)], [Length(named_y), Columns(named_a)]])?;
-        let a =
-            half.map_or(Ok(a), |(triangle, symmetry)| check.half(named_a, triangle, symmetry))?;
+        let a = if call.routine.writes_half() { check.half(named_a)? } else { a };
         if alpha.is(0.0) {
             return Ok(());
         }
         let symmetry = a.form.symmetry;
         let outer = |scale, left: Array<'a>, right: Array<'a>| {
-            Term(
-                scale,
-                left.repeated(a.columns()),
-                Some(symmetry.adjoint(right.repeated(a.rows()))),
-            )
+            let right = symmetry.adjoint(right.repeated(a.rows()));
+            Term(scale, left.repeated(a.columns()), Some(right))
         };
         let terms = [outer(alpha, x, y), outer(symmetry.mirror(alpha), y, x)];
+        let rank = if call.routine.is_rank_two() { 2 } else { 1 };
         // SAFETY: the sizes have just been checked, and `a` is square if there are two terms.
-        unsafe { self.blend(&terms[..rank as usize], Old::Kept, a) }
+        unsafe { self.blend(&terms[..rank], Old::Kept, a) }
     }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Rank {
-    One = 1,
-    Two = 2,
 }

@@ -7,7 +7,7 @@ use crate::check::Size::{Columns, Length, Rows};
 use crate::engine::blend::{Old, Term};
 use crate::engine::triangular::Action;
 use crate::gemm::Product;
-use crate::level2::Rank;
+use crate::routine::{Invocation, Routine};
 use crate::scalar::Factor;
 use crate::{Blas, Diagonal, Matrices, MatricesMut, Result, Scalar, Side, Triangle, Vectors};
 
@@ -25,11 +25,9 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (factors, operands) = (
-            [Factor::of(alpha)?, Factor::of(beta)?],
-            [a.into().array, b.into().array, c.into().array],
-        );
-        self.times_mirrored("symm", side, (triangle, Symmetry::Symmetric), factors, operands)
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        self.perform(Routine::Symm.of(&factors, &operands).on(side).half(triangle))
     }
 
     /// [`symm`](Self::symm) for a Hermitian `a`.
@@ -44,30 +42,22 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (factors, operands) = (
-            [Factor::of(alpha)?, Factor::of(beta)?],
-            [a.into().array, b.into().array, c.into().array],
-        );
-        self.times_mirrored("hemm", side, (triangle, Symmetry::Hermitian), factors, operands)
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        self.perform(Routine::Hemm.of(&factors, &operands).on(side).half(triangle))
     }
 
-    fn times_mirrored(
-        &self,
-        routine: &'static str,
-        side: Side,
-        (triangle, symmetry): (Triangle, Symmetry),
-        factors @ [alpha, beta]: [Factor<'_>; 2],
-        [a, b, c]: [Array<'_>; 3],
-    ) -> Result<()> {
+    pub(crate) fn times_mirrored(&self, call: &Invocation<'_>) -> Result<()> {
+        let (side, [alpha, beta], [a, b, c]) = (call.side, call.alpha_beta(), call.arrays());
         let named @ [named_a, named_b, named_c] = [('a', &a), ('b', &b), ('c', &c)];
         let beside_a = if side == Side::Left { Rows(named_b) } else { Columns(named_b) };
-        let check = self.begin(routine, &factors, &named)?;
+        let check = self.begin(call, &named)?;
         check.equal(&[
             [Rows(named_b), Rows(named_c)],
             [Columns(named_b), Columns(named_c)],
             [Rows(named_a), beside_a],
         ])?;
-        let a = check.half(named_a, triangle, symmetry)?;
+        let a = check.half(named_a)?;
         // SAFETY: the sizes have just been checked, and the scratch holds every member of `a`.
         let multiply = |full: Array<'_>| unsafe {
             let (left, right) = if side == Side::Left { (full, b) } else { (b, full) };
@@ -97,11 +87,9 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (factors, operands) = (
-            [Factor::of(alpha)?, Factor::of(beta)?],
-            [a.into().array, b.into().t().array, c.into().array],
-        );
-        self.rank_k("gemmt", (triangle, Symmetry::Symmetric), Rank::One, factors, operands)
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        self.perform(Routine::Gemmt.of(&factors, &operands).half(triangle))
     }
 
     /// `c = alpha · a · aᵀ + beta · c`, in one triangle. Pass `a.t()` for `aᵀ · a`.
@@ -113,14 +101,9 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (factors, a) = ([Factor::of(alpha)?, Factor::of(beta)?], a.into().array);
-        self.rank_k(
-            "syrk",
-            (triangle, Symmetry::Symmetric),
-            Rank::One,
-            factors,
-            [a, a, c.into().array],
-        )
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, c.into().array];
+        self.perform(Routine::Syrk.of(&factors, &operands).half(triangle))
     }
 
     /// `c = alpha · a · aᴴ + beta · c`, in one triangle. The diagonal comes out real.
@@ -132,14 +115,9 @@ impl Blas {
         beta: impl Into<Scalar<'a, T::Real>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (factors, a) = ([Factor::of(alpha)?, Factor::of(beta)?], a.into().array);
-        self.rank_k(
-            "herk",
-            (triangle, Symmetry::Hermitian),
-            Rank::One,
-            factors,
-            [a, a, c.into().array],
-        )
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, c.into().array];
+        self.perform(Routine::Herk.of(&factors, &operands).half(triangle))
     }
 
     /// `c = alpha · a · bᵀ + alpha · b · aᵀ + beta · c`, in one triangle.
@@ -152,11 +130,9 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (factors, operands) = (
-            [Factor::of(alpha)?, Factor::of(beta)?],
-            [a.into().array, b.into().array, c.into().array],
-        );
-        self.rank_k("syr2k", (triangle, Symmetry::Symmetric), Rank::Two, factors, operands)
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        self.perform(Routine::Syr2k.of(&factors, &operands).half(triangle))
     }
 
     /// `c = alpha · a · bᴴ + conj(alpha) · b · aᴴ + beta · c`, in one triangle. The diagonal comes
@@ -170,29 +146,23 @@ impl Blas {
         beta: impl Into<Scalar<'a, T::Real>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (factors, operands) = (
-            [Factor::of(alpha)?, Factor::of(beta)?],
-            [a.into().array, b.into().array, c.into().array],
-        );
-        self.rank_k("her2k", (triangle, Symmetry::Hermitian), Rank::Two, factors, operands)
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        self.perform(Routine::Her2k.of(&factors, &operands).half(triangle))
     }
 
-    fn rank_k(
-        &self,
-        routine: &'static str,
-        (triangle, symmetry): (Triangle, Symmetry),
-        rank: Rank,
-        factors @ [alpha, beta]: [Factor<'_>; 2],
-        [a, b, c]: [Array<'_>; 3],
-    ) -> Result<()> {
+    pub(crate) fn rank_k(&self, call: &Invocation<'_>) -> Result<()> {
+        let (triangle, symmetry) = (call.triangle, call.routine.symmetry());
+        let ([alpha, beta], [a, b, c]) = (call.alpha_beta(), call.arrays());
+        let b = if call.routine == Routine::Gemmt { b.transposed() } else { b };
         let named @ [named_a, named_b, named_c] = [('a', &a), ('b', &b), ('c', &c)];
-        let check = self.begin(routine, &factors, &named)?;
+        let check = self.begin(call, &named)?;
         check.equal(&[
             [Rows(named_a), Rows(named_c)],
             [Rows(named_b), Rows(named_c)],
             [Columns(named_a), Columns(named_b)],
         ])?;
-        let diagonal = check.half(named_c, triangle, symmetry)?.triangle(triangle.t());
+        let diagonal = check.half(named_c)?.triangle(triangle.t());
         if beta.is(1.0) && (alpha.is(0.0) || a.columns() == 0) {
             return Ok(());
         }
@@ -212,7 +182,7 @@ impl Blas {
                 make_real()?;
             }
             add(alpha, a, b, beta)?;
-            if rank == Rank::Two {
+            if call.routine.is_rank_two() {
                 add(symmetry.mirror(alpha), b, a, Factor::ONE)?;
             }
             make_real()
@@ -229,16 +199,12 @@ impl Blas {
         a: impl Into<Matrices<'a, T>>,
         b: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        self.triangular_matrix(
-            "trmm",
-            Action::Multiply,
-            (side, triangle, diagonal),
-            Factor::of(alpha)?,
-            [a.into().array, b.into().array],
-        )
+        let factors = [Factor::of(alpha)?];
+        let operands = [a.into().array, b.into().array];
+        self.perform(Routine::Trmm.of(&factors, &operands).on(side).triangular(triangle, diagonal))
     }
 
-    /// `b = alpha · a⁻¹ · b`, or with the inverse on the right. It needs no workspace. As in BLAS,
+    /// `b = alpha · a⁻¹ · b`, or with the inverse on the right. It works with any workspace. As in BLAS,
     /// a zero on the diagonal is not looked for.
     pub fn trsm<'a, T: Field>(
         &self,
@@ -249,29 +215,27 @@ impl Blas {
         a: impl Into<Matrices<'a, T>>,
         b: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        self.triangular_matrix(
-            "trsm",
-            Action::Solve,
-            (side, triangle, diagonal),
-            Factor::of(alpha)?,
-            [a.into().array, b.into().array],
-        )
+        let factors = [Factor::of(alpha)?];
+        let operands = [a.into().array, b.into().array];
+        self.perform(Routine::Trsm.of(&factors, &operands).on(side).triangular(triangle, diagonal))
     }
 
-    fn triangular_matrix(
-        &self,
-        routine: &'static str,
-        action: Action,
-        (side, triangle, diagonal): (Side, Triangle, Diagonal),
-        alpha: Factor<'_>,
-        [a, b]: [Array<'_>; 2],
-    ) -> Result<()> {
-        let named @ [named_a, named_b] = [('a', &a), ('b', &b)];
-        let beside_a = if side == Side::Left { Rows(named_b) } else { Columns(named_b) };
-        let a = self
-            .begin(routine, &[alpha], &named)?
-            .equal(&[[Rows(named_a), beside_a]])?
-            .triangular(named_a, triangle, diagonal)?;
+    /// Serves the routines on vectors too.
+    pub(crate) fn times_triangle(&self, call: &Invocation<'_>) -> Result<()> {
+        let Invocation { routine, triangle, .. } = *call;
+        let ([alpha, _], [a, _, b]) = (call.alpha_beta(), call.arrays());
+        let is_vector = matches!(routine, Routine::Trmv | Routine::Trsv);
+        let side = if is_vector { Side::Left } else { call.side };
+        let named @ [named_a, named_b] = [('a', &a), (if is_vector { 'x' } else { 'b' }, &b)];
+        let beside_a = match side {
+            Side::Left if is_vector => Length(named_b),
+            Side::Left => Rows(named_b),
+            Side::Right => Columns(named_b),
+        };
+        let a =
+            self.begin(call, &named)?.equal(&[[Rows(named_a), beside_a]])?.triangular(named_a)?;
+        let solves = matches!(routine, Routine::Trsv | Routine::Trsm);
+        let action = if solves { Action::Solve } else { Action::Multiply };
         // SAFETY: the sizes have just been checked.
         unsafe {
             match side {
@@ -291,24 +255,22 @@ impl Blas {
         a: impl Into<Matrices<'a, T>>,
         inverse: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (a, inverse) = (a.into().array, inverse.into().array);
+        let operands = [a.into().array, inverse.into().array];
+        self.perform(Routine::Trtri.of(&[], &operands).triangular(triangle, diagonal))
+    }
+
+    pub(crate) fn invert_triangle(&self, call: &Invocation<'_>) -> Result<()> {
+        let (triangle, [a, _, inverse]) = (call.triangle, call.arrays());
         let named @ [named_a, named_inverse] = [('a', &a), ('b', &inverse)];
-        let check = self.begin("trtri", &[], &named)?;
-        check.equal(&[
-            [Rows(named_a), Rows(named_inverse)],
-            [Columns(named_a), Columns(named_inverse)],
-        ])?;
-        let identity = check.triangular(named_a, triangle, Diagonal::Unit)?.triangle(triangle.t());
+        let sizes =
+            [[Rows(named_a), Rows(named_inverse)], [Columns(named_a), Columns(named_inverse)]];
+        let a = self.begin(call, &named)?.equal(&sizes)?.triangular(named_a)?;
+        let mut identity = a.triangle(triangle.t());
+        identity.form.has_unit_diagonal = true.into();
         // SAFETY: the sizes have just been checked.
         unsafe {
             self.blend(&[Term(Factor::ONE, identity, None)], Old::Replaced, inverse)?;
-            self.triangular(
-                Action::Solve,
-                triangle,
-                Factor::ONE,
-                check.triangular(named_a, triangle, diagonal)?,
-                inverse,
-            )
+            self.triangular(Action::Solve, triangle, Factor::ONE, a, inverse)
         }
     }
 
@@ -321,12 +283,15 @@ impl Blas {
         b: impl Into<Matrices<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let (factors @ [alpha, beta], [a, b, c]) = (
-            [Factor::of(alpha)?, Factor::of(beta)?],
-            [a.into().array, b.into().array, c.into().array],
-        );
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        self.perform(Routine::Geam.of(&factors, &operands))
+    }
+
+    pub(crate) fn add_matrices(&self, call: &Invocation<'_>) -> Result<()> {
+        let ([alpha, beta], [a, b, c]) = (call.alpha_beta(), call.arrays());
         let named @ [.., named_c] = [('a', &a), ('b', &b), ('c', &c)];
-        let check = self.begin("geam", &factors, &named)?;
+        let check = self.begin(call, &named)?;
         for input in [named[0], named[1]] {
             check.equal(&[[Rows(input), Rows(named_c)], [Columns(input), Columns(named_c)]])?;
         }
@@ -342,9 +307,14 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let [a, x, c] = [a.into().array, x.into().array, c.into().array];
+        let operands = [a.into().array, x.into().array, c.into().array];
+        self.perform(Routine::Dgmm.of(&[], &operands).on(side))
+    }
+
+    pub(crate) fn scale_lines(&self, call: &Invocation<'_>) -> Result<()> {
+        let [a, x, c] = call.arrays();
         let named @ [named_a, named_x, named_c] = [('a', &a), ('x', &x), ('c', &c)];
-        let (beside_x, scales) = match side {
+        let (beside_x, scales) = match call.side {
             Side::Left => (Rows(named_a), x.repeated(a.columns())),
             Side::Right => (Columns(named_a), x.repeated(a.rows()).transposed()),
         };
@@ -353,7 +323,7 @@ impl Blas {
             [Columns(named_a), Columns(named_c)],
             [Length(named_x), beside_x],
         ];
-        self.begin("dgmm", &[], &named)?.equal(&sizes)?;
+        self.begin(call, &named)?.equal(&sizes)?;
         // SAFETY: the sizes have just been checked.
         unsafe { self.blend(&[Term(Factor::ONE, a, Some(scales))], Old::Replaced, c) }
     }

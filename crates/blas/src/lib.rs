@@ -18,6 +18,8 @@
 
 mod array;
 mod check;
+#[doc(hidden)]
+pub mod classic;
 mod engine;
 mod error;
 mod flags;
@@ -28,10 +30,12 @@ mod level2;
 mod level3;
 mod operand;
 pub mod reference;
+mod routine;
 mod scalar;
 mod settings;
 #[doc(hidden)]
 pub mod tiling;
+mod watch;
 
 pub use wavelane_hal as hal;
 pub use wavelane_hal::prelude::*;
@@ -48,6 +52,7 @@ pub use operand::{
     Batch, Conjugate, List, Matrices, MatricesMut, Stored, StoredMut, Vectors, VectorsMut,
 };
 pub use scalar::Scalar;
+pub use watch::{Log, NumericsCheck, NumericsFault};
 
 use wavelane_hal::Architecture;
 use wavelane_kcache::Kernel;

@@ -208,23 +208,14 @@ impl<'a, T: Element, M: Mutability> Stored<'a, T, M> {
     /// `bands` has a row for each diagonal, and holds element (i, j) at (`above` + i − j, j).
     pub fn band(bands: impl Into<Batch<'a, T, 2, M>>, rows: usize, above: usize) -> Result<Self> {
         let bands = bands.into().array;
-        let ([diagonals, columns], [down, across]) = (bands.form.shape, bands.form.strides);
+        let diagonals = bands.rows();
         if above >= diagonals || rows > isize::MAX as usize {
             let reason = format!(
                 "{diagonals} diagonals cannot have {above} above the main one, in {rows} rows"
             );
             return Err(Error::Invalid { what: "band", reason });
         }
-        let form = Form {
-            below: (diagonals - 1 - above) as isize,
-            above: above as isize,
-            is_conjugated: bands.form.is_conjugated,
-            ..Form::full([rows, columns], [down, across.wrapping_sub(down)])
-        };
-        Ok(Self {
-            array: Array { form, ..bands.shifted(down.wrapping_mul(above as isize)) },
-            marker: PhantomData,
-        })
+        Ok(Self { array: bands.band(rows, above), marker: PhantomData })
     }
 
     /// One triangle of a square matrix, packed column by column. Its transpose is the other
@@ -243,18 +234,7 @@ impl<'a, T: Element, M: Mutability> Stored<'a, T, M> {
             );
             return Err(Error::Invalid { what: "packed matrix", reason });
         }
-        let step = elements.form.strides[0];
-        let (across, curve) = if triangle == Triangle::Upper {
-            (step, step)
-        } else {
-            (step.wrapping_mul(side as isize - 1), -step)
-        };
-        let form = Form {
-            curves: [0, curve],
-            is_conjugated: elements.form.is_conjugated,
-            ..Form::full([side; 2], [step, across])
-        };
-        Ok(Self { array: Array { form, ..elements }.triangle(triangle), marker: PhantomData })
+        Ok(Self { array: elements.unpacked(side, triangle), marker: PhantomData })
     }
 
     /// The transpose, with no copy.

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use wavelane_hal::{Access, Buffer, DevicePtr, Element, ElementType, Slice, c32, c64};
+use wavelane_hal::{Access, Buffer, DevicePtr, Element, ElementType, Slice, c32, c64, f16};
 
 use crate::{Error, Result};
 
@@ -20,7 +20,7 @@ pub struct Scalar<'a, T> {
 impl<T: Element> From<T> for Scalar<'_, T> {
     fn from(value: T) -> Self {
         Self {
-            factor: Factor { is_real: !T::TYPE.is_complex(), ..Factor::known(value.to_c64()) },
+            factor: Factor { width: Width::of(T::TYPE), ..Factor::known(value.to_c64()) },
             len: 1,
             element: PhantomData,
         }
@@ -29,9 +29,7 @@ impl<T: Element> From<T> for Scalar<'_, T> {
 
 impl<'a, T: Element> From<Slice<'a, T>> for Scalar<'a, T> {
     fn from(slice: Slice<'a, T>) -> Self {
-        let source = Source::Memory(slice.access());
-        let factor = Factor { source, is_real: !T::TYPE.is_complex(), is_conjugated: false };
-        Self { factor, len: slice.len(), element: PhantomData }
+        Self { factor: Factor::at(slice.access(), T::TYPE), len: slice.len(), element: PhantomData }
     }
 }
 
@@ -47,11 +45,30 @@ enum Source<'a> {
     Memory(Access<'a>),
 }
 
-/// A [`Scalar`] without its type, which is the routine's compute type or the real part of it.
+/// A scalar's type, given the routine's compute type. Mirrors `Width` in array.h.
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[repr(u32)]
+enum Width {
+    Whole,
+    RealPart,
+    Half,
+}
+
+impl Width {
+    fn of(element: ElementType) -> Self {
+        match element {
+            ElementType::F16 => Self::Half,
+            _ if element.is_complex() => Self::Whole,
+            _ => Self::RealPart,
+        }
+    }
+}
+
+/// A [`Scalar`] without its type.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Factor<'a> {
     source: Source<'a>,
-    is_real: bool,
+    width: Width,
     is_conjugated: bool,
 }
 
@@ -61,7 +78,7 @@ pub(crate) struct Factor<'a> {
 pub(crate) struct ScalarParams {
     bits: [u64; 2],
     address: DevicePtr,
-    is_real: u32,
+    width: Width,
     is_conjugated: u32,
 }
 
@@ -70,7 +87,15 @@ impl<'a> Factor<'a> {
     pub const ONE: Self = Self::known(c64::ONE);
 
     pub const fn known(value: c64) -> Self {
-        Self { source: Source::Known(value), is_real: false, is_conjugated: false }
+        Self { source: Source::Known(value), width: Width::Whole, is_conjugated: false }
+    }
+
+    pub fn real(value: f64) -> Self {
+        Self { width: Width::RealPart, ..Self::known(value.into()) }
+    }
+
+    pub fn at(access: Access<'a>, stored: ElementType) -> Self {
+        Self { source: Source::Memory(access), width: Width::of(stored), is_conjugated: false }
     }
 
     pub fn of<T: Element>(scalar: impl Into<Scalar<'a, T>>) -> Result<Self> {
@@ -103,7 +128,7 @@ impl<'a> Factor<'a> {
     }
 
     pub fn is_real(&self) -> bool {
-        self.is_real
+        self.width != Width::Whole
     }
 
     pub fn access(&self) -> Option<Access<'a>> {
@@ -122,7 +147,8 @@ impl<'a> Factor<'a> {
         };
         // SAFETY: the caller's promise.
         let value = unsafe {
-            match if self.is_real { compute.real() } else { compute } {
+            match if self.is_real() { compute.real() } else { compute } {
+                _ if self.width == Width::Half => address.as_ptr::<f16>().read().to_c64(),
                 ElementType::F32 => address.as_ptr::<f32>().read().to_c64(),
                 ElementType::F64 => address.as_ptr::<f64>().read().to_c64(),
                 ElementType::C32 => address.as_ptr::<c32>().read().to_c64(),
@@ -141,11 +167,6 @@ impl<'a> Factor<'a> {
             _ => [bytemuck::cast(c32::from_c64(value)), 0],
         };
         let address = self.access().map_or(DevicePtr::NULL, |access| access.address());
-        ScalarParams {
-            bits,
-            address,
-            is_real: self.is_real.into(),
-            is_conjugated: self.is_conjugated.into(),
-        }
+        ScalarParams { bits, address, width: self.width, is_conjugated: self.is_conjugated.into() }
     }
 }

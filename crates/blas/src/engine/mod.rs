@@ -4,6 +4,7 @@
 //! each input to have one member or as many as the output. The routines check that, through
 //! [`Check`](crate::check::Check), which is why these are `unsafe`.
 
+mod bits;
 pub(crate) mod blend;
 pub(crate) mod lines;
 pub(crate) mod matvec;
@@ -41,6 +42,7 @@ pub(crate) enum Fixed {
     MatVec { along_rows: bool },
     Blend,
     Triangle,
+    Bits,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -60,6 +62,7 @@ impl FixedKernel {
         (of(vector, &[ElementType::F16, ElementType::Bf16]).chain(of(vector, ElementType::FIELDS)))
             .chain(of(matrix, ElementType::FIELDS))
             .chain(of(&[ModifiedGivens], &[ElementType::F32, ElementType::F64]))
+            .chain([Self(Bits, ElementType::I8)])
     }
 }
 
@@ -73,12 +76,13 @@ impl From<FixedKernel> for Kernel {
             Fixed::ModifiedGivens => template(&givens::SOURCE, "wl::ModifiedGivens", element),
             Fixed::MatVec { along_rows } => matvec::kernel(element, along_rows),
             Fixed::Blend => template(&blend::SOURCE, "wl::Blend", element),
+            Fixed::Bits => template(&bits::SOURCE, "wl::Bits", element),
             Fixed::Triangle => triangular::kernel(element),
         }
     }
 }
 
-fn template(source: &Source, name: &str, element: ElementType) -> Kernel {
+pub(crate) fn template(source: &Source, name: &str, element: ElementType) -> Kernel {
     with_headers(Kernel::template(source, name)).with_type("Element", element)
 }
 
@@ -108,17 +112,20 @@ impl Blas {
         params: &P,
         accesses: &Accesses<'_>,
     ) -> Result<()> {
-        if self.is_query() {
+        if self.workspace_wanted().is_some() {
             return Ok(());
         }
         let launch = self.kernels.prepare(self.handle.loader(), kernel, geometry)?;
+        if !self.computes() {
+            return Ok(());
+        }
         // SAFETY: the caller's promise.
         Ok(unsafe { launch.run(self.stream(), params, accesses) }?)
     }
 
     pub(crate) fn on_host(&self, accesses: &Accesses<'_>, work: impl FnOnce()) -> Result<()> {
         Ok(self.stream().run_on_host(accesses, || {
-            if !self.is_query() {
+            if self.computes() {
                 work()
             }
         })?)

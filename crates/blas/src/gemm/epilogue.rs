@@ -4,6 +4,7 @@ use wavelane_hal::{Element, ElementType, Vector, bf16, c32, c64, f16};
 
 use super::Product;
 use crate::check::Size::{Columns, Length, Rows};
+use crate::routine::Routine;
 use crate::{Blas, Error, Result, Vectors};
 
 /// An input type whose products can be stored as `U`.
@@ -108,7 +109,8 @@ impl<'a, U: Element> Epilogue<'a, U> {
             Bias::PerRow(_) => (Rows(named_c), vector.repeated(c.columns())),
             Bias::PerColumn(_) => (Columns(named_c), vector.repeated(c.rows()).transposed()),
         };
-        blas.begin("gemm", &[], &[('v', &vector)])?.equal(&[[Length(('v', &vector)), beside]])?;
+        blas.begin(&Routine::Gemm.of(&[], &[]), &[('v', &vector)])?
+            .equal(&[[Length(('v', &vector)), beside]])?;
         Ok(Product { bias: Some(bias), activation, ..product })
     }
 }

@@ -1,6 +1,7 @@
 //! General matrix products.
 
 mod cpu;
+mod deep;
 mod epilogue;
 mod hopper;
 mod problem;
@@ -11,16 +12,24 @@ pub(crate) use problem::{Problem, Product};
 
 use std::time::Duration;
 
-use wavelane_hal::{Element, View};
+use wavelane_hal::{Element, ElementType, View};
 use wavelane_kcache::select::{Explanation, Solver, Timing};
 use wavelane_kcache::verify::Specimen;
 
 use crate::array::Array;
 use crate::check::Size::{Columns, Rows};
+use crate::routine::{Invocation, Routine};
 use crate::scalar::Factor;
 use crate::{Blas, Matrices, MatricesMut, Result, Scalar, reference};
 
-pub(crate) static SOLVERS: &[&dyn Solver<Problem>] = &[&hopper::Hopper, &tiled::Tiled, &cpu::Cpu];
+pub(crate) static SOLVERS: &[&dyn Solver<Problem>] =
+    &[&hopper::Hopper, &tiled::Tiled, &deep::Deep, &cpu::Cpu];
+
+/// The types that products take as inputs.
+const ELEMENTS: [ElementType; 7] = {
+    use ElementType::*;
+    [F16, Bf16, F32, F64, C32, C64, I8]
+};
 
 impl Blas {
     /// `c = alpha · a · b + beta · c`, for one product or a [batch](crate::Batch).
@@ -48,23 +57,34 @@ impl Blas {
         c: impl Into<MatricesMut<'a, U>>,
         epilogue: Epilogue<'a, U>,
     ) -> Result<()> {
-        let product = Product::new(
-            Factor::of(alpha)?,
-            a.into().array,
-            b.into().array,
-            Factor::of(beta)?,
-            c.into().array,
-        );
-        self.check_product(&product)?;
-        let product = epilogue.added_to(self, product)?;
-        // SAFETY: the sizes have just been checked, and `SummedInto` pairs the types.
+        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        let call = Routine::Gemm.of(&factors, &operands);
+        self.watched(&call, || {
+            self.general_product(&call, |product| epilogue.added_to(self, product))
+        })
+    }
+
+    /// The operands' types are a pair that [`SummedInto`] allows.
+    pub(crate) fn general_product<'a>(
+        &self,
+        call: &Invocation<'a>,
+        complete: impl FnOnce(Product<'a>) -> Result<Product<'a>>,
+    ) -> Result<()> {
+        let product = complete(self.checked_product(call)?)?;
+        // SAFETY: the sizes have just been checked.
         unsafe { self.product(product) }
     }
 
-    fn check_product(&self, Product { alpha, a, b, beta, c, .. }: &Product<'_>) -> Result<()> {
-        let named @ [a, b, c] = [('a', a), ('b', b), ('c', c)];
-        let sizes = [[Columns(a), Rows(b)], [Rows(a), Rows(c)], [Columns(b), Columns(c)]];
-        self.begin("gemm", &[*alpha, *beta], &named)?.equal(&sizes).map(drop)
+    fn checked_product<'a>(&self, call: &Invocation<'a>) -> Result<Product<'a>> {
+        let ([alpha, beta], [a, b, c]) = (call.alpha_beta(), call.arrays());
+        let named @ [named_a, named_b, named_c] = [('a', &a), ('b', &b), ('c', &c)];
+        self.begin(call, &named)?.equal(&[
+            [Columns(named_a), Rows(named_b)],
+            [Rows(named_a), Rows(named_c)],
+            [Columns(named_b), Columns(named_c)],
+        ])?;
+        Ok(Product::new(alpha, a, b, beta, c))
     }
 
     /// # Safety
@@ -75,8 +95,8 @@ impl Blas {
             return Ok(());
         }
         let plan = self.products.select(&self.handle, &problem)?;
-        if self.notes_workspace(plan.workspace()) {
-            return Ok(());
+        if !self.computes() {
+            return self.with_scratch(plan.workspace(), |_| Ok(()));
         }
         // SAFETY: the problem describes the call, and the caller vouches for that.
         Ok(unsafe { plan.run(&self.handle, &call) }?)
@@ -89,7 +109,11 @@ impl Blas {
         b: impl Into<Matrices<'a, T>>,
         c: impl Into<Matrices<'a, U>>,
     ) -> Result<Explanation> {
-        let problem = self.problem_like([a.into().array, b.into().array, c.into().array])?;
+        self.explain_product([a.into().array, b.into().array, c.into().array])
+    }
+
+    pub(crate) fn explain_product(&self, operands: [Array<'_>; 3]) -> Result<Explanation> {
+        let problem = self.problem_like(operands)?;
         Ok(problem.map(|problem| self.products.explain(&self.handle, &problem)).unwrap_or_default())
     }
 
@@ -124,10 +148,9 @@ impl Blas {
     }
 
     /// `None` if there is nothing to compute.
-    fn problem_like(&self, [a, b, c]: [Array<'_>; 3]) -> Result<Option<Problem>> {
-        let product = Product::new(Factor::ONE, a, b, Factor::ZERO, c);
-        self.check_product(&product)?;
-        Ok((!c.is_empty()).then(|| product.oriented().0))
+    fn problem_like(&self, operands: [Array<'_>; 3]) -> Result<Option<Problem>> {
+        let product = self.checked_product(&Routine::Gemm.of(&[], &operands))?;
+        Ok((!product.c.is_empty()).then(|| product.oriented().0))
     }
 }
 

@@ -4,6 +4,7 @@ use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
+use super::ELEMENTS;
 use super::problem::{Orders, OutputParams, Plan, Problem, Product};
 use crate::array::{Array, Flag, OriginParams};
 use crate::tiling::{Extents, PortableTile, TileGrid};
@@ -46,9 +47,7 @@ impl Solver<Problem> for Tiled {
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
         let mut kernels = Vec::new();
-        for &element in
-            ElementType::FLOATS.iter().chain(&[ElementType::C32, ElementType::C64, ElementType::I8])
-        {
+        for element in ELEMENTS {
             for tile in PortableTile::all(element) {
                 kernels.extend(Orders::all().map(|orders| kernel(element, tile, orders)));
             }

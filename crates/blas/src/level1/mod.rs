@@ -11,9 +11,9 @@ use wavelane_hal::{Element, Field, Real, Slice, SliceMut};
 use crate::array::{Array, OriginParams};
 use crate::check::Size::{Length, Members};
 use crate::engine::lines::{Line, piece};
+use crate::routine::{Invocation, Routine};
 use crate::scalar::Factor;
 use crate::{Blas, Error, Result, Scalar, Vectors, VectorsMut};
-use tally::Measure;
 use update::Change;
 
 /// An element that vector routines take: any but the integers.
@@ -79,7 +79,7 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        self.change("axpy", Change::Axpy, &[Factor::of(alpha)?], x.into().array, y.into().array)
+        self.perform(Routine::Axpy.of(&[Factor::of(alpha)?], &[x.into().array, y.into().array]))
     }
 
     /// `x = alpha · x`. As in BLAS, a zero `alpha` does not remove NaN.
@@ -88,8 +88,7 @@ impl Blas {
         alpha: impl Into<Scalar<'a, T::Compute>>,
         x: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        let x = x.into().array;
-        self.change("scal", Change::Scale, &[Factor::of(alpha)?], x, x)
+        self.perform(Routine::Scal.of(&[Factor::of(alpha)?], &[x.into().array]))
     }
 
     /// [`scal`](Self::scal) of a complex vector by a real number.
@@ -98,8 +97,7 @@ impl Blas {
         alpha: impl Into<Scalar<'a, Magnitude<T>>>,
         x: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        let x = x.into().array;
-        self.change("scal", Change::Scale, &[Factor::of(alpha)?], x, x)
+        self.perform(Routine::Scal.of(&[Factor::of(alpha)?], &[x.into().array]))
     }
 
     /// `y = x`.
@@ -108,7 +106,7 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        self.change("copy", Change::Copy, &[], x.into().array, y.into().array)
+        self.perform(Routine::Copy.of(&[], &[x.into().array, y.into().array]))
     }
 
     /// Exchanges `x` and `y`.
@@ -117,7 +115,7 @@ impl Blas {
         x: impl Into<VectorsMut<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        self.change("swap", Change::Swap, &[], x.into().array, y.into().array)
+        self.perform(Routine::Swap.of(&[], &[x.into().array, y.into().array]))
     }
 
     /// `(x, y) = (c · x + s · y, c · y − conj(s) · x)`.
@@ -128,13 +126,9 @@ impl Blas {
         c: impl Into<Scalar<'a, Magnitude<T>>>,
         s: impl Into<Scalar<'a, T::Compute>>,
     ) -> Result<()> {
-        self.change(
-            "rot",
-            Change::Rotate,
-            &[Factor::of(c)?, Factor::of(s)?],
-            x.into().array,
-            y.into().array,
-        )
+        let factors = [Factor::of(c)?, Factor::of(s)?];
+        let operands = [x.into().array, y.into().array];
+        self.perform(Routine::Rot.of(&factors, &operands))
     }
 
     /// Applies a [modified rotation](ModifiedGivens::rotation).
@@ -145,7 +139,7 @@ impl Blas {
         rotation: [T; 5],
     ) -> Result<()> {
         let factors = rotation.map(|value| Factor::known(value.to_c64()));
-        self.change("rotm", Change::RotateModified, &factors, x.into().array, y.into().array)
+        self.perform(Routine::Rotm.of(&factors, &[x.into().array, y.into().array]))
     }
 
     /// [`rotm`](Self::rotm), with the rotation's five numbers on the device.
@@ -159,31 +153,31 @@ impl Blas {
         for (index, factor) in factors.iter_mut().enumerate() {
             *factor = Factor::of::<T>(rotation.slice(index..=index)?)?;
         }
-        self.change("rotm", Change::RotateModified, &factors, x.into().array, y.into().array)
+        self.perform(Routine::Rotm.of(&factors, &[x.into().array, y.into().array]))
     }
 
-    fn change(
-        &self,
-        routine: &'static str,
-        change: Change,
-        factors: &[Factor<'_>],
-        x: Array<'_>,
-        y: Array<'_>,
-    ) -> Result<()> {
-        let (named_x, named_y) = (('x', &x), ('y', &y));
-        let check = self
-            .begin(routine, factors, &[named_x, named_y])?
-            .equal(&[[Length(named_x), Length(named_y)]])?;
+    pub(crate) fn change(&self, call: &Invocation<'_>) -> Result<()> {
+        let change = match call.routine {
+            Routine::Axpy => Change::Axpy,
+            Routine::Scal => Change::Scale,
+            Routine::Copy => Change::Copy,
+            Routine::Swap => Change::Swap,
+            Routine::Rot => Change::Rotate,
+            _ => Change::RotateModified,
+        };
+        let [x, _, y] = call.arrays();
+        let named @ [named_x, named_y] = [('x', &x), ('y', &y)];
+        let check = self.begin(call, &named)?.equal(&[[Length(named_x), Length(named_y)]])?;
         if !matches!(change, Change::Axpy | Change::Copy) {
             check.equal(&[[Members(named_x), Members(named_y)]])?;
         } else if x.form.is_conjugated.get() {
             return Err(Error::Invalid {
                 what: "vector",
-                reason: format!("{routine} does not conjugate x; geam does"),
+                reason: format!("{} does not conjugate x; geam does", call.routine.name()),
             });
         }
         // SAFETY: the sizes have just been checked, and both vectors have one type.
-        unsafe { self.update(change, factors, x, y) }
+        unsafe { self.update(change, call.factors, x, y) }
     }
 
     /// The sum of `x[i] · y[i]`. Pass `x.conj()` for the Hermitian product. Waits for the result.
@@ -192,32 +186,29 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         y: impl Into<Vectors<'a, T>>,
     ) -> Result<T::Compute> {
-        let (x, y) = (x.into().array, y.into().array);
-        self.measure_one(Measure::Dot, x, y)
+        self.measure_one(Routine::Dot, &[x.into().array, y.into().array])
     }
 
     /// The sum of |re| + |im|. Waits for the result.
     pub fn asum<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Magnitude<T>> {
-        let x = x.into().array;
-        self.measure_one(Measure::AbsoluteSum, x, x)
+        self.measure_one(Routine::Asum, &[x.into().array])
     }
 
     /// The Euclidean norm, with no overflow or underflow on the way. Waits for the result.
     pub fn nrm2<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Magnitude<T>> {
-        let x = x.into().array;
-        self.measure_one(Measure::Norm, x, x)
+        self.measure_one(Routine::Nrm2, &[x.into().array])
     }
 
     /// The first index of the largest |re| + |im|, or of NaN. Waits for the result.
     pub fn iamax<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Option<usize>> {
-        let x = x.into().array;
-        self.measure_one::<i64>(Measure::Largest, x, x).map(|index| index.try_into().ok())
+        self.measure_one::<i64>(Routine::Iamax, &[x.into().array])
+            .map(|index| index.try_into().ok())
     }
 
     /// The first index of the smallest |re| + |im|, or of NaN. Waits for the result.
     pub fn iamin<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Option<usize>> {
-        let x = x.into().array;
-        self.measure_one::<i64>(Measure::Smallest, x, x).map(|index| index.try_into().ok())
+        self.measure_one::<i64>(Routine::Iamin, &[x.into().array])
+            .map(|index| index.try_into().ok())
     }
 
     /// [`dot`](Self::dot) for each member, into device memory and without waiting.
@@ -227,7 +218,7 @@ impl Blas {
         y: impl Into<Vectors<'a, T>>,
         results: impl Into<SliceMut<'a, T::Compute>>,
     ) -> Result<()> {
-        self.measure_into(Measure::Dot, x.into().array, y.into().array, results.into())
+        self.measure_into(Routine::Dot, &[x.into().array, y.into().array], results.into())
     }
 
     /// [`asum`](Self::asum) for each member, into device memory and without waiting.
@@ -236,8 +227,7 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         results: impl Into<SliceMut<'a, Magnitude<T>>>,
     ) -> Result<()> {
-        let x = x.into().array;
-        self.measure_into(Measure::AbsoluteSum, x, x, results.into())
+        self.measure_into(Routine::Asum, &[x.into().array], results.into())
     }
 
     /// [`nrm2`](Self::nrm2) for each member, into device memory and without waiting.
@@ -246,8 +236,7 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         results: impl Into<SliceMut<'a, Magnitude<T>>>,
     ) -> Result<()> {
-        let x = x.into().array;
-        self.measure_into(Measure::Norm, x, x, results.into())
+        self.measure_into(Routine::Nrm2, &[x.into().array], results.into())
     }
 
     /// [`iamax`](Self::iamax) for each member, or −1, into device memory and without waiting.
@@ -256,8 +245,7 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         results: impl Into<SliceMut<'a, i64>>,
     ) -> Result<()> {
-        let x = x.into().array;
-        self.measure_into(Measure::Largest, x, x, results.into())
+        self.measure_into(Routine::Iamax, &[x.into().array], results.into())
     }
 
     /// [`iamin`](Self::iamin) for each member, or −1, into device memory and without waiting.
@@ -266,7 +254,6 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         results: impl Into<SliceMut<'a, i64>>,
     ) -> Result<()> {
-        let x = x.into().array;
-        self.measure_into(Measure::Smallest, x, x, results.into())
+        self.measure_into(Routine::Iamin, &[x.into().array], results.into())
     }
 }

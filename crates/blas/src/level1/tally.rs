@@ -11,6 +11,7 @@ use crate::array::Array;
 use crate::check::Size::Length;
 use crate::engine::lines::{Line, SMALL_WORK, dot, sum, vectorised};
 use crate::engine::{Fixed, FixedKernel, accesses, for_field};
+use crate::routine::{Invocation, Routine};
 use crate::{Blas, Error, Result};
 
 pub(crate) static SOURCE: Source = embed!("tally.hip");
@@ -20,7 +21,7 @@ const BLOCKS_PER_UNIT: usize = 16;
 /// Mirrors `Measure` in tally.hip.
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
-pub(super) enum Measure {
+enum Measure {
     Dot,
     ConjugatedDot,
     AbsoluteSum,
@@ -33,8 +34,14 @@ pub(super) enum Measure {
 type Tally = [f64; 3];
 
 impl Measure {
-    fn routine(self) -> &'static str {
-        ["dot", "dot", "asum", "nrm2", "iamax", "iamin"][self as usize]
+    fn of(routine: Routine) -> Self {
+        match routine {
+            Routine::Asum => Self::AbsoluteSum,
+            Routine::Nrm2 => Self::Norm,
+            Routine::Iamax => Self::Largest,
+            Routine::Iamin => Self::Smallest,
+            _ => Self::Dot,
+        }
     }
 
     fn is_search(self) -> bool {
@@ -95,45 +102,46 @@ struct Params {
 }
 
 /// Where the results go. Their type is the one that the measure gives for the vectors' type.
-enum Results<'a> {
+pub(crate) enum Results<'a> {
     Device(Access<'a>),
     Host(&'a mut [u8]),
 }
 
 impl Blas {
-    pub(super) fn measure_one<R: Pod>(
-        &self,
-        measure: Measure,
-        x: Array<'_>,
-        y: Array<'_>,
-    ) -> Result<R> {
+    pub(super) fn measure_one<R: Pod>(&self, routine: Routine, vectors: &[Array<'_>]) -> Result<R> {
         let mut result = R::zeroed();
-        self.measure(measure, [x, y], 1, Results::Host(bytemuck::bytes_of_mut(&mut result)))?;
+        self.measure(
+            routine.of(&[], vectors),
+            1,
+            Results::Host(bytemuck::bytes_of_mut(&mut result)),
+        )?;
         Ok(result)
     }
 
     pub(super) fn measure_into<R: Pod>(
         &self,
-        measure: Measure,
-        x: Array<'_>,
-        y: Array<'_>,
+        routine: Routine,
+        vectors: &[Array<'_>],
         results: SliceMut<'_, R>,
     ) -> Result<()> {
         self.stream().check_operands(&[results.access()])?;
-        self.measure(measure, [x, y], results.len(), Results::Device(results.access()))
+        self.measure(routine.of(&[], vectors), results.len(), Results::Device(results.access()))
     }
 
-    fn measure(
+    pub(crate) fn measure(
         &self,
-        mut measure: Measure,
-        [mut x, mut y]: [Array<'_>; 2],
+        call: Invocation<'_>,
         count: usize,
         results: Results<'_>,
     ) -> Result<()> {
-        let (routine, named @ [named_x, named_y]) = (measure.routine(), [('x', &x), ('y', &y)]);
-        let batch = Array { members: count, ..y };
-        self.begin(routine, &[], &[named[0], named[1], ('r', &batch)])?
-            .equal(&[[Length(named_x), Length(named_y)]])?;
+        self.watched(&call, || self.reduce(&call, count, results))
+    }
+
+    fn reduce(&self, call: &Invocation<'_>, count: usize, results: Results<'_>) -> Result<()> {
+        let (mut measure, [mut x, _, mut y]) = (Measure::of(call.routine), call.arrays());
+        let (named_x, named_y, batch) = (('x', &x), ('y', &y), Array { members: count, ..y });
+        let check = self.begin(call, &[named_x, named_y, ('r', &batch)])?;
+        check.equal(&[[Length(named_x), Length(named_y)]])?;
         if measure == Measure::Dot {
             match [x, y].map(|array| array.form.is_conjugated.get()) {
                 [false, false] => {}
@@ -197,10 +205,10 @@ impl Blas {
                 }?;
             }
             match results {
-                Results::Host(bytes) => {
+                Results::Host(bytes) if self.computes() => {
                     Ok(self.stream().read(result.as_shared().slice(..bytes.len())?, bytes)?)
                 }
-                Results::Device(_) => Ok(()),
+                _ => Ok(()),
             }
         })
     }

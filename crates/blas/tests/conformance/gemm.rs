@@ -141,6 +141,15 @@ fn every_solver_on_many_tiles_and_steps() {
 }
 
 #[test]
+fn every_solver_on_a_tiny_output_with_long_sums() {
+    let orders =
+        [Arrangement::packed(COLUMNS), Arrangement::aligned(COLUMNS), Arrangement::packed(ROWS)];
+    let case = Case { alpha: -2.0, beta: 0.5, ..Case::new([2, 5, 3, 3100], orders) };
+    case.check_every_solver::<bf16>();
+    case.check_every_solver::<c64>();
+}
+
+#[test]
 fn cpu_threads_share_a_large_output() {
     let blas = Blas::new(&wavelane_blas::Device::cpu().stream().unwrap()).unwrap();
     for (threads, rows, columns) in [(2, 301, 263), (3, 1501, 70), (5, 41, 4100)] {

@@ -7,7 +7,9 @@ mod handle;
 mod level1;
 mod mixed;
 mod overhead;
+mod pitfalls;
 mod structured;
+mod watch;
 
 use wavelane_blas::{Blas, Stream};
 

@@ -1,0 +1,137 @@
+//! Work on the stored elements of an array as plain bits, whatever their type.
+
+use wavelane_hal::{DevicePtr, ElementType, Geometry};
+use wavelane_kcache::{Source, embed};
+
+use super::{Fixed, FixedKernel, accesses};
+use crate::array::{Accesses, Array, ArrayParams};
+use crate::{Blas, NumericsFault, Result};
+
+pub(super) static SOURCE: Source = embed!("bits.hip");
+const THREADS: u32 = 256;
+const FAULTS: [NumericsFault; 3] =
+    [NumericsFault::Nan, NumericsFault::Infinity, NumericsFault::Subnormal];
+
+/// Mirrors `Params` in bits.hip. With `findings` it scans the source, and else it copies.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    source: ArrayParams,
+    target: ArrayParams,
+    members: usize,
+    element_bytes: usize,
+    part_bytes: usize,
+    mantissa_bits: usize,
+    findings: DevicePtr,
+}
+
+impl Params {
+    fn new(source: Array<'_>, target: Array<'_>) -> Self {
+        let (element, is_flipped) = (source.element, !target.form.is_along_rows());
+        let oriented =
+            |array: Array<'_>| if is_flipped { array.transposed() } else { array }.params();
+        let mantissa_bits = match element.real() {
+            ElementType::F16 => 10,
+            ElementType::Bf16 => 7,
+            ElementType::F32 => 23,
+            _ => 52,
+        };
+        Self {
+            source: oriented(source),
+            target: oriented(target),
+            members: target.members,
+            element_bytes: element.size(),
+            part_bytes: element.real().size(),
+            mantissa_bits,
+            findings: DevicePtr::NULL,
+        }
+    }
+
+    /// # Safety
+    /// The arrays are on the host.
+    unsafe fn each_on_host(&self, mut visit: impl FnMut([*mut u8; 2])) {
+        let form = self.source.form;
+        for (member, row) in
+            (0..self.members).flat_map(|member| (0..form.shape[0]).map(move |row| (member, row)))
+        {
+            for column in form.stored_columns(row) {
+                visit([&self.source, &self.target].map(|array| {
+                    let offset = array.form.offset(row, column) * self.element_bytes as isize;
+                    // SAFETY: the caller's promise.
+                    unsafe { array.origin.scaled(self.element_bytes).member::<u8>(member) }
+                        .wrapping_offset(offset)
+                }));
+            }
+        }
+    }
+
+    fn classify(&self, part: &[u8]) -> Option<NumericsFault> {
+        let mut bytes = [0; 8];
+        bytes[..part.len()].copy_from_slice(part);
+        let sign = 1u64 << (8 * part.len() - 1);
+        let (size, lowest_normal) =
+            (u64::from_le_bytes(bytes) & (sign - 1), 1 << self.mantissa_bits);
+        match sign - lowest_normal {
+            infinity if size > infinity => Some(NumericsFault::Nan),
+            infinity if size == infinity => Some(NumericsFault::Infinity),
+            _ => (1..lowest_normal).contains(&size).then_some(NumericsFault::Subnormal),
+        }
+    }
+}
+
+impl Blas {
+    /// Copies a dense array.
+    ///
+    /// # Safety
+    /// See the [module](super).
+    pub(crate) unsafe fn transfer(&self, source: Array<'_>, target: Array<'_>) -> Result<()> {
+        let (params, accesses) = (Params::new(source, target), accesses(&[&source, &target], &[]));
+        if !self.is_cpu() {
+            // SAFETY: the caller's promise.
+            return unsafe { self.launch_on_bits(&params, &accesses) };
+        }
+        // SAFETY: the caller's promise, and the arrays are on the host.
+        self.on_host(&accesses, || unsafe {
+            params.each_on_host(|[from, to]| from.copy_to(to, params.element_bytes))
+        })
+    }
+
+    /// The worst that the stored elements hold. Waits for the device.
+    pub(crate) fn scan(&self, array: Array<'_>) -> Result<Option<NumericsFault>> {
+        if matches!(array.element, ElementType::I8 | ElementType::I32) {
+            return Ok(None);
+        }
+        let (mut params, accesses) = (Params::new(array, array), accesses(&[&array], &[]));
+        let mut found = [0u32; FAULTS.len()];
+        if self.is_cpu() {
+            // SAFETY: an array's stored elements lie in its memory, which is on the host.
+            self.on_host(&accesses, || unsafe {
+                params.each_on_host(|[element, _]| {
+                    let parts = std::slice::from_raw_parts(element, params.element_bytes)
+                        .chunks(params.part_bytes);
+                    parts
+                        .filter_map(|part| params.classify(part))
+                        .for_each(|fault| found[fault as usize] = 1);
+                })
+            })?;
+        } else {
+            let mut findings = self.stream().upload(&found)?;
+            let access = findings.as_slice_mut().access();
+            params.findings = access.address();
+            // SAFETY: the kernel reads the stored elements, and writes the three findings.
+            unsafe {
+                self.launch_on_bits(&params, &accesses.iter().copied().chain([access]).collect())
+            }?;
+            self.stream().read(&findings, &mut found)?;
+        }
+        Ok(FAULTS.into_iter().find(|&fault| found[fault as usize] != 0))
+    }
+
+    unsafe fn launch_on_bits(&self, params: &Params, accesses: &Accesses<'_>) -> Result<()> {
+        let [rows, columns] = params.source.form.shape;
+        let blocks = (params.members * rows).saturating_mul(columns).div_ceil(THREADS as usize);
+        let kernel = FixedKernel(Fixed::Bits, ElementType::I8);
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(kernel, Geometry::strided(blocks, THREADS), params, accesses) }
+    }
+}

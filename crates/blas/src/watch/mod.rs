@@ -1,0 +1,69 @@
+//! What a handle may do around each routine: log it, and look for bad numbers.
+
+mod log;
+mod numerics;
+
+pub use log::Log;
+pub use numerics::{NumericsCheck, NumericsFault};
+
+use std::sync::Arc;
+
+use crate::classic::Call;
+use crate::routine::Invocation;
+use crate::{Blas, Result};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Watch {
+    log: Log,
+    numerics: NumericsCheck,
+}
+
+impl Watch {
+    pub fn from_env() -> Result<Option<Arc<Self>>> {
+        Ok(Self { log: Log::from_env()?, numerics: NumericsCheck::from_env()? }.if_on())
+    }
+
+    fn if_on(self) -> Option<Arc<Self>> {
+        (self.log.is_on() || self.numerics.is_on()).then(|| Arc::new(self))
+    }
+}
+
+impl Blas {
+    /// Logs the calls of this handle and its later clones here, instead of where the environment
+    /// says.
+    pub fn set_log(&mut self, log: Log) {
+        self.watch = Watch { log, ..self.watch.as_deref().cloned().unwrap_or_default() }.if_on();
+    }
+
+    /// Checks inputs and outputs like this, instead of as the environment says.
+    pub fn set_numerics_check(&mut self, numerics: NumericsCheck) {
+        self.watch =
+            Watch { numerics, ..self.watch.as_deref().cloned().unwrap_or_default() }.if_on();
+    }
+
+    pub(crate) fn log(&self) -> Option<&Log> {
+        self.watch.as_ref().map(|watch| &watch.log).filter(|log| log.is_on() && self.computes())
+    }
+
+    pub(crate) fn without_log(&self) -> Self {
+        let mut unlogged = self.clone();
+        unlogged.set_log(Log::new());
+        unlogged
+    }
+
+    #[inline]
+    pub(crate) fn watched(
+        &self,
+        call: &Invocation<'_>,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let Some(watch) = self.watch.as_ref().filter(|_| self.computes()) else { return work() };
+        let logged = self.log().map(|log| (log, Call::describing(call)));
+        logged.inspect(|(log, classic)| log.write_trace(classic, self));
+        let outcome = (watch.numerics.check_inputs(self, call))
+            .and_then(|()| work())
+            .and_then(|()| watch.numerics.check_outputs(self, call));
+        logged.inspect(|(log, classic)| log.write_bench(classic, self, &outcome));
+        outcome
+    }
+}
