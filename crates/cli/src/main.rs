@@ -1,5 +1,6 @@
 //! The `wavelane` command: a thin layer over the library crates.
 
+mod command_log;
 mod commands;
 mod npy;
 mod report;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{blas, conv, demo, info, solve, spmv};
+use commands::{blas, conv, demo, info, replay, solve, spmv, tune};
 
 /// Runs, checks and times BLAS, convolutions and sparse solves on AMD GPUs, NVIDIA GPUs and CPUs
 #[derive(Parser)]
@@ -21,13 +22,17 @@ enum Command {
     /// Lists the devices, the compilers and the cache, and says why a back end is unavailable
     Info(info::Info),
     /// One BLAS call, with rocblas-bench's flags
-    Blas(blas::Call),
+    Blas(Box<blas::Flags>),
     #[command(flatten)]
-    Conv(conv::Command),
+    Conv(Box<conv::Command>),
     /// y = A·x, where element j of x is 1 + (j mod 7)
     Spmv(spmv::Product),
     /// Solves A·x = b
     Solve(solve::Solve),
+    /// Runs each rocblas-bench or MIOpenDriver command line in a log
+    Replay(replay::Replay),
+    /// Tunes the problems in such a log, and records the fastest solvers for later calls
+    Tune(tune::Tune),
 }
 
 fn main() -> ExitCode {
@@ -43,19 +48,22 @@ fn main() -> ExitCode {
         Command::Conv(command) => command.run(),
         Command::Spmv(product) => product.run(),
         Command::Solve(solve) => solve.run(),
+        Command::Replay(replay) => replay.run(),
+        Command::Tune(tune) => tune.run(),
     };
     match passed {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         Err(error) => {
-            // A reader such as `head` has left, and wants no message.
-            if error
-                .downcast_ref::<std::io::Error>()
-                .is_none_or(|io| io.kind() != ErrorKind::BrokenPipe)
-            {
+            if !is_broken_pipe(&error) {
                 eprintln!("error: {error:#}");
             }
             ExitCode::from(2)
         }
     }
+}
+
+/// A reader such as `head` has left, and wants no message.
+fn is_broken_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe)
 }

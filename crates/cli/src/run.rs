@@ -1,14 +1,15 @@
 //! What every computing command shares: its options, its device, and its inputs and outputs.
 
+use std::cell::RefCell;
 use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use wavelane_hal::{Buffer, DeviceRequest, Discovery, Element, Layout, Stream};
-use wavelane_kcache::Cache;
+use wavelane_hal::{Buffer, DeviceRequest, Discovery, Element, Layout, Pod, Stream};
 use wavelane_kcache::select::Explanation;
 use wavelane_kcache::verify::{Comparison, Coverage, Expected, Specimen};
+use wavelane_kcache::{Cache, Options};
 
 use crate::npy;
 use crate::report::Report;
@@ -23,7 +24,7 @@ pub enum Verify {
     Full,
 }
 
-#[derive(Clone, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
     /// auto, cpu, hip:N, cuda:N or the Nth GPU [default: WAVELANE_DEVICE, else auto]
@@ -88,14 +89,8 @@ impl Common {
             .iter()
             .filter(|_| choice.device.is_cpu())
             .map(|skip| skip.reason.to_string());
-        Ok(Run {
-            stream: choice.device.stream()?,
-            cache: Cache::shared()?,
-            fallback: fallback.collect(),
-            tuning_budget: self.tune.then_some(TUNING_BUDGET),
-            is_dry: false,
-            options: self,
-        })
+        let run = Run::new(choice.device.stream()?, Cache::shared()?, self);
+        Ok(Run { fallback: fallback.collect(), ..run })
     }
 }
 
@@ -107,11 +102,27 @@ pub struct Run {
     pub tuning_budget: Option<Duration>,
     /// Whether calls only tune, select and load their kernels, and compute nothing.
     pub is_dry: bool,
+    /// The results of a dry run, until they are [released](Self::release).
+    held: RefCell<Vec<Report>>,
     cache: Cache,
     options: Common,
 }
 
 impl Run {
+    pub fn new(stream: Stream, cache: Cache, options: Common) -> Self {
+        let (tuning_budget, held) = (options.tune.then_some(TUNING_BUDGET), RefCell::default());
+        Self { stream, fallback: Vec::new(), tuning_budget, is_dry: false, held, cache, options }
+    }
+
+    /// What to make a library's handle with.
+    pub fn options(&self) -> Options {
+        Options::new().cache(self.cache.clone())
+    }
+
+    pub fn loads_inputs(&self) -> bool {
+        self.options.load.is_some()
+    }
+
     /// Text for people, which stays off standard output under `--json`.
     pub fn say(&self, text: impl std::fmt::Display) -> Result<()> {
         if self.options.json {
@@ -122,12 +133,11 @@ impl Run {
         Ok(())
     }
 
-    #[allow(dead_code, reason = "dry runs use it")]
     /// Memory for a view that solvers are chosen or tuned for.
     ///
     /// # Safety
     /// Nothing reads it.
-    pub unsafe fn placeholder<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+    pub unsafe fn placeholder<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         // SAFETY: the caller's promise.
         Ok(unsafe { self.stream.uninitialized(len) }?)
     }
@@ -209,6 +219,24 @@ impl Run {
 
     /// Prints a result, and says whether it passed.
     pub fn publish(&self, report: Report) -> Result<bool> {
+        if !self.is_dry {
+            return self.print(&report);
+        }
+        self.held.borrow_mut().push(report);
+        Ok(true)
+    }
+
+    /// Prints what a dry run chose for one command line, as one result.
+    pub fn release(&self) -> Result<()> {
+        let merged = self.held.take().into_iter().reduce(|first, next| Report {
+            op: first.op.split('-').next().unwrap_or(first.op),
+            solver: format!("{}, {}", first.solver, next.solver),
+            ..first
+        });
+        merged.map_or(Ok(()), |report| self.print(&report).map(drop))
+    }
+
+    fn print(&self, report: &Report) -> Result<bool> {
         let device = self.stream.device().id();
         let line = if self.options.json {
             report.json(device, self.cache.stats().compiled, self.is_dry)?

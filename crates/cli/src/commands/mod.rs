@@ -3,12 +3,12 @@
 pub mod blas;
 pub mod conv;
 pub mod demo;
-mod gemm;
 pub mod info;
-mod level1;
 mod matrix;
+pub mod replay;
 pub mod solve;
 pub mod spmv;
+pub mod tune;
 
 /// Timed calls, where no flag says otherwise.
 const SAMPLES: usize = 10;

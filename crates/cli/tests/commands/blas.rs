@@ -37,6 +37,55 @@ fn bad_input_exits_with_two_and_names_the_cause() {
         ("blas -f gemm -m 2000000 -n 2000000 -k 2000000", "out of memory"),
         ("blas -f gemm -m 9999999999999999999 -n 4", "too large"),
         ("blas -f gemm_strided_batched --batch_count 2 --stride_c 1", "overlap"),
-        ("blas -f gemm_ex --a_type h", "mixed element types"),
+        ("blas -f gemm_ex --a_type h", "does not take these element types"),
     ]);
+}
+
+#[test]
+fn a_gpu_that_nobody_has_listed_gets_the_portable_kernels() {
+    let shell = Shell::on(testkit::Simulator::shared().device());
+    let outcome =
+        shell.run_with("blas -f gemm -r h -m 9 -n 8 -k 7", &[("HIPSIM_DEVICES", "gfx1799")]);
+    assert!(outcome.stdout.contains("on hip:0, by tiled") && outcome.stdout.contains("verified"));
+}
+
+#[test]
+fn rocblas_s_variables_steer_the_handle() {
+    let (shell, symm) = (Shell::on(Device::cpu()), "blas -f symm -m 1000 -n 1 -i 1");
+    let stderr = |line, variables: &[(&str, &str)]| shell.run_with(line, variables).stderr;
+    assert!(
+        stderr(symm, &[("ROCBLAS_DEVICE_MEMORY_SIZE", "0x41")])
+            .contains("holds 128 bytes and this call needs 4000000")
+    );
+    assert_eq!(stderr(symm, &[("ROCBLAS_DEVICE_MEMORY_SIZE", "0")]), "");
+    let obsolete = stderr(symm, &[("WORKBUF_TRSM_B_CHNK", "1")]);
+    assert!(
+        obsolete.contains("obsolete") && obsolete.contains("holds 2098176 bytes"),
+        "{obsolete}"
+    );
+    assert!(
+        stderr("blas -f scal --alpha inf", &[("ROCBLAS_CHECK_NUMERICS", "4")])
+            .contains("the output x holds an infinity")
+    );
+    assert!(stderr(symm, &[("ROCBLAS_LAYER", "two")]).contains("ROCBLAS_LAYER"));
+
+    let unwritable =
+        stderr("blas -f dot", &[("ROCBLAS_LAYER", "1"), ("ROCBLAS_LOG_TRACE_PATH", "no/folder")]);
+    assert!(
+        unwritable.contains("cannot write no/folder")
+            && unwritable.contains("\nrocblas_sdot,128,0x")
+    );
+    std::fs::write(shell.path("all"), "old\n").unwrap();
+    assert_eq!(
+        stderr("blas -f iamax -r z", &[("ROCBLAS_LAYER", "7"), ("ROCBLAS_LOG_PATH", "all")]),
+        ""
+    );
+    let all = std::fs::read_to_string(shell.path("all")).unwrap();
+    let starts =
+        ["rocblas_izamax,128,", "./rocblas-bench -f iamax -r f64_c", "- { rocblas_function"];
+    assert!(
+        all.lines().count() == 3
+            && all.lines().zip(starts).all(|(line, start)| line.starts_with(start)),
+        "{all}"
+    );
 }

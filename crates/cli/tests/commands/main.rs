@@ -2,6 +2,7 @@
 
 mod blas;
 mod conv;
+mod replay;
 mod shell;
 mod sparse;
 

@@ -1,0 +1,234 @@
+//! What each routine should give, in plain loops that share nothing with the library.
+
+use std::cmp::Ordering;
+
+use anyhow::Result;
+use wavelane_blas::classic::{Call, Operation, Routine, Shape, Storage, Variant};
+use wavelane_blas::{Diagonal, Element, Side, Triangle, Vector, c64, reference};
+use wavelane_kcache::verify::{Comparison, Expected};
+
+use super::array::{Array, Lookup};
+use crate::run::Run;
+
+/// Where packed storage would hold row zero of a column.
+fn column_start(call: &Call, side: usize, column: usize) -> usize {
+    if call.uplo == Triangle::Upper {
+        column * (column + 1) / 2
+    } else {
+        column * (2 * side - column - 1) / 2
+    }
+}
+
+/// The row and column of the element that a place in the stored array holds, if any.
+pub fn logical_index(call: &Call, shape: &Shape, [row, column]: [usize; 2]) -> Option<[usize; 2]> {
+    match shape.storage {
+        Storage::Vector | Storage::Full => Some([row, column]),
+        Storage::Band { above, .. } => Some([(row + column).checked_sub(above)?, column]),
+        Storage::Packed => {
+            let side = shape.extents[0];
+            let first_of =
+                |j| column_start(call, side, j) + if call.uplo == Triangle::Upper { 0 } else { j };
+            let (mut low, mut high) = (0, side);
+            while high - low > 1 {
+                let middle = low.midpoint(high);
+                *(if first_of(middle) <= row { &mut low } else { &mut high }) = middle;
+            }
+            Some([row - column_start(call, side, low), low])
+        }
+    }
+}
+
+fn sum(terms: impl IntoIterator<Item = (c64, c64)>) -> Expected {
+    let mut sum = Expected::default();
+    terms.into_iter().for_each(|(a, b)| sum.add_product(a, b));
+    sum
+}
+
+/// A term that BLAS leaves out if its factor is zero.
+fn term(factor: c64, value: c64) -> (c64, c64) {
+    (factor, if factor == c64::ZERO { factor } else { value })
+}
+
+pub struct Formula<'a> {
+    call: &'a Call,
+    routine: Routine,
+    arrays: Vec<(Shape, Lookup<'a>)>,
+    /// What a solve gave. Each element is checked given the others, which bounds the residual.
+    solution: Option<Lookup<'a>>,
+}
+
+impl<'a> Formula<'a> {
+    pub fn new(call: &'a Call, arrays: &'a [Array]) -> Result<Self> {
+        let routine = call.function.routine();
+        let solves = matches!(routine, Routine::Trsv | Routine::Trsm | Routine::Trtri);
+        let solution = arrays.last().filter(|_| solves).map(Array::now).transpose()?;
+        let arrays =
+            arrays.iter().map(|array| Ok((array.shape, array.before()?))).collect::<Result<_>>()?;
+        Ok(Self { call, routine, arrays, solution })
+    }
+
+    fn is_in_half(&self, i: usize, j: usize) -> bool {
+        if self.call.uplo == Triangle::Lower { i >= j } else { i <= j }
+    }
+
+    fn mirror(&self, value: c64) -> c64 {
+        if self.routine.is_hermitian() { value.conj() } else { value }
+    }
+
+    fn stored(&self, array: usize, member: usize, i: usize, j: usize) -> c64 {
+        let (shape, memory) = &self.arrays[array];
+        match shape.storage {
+            Storage::Vector | Storage::Full => memory([member, i, j]),
+            Storage::Band { below, above } if i > j + below || j > i + above => c64::ZERO,
+            Storage::Band { above, .. } => memory([member, above + i - j, j]),
+            Storage::Packed => {
+                memory([member, column_start(self.call, shape.extents[0], j) + i, 0])
+            }
+        }
+    }
+
+    /// An element of an operand as the routine sees it: after its structure and its operation.
+    fn at(&self, array: usize, member: usize, i: usize, j: usize) -> c64 {
+        let operation = self.arrays[array].0.operation;
+        let (i, j) = if operation == Operation::Plain { (i, j) } else { (j, i) };
+        let (is_triangular, is_mirrored) =
+            (array == 0 && self.routine.is_triangular(), array == 0 && self.routine.reads_half());
+        let value = match () {
+            () if is_triangular && i == j && self.call.diag == Diagonal::Unit => c64::ONE,
+            () if is_triangular && !self.is_in_half(i, j) => c64::ZERO,
+            () if is_mirrored && !self.is_in_half(i, j) => {
+                self.mirror(self.stored(array, member, j, i))
+            }
+            () if is_mirrored && i == j && self.routine.is_hermitian() => {
+                self.stored(array, member, i, j).re.into()
+            }
+            () => self.stored(array, member, i, j),
+        };
+        if operation == Operation::Adjoint { value.conj() } else { value }
+    }
+
+    /// The columns of the first operand, after its operation.
+    fn depth(&self) -> usize {
+        let Shape { extents, operation, .. } = self.arrays[0].0;
+        extents[usize::from(operation == Operation::Plain)]
+    }
+
+    /// The right value at a place in an array that is written.
+    pub fn output(&self, array: usize, place @ [member, row, column]: [usize; 3]) -> Expected {
+        use Routine::*;
+        let (call, (shape, memory)) = (self.call, &self.arrays[array]);
+        let (old, [i, j]) =
+            (memory(place), logical_index(call, shape, [row, column]).unwrap_or_default());
+        let [has_alpha, has_beta] = call.function.has_factors();
+        let alpha = call.alpha.value().filter(|_| has_alpha).unwrap_or(c64::ONE);
+        let beta = call.beta.value().filter(|_| has_beta);
+        let is_right =
+            call.side == Side::Right && matches!(self.routine, Symm | Hemm | Trmm | Trsm | Dgmm);
+        let (first, second) = (|i, j| self.at(0, member, i, j), |i, j| self.at(1, member, i, j));
+        let product = |other: &dyn Fn(usize, usize) -> c64, l| {
+            if is_right { (other(i, l), first(l, j)) } else { (first(i, l), other(l, j)) }
+        };
+
+        match self.routine {
+            Scal => sum([(alpha, old)]),
+            Axpy => sum([term(alpha, first(i, 0)), (c64::ONE, old)]),
+            Copy | Swap => sum([(c64::ONE, self.at(1 - array, member, i, 0))]),
+            Rot | Rotm => {
+                let (sine, [_, h11, h21, h12, h22]) =
+                    (beta.unwrap_or_default(), call.rotation.map(c64::from));
+                let rows = if self.routine == Rot {
+                    [[alpha, sine], [-sine.conj(), alpha]]
+                } else {
+                    [[h11, h12], [h21, h22]]
+                };
+                sum(rows[array].into_iter().zip([first(i, 0), second(i, 0)]))
+            }
+            Ger if call.function.variant() == Variant::Conjugated => {
+                sum([(first(i, 0), second(j, 0).conj())]).blend(alpha, 1.0, old)
+            }
+            Ger => sum([(first(i, 0), second(j, 0))]).blend(alpha, 1.0, old),
+            Geam => sum([term(alpha, first(i, j)), term(beta.unwrap_or_default(), second(i, j))]),
+            Dgmm => sum([(first(i, j), second(if is_right { j } else { i }, 0))]),
+            _ if self.routine.writes_half() && !self.is_in_half(i, j) => sum([(c64::ONE, old)]),
+            Syr | Her | Syr2 | Her2 | Syrk | Herk | Syr2k | Her2k => {
+                self.update(alpha, beta.unwrap_or(c64::ONE), old, [member, i, j])
+            }
+            Trsv | Trsm | Trtri => {
+                let solved = |i, j| {
+                    self.solution.as_ref().map_or(f64::NAN.into(), |now| now([member, i, j]))
+                };
+                let own = if is_right { j } else { i };
+                let right_side = if self.routine == Trtri { f64::from(i == j).into() } else { old };
+                let others = (0..self.depth()).filter(|&l| l != own).map(|l| product(&solved, l));
+                let residual = sum(others.map(|(a, b)| (-a, b)).chain([term(alpha, right_side)]));
+                residual.blend(first(own, own).inv(), 0.0, 0.0)
+            }
+            _ => sum((0..self.depth()).map(|l| product(&second, l))).blend(
+                alpha,
+                beta.unwrap_or_default(),
+                old,
+            ),
+        }
+    }
+
+    /// A symmetric or Hermitian update.
+    fn update(&self, alpha: c64, beta: c64, old: c64, [member, i, j]: [usize; 3]) -> Expected {
+        let depth = if alpha == c64::ZERO { 0 } else { self.depth() };
+        let is_untouched = depth == 0 && beta == c64::ONE;
+        let old = if i == j && self.routine.is_hermitian() && !is_untouched {
+            old.re.into()
+        } else {
+            old
+        };
+        let is_rank_two = self.routine.is_rank_two();
+        let halves = [(alpha, 0, usize::from(is_rank_two)), (self.mirror(alpha), 1, 0)];
+        let terms = halves.into_iter().take(1 + usize::from(is_rank_two)).flat_map(
+            |(factor, left, right)| {
+                (0..depth).map(move |l| {
+                    (
+                        factor * self.at(left, member, i, l),
+                        self.mirror(self.at(right, member, j, l)),
+                    )
+                })
+            },
+        );
+        sum(terms.chain([term(beta, old)]))
+    }
+
+    /// The size that `iamax` compares, or zero where there is no such element.
+    pub fn size_at(&self, member: usize, index: i64) -> f64 {
+        let index =
+            usize::try_from(index).ok().filter(|&index| index < self.arrays[0].0.extents[0]);
+        index.map_or(0.0, |index| self.at(0, member, index, 0).l1_norm())
+    }
+
+    /// Checks a reduction. A search is checked by the sizes that it found, since rounding may
+    /// break a tie either way.
+    pub fn compare_results<T: Element>(&self, run: &Run, results: &[T]) -> Option<Comparison> {
+        Some(Comparison::of(Vector::from(results), run.coverage()?, |[member]| {
+            self.reduced(member)
+        }))
+    }
+
+    fn reduced(&self, member: usize) -> Expected {
+        let indices = 0..self.arrays[0].0.extents[0];
+        let x = indices.clone().map(|i| self.at(0, member, i, 0));
+        let sizes = x.clone().map(|value| value.l1_norm());
+        let extreme = |wanted: Ordering| {
+            sizes
+                .clone()
+                .reduce(|best, size| if size.total_cmp(&best) == wanted { size } else { best })
+        };
+        let y = indices.map(|i| self.at(1, member, i, 0));
+        match self.routine {
+            Routine::Dot if self.call.function.variant() == Variant::Conjugated => {
+                sum(x.map(|x| x.conj()).zip(y))
+            }
+            Routine::Dot => sum(x.zip(y)),
+            Routine::Nrm2 => reference::nrm2(Vector::from(&Vec::from_iter(x)[..])),
+            Routine::Iamax => sum(extreme(Ordering::Greater).map(|size| (c64::ONE, size.into()))),
+            Routine::Iamin => sum(extreme(Ordering::Less).map(|size| (c64::ONE, size.into()))),
+            _ => sum(sizes.map(|size| (c64::ONE, size.into()))),
+        }
+    }
+}

@@ -1,0 +1,72 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::command_log::CommandLog;
+use crate::run::Common;
+
+#[derive(clap::Args)]
+pub struct Replay {
+    /// Any text that holds command lines, such as a script or a program's standard error
+    log: PathBuf,
+    /// Only parses each line and selects its solvers
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// What became of a log's lines. One that cannot run does not stop the rest.
+#[derive(Default)]
+pub struct Tally {
+    pub done: usize,
+    pub failed: usize,
+    pub refused: usize,
+}
+
+impl Tally {
+    pub fn count(&mut self, outcome: Result<bool>) -> Result<()> {
+        match outcome {
+            Ok(passed) => {
+                self.done += 1;
+                self.failed += usize::from(!passed);
+            }
+            Err(error) if crate::is_broken_pipe(&error) => return Err(error),
+            Err(error) => {
+                eprintln!("error: {error:#}");
+                self.refused += 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn passed(&self) -> Result<bool> {
+        ensure!(
+            self.refused == 0,
+            "{} of {} lines could not run",
+            self.refused,
+            self.refused + self.done
+        );
+        Ok(self.failed == 0)
+    }
+}
+
+impl Replay {
+    pub fn run(self) -> Result<bool> {
+        let (log, mut run) = (CommandLog::open(&self.log)?, self.common.open()?);
+        run.is_dry = self.dry_run;
+        let mut tally = Tally::default();
+        for line in &log.lines {
+            tally.count(line.run_on(&run))?;
+            run.release()?;
+        }
+        let Tally { done, failed, .. } = tally;
+        let outcome = if self.dry_run {
+            format!("selected for {done}")
+        } else {
+            format!("ran {done}, failed {failed}")
+        };
+        run.say(format_args!("{outcome}, {}", log.skipped_summary()))?;
+        tally.passed()
+    }
+}

@@ -1,0 +1,144 @@
+use std::fmt::Write;
+
+use wavelane_blas::classic::Function;
+use wavelane_hal::{Device, ElementType};
+
+use crate::shell::{Outcome, Shell};
+
+const GEMM: &str = "./rocblas-bench -f gemm -m 3 -n 4 -k 5";
+
+fn shell_with(log: impl AsRef<[u8]>) -> Shell {
+    let shell = Shell::on(Device::cpu());
+    std::fs::write(shell.path("log"), log).unwrap();
+    shell
+}
+
+/// Every function in every form and in these types, with the other flags drawn at random.
+fn every_function(types: &[(ElementType, &str)], repeats: usize) -> String {
+    let (mut rng, mut log) = (fastrand::Rng::with_seed(1), String::new());
+    let mut pick = |choices: &'static str| rng.choice(Vec::from_iter(choices.split(' '))).unwrap();
+    for (function, (_, name)) in Function::all().flat_map(|function| {
+        types
+            .iter()
+            .filter(move |pair| function.takes(pair.0, pair.0))
+            .map(move |pair| (function, pair))
+    }) {
+        for form in ["", "_batched", "_strided_batched"].repeat(repeats) {
+            let function = function.to_string();
+            let (stem, extension) =
+                function.split_at(function.find("_ex").unwrap_or(function.len()));
+            write!(log, "rocblas-bench -f {stem}{form}{extension} -r {name} -i 1").unwrap();
+            for (flags, choices) in [
+                ("-m -n -k", "0 1 2 5 9 9"),
+                ("--kl --ku --batch_count", "1 2 3"),
+                ("--transposeA --transposeB", "N T C"),
+                ("--side", "L R"),
+                ("--uplo", "U L"),
+                ("--diag", "N U"),
+                ("--alpha --beta", "0 1 -1.5 0.3"),
+                ("--alphai --betai", "0 0.5"),
+                ("--lda --ldb --ldc", "19 24"),
+                ("--incx --incy", "1 2 -1 -3"),
+            ] {
+                flags.split(' ').for_each(|flag| write!(log, " {flag} {}", pick(choices)).unwrap());
+            }
+            log.push('\n');
+        }
+    }
+    log
+}
+
+#[test]
+fn every_function_verifies_and_logs_lines_that_replay_as_themselves() {
+    use ElementType::*;
+    let all_types = [(F16, "h"), (Bf16, "bf16_r"), (F32, "s"), (F64, "d"), (C32, "c"), (C64, "z")];
+    for (index, shell) in testkit::devices().into_iter().map(Shell::on).enumerate() {
+        // Each type costs the simulator a dozen compilations.
+        let log = match shell.device.properties().name.contains("Simulated") {
+            true if index > 1 => continue,
+            true => every_function(&[(C32, "c")], 1),
+            false => every_function(&all_types, 4),
+        };
+        std::fs::write(shell.path("0"), &log).unwrap();
+        let [first, second] = [("0", "1"), ("1", "2")].map(|(from, to)| {
+            let variables = [("ROCBLAS_LAYER", "2"), ("ROCBLAS_LOG_BENCH_PATH", to)];
+            let Outcome { status, stdout, stderr } =
+                shell.run_with(&format!("replay {from} --verify full"), &variables);
+            assert_eq!(status, 0, "on {}: {stderr}", shell.device);
+            assert!(
+                stdout.ends_with(&format!("ran {}, failed 0, skipped 0\n", log.lines().count()))
+            );
+            std::fs::read_to_string(shell.path(to)).unwrap()
+        });
+        assert!(first == second);
+    }
+}
+
+#[test]
+fn commands_are_found_whatever_surrounds_them() {
+    let log = format!(
+        "12:00 [rank 0] {GEMM} 2>&1 | tee out\r\n{{\"cmd\": \"{GEMM}\", \"ms\": 1}}\nrocblas-bench is slow\n\
+         C:\\bin\\rocblas-bench.exe -f dot \\\n  -n 7 --atomics_not_allowed # note\n\
+         MIOpen(HIP): Command [LogCmdConvolution] ./bin/MIOpenDriver conv -n 1 -F 1 -t 1 --save stray\n\
+         MIOpenDriver pool -n 1; MIOpenDriver pool -n 2; rocblas-bench -f set_get_vector\n"
+    );
+    let utf16 = Vec::from_iter(format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes));
+    for shell in [shell_with(&log), shell_with(utf16)] {
+        let Outcome { status, stdout, .. } = shell.run_with("replay log", &[]);
+        assert!(
+            status == 0
+                && stdout.ends_with("ran 4, failed 0, skipped 3 (2 pool, 1 set_get_vector)\n"),
+            "{stdout}"
+        );
+        let selected = shell.results("replay log --dry-run", 0);
+        assert!(
+            selected.len() == 4
+                && selected
+                    .iter()
+                    .all(|line| line["solver"].is_string() && line.get("us").is_none())
+        );
+        assert!(!shell.path("stray").exists());
+    }
+}
+
+#[test]
+fn a_bad_line_is_named_and_stops_no_other() {
+    let shell = shell_with(format!("{GEMM}\n{GEMM} --lda x\n{GEMM}\n"));
+    let Outcome { status, stdout, stderr } = shell.run_with("replay log --json", &[]);
+    assert!(
+        status == 2
+            && stdout.lines().count() == 2
+            && stderr.contains("line 2: invalid value 'x' for '--lda"),
+        "{stderr}"
+    );
+    shell_with("nothing\n").assert_refused(&[
+        ("replay log", "has no rocblas-bench"),
+        ("tune absent", "cannot read absent"),
+    ]);
+}
+
+#[test]
+fn tuning_a_log_decides_later_calls() {
+    let shell = shell_with(format!("{GEMM}\n{GEMM}\n"));
+    assert_eq!(shell.results("tune log --budget 0", 0).len(), 0);
+    assert_eq!(shell.results("tune log --budget 20", 0).len(), 1);
+    assert!(
+        shell
+            .run_with("replay log --dry-run --explain", &[])
+            .stdout
+            .contains("your tuning records")
+    );
+}
+
+#[test]
+fn real_benchmark_scripts_parse_and_on_a_real_gpu_verify() {
+    let Some(path) = testkit::data("blas/rocblas_bench_lines.txt") else { return };
+    for shell in testkit::devices().into_iter().map(Shell::on) {
+        let is_real_gpu =
+            !shell.device.is_cpu() && !shell.device.properties().name.contains("Simulated");
+        if is_real_gpu || shell.device.is_cpu() {
+            let option = if is_real_gpu { "" } else { "--dry-run" };
+            assert_eq!(shell.results(&format!("replay {} {option}", path.display()), 0).len(), 117);
+        }
+    }
+}
