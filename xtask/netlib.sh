@@ -13,18 +13,18 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work" || exit 2
 
-start() { "$programs/$1" <"$2" >"$1.log" 2>&1 || echo "FAILED: $1 exited with $?" >>"$1.log"; }
+# One at a time, since programs that share a GPU take far longer in all.
+run() { "$programs/$1" <"$2" >"$1.log" 2>&1 || echo "FAILED: $1 exited with $?" >>"$1.log"; }
 expected=0
 for p in ${2:-s d c z}; do
-  start "xblat1$p" /dev/null &
-  start "x${p}cblat1" /dev/null &
+  run "xblat1$p" /dev/null
+  run "x${p}cblat1" /dev/null
   for level in 2 3; do
-    start "xblat$level$p" "$programs/${p}blat$level.in" &
-    start "x${p}cblat$level" "$programs/${p}in$level" &
+    run "xblat$level$p" "$programs/${p}blat$level.in"
+    run "x${p}cblat$level" "$programs/${p}in$level"
   done
   case $p in s | d) expected=$((expected + 133)) ;; *) expected=$((expected + 150)) ;; esac
 done
-wait
 
 # The programs exit with zero whatever they find, and pass a NaN with only a note.
 faults=$(grep -E 'FAIL|FATAL|SUSPECT|ABANDONED|NOT DETECTED|INSTEAD OF|IEEE_INVALID|wavelane:' ./*.log ./*.out)

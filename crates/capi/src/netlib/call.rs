@@ -15,6 +15,7 @@ use wavelane_blas::{
 use super::abi::{Arg, Diag, Hand, Trans, Uplo};
 use super::staging::Host;
 use super::xerbla;
+use crate::program::{complain, show_warnings};
 
 const ROW_MAJOR: c_int = 101;
 const COLUMN_MAJOR: c_int = 102;
@@ -99,9 +100,9 @@ impl Call {
             }
             Ok(Err(Failure::Argument(place))) => xerbla::report_to_fortran(self.name, place),
             Ok(Err(Failure::Library(error))) => {
-                xerbla::complain(format_args!("{} failed: {error}", self.name))
+                complain(format_args!("{} failed: {error}", self.name))
             }
-            Err(_) => xerbla::complain(format_args!("{} failed with an internal error", self.name)),
+            Err(_) => complain(format_args!("{} failed with an internal error", self.name)),
         }
         T::default()
     }
@@ -184,6 +185,7 @@ impl Call {
 }
 
 fn open() -> Result<Blas, Error> {
+    show_warnings();
     // Copies would cost a program that asked for nothing more than a GPU gains it.
     let device = match DeviceRequest::from_env()? {
         DeviceRequest::Auto => Device::cpu(),

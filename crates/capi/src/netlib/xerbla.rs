@@ -1,35 +1,20 @@
 //! The error handlers, which a program may replace, and the other odd symbols.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::io::Write;
+
+use crate::program::{complain, symbol};
 
 #[unsafe(no_mangle)]
 static mut RowMajorStrg: c_int = 0;
 #[unsafe(no_mangle)]
 static mut CBLAS_CallFromC: c_int = 0;
 
-pub fn complain(message: std::fmt::Arguments<'_>) {
-    let _ = writeln!(std::io::stderr(), "wavelane: {message}");
-}
-
-/// The program's own symbol, if it has one. A direct reference could be bound to ours when the
-/// library is built.
-fn overriding(name: &str) -> Option<*mut c_void> {
-    #[cfg(unix)]
-    // SAFETY: any symbol can be read as an address.
-    return unsafe { libloading::os::unix::Library::this().get::<*mut c_void>(name) }
-        .ok()
-        .map(|symbol| *symbol);
-    #[cfg(not(unix))]
-    None.filter(|_| name.is_empty())
-}
-
 pub fn report_to_fortran(routine: &str, place: c_int) {
     type Handler = unsafe extern "C" fn(*const u8, *const c_int, usize);
     let name = format!("{:6}", routine.to_ascii_uppercase());
     // SAFETY: this is the signature of XERBLA, with the length that Fortran adds for a string.
     unsafe {
-        let handler = overriding("xerbla_")
+        let handler = symbol("xerbla_")
             .map_or(xerbla_ as Handler, |found| std::mem::transmute::<*mut c_void, Handler>(found));
         handler(name.as_ptr(), &place, name.len());
     }
@@ -41,8 +26,8 @@ pub fn report_to_c(routine: &str, place: c_int) {
     // SAFETY: these are the types that CBLAS gives the two symbols.
     unsafe {
         // Handlers renumber the arguments while this is set, and ours are right already.
-        overriding("RowMajorStrg").inspect(|flag| flag.cast::<c_int>().write(0));
-        match overriding("cblas_xerbla") {
+        symbol("RowMajorStrg").inspect(|flag| flag.cast::<c_int>().write(0));
+        match symbol("cblas_xerbla") {
             Some(found) => std::mem::transmute::<*mut c_void, Handler>(found)(
                 place,
                 name.as_ptr().cast(),

@@ -1,0 +1,203 @@
+//! The handle: its device, stream, modes and workspace.
+
+use std::ffi::{c_int, c_void};
+
+use parking_lot::Mutex;
+use wavelane_blas::hal::{DeviceId, DevicePtr, DeviceRequest, ForeignMemory, RawStream};
+use wavelane_blas::kcache::select::Determinism;
+use wavelane_blas::{Blas, Buffer, Device, Policy, Stream, Workspace};
+
+use super::status::{Outcome, Status, answer, guarded};
+use crate::program;
+
+pub type Handle = *const Mutex<State>;
+
+pub struct State {
+    pub blas: Blas,
+    pub memory: ForeignMemory,
+    pub has_device_pointers: bool,
+    /// What calls go to between the start and the end of a size query.
+    pub query: Option<Blas>,
+    stream: *mut c_void,
+    allows_atomics: bool,
+}
+
+/// What `WAVELANE_DEVICE` names, else the thread's current device, as the runtime that the program
+/// links has it, else the best.
+pub fn current_device() -> Outcome<Device> {
+    program::show_warnings();
+    let ask = |function, id: fn(u32) -> DeviceId| {
+        type GetDevice = unsafe extern "C" fn(*mut c_int) -> c_int;
+        let (found, mut ordinal) = (program::symbol(function)?, 0);
+        // SAFETY: both functions have this signature.
+        let status = unsafe { std::mem::transmute::<*mut c_void, GetDevice>(found)(&mut ordinal) };
+        (status == 0).then(|| id(ordinal as u32))
+    };
+    Ok(match DeviceRequest::from_env()? {
+        DeviceRequest::Auto => ask("hipGetDevice", DeviceId::Hip)
+            .or_else(|| ask("cuCtxGetDevice", DeviceId::Cuda))
+            .map_or_else(Device::best, Device::open),
+        named => Device::open(named),
+    }?)
+}
+
+/// The CPU has no streams, and finishes each call before it returns.
+pub unsafe fn borrow_stream(device: &Device, raw: *mut c_void) -> Outcome<Stream> {
+    Ok(if device.is_cpu() {
+        device.stream()
+    } else {
+        Stream::from_raw(device, RawStream::from_ptr(raw))
+    }?)
+}
+
+pub unsafe fn with_state(handle: Handle, work: impl FnOnce(&mut State) -> Outcome) -> Status {
+    guarded(|| work(&mut handle.as_ref().ok_or(Status::InvalidHandle)?.lock()))
+}
+
+unsafe fn holds(handle: Handle, test: fn(&State) -> bool) -> bool {
+    handle.as_ref().is_some_and(|state| test(&state.lock()))
+}
+
+fn flag(mode: c_int) -> Outcome<bool> {
+    Status::InvalidValue.unless(matches!(mode, 0 | 1)).map(|()| mode == 1)
+}
+
+/// Opens the device, which is all that a first call has to wait for besides its own kernel.
+#[unsafe(no_mangle)]
+extern "C" fn rocblas_initialize() {
+    guarded(|| current_device().map(drop));
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_create_handle(handle: *mut Handle) -> Status {
+    guarded(|| {
+        Status::InvalidHandle.unless(!handle.is_null())?;
+        let (device, stream) = (current_device()?, std::ptr::null_mut());
+        let state = State {
+            blas: Blas::new(&borrow_stream(&device, stream)?)?,
+            memory: ForeignMemory::on(&device),
+            has_device_pointers: false,
+            query: None,
+            stream,
+            allows_atomics: false,
+        };
+        answer(handle, Box::into_raw(Box::new(Mutex::new(state))))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_destroy_handle(handle: Handle) -> Status {
+    guarded(|| {
+        Status::InvalidHandle
+            .unless(!handle.is_null())
+            .map(|()| drop(Box::from_raw(handle.cast_mut())))
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_set_stream(handle: Handle, stream: *mut c_void) -> Status {
+    with_state(handle, |state| {
+        if stream != state.stream {
+            state.blas.set_stream(&borrow_stream(state.blas.stream().device(), stream)?)?;
+            state.stream = stream;
+        }
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_get_stream(handle: Handle, stream: *mut *mut c_void) -> Status {
+    with_state(handle, |state| answer(stream, state.stream))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_set_pointer_mode(handle: Handle, mode: c_int) -> Status {
+    with_state(handle, |state| flag(mode).map(|is_device| state.has_device_pointers = is_device))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_get_pointer_mode(handle: Handle, mode: *mut c_int) -> Status {
+    with_state(handle, |state| answer(mode, state.has_device_pointers.into()))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_set_atomics_mode(handle: Handle, mode: c_int) -> Status {
+    with_state(handle, |state| {
+        state.allows_atomics = flag(mode)?;
+        let determinism =
+            if state.allows_atomics { Determinism::Unordered } else { Determinism::Repeatable };
+        state.blas = state.blas.with_policy(Policy::new().determinism(determinism));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_get_atomics_mode(handle: Handle, mode: *mut c_int) -> Status {
+    with_state(handle, |state| answer(mode, state.allows_atomics.into()))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_get_device_memory_size(handle: Handle, size: *mut usize) -> Status {
+    with_state(handle, |state| answer(size, state.blas.workspace().size()))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_set_device_memory_size(handle: Handle, size: usize) -> Status {
+    with_state(handle, |state| Ok(state.blas.set_workspace_size(size)?))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_set_workspace(
+    handle: Handle,
+    address: *mut c_void,
+    size: usize,
+) -> Status {
+    with_state(handle, |state| {
+        if address.is_null() || size == 0 {
+            return Ok(state.blas.set_workspace_size(0)?);
+        }
+        // Kernels need their scratch aligned, and the caller's may not be.
+        let skipped = address.cast::<u8>().align_offset(16).min(size);
+        let start = DevicePtr::from_ptr(address.byte_add(skipped));
+        let buffer = Buffer::from_raw(state.blas.stream().device(), start, size - skipped);
+        state.blas.set_workspace(Workspace::from_buffer(buffer));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_is_managing_device_memory(handle: Handle) -> bool {
+    holds(handle, |state| state.blas.workspace().limit().is_none())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_is_user_managing_device_memory(handle: Handle) -> bool {
+    holds(handle, |state| state.blas.workspace().limit().is_some())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_is_device_memory_size_query(handle: Handle) -> bool {
+    holds(handle, |state| state.query.is_some())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_start_device_memory_size_query(handle: Handle) -> Status {
+    with_state(handle, |state| {
+        Status::SizeQueryMismatch.unless(state.query.is_none())?;
+        state.query = Some(state.blas.size_query());
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rocblas_stop_device_memory_size_query(
+    handle: Handle,
+    size: *mut usize,
+) -> Status {
+    with_state(handle, |state| {
+        let peak = state.query.as_ref().and_then(Blas::workspace_wanted);
+        answer(size, peak.ok_or(Status::SizeQueryMismatch)?)?;
+        state.query = None;
+        Ok(())
+    })
+}
