@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{blas, conv, demo, info, replay, solve, spmv, tune};
+use commands::{blas, cache, conv, demo, info, replay, solve, spmv, tune};
 
 /// Runs, checks and times BLAS, convolutions and sparse solves on AMD GPUs, NVIDIA GPUs and CPUs
 #[derive(Parser)]
@@ -33,6 +33,8 @@ enum Command {
     Replay(replay::Replay),
     /// Tunes the problems in such a log, and records the fastest solvers for later calls
     Tune(tune::Tune),
+    /// Looks after the kernel cache and the tuning records
+    Cache(cache::Upkeep),
 }
 
 fn main() -> ExitCode {
@@ -50,6 +52,7 @@ fn main() -> ExitCode {
         Command::Solve(solve) => solve.run(),
         Command::Replay(replay) => replay.run(),
         Command::Tune(tune) => tune.run(),
+        Command::Cache(upkeep) => upkeep.run(),
     };
     match passed {
         Ok(true) => ExitCode::SUCCESS,

@@ -23,6 +23,7 @@ mod command;
 mod convolution;
 mod epilogue;
 mod error;
+pub mod find_db;
 #[allow(dead_code, reason = "the specialised solvers use the rest")]
 mod form;
 mod handle;

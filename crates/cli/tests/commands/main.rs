@@ -1,6 +1,8 @@
 //! The command line, as scripts use it.
 
 mod blas;
+#[cfg(feature = "sqlite")]
+mod cache;
 mod conv;
 mod replay;
 mod shell;
