@@ -9,6 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Parser, Subcommand};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use wavelane_blas::classic::Function;
+use wavelane_dnn::find_db::{FindDb, Skipped};
 
 use crate::commands::{blas, conv};
 use crate::run::Run;
@@ -59,17 +60,31 @@ impl Line {
 }
 
 impl CommandLog {
-    /// A file with no command line at all is an error.
+    /// A file with no command line at all must be a find-db, whose keys then stand for commands.
     pub fn open(path: &Path) -> Result<Self> {
         let log = File::open(path)
             .and_then(Self::read)
             .with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(
-            !log.lines.is_empty() || !log.skipped.is_empty(),
-            "{} has no rocblas-bench or MIOpenDriver command line",
-            path.display()
-        );
-        Ok(log)
+        if !log.lines.is_empty() || !log.skipped.is_empty() {
+            return Ok(log);
+        }
+        let lack = format!("{} has no rocblas-bench or MIOpenDriver command line", path.display());
+        // A pipe cannot be read a second time.
+        ensure!(path.is_file(), lack);
+        FindDb::open(path).map(Self::of_keys).context(lack + ", and is no find-db")
+    }
+
+    fn of_keys(find_db: FindDb) -> Self {
+        let mut log = Self::default();
+        for entry in find_db.entries {
+            let words = entry.command_line().split(' ').skip(1).map(str::to_owned).collect();
+            log.lines.push(Line { number: entry.line, words });
+        }
+        for Skipped { line, key, reason, .. } in find_db.skipped {
+            log::warn!("skipping line {line}, {key}: {reason}");
+            *log.skipped.entry("unusable keys".to_owned()).or_default() += 1;
+        }
+        log
     }
 
     fn read(file: File) -> std::io::Result<Self> {

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{blas, cache, conv, demo, info, replay, solve, spmv, tune};
+use commands::{blas, bundle, cache, conv, demo, info, replay, solve, spmv, tune};
 
 /// Runs, checks and times BLAS, convolutions and sparse solves on AMD GPUs, NVIDIA GPUs and CPUs
 #[derive(Parser)]
@@ -31,10 +31,12 @@ enum Command {
     Solve(solve::Solve),
     /// Runs each rocblas-bench or MIOpenDriver command line in a log
     Replay(replay::Replay),
-    /// Tunes the problems in such a log, and records the fastest solvers for later calls
+    /// Tunes the problems in such a log or in a MIOpen find-db, and records the fastest solvers for later calls
     Tune(tune::Tune),
     /// Looks after the kernel cache and the tuning records
     Cache(cache::Upkeep),
+    /// Builds kernels ahead of time, for GPUs that need not be there
+    Bundle(bundle::Build),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +55,7 @@ fn main() -> ExitCode {
         Command::Replay(replay) => replay.run(),
         Command::Tune(tune) => tune.run(),
         Command::Cache(upkeep) => upkeep.run(),
+        Command::Bundle(build) => build.run().map(|()| true),
     };
     match passed {
         Ok(true) => ExitCode::SUCCESS,

@@ -1,6 +1,7 @@
 //! One module for each command. A computing command returns whether its results passed.
 
 pub mod blas;
+pub mod bundle;
 pub mod cache;
 pub mod conv;
 pub mod demo;

@@ -81,6 +81,21 @@ fn a_find_db_gives_hints_on_its_architecture_and_its_skipped_keys_are_reported()
 }
 
 #[test]
+fn a_find_dbs_keys_are_tuned() {
+    let shell = Shell::on(Device::cpu());
+    let weights = "6-4-4-3x3-4-8-8-2-1x1-2x2-1x1-0-NHWC-NHWC-NHWC-FP32-W_g2";
+    let lines =
+        [KEY, weights, "nonsense"].map(|key| format!("{key}=A:1,0,miopenConvolutionFwdAlgoFFT"));
+    fs::write(shell.path("keys"), lines.join("\n")).unwrap();
+    let Outcome { status, stdout, stderr } = shell.run_with("tune keys", &[]);
+    assert!(status == 0 && stdout.contains("tuned 2 of 2"), "{stdout}{stderr}");
+    assert!(stderr.contains("skipping line 3, nonsense"), "{stderr}");
+    assert!(
+        shell.run_with(&format!("{CONV} --explain"), &[]).stdout.contains("your tuning records")
+    );
+}
+
+#[test]
 fn what_cannot_be_imported_or_saved_is_refused() {
     let shell = Shell::on(Device::cpu());
     let line = format!("{KEY}=A:0.1,0,miopenConvolutionFwdAlgoDirect");

@@ -1,6 +1,7 @@
 //! The command line, as scripts use it.
 
 mod blas;
+mod bundle;
 #[cfg(feature = "sqlite")]
 mod cache;
 mod conv;

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use parking_lot::Mutex;
 
@@ -112,6 +112,7 @@ impl CacheBuilder {
             gathered: Mutex::default(),
             stats: Mutex::default(),
             generation: AtomicUsize::new(0),
+            has_ignored_code: AtomicBool::new(false),
             settings: self,
         }))
     }

@@ -1,6 +1,8 @@
 //! Finding a kernel: in memory, in a bundle, on disk, or from the compiler.
 
+use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
 use wavelane_hal::{Device, Function, Module};
@@ -105,7 +107,10 @@ impl Cache {
         let mut fitting: Vec<_> =
             bundles.iter().flat_map(|it| it.fitting(digest, target)).collect();
         if fitting.is_empty() && self.is_stale(device, kernel) {
-            log::warn!("the bundled {} is stale: its source has changed since", kernel.name());
+            self.report_ignored(format_args!(
+                "the bundled {} is stale: its source has changed since",
+                kernel.name()
+            ));
         }
         fitting.sort_by_key(|(fit, _)| *fit);
         let mut binaries = fitting.into_iter().filter_map(|(_, packed)| packed.unpack());
@@ -163,7 +168,17 @@ impl Cache {
     fn reuse(&self, device: &Device, binary: Binary, origin: &str) -> Option<Function> {
         let name = binary.name.clone();
         let loaded = self.instantiate(device, binary);
-        loaded.inspect_err(|error| log::warn!("ignoring {name} from {origin}: {error}")).ok()
+        loaded
+            .inspect_err(|error| {
+                self.report_ignored(format_args!("ignoring {name} from {origin}: {error}"))
+            })
+            .ok()
+    }
+
+    /// What makes one kernel stale or too new does so to many, so only the first is a warning.
+    fn report_ignored(&self, message: fmt::Arguments<'_>) {
+        let is_first = !self.0.has_ignored_code.swap(true, Ordering::Relaxed);
+        log::log!(if is_first { log::Level::Warn } else { log::Level::Info }, "{message}");
     }
 
     fn instantiate(&self, device: &Device, binary: Binary) -> Result<Function> {

@@ -10,7 +10,7 @@ pub use upkeep::{Audit, Contents};
 
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
@@ -49,6 +49,7 @@ struct State {
     gathered: Mutex<Bundle>,
     stats: Mutex<CacheStats>,
     generation: AtomicUsize,
+    has_ignored_code: AtomicBool,
 }
 
 impl Cache {

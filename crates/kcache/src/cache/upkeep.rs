@@ -91,7 +91,8 @@ impl Cache {
     /// The folder's intact kernels, tuning records and hints.
     pub fn export(&self) -> Result<Bundle> {
         let mut bundle = self.export_records()?;
-        self.stores()?.0.scan(&mut |binary| bundle.add(binary.pack()))?;
+        let damaged = self.stores()?.0.scan(&mut |binary| bundle.add(binary.pack()))?;
+        report_left_out(damaged, "kernels");
         Ok(bundle)
     }
 
@@ -99,7 +100,8 @@ impl Cache {
     pub fn export_records(&self) -> Result<Bundle> {
         self.flush()?;
         let mut bundle = Bundle::new();
-        self.stores()?.1.scan(&mut |record| bundle.records.push(record))?;
+        let damaged = self.stores()?.1.scan(&mut |record| bundle.records.push(record))?;
+        report_left_out(damaged, "tuning records");
         Ok(bundle)
     }
 
@@ -123,5 +125,11 @@ impl Cache {
 
     fn stores(&self) -> Result<(&dyn KernelStore, &dyn RecordStore)> {
         self.0.store.as_deref().zip(self.records().user_store()).ok_or(Error::NoFolder)
+    }
+}
+
+fn report_left_out(damaged: usize, what: &str) {
+    if damaged > 0 {
+        log::warn!("leaving out {what} that fail their checksum: {damaged}");
     }
 }

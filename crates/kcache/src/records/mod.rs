@@ -39,6 +39,8 @@ impl Query<'_> {
 #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
 pub(crate) enum Change {
     Put(Record),
+    /// The file may hold a record that this process has not read.
+    PutUnlessPresent(Record),
     ForgetTimings(Case),
 }
 
@@ -104,17 +106,23 @@ impl Records {
 
     /// Like every change, this takes effect at once and is saved later.
     pub fn add(&self, query: Query<'_>, solver: &str, outcome: Outcome) {
-        self.put(Record { case: query.case(), kind: Kind::Timing, solver: solver.into(), outcome });
+        self.put(
+            Record { case: query.case(), kind: Kind::Timing, solver: solver.into(), outcome },
+            Change::Put,
+        );
     }
 
     /// Takes a record from elsewhere, unless it would replace a timing of the user's own.
     pub fn adopt(&self, record: &Record) -> bool {
-        let is_welcome = record.kind == Kind::Hint
-            || !self.user.with(&record.case.subject, |index| index.has_one_like(record));
-        if is_welcome {
-            self.put(record.clone());
-        }
-        is_welcome
+        let change = match record.kind {
+            Kind::Hint => Change::Put,
+            _ if self.user.with(&record.case.subject, |it| it.has_one_like(record)) => {
+                return false;
+            }
+            Kind::Timing => Change::PutUnlessPresent,
+        };
+        self.put(record.clone(), change);
+        true
     }
 
     /// Says whether there was anything to forget.
@@ -139,9 +147,9 @@ impl Records {
         self.save(|store, changes| store.apply(changes))
     }
 
-    fn put(&self, record: Record) {
+    fn put(&self, record: Record, change: fn(Record) -> Change) {
         self.user.with(&record.case.subject, |index| index.insert(record.clone()));
-        self.note(Change::Put(record));
+        self.note(change(record));
     }
 
     fn note(&self, change: Change) {

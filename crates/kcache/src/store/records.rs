@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use rusqlite::{Connection, Params, ToSql, params_from_iter};
+use rusqlite::types::Value;
+use rusqlite::{Connection, Params, params_from_iter};
 
 use super::database::{Database, Fault, Schema, Worth, check_structure, checked, write};
 use super::folder::{Folder, Rights};
@@ -88,23 +89,29 @@ fn select(
 
 fn apply(connection: &mut Connection, changes: &[Change]) -> Result<(), Fault> {
     let transaction = write(connection)?;
-    let mut put =
-        transaction.prepare("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
+    let insert = |on_conflict| {
+        transaction.prepare(&format!(
+            "INSERT OR {on_conflict} INTO records VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        ))
+    };
+    let (mut replace, mut ignore) = (insert("REPLACE")?, insert("IGNORE")?);
     let mut forget = transaction.prepare(
         "DELETE FROM records
          WHERE processor = ? AND class = ? AND compute_units = ? AND sizes = ? AND kind = 'timing'",
     )?;
     for change in changes {
         match change {
-            Change::Put(record) => {
-                let fields = record.fields();
-                let sum = checksum(&fields.each_ref().map(String::as_bytes)).cast_signed();
-                let columns = fields.iter().map(|field| field as &dyn ToSql);
-                put.execute(params_from_iter(columns.chain([&sum as &dyn ToSql])))?
-            }
-            Change::ForgetTimings(case) => forget.execute(case.fields())?,
-        };
+            Change::Put(record) => replace.execute(row(record)),
+            Change::PutUnlessPresent(record) => ignore.execute(row(record)),
+            Change::ForgetTimings(case) => forget.execute(case.fields()),
+        }?;
     }
-    drop((put, forget));
+    drop((replace, ignore, forget));
     Ok(transaction.commit()?)
+}
+
+fn row(record: &Record) -> impl Params {
+    let fields = record.fields();
+    let sum = checksum(&fields.each_ref().map(String::as_bytes)).cast_signed();
+    params_from_iter(fields.into_iter().map(Value::Text).chain([Value::Integer(sum)]))
 }

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use tempfile::TempDir;
@@ -25,8 +25,15 @@ fn child(wrapper: &[&str], folder: &Path, number: usize) -> Command {
     let mut words = wrapper.iter().map(OsStr::new).chain([program.as_os_str()]);
     let mut command = Command::new(words.next().unwrap());
     command.args(words).args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
-    command.env(FOLDER, folder).env(NUMBER, number.to_string()).stdout(Stdio::piped());
+    command.env(FOLDER, folder).env(NUMBER, number.to_string());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
     command
+}
+
+#[track_caller]
+fn expect_success(process: Child) {
+    let output = process.wait_with_output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }
 
 fn as_child() -> Option<(Cache, usize)> {
@@ -54,7 +61,7 @@ fn sixteen_processes_of_sixteen_threads_share_an_empty_cache() {
     let folder = parent.path().join("empty");
     let children: Vec<_> = (0..16).map(|it| child(&[], &folder, it).spawn().unwrap()).collect();
     for process in children {
-        assert!(process.wait_with_output().unwrap().status.success());
+        expect_success(process);
     }
     let audit = cache_in(&folder).verify().unwrap();
     assert_eq!((audit.faults, audit.intact.records), (vec![], 256));
@@ -111,8 +118,7 @@ fn a_full_disk_costs_one_warning_and_no_record() {
     let padding = (1000..3000).map(|size| crate::formats::hint(size, "padding"));
     cache_in(&folder).import(&padding.collect()).unwrap();
     let limited = ["sh", "-c", "trap '' XFSZ; ulimit -f 100; exec \"$0\" \"$@\""];
-    let output = child(&limited, folder.path(), 0).stderr(Stdio::piped()).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    expect_success(child(&limited, folder.path(), 0).spawn().unwrap());
     let cache = cache_in(&folder);
     assert_eq!(cache.verify().unwrap().faults, [""; 0]);
     assert!(is_on_record(&cache, 8));

@@ -41,8 +41,8 @@ fn an_export_moves_everything_and_replaces_no_timing_of_the_users() {
     let file = source.path().join("export");
     cache_in(&source).export().unwrap().save(&file).unwrap();
     let exported = Bundle::open(&file).unwrap();
-    let cache = cache_in(&target);
-    assert_eq!(quick(&cache).basis(8), Basis::Estimate);
+    let [cache, unaware] = [(); 2].map(|()| cache_in(&target));
+    assert_eq!([&cache, &unaware].map(|it| quick(it).basis(8)), [Basis::Estimate; 2]);
     assert_eq!(cache.import(&exported).unwrap(), cache_in(&source).contents().unwrap());
     assert_eq!(
         (quick(&cache).basis(8), cache.export().unwrap()),
@@ -51,6 +51,7 @@ fn an_export_moves_everything_and_replaces_no_timing_of_the_users() {
 
     quick(&cache).tune(8, Policy::new(), Duration::MAX).unwrap();
     let own = cache.export_records().unwrap();
+    assert_eq!(unaware.import(&exported).map(|_| unaware.export_records()), Ok(Ok(own.clone())));
     assert_eq!(cache.import(&exported).unwrap().records, 0);
     assert_eq!(cache.export_records().unwrap(), own);
     assert_eq!(Cache::builder().build().export(), Err(Error::NoFolder));
