@@ -1,148 +1,80 @@
-// The vector steps of conjugate gradients. Their scalars stay on the device, and once `halt` is
-// set they do nothing, so that the host can enqueue many iterations without waiting.
-//
-// cg/state.rs and cg/cpu.rs are the same steps for the CPU.
-#include "reduce.h"
+// Conjugate gradients, as in solver/cg.rs.
+#include "step.h"
 
-namespace wl::cg {
+namespace wl::sparse {
 
-enum class Halt : u32 { no, small_residual, iteration_limit, breakdown, non_finite };
-enum class Preconditioning : u32 { none, diagonal, general };
+template <class Config, class T = typename Config::Element>
+struct Cg : Stepper<T, Cg<Config>> {
+  enum Code : u32 { rho, flexible_rho, direction, curvature, advance };
+  enum { P = Q + 1, Z };
 
-struct State {
-  u32 arrivals;
-  Halt halt;
-  u64 iterations, iteration_limit;
-  f64 rho, alpha, beta;
-  f64 residual_squares, target_squares, rhs_squares, rhs_sum;
-
-  // rho is zero before the first direction, which then ignores the old p.
-  WL_DEVICE void set_rho(f64 next) {
-    beta = rho == 0 ? 0 : next / rho;
-    rho = next;
-  }
-
-  WL_DEVICE void set_curvature(f64 curvature) {
-    alpha = rho / curvature;
-    if (!is_finite(curvature) || !is_finite(rho)) {
-      halt = Halt::non_finite;
-    } else if (alpha == 0 || !is_finite(alpha)) {
-      halt = Halt::breakdown;
-    }
-  }
-
-  WL_DEVICE void end_iteration(f64 squares) {
-    residual_squares = squares;
-    ++iterations;
-    if (!is_finite(squares)) {
-      halt = Halt::non_finite;
-    } else if (squares <= target_squares) {
-      halt = Halt::small_residual;
-    } else if (iterations >= iteration_limit) {
-      halt = Halt::iteration_limit;
-    }
-  }
-};
-
-template <class Config>
-struct Step {
-  using T = typename Config::Element;
-  static constexpr int threads = 256, blocks_per_unit = 4;
-
-  // q holds A x, A p or the preconditioned residual in turn.
-  struct Params {
-    State* state;
-    f64* partials;
-    T *x, *r, *p;
-    const T *q, *b, *diagonal;
-    i64 length;
-    Preconditioning preconditioning;
-
-    WL_DEVICE T scaled(i64 i, T residual) const {
-      return preconditioning == Preconditioning::diagonal ? diagonal[i] * residual : residual;
-    }
+  struct Scalars {
+    f64 rho, alpha, beta;
   };
 
-  // Returns true in the one thread that is to finish the step.
-  template <int N, class Body>
-  static WL_DEVICE bool reduce(const Params& v, f64 (&sums)[N], Body body) {
-    if (v.state->halt != Halt::no) return false;
-#pragma unroll 4
-    for (i64 i = grid_thread(threads); i < v.length; i += grid_threads(threads)) body(i);
-    return GridSum<f64>{&v.state->arrivals, v.partials}.add<threads>(sums);
-  }
-};
+  struct Three {
+    T first, second, third;
+  };
 
-template <class Config, class Base = Step<Config>>
-struct Restart : Base {
-  static WL_DEVICE void run(const typename Base::Params& v) {
-    f64 sums[4] = {};
-    const bool finishes = Base::reduce(v, sums, [&](i64 i) {
-      const auto b = v.b[i], r = b - v.q[i];
-      sums[0] += f64(r) * r;
-      sums[1] += f64(r) * v.scaled(i, r);
-      sums[2] += f64(b) * b;
-      sums[3] += magnitude(b);
-      v.r[i] = r;
-    });
-    if (!finishes) return;
-    v.state->residual_squares = sums[0];
-    if (v.preconditioning != Preconditioning::general) v.state->set_rho(sums[1]);
-    v.state->rhs_squares = sums[2];
-    v.state->rhs_sum = sums[3];
+  static WL_DEVICE int pass(const Step<T>& v) {
+    const Scalars s = v.template scalars<Scalars>();
+    const T alpha = rounded<T>({s.alpha, 0}), beta = rounded<T>({s.beta, 0});
+    const auto fused = [&](i64 i, T r) { return v.diagonal ? v.diagonal[i] * r : r; };
+    const T* z = v[v.preconditioning == Preconditioning::general ? int(Z) : int(R)];
+    switch (v.code) {
+      case rho:
+        return v.template sum<1>(
+            [&](i64 i, c64* sums) { add_dot(*sums, v[R][i], fused(i, z[i])); });
+      case flexible_rho:
+        return v.template sum<2>([&](i64 i, c64* sums) {
+          add_dot(sums[0], v[R][i], z[i]);
+          add_dot(sums[1], v[Q][i], z[i]);
+        });
+      case direction:
+        if (s.alpha == 0) return v.each([&](i64 i) { v[P][i] = fused(i, z[i]); });
+        return v.template sum_fetched<0>(
+            [&](i64 i) { return Three{v[D][i], v[P][i], fused(i, z[i])}; },
+            [&](i64 i, Three fetched, c64*) {
+              const auto [d, p, preconditioned] = fetched;
+              v[D][i] = fma(alpha, p, d);
+              v[P][i] = fma(beta, p, preconditioned);
+            });
+      case curvature:
+        return v.template sum_fetched<1>(
+            [&](i64 i) { return Three{v[P][i], v[Q][i], {}}; },
+            [&](i64, Three fetched, c64* sums) { add_dot(*sums, fetched.first, fetched.second); });
+      default:
+        return v.template sum_fetched<2>(
+            [&](i64 i) { return Three{v[R][i], v[Q][i], v.diagonal ? v.diagonal[i] : T{}}; },
+            [&](i64 i, Three fetched, c64* sums) {
+              const auto [last, q, diagonal] = fetched;
+              const T r = fma(-alpha, q, last);
+              add_dot(sums[0], r, r);
+              add_dot(sums[1], r, v.diagonal ? diagonal * r : r);
+              v[R][i] = r;
+            });
+    }
   }
-};
 
-template <class Config, class Base = Step<Config>>
-struct Rho : Base {
-  static WL_DEVICE void run(const typename Base::Params& v) {
-    f64 sum[1] = {};
-    if (Base::reduce(v, sum, [&](i64 i) { sum[0] += f64(v.r[i]) * v.q[i]; })) {
-      v.state->set_rho(sum[0]);
+  static WL_DEVICE void rule(const Step<T>& v, State& state) {
+    Scalars& s = v.template scalars<Scalars>();
+    const auto set_rho = [&](f64 next, f64 change) {
+      s.beta = s.alpha == 0 ? 0 : change / s.rho;
+      s.rho = next;
+    };
+    const f64 sum = v.sums[0].re;
+    if (v.code == rho) {
+      set_rho(sum, sum);
+    } else if (v.code == flexible_rho) {
+      set_rho(sum, -s.alpha * v.sums[1].re);
+    } else if (v.code == curvature) {
+      const bool is_sound = state.accepts(magnitude(sum), 0) && state.accepts(magnitude(s.rho), 0);
+      s.alpha = is_sound ? s.rho / sum : 0;
+    } else {
+      state.end_iteration(square_root(sum));
+      if (v.preconditioning != Preconditioning::general) set_rho(v.sums[1].re, v.sums[1].re);
     }
   }
 };
 
-template <class Config, class Base = Step<Config>>
-struct Direction : Base {
-  static WL_DEVICE void run(const typename Base::Params& v) {
-    using T = typename Base::T;
-    if (v.state->halt != Halt::no) return;
-    const T beta = T(v.state->beta);
-#pragma unroll 4
-    for (i64 i = grid_thread(Base::threads); i < v.length; i += grid_threads(Base::threads)) {
-      const T z = v.preconditioning == Preconditioning::general ? v.q[i] : v.scaled(i, v.r[i]);
-      v.p[i] = beta == 0 ? z : z + beta * v.p[i];
-    }
-  }
-};
-
-template <class Config, class Base = Step<Config>>
-struct Curvature : Base {
-  static WL_DEVICE void run(const typename Base::Params& v) {
-    f64 sum[1] = {};
-    if (Base::reduce(v, sum, [&](i64 i) { sum[0] += f64(v.p[i]) * v.q[i]; })) {
-      v.state->set_curvature(sum[0]);
-    }
-  }
-};
-
-template <class Config, class Base = Step<Config>>
-struct Advance : Base {
-  static WL_DEVICE void run(const typename Base::Params& v) {
-    const auto alpha = typename Base::T(v.state->alpha);
-    f64 sums[2] = {};
-    const bool finishes = Base::reduce(v, sums, [&](i64 i) {
-      const auto x = v.x[i] + alpha * v.p[i], r = v.r[i] - alpha * v.q[i];
-      sums[0] += f64(r) * r;
-      sums[1] += f64(r) * v.scaled(i, r);
-      v.x[i] = x;
-      v.r[i] = r;
-    });
-    if (!finishes) return;
-    v.state->end_iteration(sums[0]);
-    if (v.preconditioning != Preconditioning::general) v.state->set_rho(sums[1]);
-  }
-};
-
-}  // namespace wl::cg
+}  // namespace wl::sparse

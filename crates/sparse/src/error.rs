@@ -1,3 +1,5 @@
+use crate::Format;
+
 /// The result of a fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -20,6 +22,28 @@ pub enum Error {
         "cannot invert the diagonal: {count} entries are zero, absent or not finite, the first in row {first_row}"
     )]
     SingularDiagonal { count: usize, first_row: usize },
+    /// A format that would be mostly padding.
+    #[error(
+        "{format} would take {slots} slots ({} MB) for {entries} entries, and the limit is {limit}: {cause}",
+        bytes / 1_000_000
+    )]
+    TooMuchPadding {
+        format: Format,
+        slots: u128,
+        bytes: u128,
+        entries: usize,
+        limit: usize,
+        cause: String,
+    },
+    /// A format that cannot hold the matrix.
+    #[error("{format} cannot hold this matrix: {reason}")]
+    Unsuitable { format: Format, reason: String },
+    /// A factorisation that would divide by zero. Rows start at zero.
+    #[error("{what} breaks down in row {row}: {reason}")]
+    Pivot { what: &'static str, row: usize, reason: &'static str },
+    /// New values that come with another pattern.
+    #[error("the matrix has another pattern than the one that the preconditioner was set up for")]
+    PatternChanged,
     /// A setting or name that makes no sense.
     #[error("invalid {field}: {reason}")]
     Invalid { field: &'static str, reason: String },
@@ -29,6 +53,9 @@ pub enum Error {
     /// A file that cannot be read or written.
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    /// A failure in the caller's own [`Operator`](crate::Operator).
+    #[error(transparent)]
+    Operator(Box<dyn std::error::Error + Send + Sync>),
     /// A foreign buffer, exhausted memory or a failing device.
     #[error(transparent)]
     Device(#[from] wavelane_hal::Error),
@@ -48,4 +75,14 @@ impl From<wavelane_kcache::Error> for Error {
 
 pub(crate) fn expect_size(what: &'static str, found: usize, expected: usize) -> Result<()> {
     if found == expected { Ok(()) } else { Err(Error::Shape { what, expected, found }) }
+}
+
+/// The side of a square matrix.
+pub(crate) fn expect_square([rows, columns]: [usize; 2]) -> Result<usize> {
+    let reason = || format!("it is {rows} × {columns}, and must be square");
+    if rows == columns { Ok(rows) } else { Err(invalid("matrix", reason())) }
+}
+
+pub(crate) fn invalid(field: &'static str, reason: impl Into<String>) -> Error {
+    Error::Invalid { field, reason: reason.into() }
 }

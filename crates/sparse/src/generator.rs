@@ -2,11 +2,11 @@
 
 use std::str::FromStr;
 
-use rayon::prelude::*;
-use wavelane_hal::Real;
+use wavelane_hal::Field;
 
-use crate::host_csr::{Builder, check_size, filled};
-use crate::{Error, HostCsr, Result};
+use crate::host::{Triplet, assemble, check_size};
+use crate::memory::{check_room, filled};
+use crate::{Error, HostCsr, Result, parallel};
 
 /// A model matrix. Parses from names such as `poisson3d:64`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,7 +51,7 @@ impl FromStr for Generator {
 
 impl Generator {
     /// The matrix.
-    pub fn generate<T: Real>(self) -> Result<HostCsr<T>> {
+    pub fn generate<T: Field>(self) -> Result<HostCsr<T>> {
         match self {
             Self::Poisson2d(n) => {
                 Stencil { grid: [1, n, n], reach: 1, centre: 4.0, block: 1 }.build()
@@ -75,7 +75,7 @@ struct Stencil {
 }
 
 impl Stencil {
-    fn build<T: Real>(&self) -> Result<HostCsr<T>> {
+    fn build<T: Field>(&self) -> Result<HostCsr<T>> {
         let steps = (0..27).map(|i| [i / 9 - 1, i / 3 % 3 - 1, i % 3 - 1]);
         let steps: Vec<[i64; 3]> =
             steps.filter(|step| step.iter().filter(|&&by| by != 0).count() <= self.reach).collect();
@@ -92,42 +92,49 @@ impl Stencil {
             steps.iter().map(pairs).sum::<u128>() * (block * block) as u128,
         );
         check_size([rows; 2], entries)?;
+        check_room::<(u32, T)>(entries as usize)?;
 
-        let mut builder = Builder::new([rows as usize; 2], entries)?;
         let grid @ [_, height, width] = self.grid.map(i64::from);
-        for row in 0..rows as usize {
-            let point = (row / block) as i64;
-            let at = [point / width / height, point / width % height, point % width];
-            let inside = steps.iter().filter(|step| {
-                (0..3).all(|axis| (0..grid[axis]).contains(&(at[axis] + step[axis])))
-            });
-            builder.push_row(inside.flat_map(|&step @ [z, y, x]| {
-                let neighbour = (point + (z * height + y) * width + x) as usize;
-                let value = if step == [0; 3] { self.centre } else { -1.0 };
-                let coupled = move |part| if part == row % block { value } else { value / 4.0 };
-                (0..block).map(move |part| (neighbour * block + part, T::from_f64(coupled(part))))
-            }));
-        }
-        Ok(builder.finish())
+        HostCsr::from_rows([rows as usize; 2], &|rows, part| {
+            rows.into_iter().try_for_each(|row| {
+                let point = (row / block) as i64;
+                let at = [point / width / height, point / width % height, point % width];
+                let is_inside = |step: &&[i64; 3]| {
+                    (0..3).all(|axis| (0..grid[axis]).contains(&(at[axis] + step[axis])))
+                };
+                for &step @ [z, y, x] in steps.iter().filter(is_inside) {
+                    let neighbour = (point + (z * height + y) * width + x) as usize;
+                    let value = if step == [0; 3] { self.centre } else { -1.0 };
+                    for within in 0..block {
+                        let coupled = if within == row % block { value } else { value / 4.0 };
+                        part.push(neighbour * block + within, T::from_f64(coupled))?;
+                    }
+                }
+                part.end_row()
+            })
+        })
     }
 }
 
-fn rmat<T: Real>(scale: u32) -> Result<HostCsr<T>> {
+fn rmat<T: Field>(scale: u32) -> Result<HostCsr<T>> {
     const EDGES_PER_VERTEX: u128 = 16;
     const EDGES_PER_SEED: usize = 1 << 16;
     let vertices = 1u128 << scale.min(100);
     check_size([vertices; 2], vertices * EDGES_PER_VERTEX)?;
-    let mut edges = filled((vertices * EDGES_PER_VERTEX) as usize, (0, 0, T::ONE))?;
-    edges.par_chunks_mut(EDGES_PER_SEED).enumerate().for_each(|(seed, edges)| {
+    let edges = (vertices * EDGES_PER_VERTEX) as usize;
+    check_room::<Triplet<T>>(2 * edges)?;
+    let pieces = parallel::try_map(edges.div_ceil(EDGES_PER_SEED), &|seed| {
         let mut rng = fastrand::Rng::with_seed(seed as u64);
-        for (row, column, _) in edges {
+        let mut piece = filled(edges.min(EDGES_PER_SEED), (0, 0, T::ONE))?;
+        for (row, column, _) in &mut piece {
             for _ in 0..scale {
                 let draw = rng.f32();
-                let quadrant: u32 =
-                    [0.57, 0.76, 0.95].map(|bound| u32::from(draw >= bound)).iter().sum();
+                let quadrant =
+                    u32::from(draw >= 0.57) + u32::from(draw >= 0.76) + u32::from(draw >= 0.95);
                 (*row, *column) = (*row << 1 | quadrant >> 1, *column << 1 | quadrant & 1);
             }
         }
-    });
-    HostCsr::from_checked([vertices as usize; 2], edges)
+        Ok(piece)
+    })?;
+    assemble([vertices as usize; 2], pieces, None)
 }

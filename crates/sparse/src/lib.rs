@@ -1,30 +1,39 @@
 //! Sparse matrices and iterative solvers for AMD GPUs, NVIDIA GPUs and CPUs.
 //!
 //! ```
-//! use wavelane_sparse::{Cg, Device, HostCsr, Jacobi, Sparse};
+//! use wavelane_sparse::{Device, HostCsr, Jacobi, Method, Solver, Sparse};
 //!
 //! let stream = Device::best()?.stream()?;
 //! let sparse = Sparse::new(&stream)?;
 //! let host = HostCsr::from_triplets([2, 2], [(0, 0, 4.0f64), (0, 1, 1.0), (1, 0, 1.0), (1, 1, 3.0)])?;
 //! let (a, jacobi) = (sparse.upload(&host)?, Jacobi::new(&sparse, &host)?);
 //! let (b, mut x) = (stream.upload(&[6.0, 7.0])?, stream.zeros(2)?);
-//! let report = Cg::new(&sparse, &a)?.preconditioner(&jacobi)?.solve(&b, &mut x)?;
+//! let report = Solver::new(&sparse, Method::Cg, &a)?.preconditioner(jacobi)?.solve(&b, &mut x)?;
 //! assert!(report.converged());
 //! assert!((stream.download(&x)?[1] - 2.0).abs() < 1e-7);
 //! # Ok::<(), wavelane_sparse::Error>(())
 //! ```
+//!
+//! A [`HostCsr`] is built, read and reshaped on the host. A [`Sparse`] handle copies it to a device
+//! as a [`SparseMatrix`], and multiplies by it there. Matrices, [`Preconditioner`]s and [`Solver`]s
+//! are all [`Operator`]s, as one's own code can be.
 
-mod cg;
-mod csr;
+mod elementwise;
 mod error;
 mod generator;
-mod host_csr;
-mod jacobi;
+mod host;
+mod indices;
+mod kernels;
 pub mod market;
+mod matrix;
+mod memory;
 mod operator;
+mod parallel;
+mod preconditioner;
 mod product;
 pub mod reference;
-mod stopping;
+mod scalar;
+mod solver;
 
 pub use wavelane_hal as hal;
 pub use wavelane_hal::prelude::*;
@@ -32,29 +41,30 @@ pub use wavelane_kcache as kcache;
 pub use wavelane_kcache::Options;
 pub use wavelane_kcache::select::Policy;
 
-pub use cg::Cg;
-pub use csr::Csr;
 pub use error::{Error, Result};
 pub use generator::Generator;
-pub use host_csr::HostCsr;
-pub use jacobi::Jacobi;
-pub use operator::Operator;
-pub use stopping::{Report, Status, Stopping};
+pub use host::{HostCsr, Permutation};
+pub use indices::Indices;
+pub use kernels::catalogue;
+pub use matrix::{Format, SparseMatrix, SparseView};
+pub use operator::{Identity, Operator, Reduction};
+pub use preconditioner::{
+    Amg, AmgOptions, BlockJacobi, Chebyshev, Diagonal, Double, Ic0, Ilu0, Jacobi, Preconditioner,
+    SinglePrecision, SymmetricGaussSeidel, Triangle, Triangular,
+};
+pub use solver::{Method, Progress, Report, Solver, Status, Stopping};
 
 use std::sync::Arc;
 
-use wavelane_hal::{Architecture, ElementType};
 use wavelane_kcache::select::Selector;
-use wavelane_kcache::{Handle, Kernel};
+use wavelane_kcache::{Handle, KernelTable};
 
-/// The types that matrices can hold.
-const ELEMENTS: [ElementType; 2] = [ElementType::F32, ElementType::F64];
-
-/// Runs sparse operations on one stream. Clones share their plans and workspace.
+/// Runs sparse operations on one stream. Clones share their kernels and workspace.
 #[derive(Debug, Clone)]
 pub struct Sparse {
     handle: Handle,
-    products: Arc<Selector<product::Problem>>,
+    arrangements: Arc<Selector<matrix::Problem>>,
+    kernels: Arc<KernelTable<kernels::Variant>>,
 }
 
 impl Sparse {
@@ -67,11 +77,13 @@ impl Sparse {
     pub fn with_options(stream: &Stream, options: Options) -> Result<Self> {
         Ok(Self {
             handle: Handle::new(stream, options)?,
-            products: Arc::new(Selector::new(product::SOLVERS)),
+            arrangements: Arc::new(Selector::new(matrix::CANDIDATES)),
+            kernels: Arc::default(),
         })
     }
 
-    /// The same handle under another policy. It is cheap enough to make for one call.
+    /// The same handle under another policy. It is cheap enough to make for one call. A policy
+    /// acts when a matrix is uploaded or converted, which is when its kernel is chosen.
     pub fn with_policy(&self, policy: Policy) -> Self {
         Self { handle: self.handle.with_policy(policy), ..self.clone() }
     }
@@ -80,13 +92,8 @@ impl Sparse {
     pub fn stream(&self) -> &Stream {
         self.handle.stream()
     }
-}
 
-/// Every kernel that this crate may ask for on a target.
-pub fn catalogue(target: &Architecture) -> Vec<Kernel> {
-    let products = product::SOLVERS.iter().flat_map(|solver| solver.kernels(target));
-    products
-        .chain(ELEMENTS.map(jacobi::kernel))
-        .chain(ELEMENTS.into_iter().flat_map(cg::kernels))
-        .collect()
+    fn is_cpu(&self) -> bool {
+        self.handle.device().is_cpu()
+    }
 }

@@ -1,27 +1,27 @@
 //! Plain loops in higher precision, to check results against.
 
-use wavelane_hal::Real;
+use wavelane_hal::{Field, c64};
 use wavelane_kcache::verify::Expected;
 
 use crate::HostCsr;
 
 /// One element of `a · x`. It is NaN if `x` is too short.
-pub fn product<T: Real>(a: &HostCsr<T>, x: &[T], row: usize) -> Expected {
+pub fn product<T: Field>(a: &HostCsr<T>, x: &[T], row: usize) -> Expected {
     let mut sum = Expected::default();
     for (column, value) in a.row(row) {
-        sum.add_product(value.to_f64(), x.get(column).map_or(f64::NAN, |x| x.to_f64()));
+        sum.add_product(value, x.get(column).map_or(c64::from(f64::NAN), |x| x.to_c64()));
     }
     sum
 }
 
 /// ‖b − a · x‖ / ‖b‖, or the numerator alone if `b` is zero.
-pub fn relative_residual<T: Real>(a: &HostCsr<T>, x: &[T], b: &[T]) -> f64 {
-    let residual = |(row, b): (usize, &T)| {
+pub fn relative_residual<T: Field>(a: &HostCsr<T>, x: &[T], b: &[T]) -> f64 {
+    let residual = |(row, &b): (usize, &T)| {
         let mut difference = product(a, x, row);
-        difference.add_product(-1.0, b.to_f64());
-        difference.value().re
+        difference.add_product(-1.0, b);
+        difference.value().norm()
     };
     let norm = b.iter().enumerate().map(residual).fold(0.0, f64::hypot);
-    let scale = b.iter().map(|b| b.to_f64()).fold(0.0, f64::hypot);
+    let scale = b.iter().map(|b| b.to_c64().norm()).fold(0.0, f64::hypot);
     if scale == 0.0 { norm } else { norm / scale }
 }

@@ -1,6 +1,7 @@
 //! Times Wavelane beside the vendors' libraries. The method is in docs/performance.md.
 
 mod calls;
+mod cg;
 mod conv;
 mod gemm;
 mod race;
@@ -18,8 +19,10 @@ enum Benchmark {
     Gemm(gemm::Benchmark),
     /// Forward convolutions in f16 NHWC beside cuDNN
     Conv(conv::Benchmark),
-    /// CSR products in f64 beside cuSPARSE
+    /// Sparse products in f64 beside cuSPARSE
     Spmv(spmv::Benchmark),
+    /// CG to 1e-8 beside CG written on cuSPARSE and cuBLAS
+    Cg(cg::Benchmark),
     /// BLAS routines of each level beside cuBLAS, or on the CPU beside OpenBLAS
     Routines(routines::Benchmark),
     /// A repeated 32³ GEMM call beside a bare kernel launch
@@ -35,6 +38,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Gemm(benchmark) => benchmark.run(),
         Benchmark::Conv(benchmark) => benchmark.run(),
         Benchmark::Spmv(benchmark) => benchmark.run(),
+        Benchmark::Cg(benchmark) => benchmark.run(),
         Benchmark::Routines(benchmark) => benchmark.run(),
         Benchmark::Overhead => calls::overhead(),
         Benchmark::Startup => calls::startup(),

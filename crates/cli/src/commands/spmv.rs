@@ -1,12 +1,12 @@
 use anyhow::Result;
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::Specimen;
-use wavelane_sparse::reference;
+use wavelane_sparse::{Field, reference};
 
 use super::SAMPLES;
-use super::matrix::MatrixArgument;
+use super::matrix::{AnyMatrix, Matrix, MatrixArgument};
 use crate::report::Report;
-use crate::run::Common;
+use crate::run::{Common, Run};
 
 #[derive(clap::Args)]
 pub struct Product {
@@ -18,22 +18,25 @@ pub struct Product {
 
 impl Product {
     pub fn run(self) -> Result<bool> {
-        let (run, matrix) = (self.common.without_inputs()?.open()?, self.matrix.read()?);
-        let (sparse, a, report) = matrix.upload(&run, "spmv")?;
-        let [rows, columns] = a.shape();
-        let x = Specimen::from_values(
-            &run.stream,
-            [columns].into(),
-            (0..columns).map(|j| 1.0 + (j % 7) as f64),
-        )?;
-        let (mut y, host_x) = (run.output("y", [rows].into(), &[rows], false)?, x.values()?);
-
-        let apply =
-            |y: &mut Specimen<f64, 1>| sparse.spmv(1.0, &a, x.memory(), 0.0, y.memory_mut());
-        apply(&mut y)?;
-        let comparison =
-            run.collect("y", &y, &[rows], |[row]| reference::product(&matrix.host, &host_x, row))?;
-        let time = median_time(&run.stream, SAMPLES, || apply(&mut y))?;
-        run.publish(Report { time, flops: Some(2.0 * a.nnz() as f64), comparison, ..report })
+        let run = self.common.without_inputs()?.open()?;
+        run.publish(match self.matrix.read()? {
+            AnyMatrix::Real(matrix) => multiply(&run, &matrix)?,
+            AnyMatrix::Complex(matrix) => multiply(&run, &matrix)?,
+        })
     }
+}
+
+fn multiply<T: Field>(run: &Run, matrix: &Matrix<T>) -> Result<Report> {
+    let (sparse, a, report) = matrix.upload(run, "spmv")?;
+    let [rows, columns] = a.shape();
+    let host_x: Vec<_> = (0..columns).map(|j| T::from_f64(1.0 + (j % 7) as f64)).collect();
+    let (x, mut y) = (run.stream.upload(&host_x)?, run.output("y", [rows].into(), &[rows], false)?);
+
+    let apply = |y: &mut Specimen<T, 1>| sparse.spmv(T::ONE, &a, &x, T::ZERO, y.memory_mut());
+    apply(&mut y)?;
+    let comparison =
+        run.collect("y", &y, &[rows], |[row]| reference::product(&matrix.host, &host_x, row))?;
+    let time = median_time(&run.stream, SAMPLES, || apply(&mut y))?;
+    let flops = if T::TYPE.is_complex() { 8.0 } else { 2.0 } * a.nnz() as f64;
+    Ok(Report { time, flops: Some(flops), comparison, ..report })
 }

@@ -1,5 +1,6 @@
 use serde_json::json;
-use wavelane_hal::Device;
+use wavelane_hal::{Device, c64};
+use wavelane_sparse::{Format, Method};
 
 use crate::shell::Shell;
 
@@ -37,12 +38,75 @@ fn sparse_commands_read_and_write_files() {
 }
 
 #[test]
+fn a_complex_file_works_in_every_format_and_with_every_solver() {
+    let shell = Shell::on(Device::cpu());
+    let file =
+        "%%MatrixMarket matrix coordinate complex hermitian\n2 2 3\n1 1 4 0\n2 1 0 1\n2 2 3 0\n";
+    std::fs::write(shell.path("a.mtx"), file).unwrap();
+    for format in Format::STORED {
+        assert_eq!(
+            shell.result(&format!("spmv a.mtx --format {format} --save ."))["format"],
+            format.name()
+        );
+        assert_eq!(shell.get::<c64>("y.npy").1, [c64::new(4.0, -2.0), c64::new(6.0, 1.0)]);
+    }
+    for method in Method::ALL {
+        let result = shell.result(&format!(
+            "solve a.mtx --solver {method} --precond jacobi --rhs y.npy --out x.npy"
+        ));
+        let x = shell.get::<c64>("x.npy").1;
+        assert!(
+            result["solver"] == method.name() && (x[0] - 1.0).norm() + (x[1] - 2.0).norm() < 1e-7
+        );
+    }
+    assert_eq!(shell.result("solve a.mtx --rhs y.npy --guess x.npy")["iterations"], 0);
+}
+
+#[test]
+fn every_preconditioner_and_mixed_precision_save_iterations() {
+    let shell = Shell::on(Device::cpu());
+    let iterations =
+        |flags: &str| shell.result(&format!("solve block27:7 {flags}"))["iterations"].as_u64();
+    std::fs::write(
+        shell.path("noise.txt"),
+        (0..1029).map(|i| format!("{}\n", i * i % 17)).collect::<String>(),
+    )
+    .unwrap();
+    let plain = iterations("--rhs noise.txt");
+    for precond in
+        ["block-jacobi --block-size 3", "sgs", "chebyshev", "ilu0", "ic0", "amg --block-size 3"]
+    {
+        assert!(iterations(&format!("--rhs noise.txt --precond {precond}")) < plain, "{precond}");
+    }
+    assert!(iterations("--mixed --precond ic0 --rtol 1e-13") <= Some(4));
+}
+
+#[test]
+fn the_plot_has_a_falling_point_for_each_iteration() {
+    let shell = Shell::on(Device::cpu());
+    let iterations =
+        shell.result("solve poisson2d:12 --solver minres --plot history.svg")["iterations"].clone();
+    let svg = std::fs::read_to_string(shell.path("history.svg")).unwrap();
+    let points = svg.split("points='").nth(1).unwrap().split('\'').next().unwrap();
+    let depths: Vec<f64> =
+        points.split([' ', ',']).skip(1).step_by(2).map(|y| y.parse().unwrap()).collect();
+    assert!(depths.is_sorted() && iterations == depths.len() - 1, "{svg}");
+    assert!(svg.contains("poisson2d:12, by minres"));
+}
+
+#[test]
 fn bad_input_exits_with_two_and_names_the_cause() {
     let shell = Shell::on(Device::cpu());
+    std::fs::write(shell.path("b.txt"), "6\n7\n").unwrap();
     shell.assert_refused(&[
         ("spmv absent.mtx", "cannot read absent.mtx"),
         ("spmv poisson9d:4", "invalid generator"),
         ("solve rmat:5 --precond jacobi", "cannot invert the diagonal"),
+        ("spmv rmat:13 --format ell", "slots"),
+        ("spmv rmat:4 --format csc", "'csc' is not auto"),
+        ("solve poisson2d:3 --solver qmr", "'qmr' is none of cg"),
+        ("solve poisson2d:3 --out absent/x.mtx", "its folder does not exist"),
+        ("solve poisson2d:3 --rhs b.txt", "b.txt: it has 2 values, and the matrix needs 9"),
         ("solve poisson2d:3 --rtol -1", "relative tolerance"),
     ]);
 }

@@ -1,122 +1,193 @@
 //! The banner and the size line.
 
-use super::lines::Lines;
-use crate::Result;
-use crate::host_csr::check_size;
+use std::fmt;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Format {
+use super::entries::{count, words};
+use super::text::{Text, is_data};
+use crate::Result;
+use crate::host::check_size;
+
+/// A file may claim this many rows or columns, and `SIDE_PER_ENTRY` more for each entry. Rows take
+/// memory even when they are empty, so a few bytes could otherwise ask for gigabytes.
+const FREE_SIDE: u128 = 1 << 26;
+const SIDE_PER_ENTRY: u128 = 16;
+
+/// How a file lists its entries.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Listing {
+    /// A row and a column with each.
+    #[default]
     Coordinate,
+    /// Every position, column by column.
     Array,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Field {
-    Number,
+/// What a file's values are.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Values {
+    /// Real numbers.
+    Real,
+    /// Whole numbers.
+    Integer,
+    /// A real and an imaginary part.
+    Complex,
+    /// None: each entry is one.
     Pattern,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Symmetry {
+/// What a file's lower triangle says about the upper one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Symmetry {
+    /// Nothing: both are listed.
+    #[default]
     General,
+    /// It is the same.
     Symmetric,
-    Skew,
+    /// It is the negative, and the diagonal is zero.
+    SkewSymmetric,
+    /// It is the conjugate, and the diagonal is real.
+    Hermitian,
 }
 
-pub(super) struct Header {
-    /// Where the banner is.
-    pub line: u64,
-    pub format: Format,
-    pub field: Field,
+macro_rules! keywords {
+    ($($type:ident: $($name:literal = $variant:ident),*;)*) => {$(
+        impl $type {
+            fn parse(word: &str) -> Result<Self, String> {
+                match word {
+                    $($name => Ok(Self::$variant),)*
+                    _ => Err(format!("'{word:.40}' is none of {}", [$($name),*].join(", "))),
+                }
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(match self {
+                    $(Self::$variant => $name),*
+                })
+            }
+        }
+    )*};
+}
+
+keywords! {
+    Listing: "coordinate" = Coordinate, "array" = Array;
+    Values: "real" = Real, "integer" = Integer, "complex" = Complex, "pattern" = Pattern;
+    Symmetry: "general" = General, "symmetric" = Symmetric, "skew-symmetric" = SkewSymmetric,
+        "hermitian" = Hermitian;
+}
+
+impl Symmetry {
+    /// The first row that a file lists of this column.
+    pub(super) fn first_row(self, column: usize) -> usize {
+        match self {
+            Self::General => 0,
+            Self::Symmetric | Self::Hermitian => column,
+            Self::SkewSymmetric => column + 1,
+        }
+    }
+
+    /// What turns a value into that of its transposed position.
+    pub(super) fn mirror<T: crate::Field>(self) -> Option<fn(T) -> T> {
+        match self {
+            Self::General => None,
+            Self::Symmetric => Some(|value| value),
+            Self::SkewSymmetric => Some(|value| -value),
+            Self::Hermitian => Some(T::conjugate),
+        }
+    }
+}
+
+/// What the first lines of a file say.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Header {
+    /// How it lists its entries.
+    pub listing: Listing,
+    /// What its values are.
+    pub values: Values,
+    /// What it leaves out.
     pub symmetry: Symmetry,
+    /// Rows and columns. A `vector` is one column.
     pub shape: [usize; 2],
-    /// The data lines that follow.
+    /// The lines of data that follow.
     pub entries: usize,
+    /// The indices on each of them.
+    pub(super) indices: usize,
 }
 
 /// What follows `%%MatrixMarket`, in lower case.
-fn banner(line: &str) -> Option<String> {
-    let line = line.strip_prefix('%')?.trim_start_matches(['%', ' ']).to_ascii_lowercase();
+pub(super) fn banner(line: &str) -> Option<String> {
+    let line = line.strip_prefix('%')?.trim_start_matches(['%', ' ', '\t']).to_ascii_lowercase();
     line.strip_prefix("matrixmarket").map(str::to_owned)
 }
 
-pub(super) fn is_banner(line: &str) -> bool {
-    banner(line).is_some()
-}
-
 impl Header {
-    /// Starts at the current line, and ends at the size line.
-    pub fn read(lines: &mut Lines<'_>) -> Result<Self> {
-        const EXAMPLE: &str =
-            "expected a banner like '%%MatrixMarket matrix coordinate real general'";
-        let (banner, line) = (banner(lines.text()).unwrap_or_default(), lines.number());
-        let ["matrix", format, field, symmetry] = banner.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            return Err(lines.error(EXAMPLE));
-        };
-        let unknown = |word, known| lines.error(format!("'{word}' is not {known}"));
-        let format = match format {
-            "coordinate" => Format::Coordinate,
-            "array" => Format::Array,
-            _ => return Err(unknown(format, "coordinate or array")),
-        };
-        let field = match field {
-            "real" | "double" | "integer" => Field::Number,
-            "pattern" if format == Format::Coordinate => Field::Pattern,
-            "complex" => return Err(lines.error("complex matrices are not supported")),
-            _ => return Err(unknown(field, "real, integer or a coordinate file's pattern")),
-        };
-        let symmetry = match symmetry {
-            "general" => Symmetry::General,
-            // Real numbers are their own conjugates.
-            "symmetric" | "hermitian" => Symmetry::Symmetric,
-            "skew-symmetric" => Symmetry::Skew,
-            _ => return Err(unknown(symmetry, "general, symmetric or skew-symmetric")),
-        };
-
-        if !lines.advance_to_data()? {
-            return Err(lines.error("the file ends before its sizes"));
-        }
-        let (rows, columns, entries) = if format == Format::Coordinate {
-            let [rows, columns, entries] =
-                lines.words("the rows, columns and entries")?.map(|word| lines.count(word));
-            (rows?, columns?, entries?)
-        } else {
-            let [rows, columns] =
-                lines.words("the rows and columns")?.map(|word| lines.count(word));
-            let (rows, columns) = (rows?, columns?);
-            let below_diagonal = rows * rows.saturating_sub(1) / 2;
-            let entries = match symmetry {
-                Symmetry::General => rows * columns,
-                Symmetry::Symmetric => below_diagonal + rows,
-                Symmetry::Skew => below_diagonal,
-            };
-            (rows, columns, entries)
-        };
-        check_size([rows, columns], entries).map_err(|error| lines.error(error))?;
-        if symmetry != Symmetry::General && rows != columns {
-            return Err(lines.error(format!("a {rows} × {columns} matrix cannot have a symmetry")));
-        }
-        Ok(Self {
-            line,
-            format,
-            field,
-            symmetry,
-            shape: [rows as usize, columns as usize],
-            entries: entries as usize,
-        })
+    /// Starts from the line that should be the banner, and takes the size line.
+    pub(super) fn read(first_line: &str, text: &mut Text<'_>) -> Result<Self> {
+        let mut header = Self::from_banner(first_line).map_err(|reason| text.error(reason))?;
+        let sizes = text.next_line(is_data)?;
+        let sizes = sizes.ok_or_else(|| text.error("the file ends before its sizes"))?;
+        header.set_sizes(&sizes).map_err(|reason| text.error(reason))?;
+        Ok(header)
     }
 
-    /// The (row, column) of each value that an array file lists.
-    pub fn array_positions(&self) -> impl Iterator<Item = (u32, u32)> + use<> {
-        let ([rows, columns], symmetry) = (self.shape.map(|side| side as u32), self.symmetry);
-        (0..columns).flat_map(move |column| {
-            let first = match symmetry {
-                Symmetry::General => 0,
-                Symmetry::Symmetric => column,
-                Symmetry::Skew => column + 1,
+    /// Until the sizes are known, `indices` is the number of sides.
+    fn from_banner(line: &str) -> Result<Self, String> {
+        const EXAMPLE: &str =
+            "expected a banner like '%%MatrixMarket matrix coordinate real general'";
+        let banner = banner(line).unwrap_or_default();
+        let (indices, listing, values, symmetry) =
+            match banner.split_whitespace().collect::<Vec<_>>()[..] {
+                ["matrix", listing, values, symmetry] => (2, listing, values, symmetry),
+                ["vector", listing, values] | ["vector", listing, values, "general"] => {
+                    (1, listing, values, "general")
+                }
+                _ => {
+                    return Err(format!(
+                        "{EXAMPLE}, and found {:.60?}",
+                        line.chars().take(60).collect::<String>()
+                    ));
+                }
             };
-            (first..rows).map(move |row| (row, column))
-        })
+        let (listing, symmetry) = (Listing::parse(listing)?, Symmetry::parse(symmetry)?);
+        let values = Values::parse(if values == "double" { "real" } else { values })?;
+        if (listing, values) == (Listing::Array, Values::Pattern) {
+            return Err("an array cannot be a pattern".to_owned());
+        }
+        Ok(Self { listing, values, symmetry, shape: [0; 2], entries: 0, indices })
+    }
+
+    fn set_sizes(&mut self, line: &str) -> Result<(), String> {
+        let is_array = self.listing == Listing::Array;
+        let names = ["the rows", "the columns"][..self.indices]
+            .iter()
+            .chain((!is_array).then_some(&"the entries"));
+        let sizes = words(line, &names.copied().collect::<Vec<_>>())?;
+        let sizes = sizes.into_iter().map(count).collect::<Result<Vec<_>, _>>()?;
+        let (rows, columns) = (sizes[0], if self.indices == 2 { sizes[1] } else { 1 });
+        let below_diagonal = rows * rows.saturating_sub(1) / 2;
+        let entries = match self.symmetry {
+            _ if !is_array => sizes[self.indices],
+            Symmetry::General => rows * columns,
+            Symmetry::Symmetric | Symmetry::Hermitian => below_diagonal + rows,
+            Symmetry::SkewSymmetric => below_diagonal,
+        };
+        check_size([rows, columns], entries).map_err(|error| error.to_string())?;
+        let (side, limit) = (rows.max(columns), FREE_SIDE + SIDE_PER_ENTRY * entries);
+        if side > limit {
+            return Err(format!(
+                "a side of {side} is more than the limit of {limit} for a file with {entries} entries"
+            ));
+        }
+        if self.symmetry != Symmetry::General && rows != columns {
+            return Err(format!("a {rows} × {columns} matrix cannot be {}", self.symmetry));
+        }
+        (self.shape, self.entries) = ([rows as usize, columns as usize], entries as usize);
+        self.indices = if is_array { 0 } else { self.indices };
+        Ok(())
     }
 }

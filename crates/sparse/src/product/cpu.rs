@@ -1,99 +1,164 @@
-//! The CPU solver, which halves the work until each share is small.
+//! Each format's product on the CPU.
 
-use std::slice;
+use std::ops::Range;
 
-use wavelane_hal::{ElementType, Properties, Real};
-use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Result};
+use wavelane_hal::Field;
 
-use super::{Call, Plan, Problem};
+use super::Blend;
+use crate::matrix::{HostPlacement, Kind};
+use crate::parallel;
+use crate::scalar::Scalar;
 
-/// Rows and entries that are not worth sharing between threads.
-const SMALL_SHARE: usize = 1 << 15;
+/// The rows whose sums are kept at once. They stay in the fastest cache.
+const BAND: usize = 512;
 
-pub(super) struct Cpu;
-
-impl Solver<Problem> for Cpu {
-    fn name(&self) -> &'static str {
-        "csr/cpu"
-    }
-
-    fn offers(
-        &self,
-        &problem: &Problem,
-        device: &Properties,
-    ) -> Result<Vec<Offer<Problem>>, Declined> {
-        Declined::unless(!device.architecture.is_gpu(), "runs only on the CPU")?;
-        Ok(vec![Offer::<Problem>::new("", problem.memory_seconds(device), move |_| {
-            Ok(Box::new(CpuPlan(problem)))
-        })])
-    }
+pub(super) struct Product<'a, T> {
+    pub a: HostPlacement<'a>,
+    pub values: &'a [T],
+    pub x: &'a [T],
+    pub is_conjugated: bool,
 }
 
-struct CpuPlan(Problem);
-
-impl Plan for CpuPlan {
-    unsafe fn run(&self, handle: &Handle, call: &Call<'_>) -> Result<()> {
-        let multiply =
-            if self.0.element == ElementType::F64 { multiply::<f64> } else { multiply::<f32> };
-        // SAFETY: the caller vouches for the sizes, and `run_on_host` checks where the arrays are.
-        Ok(handle.stream().run_on_host(&call.accesses(), || unsafe { multiply(&self.0, call) })?)
+impl<T: Field> Product<'_, T> {
+    /// # Safety
+    /// `x` has an element for every column of the matrix.
+    pub unsafe fn run(&self, blend: Blend<T>, y: &mut [T]) {
+        parallel::for_chunks(y, parallel::row_grain(y.len(), self.values.len()), &|first, y| {
+            let mut sums = [T::ZERO; BAND];
+            for (top, y) in (first..).step_by(BAND).zip(y.chunks_mut(BAND)) {
+                let sums = &mut sums[..y.len()];
+                sums.fill(T::ZERO);
+                // SAFETY: the caller's promise.
+                unsafe { self.add_band(top, sums) };
+                y.iter_mut().zip(sums).for_each(|(y, sum)| blend.write(y, *sum));
+            }
+        });
     }
-}
 
-/// # Safety
-/// The call's arrays are on the host, and have the problem's type and sizes.
-unsafe fn multiply<T: Real>(problem: &Problem, call: &Call<'_>) {
-    let [rows, columns] = problem.shape;
-    // SAFETY: the caller's promise.
-    unsafe {
-        let product = Product::<T> {
-            indices: slice::from_raw_parts(call.indices.address().as_ptr(), problem.entries),
-            values: slice::from_raw_parts(call.values.address().as_ptr(), problem.entries),
-            x: slice::from_raw_parts(call.x.address().as_ptr(), columns),
-            alpha: T::from_f64(call.alpha),
-            beta: T::from_f64(call.beta),
-        };
-        let offsets = slice::from_raw_parts(call.offsets.address().as_ptr(), rows + 1);
-        product.share(offsets, slice::from_raw_parts_mut(call.y.address().as_ptr(), rows));
-    }
-}
-
-struct Product<'a, T> {
-    indices: &'a [u32],
-    values: &'a [T],
-    x: &'a [T],
-    alpha: T,
-    beta: T,
-}
-
-impl<T: Real> Product<'_, T> {
-    fn share(&self, offsets: &[u32], y: &mut [T]) {
-        let (first, entries) = (offsets[0], offsets[y.len()] - offsets[0]);
-        if y.len() < 2 || y.len() + entries as usize <= SMALL_SHARE {
-            return self.rows(offsets, y);
+    /// # Safety
+    /// As for `run`.
+    unsafe fn add_band(&self, top: usize, sums: &mut [T]) {
+        let &HostPlacement { row_count, width, offsets, columns, pattern_columns, .. } = &self.a;
+        match self.a.kind {
+            // SAFETY: the caller's promise, and the columns were checked when they were built.
+            Kind::Csr => unsafe {
+                self.add_compressed(&self.a.pattern_offsets[top..], pattern_columns, 0, sums);
+            },
+            Kind::Mcsr => {
+                self.add_run(top, &self.x[top..], sums);
+                // SAFETY: as for CSR.
+                unsafe { self.add_compressed(&offsets[top..], columns, row_count, sums) };
+            }
+            Kind::Coo => self.add_listed(pattern_columns, 0, top, sums),
+            Kind::Ell => self.add_padded(top, sums),
+            Kind::Hyb => {
+                self.add_padded(top, sums);
+                self.add_listed(columns, width * row_count, top, sums);
+            }
+            Kind::Dia => self.add_diagonals(top, sums),
+            Kind::Bcsr => self.add_blocks(top, sums),
+            Kind::Dense => {
+                for (column, &x) in self.x.iter().enumerate() {
+                    self.add_column(column * row_count + top, x, sums);
+                }
+            }
         }
-        let by_entries = offsets.partition_point(|offset| offset - first < entries / 2);
-        // Kept near the middle, so that the recursion is shallow whatever the row lengths.
-        let middle = by_entries.clamp(y.len().div_ceil(4), y.len() - y.len().div_ceil(4));
-        let (top, bottom) = y.split_at_mut(middle);
-        rayon::join(
-            || self.share(&offsets[..=middle], top),
-            || self.share(&offsets[middle..], bottom),
-        );
     }
 
-    fn rows(&self, offsets: &[u32], y: &mut [T]) {
-        for (row, y) in offsets.windows(2).zip(y) {
-            let entries = row[0] as usize..row[1] as usize;
-            let terms = self.indices[entries.clone()].iter().zip(&self.values[entries]);
-            let sum =
-                terms.fold(T::ZERO, |sum, (&column, &value)| sum + value * self.x[column as usize]);
-            *y = if self.beta == T::ZERO {
-                self.alpha * sum
-            } else {
-                self.alpha * sum + self.beta * *y
-            };
+    #[inline(always)]
+    fn term(&self, value: T, x: T) -> T {
+        value.conjugate_if(self.is_conjugated) * x
+    }
+
+    /// Padding must not turn an infinity in x into NaN.
+    #[inline(always)]
+    fn term_unless_padding(&self, value: T, x: T) -> T {
+        let term = self.term(value, x);
+        if value == T::ZERO { T::ZERO } else { term }
+    }
+
+    /// The offsets count from the slot `base`.
+    ///
+    /// # Safety
+    /// The columns of those slots lie within `x`.
+    unsafe fn add_compressed(&self, offsets: &[u32], columns: &[u32], base: usize, sums: &mut [T]) {
+        let (columns, values) = (&columns[base..], &self.values[base..]);
+        for (bounds, sum) in offsets.windows(2).zip(sums) {
+            let own: Range<usize> = bounds[0] as usize..bounds[1] as usize;
+            let mut total = *sum;
+            for (&column, &value) in columns[own.clone()].iter().zip(&values[own]) {
+                // SAFETY: the caller's promise.
+                total += self.term(value, unsafe { *self.x.get_unchecked(column as usize) });
+            }
+            *sum = total;
+        }
+    }
+
+    /// The listed rows belong to the slots from `base` on.
+    fn add_listed(&self, columns: &[u32], base: usize, top: usize, sums: &mut [T]) {
+        let start_of = |wanted: usize| self.a.rows.partition_point(|&row| (row as usize) < wanted);
+        for entry in start_of(top)..start_of(top + sums.len()) {
+            let (row, slot) = (self.a.rows[entry] as usize, base + entry);
+            sums[row - top] += self.term(self.values[slot], self.x[columns[slot] as usize]);
+        }
+    }
+
+    fn add_padded(&self, top: usize, sums: &mut [T]) {
+        for first in (0..self.a.width).map(|rank| rank * self.a.row_count + top) {
+            let slots = self.a.columns[first..].iter().zip(&self.values[first..]);
+            for (sum, (&column, &value)) in sums.iter_mut().zip(slots) {
+                if let Some(column) = column.checked_sub(1) {
+                    *sum += self.term(value, self.x[column as usize]);
+                }
+            }
+        }
+    }
+
+    fn add_diagonals(&self, top: usize, sums: &mut [T]) {
+        let rows = self.a.row_count;
+        for (rank, &number) in self.a.columns.iter().enumerate() {
+            // The diagonal enters the matrix at this row and column.
+            let (row, column) = (
+                (rows - 1).saturating_sub(number as usize),
+                (number as usize).saturating_sub(rows - 1),
+            );
+            let start = row.max(top);
+            if let Some((sums, x)) =
+                sums.get_mut(start - top..).zip(self.x.get(column + start - row..))
+            {
+                self.add_run(rank * rows + start, x, sums);
+            }
+        }
+    }
+
+    fn add_blocks(&self, top: usize, sums: &mut [T]) {
+        let (side, end) = (self.a.width, top + sums.len());
+        for block_row in top / side..end.div_ceil(side) {
+            let rows = top.max(block_row * side)..end.min((block_row + 1) * side);
+            let sums = &mut sums[rows.start - top..rows.end - top];
+            for block in self.a.offsets[block_row] as usize..self.a.offsets[block_row + 1] as usize
+            {
+                let x = &self.x[self.a.columns[block] as usize * side..];
+                for (strip, &x) in (block * side..(block + 1) * side).zip(x) {
+                    self.add_column(strip * side + rows.start - block_row * side, x, sums);
+                }
+            }
+        }
+    }
+
+    /// Neighbouring slots, each with its own element of x.
+    #[inline(always)]
+    fn add_run(&self, first: usize, x: &[T], sums: &mut [T]) {
+        for ((sum, &value), &x) in sums.iter_mut().zip(&self.values[first..]).zip(x) {
+            *sum += self.term_unless_padding(value, x);
+        }
+    }
+
+    /// Neighbouring slots of one column.
+    #[inline(always)]
+    fn add_column(&self, first: usize, x: T, sums: &mut [T]) {
+        for (sum, &value) in sums.iter_mut().zip(&self.values[first..]) {
+            *sum += self.term_unless_padding(value, x);
         }
     }
 }

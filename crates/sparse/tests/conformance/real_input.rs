@@ -1,108 +1,157 @@
-//! Public matrices, against figures that SciPy computed.
+//! Public matrices, against figures that SciPy and PyAMG computed.
 
 use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use wavelane_sparse::{Stopping, market, reference};
+use wavelane_sparse::{
+    Amg, Field, Format, HostCsr, Jacobi, Method, Operator, Sparse, Stopping, c64, market,
+};
 
-use crate::{handles, multiply, solve};
+use crate::algebra::shuffled;
+use crate::formats::converts;
+use crate::kit::{Trial, apply, fast_handles, handle, handles, multiply};
 
 fn rows<R: DeserializeOwned>(path: &Path) -> Vec<R> {
     csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
 }
 
-#[test]
-fn every_real_file_gives_the_expected_product() {
-    #[derive(Deserialize)]
-    struct Expected {
-        file: String,
-        field: String,
-        rows: usize,
-        cols: usize,
-        stored_entries: usize,
-        y_norm2: f64,
-        y_sum_re: f64,
-        abs_sum: f64,
-    }
+#[derive(Deserialize)]
+struct Expected {
+    file: String,
+    field: String,
+    rows: usize,
+    cols: usize,
+    stored_entries: usize,
+    nonzero_entries: usize,
+    frobenius_norm: f64,
+    y_norm2: f64,
+    y_sum_re: f64,
+    y_sum_im: f64,
+    abs_sum: f64,
+}
 
-    let Some(data) = testkit::data("sparse") else { return };
-    let mut files: Vec<Expected> = rows(&data.join("expected.csv"));
-    files.retain(|expected| expected.field != "complex");
-    assert!(files.iter().filter(|expected| expected.file.starts_with("matrices/")).count() >= 14);
-    for expected @ Expected { file, .. } in &files {
+impl Expected {
+    fn check<T: Field>(&self, data: &Path, handles: &[Sparse]) {
+        let Self { file, .. } = self;
         let host =
-            market::open::<f64>(data.join(file)).unwrap_or_else(|error| panic!("{file}: {error}"));
+            market::open::<T>(data.join(file)).unwrap_or_else(|error| panic!("{file}: {error}"));
+        let nonzero = host.values().iter().filter(|&&value| value != T::ZERO).count();
+        let counts = (host.shape(), host.nnz(), nonzero);
         assert_eq!(
-            (host.shape(), host.nnz()),
-            ([expected.rows, expected.cols], expected.stored_entries),
+            counts,
+            ([self.rows, self.cols], self.stored_entries, self.nonzero_entries),
             "{file}"
         );
-        let x: Vec<_> = (0..expected.cols).map(|j| 1.0 + (j % 7) as f64).collect();
-        for sparse in handles() {
-            let y = multiply(&sparse, &host, &x);
-            let (norm, sum) = (y.iter().map(|y| y * y).sum::<f64>().sqrt(), y.iter().sum::<f64>());
-            assert!(
-                (norm - expected.y_norm2).abs() <= 1e-12 * expected.y_norm2,
-                "{file}: the norm is {norm}"
-            );
-            assert!(
-                (sum - expected.y_sum_re).abs() <= 1e-12 * expected.abs_sum,
-                "{file}: the sum is {sum}"
-            );
+        let has_norm = |values: &[T], norm: f64| {
+            let squares: f64 = values.iter().map(|value| value.to_c64().norm_sqr()).sum();
+            (squares.sqrt() - norm).abs() <= 1e-12 * norm
+        };
+        assert!(has_norm(host.values(), self.frobenius_norm), "{file}");
+
+        let x: Vec<_> = (0..self.cols).map(|j| T::from_f64(1.0 + (j % 7) as f64)).collect();
+        for sparse in handles {
+            let (mut a, mut accepted) = (sparse.upload_as(&host, Format::Csr).unwrap(), 0);
+            for &format in Format::STORED {
+                if converts(sparse, &mut a, format) {
+                    let y = apply(sparse, &a, &x);
+                    let miss = y.iter().map(|y| y.to_c64()).sum::<c64>()
+                        - c64::new(self.y_sum_re, self.y_sum_im);
+                    let is_right =
+                        has_norm(&y, self.y_norm2) && miss.norm() <= 1e-12 * self.abs_sum;
+                    assert!(is_right, "{file} in {format} on {}", sparse.stream().device());
+                    accepted += 1;
+                }
+            }
+            assert!(accepted >= 4, "{file}");
         }
     }
 }
 
-fn check_iterations(name: &str) {
-    #[derive(Deserialize)]
-    struct Solve {
-        file: String,
-        solver: String,
-        preconditioner: String,
-        iterations: Option<usize>,
-    }
-
+#[test]
+fn every_file_gives_the_expected_product_in_every_format() {
     let Some(data) = testkit::data("sparse") else { return };
-    let file = format!("matrices/{name}.mtx.gz");
-    let mut solves = rows::<Solve>(&data.join("solves.csv")).into_iter();
-    let expected =
-        solves.find(|row| row.file == file && row.solver == "cg" && row.preconditioner == "jacobi");
-    let expected = expected.and_then(|row| row.iterations).unwrap();
+    let files: Vec<Expected> = rows(&data.join("expected.csv"));
+    let handles: Vec<_> = testkit::devices().iter().map(handle).collect();
+    assert_eq!(files.len(), 44);
+    for file in files {
+        match &*file.field {
+            "complex" => file.check::<c64>(&data, &handles),
+            _ => file.check::<f64>(&data, &handles),
+        }
+    }
+}
 
-    let host = market::open::<f64>(data.join(file)).unwrap();
-    let ones = vec![1.0; host.shape()[0]];
-    let b: Vec<_> =
-        (0..ones.len()).map(|row| reference::product(&host, &ones, row).value().re).collect();
-    for sparse in handles() {
-        let (report, x) = solve(&sparse, &host, &b, Stopping::new());
-        println!(
-            "{name} on {}: {} iterations, against {expected}",
-            sparse.stream().device(),
-            report.iterations
-        );
-        assert!(
-            report.converged() && reference::relative_residual(&host, &x, &b) <= 1.001e-8,
-            "{report:?}"
-        );
-        assert!(
-            report.iterations.abs_diff(expected) * 10 <= expected,
-            "{report:?}, against {expected}"
-        );
+#[derive(Deserialize)]
+struct Solve {
+    file: String,
+    solver: String,
+    preconditioner: String,
+    status: String,
+    iterations: Option<usize>,
+}
+
+impl Solve {
+    fn iterations(&self, sparse: &Sparse, host: &HostCsr<f64>) -> usize {
+        let method = match (&*self.solver, &*self.preconditioner) {
+            ("gmres30", "jacobi_left") => Method::LeftGmres,
+            ("gmres30", _) => Method::Gmres,
+            (name, _) => name.parse().unwrap(),
+        };
+        let preconditioner: Option<Box<dyn Operator<f64>>> = match &*self.preconditioner {
+            "none" => None,
+            "pyamg_sa" => Some(Box::new(Amg::new(sparse, host).unwrap())),
+            _ => Some(Box::new(Jacobi::new(sparse, host).unwrap())),
+        };
+        let b = multiply(host, &vec![1.0; host.shape()[0]]);
+        Trial { sparse, host, b: &b, stopping: Stopping::new() }
+            .iterations(method, preconditioner.as_deref())
+    }
+
+    fn median_of_reorderings(&self, sparse: &Sparse, host: &HostCsr<f64>) -> usize {
+        let mut counts: [_; 9] = std::array::from_fn(|seed| {
+            let order = shuffled(host.shape()[0], seed as u64);
+            self.iterations(sparse, &host.permute(&order, &order).unwrap())
+        });
+        counts.sort_unstable();
+        counts[4]
+    }
+}
+
+fn check_iterations(solver: &str, expected_rows: usize) {
+    let Some(data) = testkit::data("sparse") else { return };
+    let mut solves = rows::<Solve>(&data.join("solves.csv"));
+    solves.retain(|row| row.status == "converged" && row.solver == solver);
+    assert_eq!(solves.len(), expected_rows);
+    for row @ Solve { file, preconditioner, .. } in &solves {
+        let (host, expected) = (market::open(data.join(file)).unwrap(), row.iterations.unwrap());
+        let is_small = host.nnz() * expected < 500_000 && solver != "bicgstab";
+        for sparse in if is_small { handles::<f64>() } else { fast_handles() } {
+            let (found, percent) = match (solver, &**preconditioner) {
+                ("bicgstab", _) => (row.median_of_reorderings(&sparse, &host), 200),
+                (_, "pyamg_sa") => (row.iterations(&sparse, &host), 150),
+                _ => (row.iterations(&sparse, &host), 110),
+            };
+            let device = sparse.stream().device().id();
+            println!(
+                "{file}, {solver} with {preconditioner} on {device}: {found} against {expected}"
+            );
+            assert!(100 * found <= percent * expected);
+        }
     }
 }
 
 #[test]
-fn cg_with_jacobi_on_bcsstk16() {
-    check_iterations("bcsstk16");
+fn cg_keeps_up_with_scipy_and_pyamg() {
+    check_iterations("cg", 8);
 }
 
 #[test]
-fn cg_with_jacobi_on_bcsstk18() {
-    check_iterations("bcsstk18");
+fn gmres_keeps_up_with_scipy() {
+    check_iterations("gmres30", 11);
 }
 
 #[test]
-fn cg_with_jacobi_on_1138_bus() {
-    check_iterations("1138_bus");
+fn bicgstab_keeps_up_with_scipy() {
+    check_iterations("bicgstab", 9);
 }

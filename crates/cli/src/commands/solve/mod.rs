@@ -1,0 +1,89 @@
+//! `wavelane solve`: its options, and the files that go in and out.
+
+mod monitor;
+mod plot;
+mod recipe;
+mod system;
+mod vectors;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use wavelane_sparse::{Double, Format, Generator};
+
+use super::demo::Scale;
+use super::matrix::{AnyMatrix, Matrix, MatrixArgument};
+use crate::report::Report;
+use crate::run::{Common, Run};
+use recipe::{PreconditionerKind, Recipe};
+use system::System;
+
+#[derive(clap::Args)]
+#[command(allow_negative_numbers = true)]
+pub struct Solve {
+    #[command(flatten)]
+    matrix: MatrixArgument,
+    #[command(flatten)]
+    recipe: Recipe,
+    /// b as Matrix Market, .npy or one number a line [default: A·ones]
+    #[arg(long, value_name = "FILE")]
+    rhs: Option<PathBuf>,
+    /// The x to start from, in the same forms [default: zeros]
+    #[arg(long, value_name = "FILE")]
+    guess: Option<PathBuf>,
+    /// A near-null-space vector for amg, in the same forms; may be repeated
+    #[arg(long, value_name = "FILE")]
+    near_null: Vec<PathBuf>,
+    /// Writes x as .npy if the name ends so, and else as Matrix Market
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Draws the residual history
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Solve {
+    pub fn run(self) -> Result<bool> {
+        let run = self.common.clone().without_inputs()?.open()?;
+        self.out.iter().chain(&self.plot).try_for_each(|path| vectors::check_writable(path))?;
+        run.publish(match self.matrix.read()? {
+            AnyMatrix::Real(matrix) => self.solve(&run, matrix)?,
+            AnyMatrix::Complex(matrix) => self.solve(&run, matrix)?,
+        })
+    }
+
+    fn solve<T: Double>(&self, run: &Run, matrix: Matrix<T>) -> Result<Report> {
+        let read = |path: &PathBuf| vectors::read(path, matrix.host.shape()[0]);
+        let system = System {
+            rhs: self.rhs.as_ref().map(read).transpose()?,
+            guess: self.guess.as_ref().map(read).transpose()?,
+            near_null_space: self.near_null.iter().map(read).collect::<Result<_>>()?,
+            matrix,
+        };
+        let solution = system.solve(run, &self.recipe)?;
+        let failed = |path: &PathBuf| format!("cannot write {}", path.display());
+        if let Some(path) = &self.out {
+            vectors::write(path, &solution.x).with_context(|| failed(path))?;
+        }
+        if let Some(path) = &self.plot {
+            let title = format!("{}, by {}", system.matrix.name, self.recipe);
+            std::fs::write(path, plot::svg(&title, &solution.history))
+                .with_context(|| failed(path))?;
+        }
+        Ok(solution.report)
+    }
+}
+
+pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
+    let grid = match scale {
+        Scale::Cpu => 48,
+        Scale::SmallGpu => 12,
+        Scale::LargeGpu => 128,
+    };
+    let (name, host) = (format!("poisson3d:{grid}"), Generator::Poisson3d(grid).generate::<f64>()?);
+    let matrix = Matrix { name, format: Format::Auto, host };
+    let system = System { matrix, rhs: None, guess: None, near_null_space: Vec::new() };
+    Ok(system.solve(run, &Recipe::cg(PreconditionerKind::Jacobi))?.report)
+}

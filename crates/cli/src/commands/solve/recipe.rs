@@ -1,0 +1,123 @@
+//! The flags that say how to solve.
+
+use std::fmt;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use wavelane_sparse::{
+    Amg, AmgOptions, BlockJacobi, Chebyshev, Field, HostCsr, Ic0, Ilu0, Jacobi, Method, Operator,
+    Sparse, Stopping, SymmetricGaussSeidel,
+};
+
+const RTOL: f64 = 1e-8;
+const MAX_ITER: usize = 10_000;
+const RESTART: usize = 30;
+const JACOBI_BLOCK: usize = 4;
+const DEGREE: usize = 3;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum PreconditionerKind {
+    None,
+    Jacobi,
+    BlockJacobi,
+    /// Multicolour symmetric Gauss-Seidel
+    Sgs,
+    Chebyshev,
+    Ilu0,
+    Ic0,
+    /// Smoothed-aggregation multigrid
+    Amg,
+}
+
+#[derive(clap::Args)]
+pub struct Recipe {
+    /// cg, fcg, minres, bicgstab, gmres, gmres-left, fgmres or refinement
+    #[arg(long = "solver", value_name = "SOLVER", default_value = "cg")]
+    pub method: Method,
+    /// The preconditioner
+    #[arg(long, default_value = "none")]
+    precond: PreconditionerKind,
+    /// Runs the solver and preconditioner in single precision, inside a refinement in double
+    #[arg(long)]
+    pub mixed: bool,
+    /// The tolerance on the true residual, relative to b
+    #[arg(long, default_value = "1e-8")]
+    rtol: f64,
+    /// The absolute tolerance on it
+    #[arg(long, default_value_t = 0.0)]
+    atol: f64,
+    /// The iteration limit
+    #[arg(long, default_value_t = MAX_ITER)]
+    pub max_iter: usize,
+    /// The iterations between the restarts of GMRES
+    #[arg(long, default_value_t = RESTART)]
+    pub restart: usize,
+    /// The side of block-jacobi's blocks [default: 4], or amg's unknowns to a node [default: 1]
+    #[arg(long)]
+    block_size: Option<usize>,
+    /// The degree of chebyshev, or of amg's smoother
+    #[arg(long, default_value_t = DEGREE)]
+    degree: usize,
+}
+
+pub type AnyOperator<'a, T> = Box<dyn Operator<T> + 'a>;
+
+impl Recipe {
+    pub fn cg(precond: PreconditionerKind) -> Self {
+        Self {
+            method: Method::Cg,
+            precond,
+            mixed: false,
+            rtol: RTOL,
+            atol: 0.0,
+            max_iter: MAX_ITER,
+            restart: RESTART,
+            block_size: None,
+            degree: DEGREE,
+        }
+    }
+
+    pub fn stopping(&self) -> Stopping {
+        Stopping::new().relative(self.rtol).absolute(self.atol).max_iterations(self.max_iter)
+    }
+
+    pub fn preconditioner<T: Field>(
+        &self,
+        sparse: &Sparse,
+        a: &HostCsr<T>,
+        near_null_space: Vec<Vec<T>>,
+    ) -> Result<Option<AnyOperator<'static, T>>> {
+        use PreconditionerKind as Kind;
+        ensure!(
+            near_null_space.is_empty() || self.precond == Kind::Amg,
+            "--near-null needs --precond amg"
+        );
+        Ok(Some(match self.precond {
+            Kind::None => return Ok(None),
+            Kind::Jacobi => Box::new(Jacobi::new(sparse, a)?),
+            Kind::BlockJacobi => {
+                Box::new(BlockJacobi::new(sparse, a, self.block_size.unwrap_or(JACOBI_BLOCK))?)
+            }
+            Kind::Sgs => Box::new(SymmetricGaussSeidel::new(sparse, a)?),
+            Kind::Chebyshev => Box::new(Chebyshev::new(sparse, a, self.degree)?),
+            Kind::Ilu0 => Box::new(Ilu0::new(sparse, a)?),
+            Kind::Ic0 => Box::new(Ic0::new(sparse, a)?),
+            Kind::Amg => {
+                let options =
+                    AmgOptions::new().block_size(self.block_size.unwrap_or(1)).degree(self.degree);
+                Box::new(Amg::with_options(sparse, a, options.near_null_space(near_null_space))?)
+            }
+        }))
+    }
+}
+
+impl fmt::Display for Recipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.mixed { "mixed-precision " } else { "" }, self.method)?;
+        match self.precond.to_possible_value().filter(|_| self.precond != PreconditionerKind::None)
+        {
+            Some(preconditioner) => write!(f, " with {}", preconditioner.get_name()),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Matrices on the host.
+
+mod algebra;
+mod assemble;
+mod ordering;
+mod pattern;
+mod rows;
+
+pub(crate) use assemble::{Triplet, assemble};
+pub use ordering::Permutation;
+pub(crate) use pattern::{Graph, HostPattern, LARGEST_SIDE, MOST_ENTRIES, check_size};
+
+use wavelane_hal::Field;
+
+use crate::error::{expect_size, invalid};
+use crate::memory::{collected, try_push, with_room};
+use crate::{Error, Result};
+
+/// A matrix in compressed sparse rows, on the host. The columns of each row rise strictly.
+///
+/// It has at most 2³¹ − 1 rows and columns, and 2³² − 4097 entries.
+#[derive(Debug, Clone, PartialEq)]
+pub struct HostCsr<T> {
+    pub(crate) pattern: HostPattern,
+    pub(crate) values: Vec<T>,
+}
+
+impl<T: Field> HostCsr<T> {
+    /// A matrix from (row, column, value) in any order. Duplicates are summed, and zeros kept.
+    pub fn from_triplets(
+        shape @ [rows, columns]: [usize; 2],
+        triplets: impl IntoIterator<Item = (usize, usize, T)>,
+    ) -> Result<Self> {
+        const PIECE: usize = 1 << 16;
+        check_size(shape.map(|side| side as u128), 0)?;
+        let (mut pieces, mut piece) = (Vec::new(), Vec::new());
+        for (row, column, value) in triplets {
+            if row >= rows || column >= columns {
+                return Err(Error::OutOfRange { row, column, rows, columns });
+            }
+            if piece.len() == PIECE {
+                pieces.push(std::mem::replace(&mut piece, with_room(PIECE)?));
+            }
+            try_push(&mut piece, (row as u32, column as u32, value))?;
+        }
+        pieces.push(piece);
+        assemble(shape, pieces, None)
+    }
+
+    /// A matrix from CSR arrays of any integer types, which count from zero. Within a row the
+    /// entries may come in any order, and duplicates are summed.
+    pub fn from_arrays<O, C>(
+        shape @ [rows, width]: [usize; 2],
+        offsets: &[O],
+        columns: &[C],
+        values: Vec<T>,
+    ) -> Result<Self>
+    where
+        O: Copy + TryInto<usize>,
+        C: Copy + TryInto<usize>,
+    {
+        check_size(shape.map(|side| side as u128), values.len() as u128)?;
+        expect_size("the number of offsets", offsets.len(), rows + 1)?;
+        expect_size("the number of column indices", columns.len(), values.len())?;
+        // What is negative or too large becomes a number that the check refuses.
+        let narrow =
+            |index: Option<usize>| index.and_then(|i| i.try_into().ok()).unwrap_or(u32::MAX);
+        let pattern = HostPattern {
+            width,
+            offsets: collected(offsets.iter().map(|&offset| narrow(offset.try_into().ok())))?,
+            columns: collected(columns.iter().map(|&column| narrow(column.try_into().ok())))?,
+        };
+        pattern.check().map_err(|reason| invalid("CSR arrays", reason))?;
+        let mut matrix = Self { pattern, values };
+        matrix.sort_and_merge();
+        Ok(matrix)
+    }
+
+    /// Rows and columns.
+    pub fn shape(&self) -> [usize; 2] {
+        self.pattern.shape()
+    }
+
+    /// The number of stored entries, explicit zeros included.
+    pub fn nnz(&self) -> usize {
+        self.values.len()
+    }
+
+    /// The (column, value) of each entry in a row. A row past the end has none.
+    #[inline]
+    pub fn row(&self, row: usize) -> impl ExactSizeIterator<Item = (usize, T)> + '_ {
+        let entries = self.pattern.entries(row);
+        let columns = self.pattern.columns[entries.clone()].iter();
+        columns.zip(&self.values[entries]).map(|(&column, &value)| (column as usize, value))
+    }
+
+    /// Every (row, column, value), row by row.
+    pub fn triplets(&self) -> impl Iterator<Item = (usize, usize, T)> + '_ {
+        (0..self.shape()[0])
+            .flat_map(|row| self.row(row).map(move |(column, value)| (row, column, value)))
+    }
+
+    /// The value at a position, if one is stored there.
+    pub fn get(&self, row: usize, column: usize) -> Option<T> {
+        self.pattern.find(row, column).map(|entry| self.values[entry])
+    }
+
+    /// The values, row by row.
+    pub fn values(&self) -> &[T] {
+        &self.values
+    }
+
+    /// The values, row by row, to change.
+    pub fn values_mut(&mut self) -> &mut [T] {
+        &mut self.values
+    }
+
+    /// The same pattern with other values, perhaps of another type.
+    pub fn map<U: Field>(&self, function: impl FnMut(T) -> U) -> Result<HostCsr<U>> {
+        let values = collected(self.values.iter().copied().map(function))?;
+        Ok(HostCsr { pattern: self.pattern.try_clone()?, values })
+    }
+
+    /// The main diagonal, with zeros where nothing is stored.
+    pub fn diagonal(&self) -> Result<Vec<T>> {
+        let [rows, columns] = self.shape();
+        collected((0..rows.min(columns)).map(|row| self.get(row, row).unwrap_or(T::ZERO)))
+    }
+}

@@ -1,0 +1,145 @@
+//! The crate's kernels, and launching them.
+
+use bytemuck::Pod;
+use smallvec::SmallVec;
+use wavelane_hal::{Access, Architecture, Buffer, DevicePtr, ElementType, Geometry};
+use wavelane_kcache::{Kernel, Source, embed};
+
+use crate::matrix::TILE_CAPACITY;
+use crate::{Result, Sparse};
+
+/// Mirrors `block_threads` in values.h.
+pub(crate) const THREADS: usize = 256;
+
+static HEADERS: [Source; 4] =
+    [embed!("values.h"), embed!("product.h"), embed!("placement.h"), embed!("step.h")];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Family {
+    TiledByOffsets,
+    TiledByRows,
+    Padded,
+    Blocked,
+    Several,
+    Arrange,
+    Elementwise,
+    Precision,
+    Sweep,
+    Restart,
+    Cg,
+    BiCgStab,
+    Minres,
+    Gmres,
+}
+
+impl Family {
+    const FOR_EVERY_TYPE: [Self; 13] = [
+        Self::TiledByOffsets,
+        Self::TiledByRows,
+        Self::Padded,
+        Self::Blocked,
+        Self::Several,
+        Self::Arrange,
+        Self::Elementwise,
+        Self::Sweep,
+        Self::Restart,
+        Self::Cg,
+        Self::BiCgStab,
+        Self::Minres,
+        Self::Gmres,
+    ];
+
+    fn template(self) -> (Source, &'static str) {
+        match self {
+            Self::TiledByOffsets | Self::TiledByRows => (embed!("tiled.hip"), "Tiled"),
+            Self::Padded => (embed!("padded.hip"), "Padded"),
+            Self::Blocked => (embed!("blocked.hip"), "Blocked"),
+            Self::Several => (embed!("several.hip"), "Several"),
+            Self::Arrange => (embed!("arrange.hip"), "Arrange"),
+            Self::Elementwise => (embed!("elementwise.hip"), "Elementwise"),
+            Self::Precision => (embed!("precision.hip"), "Precision"),
+            Self::Sweep => (embed!("sweep.hip"), "Sweep"),
+            Self::Restart => (embed!("restart.hip"), "Restart"),
+            Self::Cg => (embed!("cg.hip"), "Cg"),
+            Self::BiCgStab => (embed!("bicgstab.hip"), "BiCgStab"),
+            Self::Minres => (embed!("minres.hip"), "Minres"),
+            Self::Gmres => (embed!("gmres.hip"), "Gmres"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Variant(pub Family, pub ElementType);
+
+impl Variant {
+    pub const PRECISION: Self = Self(Family::Precision, ElementType::F64);
+}
+
+impl From<Variant> for Kernel {
+    fn from(Variant(family, element): Variant) -> Self {
+        let (source, name) = family.template();
+        let kernel = Kernel::template(&source, &format!("wl::sparse::{name}"));
+        let kernel = HEADERS.iter().fold(kernel, Kernel::with_header);
+        match family {
+            Family::Precision => kernel,
+            Family::TiledByOffsets | Family::TiledByRows => kernel
+                .with_type("Element", element)
+                .with_int("capacity", TILE_CAPACITY)
+                .with_flag("lists_rows", family == Family::TiledByRows),
+            _ => kernel.with_type("Element", element),
+        }
+    }
+}
+
+/// Every kernel that this crate may ask for on a target.
+pub fn catalogue(_target: &Architecture) -> Vec<Kernel> {
+    let variants = Family::FOR_EVERY_TYPE
+        .iter()
+        .flat_map(|&family| ElementType::FIELDS.iter().map(move |&type_| Variant(family, type_)));
+    variants.chain([Variant::PRECISION]).map(Kernel::from).collect()
+}
+
+/// The memory of a launch. Taking an address from here is what declares its use.
+#[derive(Default)]
+pub(crate) struct Uses<'a>(SmallVec<[Access<'a>; 12]>);
+
+impl<'a> Uses<'a> {
+    /// What is absent has the null address.
+    pub fn of(&mut self, access: impl Into<Option<Access<'a>>>) -> DevicePtr {
+        let access = access.into();
+        self.0.extend(access);
+        access.map_or(DevicePtr::NULL, |access| access.address())
+    }
+
+    pub fn read<T: Pod>(&mut self, buffer: impl Into<Option<&'a Buffer<T>>>) -> DevicePtr {
+        self.of(buffer.into().map(|buffer| buffer.as_slice().access()))
+    }
+
+    pub fn write<T: Pod>(&mut self, buffer: impl Into<Option<&'a mut Buffer<T>>>) -> DevicePtr {
+        self.of(buffer.into().map(|buffer| buffer.as_slice_mut().access()))
+    }
+}
+
+impl Sparse {
+    /// The blocks for a loop that strides over the grid: as many as run at once, at most.
+    pub(crate) fn blocks_for(&self, threads: usize) -> usize {
+        const BLOCKS_PER_UNIT: usize = 4;
+        let units = self.handle.device().properties().compute_units.max(1) as usize;
+        threads.div_ceil(THREADS).clamp(1, BLOCKS_PER_UNIT * units)
+    }
+
+    /// # Safety
+    /// `params` mirrors the kernel's, and with this many blocks it stays within `uses`.
+    pub(crate) unsafe fn launch<P: Copy>(
+        &self,
+        variant: Variant,
+        blocks: usize,
+        params: &P,
+        uses: &Uses<'_>,
+    ) -> Result<()> {
+        let geometry = Geometry::new([blocks as u32, 1, 1], [THREADS as u32, 1, 1]);
+        let launch = self.kernels.prepare(self.handle.loader(), variant, geometry)?;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { launch.run(self.stream(), params, &uses.0) }?)
+    }
+}

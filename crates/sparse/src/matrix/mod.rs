@@ -1,0 +1,233 @@
+//! Matrices on a device: moving them, converting them and changing their values.
+
+mod arrangement;
+mod choice;
+mod format;
+mod indexing;
+mod partition;
+mod pattern;
+mod placement;
+mod view;
+
+pub(crate) use arrangement::{Arrangement, Kind};
+pub(crate) use choice::{CANDIDATES, Problem};
+pub use format::Format;
+pub(crate) use indexing::Indexing;
+pub(crate) use partition::TILE_CAPACITY;
+pub(crate) use pattern::{Pattern, Structure};
+pub(crate) use placement::{HostPlacement, Placement, PlacementParams};
+pub use view::SparseView;
+
+use std::sync::OnceLock;
+
+use wavelane_hal::{Buffer, Field, Slice, SliceMut};
+
+use crate::error::expect_size;
+use crate::host::HostPattern;
+use crate::{HostCsr, Indices, Result, Sparse};
+use placement::Task;
+
+/// A matrix on a device, made by [`Sparse::upload`].
+///
+/// Its pattern was checked when it was built, and cannot change. Its values can, and whatever the
+/// format they are given and returned row by row, as in [`HostCsr::values`].
+#[derive(Debug)]
+pub struct SparseMatrix<T> {
+    pattern: Pattern,
+    indexing: Indexing,
+    pub(crate) slots: Buffer<T>,
+    wanted: Format,
+    transposed: OnceLock<Box<Transposed<T>>>,
+}
+
+#[derive(Debug)]
+struct Transposed<T> {
+    /// In plain CSR, so that its slots are its values.
+    matrix: SparseMatrix<T>,
+    /// For each of its entries, the one that it is a copy of.
+    sources: Indices,
+}
+
+impl<T: Field> SparseMatrix<T> {
+    /// Rows and columns.
+    pub fn shape(&self) -> [usize; 2] {
+        self.pattern.structure.shape
+    }
+
+    /// The number of entries, with explicit zeros and without padding.
+    pub fn nnz(&self) -> usize {
+        self.pattern.structure.entries
+    }
+
+    /// The format that it is in, which is never `Auto`.
+    pub fn format(&self) -> Format {
+        self.indexing.arrangement.format()
+    }
+
+    pub(crate) fn placement(&self) -> Placement<'_> {
+        Placement { pattern: &self.pattern, indexing: &self.indexing }
+    }
+
+    fn problem(&self, wanted: Format) -> Problem {
+        Problem { element: T::TYPE, structure: self.pattern.structure, wanted }
+    }
+
+    fn in_csr(sparse: &Sparse, host: &HostPattern, values: Buffer<T>) -> Result<Self> {
+        let pattern = Pattern::upload(sparse.stream(), host)?;
+        let indexing = Indexing::new(sparse, &pattern, None, Arrangement::CSR, T::TYPE)?;
+        let (wanted, transposed) = (Format::Csr, OnceLock::new());
+        Ok(Self { pattern, indexing, slots: values, wanted, transposed })
+    }
+
+    /// Lends the values in row order, which takes a copy in the formats that have another.
+    fn with_values<R>(
+        &self,
+        sparse: &Sparse,
+        work: impl FnOnce(Slice<'_, T>) -> Result<R>,
+    ) -> Result<R> {
+        if self.indexing.arrangement.is_in_row_order() {
+            return work(self.slots.as_slice());
+        }
+        let mut values = sparse.stream().zeros(self.nnz())?;
+        sparse.copy_values(self, &mut values)?;
+        work(values.as_slice())
+    }
+
+    /// Changes nothing until all has succeeded.
+    fn rearrange(
+        &mut self,
+        sparse: &Sparse,
+        arrangement: Arrangement,
+        host: Option<&HostPattern>,
+    ) -> Result<()> {
+        let old = self.indexing.arrangement;
+        if arrangement == old {
+            return Ok(());
+        }
+        let indexing = Indexing::new(sparse, &self.pattern, host, arrangement, T::TYPE)?;
+        if !(old.is_in_row_order() && arrangement.is_in_row_order()) {
+            let mut slots = sparse.stream().zeros(indexing.slots)?;
+            let placement = Placement { pattern: &self.pattern, indexing: &indexing };
+            self.with_values(sparse, |values| {
+                placement.transfer(sparse, Task::Pack, values, slots.as_slice_mut())
+            })?;
+            self.slots = slots;
+        }
+        self.indexing = indexing;
+        Ok(())
+    }
+
+    fn convert(
+        &mut self,
+        sparse: &Sparse,
+        format: Format,
+        host: Option<&HostPattern>,
+    ) -> Result<()> {
+        sparse.stream().check_operands(&[self.slots.as_slice().access()])?;
+        self.rearrange(sparse, sparse.choose(&self.problem(format))?, host)?;
+        self.wanted = format;
+        Ok(())
+    }
+
+    fn make_transposed(&self, sparse: &Sparse) -> Result<(Transposed<T>, HostPattern)> {
+        let (host, sources) = self.pattern.download(sparse.stream())?.transposed()?;
+        let sources = sparse.upload_indices(sources.into_iter().map(|i| i as usize), self.nnz())?;
+        let mut values = sparse.stream().zeros(self.nnz())?;
+        self.with_values(sparse, |own| sparse.gather(&sources, own, &mut values))?;
+        Ok((Transposed { matrix: Self::in_csr(sparse, &host, values)?, sources }, host))
+    }
+
+    fn transposed(&self, sparse: &Sparse) -> Result<&Self> {
+        if let Some(known) = self.transposed.get() {
+            return Ok(&known.matrix);
+        }
+        let made = Box::new(self.make_transposed(sparse)?.0);
+        Ok(&self.transposed.get_or_init(|| made).matrix)
+    }
+}
+
+impl Sparse {
+    /// Copies a matrix to the device, in the format that should multiply fastest.
+    pub fn upload<T: Field>(&self, host: &HostCsr<T>) -> Result<SparseMatrix<T>> {
+        self.upload_as(host, Format::Auto)
+    }
+
+    /// Copies a matrix to the device, in this format.
+    pub fn upload_as<T: Field>(
+        &self,
+        host: &HostCsr<T>,
+        format: Format,
+    ) -> Result<SparseMatrix<T>> {
+        let values = self.stream().upload(host.values())?;
+        let mut matrix = SparseMatrix::in_csr(self, &host.pattern, values)?;
+        matrix.convert(self, format, Some(&host.pattern))?;
+        Ok(matrix)
+    }
+
+    /// Copies a matrix back to the host, with exactly the entries that it was made with.
+    pub fn download<T: Field>(&self, a: &SparseMatrix<T>) -> Result<HostCsr<T>> {
+        let values = a.with_values(self, |values| Ok(self.stream().download(values)?))?;
+        Ok(HostCsr { pattern: a.pattern.download(self.stream())?, values })
+    }
+
+    /// Changes a matrix's format. After an error, it is as it was.
+    ///
+    /// The entries move within the device. The host plans HYB and MCSR from the row offsets, and
+    /// DIA and BCSR from the whole pattern.
+    pub fn convert<T: Field>(&self, a: &mut SparseMatrix<T>, format: Format) -> Result<()> {
+        a.convert(self, format, None)
+    }
+
+    /// Gives a matrix new values, in place and from the device.
+    pub fn set_values<'a, T: Field>(
+        &self,
+        a: &mut SparseMatrix<T>,
+        values: impl Into<Slice<'a, T>>,
+    ) -> Result<()> {
+        let (values, SparseMatrix { pattern, indexing, slots, transposed, .. }) =
+            (values.into(), a);
+        Placement { pattern, indexing }.transfer(self, Task::Pack, values, slots.as_slice_mut())?;
+        match transposed.get_mut() {
+            Some(copy) => self.gather(&copy.sources, values, &mut copy.matrix.slots),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives a matrix new values, in place and from the host.
+    pub fn write_values<T: Field>(&self, a: &mut SparseMatrix<T>, values: &[T]) -> Result<()> {
+        expect_size("the number of values", values.len(), a.nnz())?;
+        if a.indexing.arrangement.is_in_row_order() && a.transposed.get().is_none() {
+            return Ok(self.stream().write(values, &mut a.slots)?);
+        }
+        self.set_values(a, &self.stream().upload(values)?)
+    }
+
+    /// Copies a matrix's values to a vector on the device.
+    pub fn copy_values<'a, T: Field>(
+        &self,
+        a: &SparseMatrix<T>,
+        values: impl Into<SliceMut<'a, T>>,
+    ) -> Result<()> {
+        a.placement().transfer(self, Task::Unpack, a.slots.as_slice(), values.into())
+    }
+
+    /// The main diagonal, with zeros where nothing is stored.
+    pub fn diagonal<T: Field>(&self, a: &SparseMatrix<T>) -> Result<Buffer<T>> {
+        let mut diagonal = self.stream().zeros(a.shape()[0].min(a.shape()[1]))?;
+        a.placement().transfer(
+            self,
+            Task::Diagonal,
+            a.slots.as_slice(),
+            diagonal.as_slice_mut(),
+        )?;
+        Ok(diagonal)
+    }
+
+    /// The transpose as a matrix of its own, in the format that should multiply fastest. Its
+    /// pattern is worked out on the host, and its values stay on the device.
+    pub fn transpose<T: Field>(&self, a: &SparseMatrix<T>) -> Result<SparseMatrix<T>> {
+        let (Transposed { mut matrix, .. }, host) = a.make_transposed(self)?;
+        matrix.convert(self, Format::Auto, Some(&host))?;
+        Ok(matrix)
+    }
+}

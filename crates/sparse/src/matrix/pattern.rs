@@ -1,0 +1,136 @@
+//! What a matrix on a device keeps in every format.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+use wavelane_hal::{Buffer, Stream};
+
+use super::partition::{Cuts, Partition};
+use crate::host::HostPattern;
+use crate::memory::collected;
+use crate::{Result, parallel};
+
+/// The largest blocks that a matrix is searched for.
+const LARGEST_NATURAL_BLOCK: usize = 8;
+
+/// The positions of the entries in row order. Conversions and new values go through it, which is
+/// how padding stays apart from stored zeros.
+#[derive(Debug)]
+pub(crate) struct Pattern {
+    pub structure: Structure,
+    pub offsets: Buffer<u32>,
+    pub columns: Buffer<u32>,
+    pub partition: Partition,
+}
+
+impl Pattern {
+    pub fn upload(stream: &Stream, host: &HostPattern) -> Result<Self> {
+        let mut cuts = Cuts::new(stream, &host.offsets);
+        Ok(Self {
+            structure: Structure::new(host, &mut cuts)?,
+            offsets: stream.upload(&host.offsets)?,
+            columns: stream.upload(&host.columns)?,
+            partition: cuts.upload(stream)?,
+        })
+    }
+
+    pub fn download(&self, stream: &Stream) -> Result<HostPattern> {
+        let (offsets, columns) = (stream.download(&self.offsets)?, stream.download(&self.columns)?);
+        Ok(HostPattern { width: self.structure.shape[1], offsets, columns })
+    }
+}
+
+/// The figures that formats are chosen and refused by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Structure {
+    pub shape: [usize; 2],
+    pub entries: usize,
+    pub longest_row: usize,
+    /// The entries that come after the first [`mean_row`](Self::mean_row) of their row.
+    pub overflow: usize,
+    pub diagonals: usize,
+    pub on_main_diagonal: usize,
+    /// The side of the dense, aligned blocks that the matrix consists of.
+    pub block: usize,
+    /// The entries whose columns fit 16 bits, counted from their tile's first.
+    pub near_entries: usize,
+    pub partials: usize,
+}
+
+impl Structure {
+    fn new(host: &HostPattern, cuts: &mut Cuts) -> Result<Self> {
+        let (shape @ [rows, _], entries) = (host.shape(), host.columns.len());
+        let lengths = || host.offsets.windows(2).map(|row| (row[1] - row[0]) as usize);
+        let (diagonals, mean_row) = (Diagonals::of(host)?, entries.div_ceil(rows.max(1)));
+        let mut sides = (2..=LARGEST_NATURAL_BLOCK).rev();
+        Ok(Self {
+            shape,
+            entries,
+            longest_row: lengths().max().unwrap_or(0),
+            overflow: lengths().map(|length| length.saturating_sub(mean_row)).sum(),
+            diagonals: diagonals.count(),
+            on_main_diagonal: diagonals.on_main,
+            block: sides.find(|&side| entries > 0 && consists_of_blocks(host, side)).unwrap_or(1),
+            near_entries: cuts.find_near_columns(host),
+            partials: cuts.partials,
+        })
+    }
+
+    /// Rounded up.
+    pub fn mean_row(&self) -> usize {
+        self.entries.div_ceil(self.shape[0].max(1))
+    }
+}
+
+fn consists_of_blocks(host: &HostPattern, side: usize) -> bool {
+    let is_whole = |run: &[u32]| {
+        let first = run[0] as usize;
+        first.is_multiple_of(side) && run.get(side - 1) == Some(&((first + side - 1) as u32))
+    };
+    (0..host.shape()[0]).step_by(side).all(|top| {
+        let columns = host.row(top);
+        columns.chunks(side).all(is_whole) && (1..side).all(|i| host.row(top + i) == columns)
+    })
+}
+
+/// The diagonals that hold entries, numbered from the bottom left corner.
+pub(super) struct Diagonals {
+    occupied: Vec<u64>,
+    on_main: usize,
+}
+
+impl Diagonals {
+    pub fn of(host: &HostPattern) -> Result<Self> {
+        let [rows, width] = host.shape();
+        let words = collected((0..(rows + width).div_ceil(64)).map(|_| AtomicU64::new(0)))?;
+        let on_main = AtomicUsize::new(0);
+        parallel::for_ranges(rows, parallel::row_grain(rows, host.columns.len()), &|own| {
+            let mut own_on_main = 0;
+            for row in own {
+                for &column in host.row(row) {
+                    let diagonal = column as usize + (rows - 1 - row);
+                    let (word, bit) = (&words[diagonal / 64], 1 << (diagonal % 64));
+                    // Looking first keeps the threads from fighting over a stencil's few words.
+                    if word.load(Relaxed) & bit == 0 {
+                        word.fetch_or(bit, Relaxed);
+                    }
+                    own_on_main += usize::from(column as usize == row);
+                }
+            }
+            on_main.fetch_add(own_on_main, Relaxed);
+        });
+        let occupied = words.into_iter().map(AtomicU64::into_inner).collect();
+        Ok(Self { occupied, on_main: on_main.into_inner() })
+    }
+
+    fn count(&self) -> usize {
+        self.occupied.iter().map(|word| word.count_ones() as usize).sum()
+    }
+
+    pub fn numbers(&self) -> Vec<u32> {
+        let words = self.occupied.iter().enumerate().filter(|(_, word)| **word != 0);
+        let numbers = words.flat_map(|(index, word)| {
+            (0..64).filter(move |bit| word >> bit & 1 == 1).map(move |bit| index as u32 * 64 + bit)
+        });
+        numbers.collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Chebyshev's iteration on the diagonally scaled matrix, as a smoother and on its own.
+
+use wavelane_hal::{Buffer, Field, Slice, SliceMut};
+
+use super::{Origin, Preconditioner, inverse_diagonal, replayable_operator, spectrum};
+use crate::elementwise::Relaxation;
+use crate::error::invalid;
+use crate::memory::Scratch;
+use crate::{HostCsr, Result, Sparse, SparseMatrix};
+
+const HIGHEST_DEGREE: usize = 64;
+/// The polynomial is small from the spectral radius down to that over this.
+const INTERVAL_RATIO: f64 = 30.0;
+
+pub(super) fn check_degree(degree: usize) -> Result<()> {
+    let error = || invalid("degree", format!("{degree} is not 1 to {HIGHEST_DEGREE}"));
+    (1..=HIGHEST_DEGREE).contains(&degree).then_some(()).ok_or_else(error)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Guess {
+    /// x is not read.
+    Zero,
+    Given,
+}
+
+#[derive(Debug)]
+pub(super) struct Smoother<T> {
+    pub matrix: SparseMatrix<T>,
+    inverse_diagonal: Buffer<T>,
+    radius: f64,
+    degree: usize,
+}
+
+impl<T: Field> Smoother<T> {
+    pub fn new(
+        sparse: &Sparse,
+        matrix: &HostCsr<T>,
+        inverse_diagonal: &[T],
+        degree: usize,
+    ) -> Result<Self> {
+        Ok(Self {
+            radius: spectrum::radius(matrix, inverse_diagonal)?,
+            inverse_diagonal: sparse.stream().upload(inverse_diagonal)?,
+            matrix: sparse.upload(matrix)?,
+            degree,
+        })
+    }
+
+    pub fn radius(&self) -> f64 {
+        self.radius
+    }
+
+    /// Moves x towards the solution. `scratch` is twice as long as it.
+    pub fn smooth(
+        &self,
+        sparse: &Sparse,
+        b: Slice<'_, T>,
+        mut x: SliceMut<'_, T>,
+        guess: Guess,
+        scratch: SliceMut<'_, T>,
+    ) -> Result<()> {
+        let (mut product, mut step) = scratch.split_at(x.len())?;
+        let low = self.radius / INTERVAL_RATIO;
+        let (centre, half_width) = (f64::midpoint(self.radius, low), (self.radius - low) / 2.0);
+        let (mut rho, mut momentum, mut gain) = (half_width / centre, 0.0, 1.0 / centre);
+        for round in 0..self.degree {
+            let has_guess = round > 0 || guess == Guess::Given;
+            if has_guess {
+                sparse.spmv(T::ONE, &self.matrix, x.as_shared(), T::ZERO, product.reborrow())?;
+            }
+            let (diagonal, step) = (&self.inverse_diagonal, step.reborrow());
+            let product = has_guess.then(|| product.as_shared());
+            sparse.relax(
+                Relaxation { diagonal, product, step, momentum, gain },
+                b,
+                x.reborrow(),
+            )?;
+            let next = 1.0 / (2.0 * centre / half_width - rho);
+            (rho, momentum, gain) = (next, next * rho, 2.0 * next / half_width);
+        }
+        Ok(())
+    }
+}
+
+/// A polynomial in D⁻¹·A that approximates the inverse of a definite matrix. It needs only
+/// products, for which it keeps its own copy of the matrix on the device.
+#[derive(Debug)]
+pub struct Chebyshev<T> {
+    origin: Origin,
+    smoother: Smoother<T>,
+    scratch: Scratch<T>,
+}
+
+impl<T: Field> Chebyshev<T> {
+    /// Estimates the spectrum. Applying it takes one product fewer than `degree`, from 1 to 64.
+    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>, degree: usize) -> Result<Self> {
+        check_degree(degree)?;
+        let origin = Origin::new(&matrix.pattern)?;
+        let smoother = Smoother::new(sparse, matrix, &inverse_diagonal(matrix)?, degree)?;
+        Ok(Self { origin, smoother, scratch: Scratch::new(sparse.stream(), 2 * origin.size)? })
+    }
+
+    fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+        let smooth =
+            |scratch: SliceMut<'_, T>| self.smoother.smooth(sparse, x, y, Guess::Zero, scratch);
+        self.scratch.lend(sparse.stream(), smooth)
+    }
+}
+
+impl<T: Field> Preconditioner<T> for Chebyshev<T> {
+    fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
+        self.origin.expect(&matrix.pattern)?;
+        self.smoother =
+            Smoother::new(sparse, matrix, &inverse_diagonal(matrix)?, self.smoother.degree)?;
+        Ok(())
+    }
+}
+
+replayable_operator!(Chebyshev);

@@ -1,0 +1,211 @@
+//! The preconditioners that are a forward and a backward substitution.
+
+use wavelane_hal::{Field, Slice, SliceMut};
+
+use super::sweep::Sweep;
+use super::{Diagonal, Origin, Preconditioner, Triangle, inverse_diagonal, replayable_operator};
+use crate::host::{Graph, HostPattern};
+use crate::memory::{collected, filled, zeroed};
+use crate::scalar::Scalar;
+use crate::{Error, HostCsr, Result, Sparse};
+
+/// What IC(0) adds to the diagonal in turn, relative to it, until its pivots keep their signs.
+const SHIFTS: [f64; 9] = [0.0, 1e-3, 4e-3, 0.016, 0.064, 0.25, 1.0, 4.0, 16.0];
+
+#[derive(Debug)]
+struct Factors<T> {
+    forward: Sweep<T>,
+    backward: Sweep<T>,
+}
+
+impl<T: Field> Factors<T> {
+    /// From a unit lower triangle and an upper one, in one matrix.
+    fn new(sparse: &Sparse, both: &HostCsr<T>) -> Result<Self> {
+        Ok(Self {
+            forward: Sweep::of(sparse, both, Triangle::Lower, Diagonal::Unit)?,
+            backward: Sweep::of(sparse, both, Triangle::Upper, Diagonal::Stored)?,
+        })
+    }
+}
+
+macro_rules! two_sweeps {
+    ($($type:ident),*) => {$(
+        impl<T: Field> $type<T> {
+            fn run(&self, sparse: &Sparse, x: Slice<'_, T>, mut y: SliceMut<'_, T>) -> Result<()> {
+                // SAFETY: `apply` has checked the lengths.
+                unsafe {
+                    self.factors.forward.run(sparse, Some(x), y.reborrow())?;
+                    self.factors.backward.run(sparse, None, y)
+                }
+            }
+        }
+
+        impl<T: Field> Preconditioner<T> for $type<T> {
+            fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
+                self.origin.expect(&matrix.pattern)?;
+                *self = Self::new(sparse, matrix)?;
+                Ok(())
+            }
+        }
+
+        replayable_operator!($type);
+    )*};
+}
+
+two_sweeps!(Ilu0, Ic0, SymmetricGaussSeidel);
+
+/// The incomplete LU factorisation that keeps the matrix's pattern.
+#[derive(Debug)]
+pub struct Ilu0<T> {
+    origin: Origin,
+    factors: Factors<T>,
+}
+
+impl<T: Field> Ilu0<T> {
+    /// Factorises a square matrix, without pivoting.
+    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+        let (origin, mut both) = (Origin::new(&matrix.pattern)?, matrix.map(|value| value)?);
+        if let Some(row) = factorise(&mut both, &|_| true)? {
+            let reason = "the pivot is zero, absent or not finite";
+            return Err(Error::Pivot { what: "ILU(0)", row, reason });
+        }
+        Ok(Self { origin, factors: Factors::new(sparse, &both)? })
+    }
+}
+
+/// The incomplete Cholesky factorisation that keeps the matrix's pattern.
+#[derive(Debug)]
+pub struct Ic0<T> {
+    origin: Origin,
+    factors: Factors<T>,
+    shift: f64,
+}
+
+impl<T: Field> Ic0<T> {
+    /// Factorises a Hermitian definite matrix, of which it reads the lower triangle. That can
+    /// break down even then, and is tried again with a larger [diagonal](Self::shift).
+    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+        let origin = Origin::new(&matrix.pattern)?;
+        let inverse = inverse_diagonal(matrix)?;
+        let sign = inverse.first().map_or(1.0, |first| first.to_c64().re.signum());
+        let has_sign = |pivot: T| sign * pivot.to_c64().re > 0.0;
+        let failure =
+            |row| Error::Pivot { what: "IC(0)", row, reason: "the matrix is not definite" };
+        if let Some(row) = inverse.iter().position(|&value| !has_sign(value)) {
+            return Err(failure(row));
+        }
+        let below = matrix.filter_map(&|row, column, value| (column < row).then_some(value))?;
+        let (above, mut last_failure) = (below.adjoint()?, 0);
+        for shift in SHIFTS {
+            let mut both = HostCsr::from_rows(matrix.shape(), &|mut rows, part| {
+                rows.try_for_each(|row| {
+                    let diagonal =
+                        matrix.get(row, row).map(|value| (row, value.times(1.0 + shift)));
+                    part.push_row(below.row(row).chain(diagonal).chain(above.row(row)))
+                })
+            })?;
+            match factorise(&mut both, &has_sign)? {
+                Some(row) => last_failure = row,
+                None => return Ok(Self { origin, factors: Factors::new(sparse, &both)?, shift }),
+            }
+        }
+        Err(failure(last_failure))
+    }
+
+    /// The factors are those of A + shift · diag(A).
+    pub fn shift(&self) -> f64 {
+        self.shift
+    }
+}
+
+/// ILU(0) in place. Returns the first row whose pivot cannot be used, if there is one.
+fn factorise<T: Field>(
+    both: &mut HostCsr<T>,
+    is_sound: &dyn Fn(T) -> bool,
+) -> Result<Option<usize>> {
+    const ABSENT: u32 = u32::MAX;
+    let (size, HostCsr { pattern, values }) = (both.shape()[0], both);
+    let (mut diagonals, mut places) = (zeroed::<u32>(size)?, filled(size, ABSENT)?);
+    for row in 0..size {
+        let Some(diagonal) = pattern.find(row, row) else { return Ok(Some(row)) };
+        pattern
+            .entries(row)
+            .for_each(|entry| places[pattern.columns[entry] as usize] = entry as u32);
+        for entry in pattern.entries(row).start..diagonal {
+            let earlier = pattern.columns[entry] as usize;
+            let pivot = diagonals[earlier] as usize;
+            let multiple = values[entry].divide(values[pivot]);
+            values[entry] = multiple;
+            for source in pivot + 1..pattern.entries(earlier).end {
+                let target = places[pattern.columns[source] as usize];
+                if target != ABSENT {
+                    values[target as usize] = values[target as usize] - multiple * values[source];
+                }
+            }
+        }
+        pattern.row(row).iter().for_each(|&column| places[column as usize] = ABSENT);
+        let pivot = values[diagonal];
+        if !(pivot.has_finite_parts() && T::ONE.divide(pivot).has_finite_parts() && is_sound(pivot))
+        {
+            return Ok(Some(row));
+        }
+        diagonals[row] = diagonal as u32;
+    }
+    Ok(None)
+}
+
+/// A forward and a backward Gauss-Seidel sweep, with the rows ordered by colour. Rows of one colour
+/// do not touch each other, and are solved at once.
+#[derive(Debug)]
+pub struct SymmetricGaussSeidel<T> {
+    origin: Origin,
+    factors: Factors<T>,
+    colours: usize,
+}
+
+impl<T: Field> SymmetricGaussSeidel<T> {
+    /// Colours a square matrix greedily.
+    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+        let origin = Origin::new(&matrix.pattern)?;
+        let (inverse, colours) = (inverse_diagonal(matrix)?, colour(&matrix.pattern)?);
+        let mut order = collected(0..origin.size)?;
+        order.sort_by_key(|&row| colours[row]);
+        // (D + L) y = x, and then (I + D⁻¹ U) y = y.
+        let earlier =
+            matrix.filter_map(&|i, j, value| (colours[j] < colours[i]).then_some(value))?;
+        let later = matrix
+            .filter_map(&|i, j, value| (colours[j] > colours[i]).then(|| inverse[i] * value))?;
+        let factors = Factors {
+            forward: Sweep::new(sparse, &earlier, &mut order.iter().copied(), &|row| inverse[row])?,
+            backward: Sweep::new(sparse, &later, &mut order.iter().copied().rev(), &|_| T::ONE)?,
+        };
+        Ok(Self {
+            origin,
+            factors,
+            colours: order.last().map_or(0, |&row| colours[row] as usize + 1),
+        })
+    }
+
+    /// The number of colours, each of which is a step of either sweep.
+    pub fn colours(&self) -> usize {
+        self.colours
+    }
+}
+
+/// Gives each row the lowest colour that none of its earlier neighbours has.
+fn colour(pattern: &HostPattern) -> Result<Vec<u32>> {
+    let (graph, mut colours) = (Graph::new(pattern)?, zeroed::<u32>(pattern.width)?);
+    // For each colour, the last row that had a neighbour of it.
+    let mut blocks = Vec::new();
+    for row in 0..pattern.width {
+        graph
+            .neighbours(row)
+            .filter(|&other| other < row)
+            .for_each(|other| blocks[colours[other] as usize] = Some(row));
+        let lowest =
+            blocks.iter().position(|&blocked| blocked != Some(row)).unwrap_or(blocks.len());
+        blocks.resize(blocks.len().max(lowest + 1), None);
+        colours[row] = lowest as u32;
+    }
+    Ok(colours)
+}

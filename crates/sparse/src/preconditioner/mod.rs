@@ -1,0 +1,83 @@
+//! Approximate inverses. Each is set up on the host, and applied on the device.
+
+mod amg;
+mod block_jacobi;
+mod chebyshev;
+mod dense;
+mod factored;
+mod jacobi;
+mod single_precision;
+mod spectrum;
+mod sweep;
+mod triangular;
+
+pub use amg::{Amg, AmgOptions};
+pub use block_jacobi::BlockJacobi;
+pub use chebyshev::Chebyshev;
+pub use factored::{Ic0, Ilu0, SymmetricGaussSeidel};
+pub use jacobi::Jacobi;
+pub use single_precision::{Double, SinglePrecision};
+pub use triangular::{Diagonal, Triangle, Triangular};
+
+use wavelane_hal::Field;
+
+use crate::error::expect_square;
+use crate::host::HostPattern;
+use crate::scalar::Scalar;
+use crate::{Error, HostCsr, Operator, Result, Sparse};
+
+/// An [`Operator`] that is made from a matrix, and can follow its values.
+pub trait Preconditioner<T: Field>: Operator<T> {
+    /// Takes new values on the same pattern. After an error, it is as it was.
+    fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()>;
+}
+
+/// The pattern that a preconditioner was set up for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Origin {
+    size: usize,
+    fingerprint: u64,
+}
+
+impl Origin {
+    fn new(pattern: &HostPattern) -> Result<Self> {
+        Ok(Self { size: expect_square(pattern.shape())?, fingerprint: pattern.fingerprint() })
+    }
+
+    fn expect(self, pattern: &HostPattern) -> Result<()> {
+        if Self::new(pattern)? == self { Ok(()) } else { Err(Error::PatternChanged) }
+    }
+}
+
+fn inverse_diagonal<T: Field>(matrix: &HostCsr<T>) -> Result<Vec<T>> {
+    let mut inverse = matrix.diagonal()?;
+    inverse.iter_mut().for_each(|value| *value = T::ONE.divide(*value));
+    let is_singular = |&row: &usize| inverse[row] == T::ZERO || !inverse[row].has_finite_parts();
+    let mut singular = (0..inverse.len()).filter(is_singular);
+    match singular.next() {
+        Some(first_row) => Err(Error::SingularDiagonal { count: 1 + singular.count(), first_row }),
+        None => Ok(inverse),
+    }
+}
+
+/// Implements [`Operator`] for a type with an `origin` and a `run` that the host never waits in.
+macro_rules! replayable_operator {
+    ($type:ident) => {
+        impl<T: Field> $crate::Operator<T> for $type<T> {
+            fn shape(&self) -> [usize; 2] {
+                [self.origin.size; 2]
+            }
+
+            fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+                $crate::operator::check_lengths(self.shape(), x.len(), y.len())?;
+                sparse.stream().check_operands(&[x.access(), y.access()])?;
+                self.run(sparse, x, y)
+            }
+
+            fn is_replayable(&self) -> bool {
+                true
+            }
+        }
+    };
+}
+use replayable_operator;

@@ -1,0 +1,106 @@
+//! Bounding the spectrum of a diagonally scaled matrix.
+
+use wavelane_hal::{Field, c64};
+use wavelane_kcache::verify::random;
+
+use crate::error::invalid;
+use crate::memory::{collected, zeroed};
+use crate::parallel::{self, GRAIN, Shared};
+use crate::scalar::{Scalar, dot};
+use crate::{HostCsr, Result};
+
+const LANCZOS_STEPS: usize = 15;
+/// Lanczos comes at the largest eigenvalue from below.
+const MARGIN: f64 = 1.05;
+
+/// A little more than the spectral radius of D⁻¹·A.
+pub(super) fn radius<T: Field>(matrix: &HostCsr<T>, inverse_diagonal: &[T]) -> Result<f64> {
+    let row_sum = |(row, inverse): (usize, &T)| {
+        matrix.row(row).map(|(_, value)| value.modulus()).sum::<f64>() * inverse.modulus()
+    };
+    let mut gershgorin = 1f64;
+    for (row, sum) in inverse_diagonal.iter().enumerate().map(row_sum).enumerate() {
+        if !sum.is_finite() {
+            return Err(invalid("matrix", format!("row {row} is not finite")));
+        }
+        gershgorin = gershgorin.max(sum);
+    }
+    let (diagonal, beside) = lanczos(matrix, inverse_diagonal)?;
+    // The scaled matrix has ones on its diagonal, so its radius is at least one.
+    Ok((MARGIN * tridiagonal_radius(&diagonal, &beside, gershgorin)).clamp(1.0, gershgorin))
+}
+
+/// The tridiagonal matrix that Lanczos makes of |D|^-½ · A · |D|^-½.
+fn lanczos<T: Field>(matrix: &HostCsr<T>, inverse_diagonal: &[T]) -> Result<(Vec<f64>, Vec<f64>)> {
+    let size = inverse_diagonal.len();
+    let scales = collected(inverse_diagonal.iter().map(|d| T::from_f64(d.modulus().sqrt())))?;
+    let (mut last, mut current, mut scaled) = (zeroed::<T>(size)?, zeroed(size)?, zeroed(size)?);
+    current.iter_mut().zip(random::<T>(1)).for_each(|(element, draw)| *element = draw);
+    let (mut diagonal, mut beside) = (Vec::new(), Vec::new());
+    let mut length = dot(&current, &current).re.sqrt();
+    for _ in 0..LANCZOS_STEPS.min(size) {
+        let (shared, factor) = (Shared::new(&mut scaled), T::from_f64(length.recip()));
+        parallel::for_chunks(&mut current, GRAIN, &|first, chunk| {
+            for (i, element) in (first..).zip(chunk) {
+                *element = factor * *element;
+                // SAFETY: each task has indices of its own.
+                unsafe { shared.set(i, scales[i] * *element) };
+            }
+        });
+        let grain = parallel::row_grain(size, matrix.nnz());
+        let alpha = update(&mut last, grain, &|row, old| {
+            let sum = matrix.row(row).fold(T::ZERO, |sum, (j, value)| sum + value * scaled[j]);
+            let new = scales[row] * sum - old.times(length);
+            (new, current[row].dot(new))
+        });
+        let squares = update(&mut last, GRAIN, &|i, old| {
+            let new = old - current[i].times(alpha);
+            (new, new.dot(new))
+        });
+        diagonal.push(alpha);
+        length = squares.sqrt();
+        if length <= T::EPSILON.sqrt() {
+            break;
+        }
+        beside.push(length);
+        std::mem::swap(&mut last, &mut current);
+    }
+    Ok((diagonal, beside))
+}
+
+/// Replaces each element, and returns the real part of the sum of the terms that come with them.
+fn update<T: Field>(
+    vector: &mut [T],
+    grain: usize,
+    next: &(impl Fn(usize, T) -> (T, c64) + Sync),
+) -> f64 {
+    let (size, shared) = (vector.len(), Shared::new(vector));
+    let sums = parallel::sum(0..size, grain, &|range| {
+        // SAFETY: each task has a range of its own.
+        let (own, mut sum) = (unsafe { shared.part(range.clone()) }, c64::ZERO);
+        for (i, element) in range.zip(own) {
+            let (new, term) = next(i, *element);
+            (*element, sum) = (new, sum + term);
+        }
+        [sum; 3]
+    });
+    sums[0].re
+}
+
+/// By bisection: all eigenvalues lie within ±r just when r − T and r + T are both definite.
+fn tridiagonal_radius(diagonal: &[f64], beside: &[f64], bound: f64) -> f64 {
+    let is_definite = |radius: f64, sign: f64| {
+        let above = std::iter::once(&0.0).chain(beside);
+        let next = |pivot: f64, (d, e): (&f64, &f64)| {
+            Some(radius + sign * d - e * e / pivot).filter(|&pivot| pivot > 0.0)
+        };
+        diagonal.iter().zip(above).try_fold(1.0, next).is_some()
+    };
+    let (mut low, mut high) = (0.0, bound);
+    while high - low > 1e-3 * high.max(1.0) {
+        let middle = f64::midpoint(low, high);
+        *if is_definite(middle, 1.0) && is_definite(middle, -1.0) { &mut high } else { &mut low } =
+            middle;
+    }
+    high
+}

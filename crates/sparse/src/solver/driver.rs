@@ -1,0 +1,200 @@
+//! Solving by runs. Each run finds a correction to x from the true residual, scaled to a norm near
+//! one. So no sum overflows for the size of b, a recurrence that has drifted cannot claim
+//! convergence, and x changes only once its new value has been checked.
+
+use std::ops::ControlFlow;
+
+use wavelane_hal::{Field, Slice, SliceMut};
+
+use super::engine::{Engine, OnHalt, Stage, System};
+use super::pass::Extras;
+use super::program::{D, Q, R, Step};
+use super::state::{HISTORY, Halt, State};
+use super::{Method, Progress, Report, Status, Stopping, restart};
+use crate::{Identity, Result, Sparse};
+
+/// Sums of squares outside this range have overflowed, or lost digits to underflow.
+const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..f64::INFINITY;
+const RESCUE_EXPONENT: i32 = 600;
+const FIRST_BURST: u64 = 4;
+
+/// Tells the callback of each iteration once, until it cancels.
+pub(super) struct Observer<'a> {
+    callback: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
+    next_iteration: usize,
+    is_cancelled: bool,
+}
+
+impl<'a> Observer<'a> {
+    pub fn new(callback: &'a mut dyn FnMut(Progress) -> ControlFlow<()>) -> Self {
+        Self { callback, next_iteration: 0, is_cancelled: false }
+    }
+
+    fn tell(&mut self, iteration: usize, residual: f64) {
+        if iteration >= self.next_iteration && !self.is_cancelled {
+            self.next_iteration = iteration + 1;
+            self.is_cancelled = (self.callback)(Progress { iteration, residual }).is_break();
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Norms {
+    residual: f64,
+    rhs: f64,
+    x_is_finite: bool,
+}
+
+impl Norms {
+    fn are_finite(&self) -> bool {
+        self.x_is_finite && self.residual.is_finite() && self.rhs.is_finite()
+    }
+
+    fn relative(&self) -> f64 {
+        if self.residual == 0.0 { 0.0 } else { self.residual / self.rhs }
+    }
+}
+
+pub(super) struct Driver<'a, 'b, T> {
+    pub sparse: &'a Sparse,
+    pub system: System<'a, T>,
+    pub engine: &'a mut Engine<T>,
+    pub stopping: Stopping,
+    pub observer: Observer<'b>,
+}
+
+impl<T: Field> Driver<'_, '_, T> {
+    pub fn solve(mut self, b: Slice<'_, T>, mut x: SliceMut<'_, T>) -> Result<Report> {
+        let mut norms = self.measure(b, Some(x.as_shared()))?;
+        let mut failure = (!norms.are_finite()).then_some(Status::NonFinite);
+        if !norms.x_is_finite || (norms.rhs == 0.0 && norms.residual > 0.0) {
+            self.sparse.stream().fill_zero(x.reborrow())?;
+            norms = self.measure(b, Some(x.as_shared()))?;
+        }
+        let target = self.stopping.target(norms.rhs);
+        let ceiling = self.stopping.divergence * norms.rhs.max(norms.residual);
+        let (mut iterations, mut has_broken_down) = (0, false);
+        self.observer.tell(0, norms.relative());
+
+        let status = loop {
+            match failure {
+                _ if norms.are_finite() && norms.residual <= target => break Status::Converged,
+                Some(failure) => break failure,
+                None if self.observer.is_cancelled => break Status::Cancelled,
+                None if iterations >= self.stopping.iterations => break Status::IterationLimit,
+                None => {}
+            }
+            // A power of two, so that scaling rounds nothing.
+            let scale = norms.residual.log2().floor().clamp(-1000.0, 1000.0).exp2();
+            let most = self.engine.program.cycle.unwrap_or(usize::MAX);
+            let length = self.engine.recipe.length.max(1) as f64;
+            let start = State {
+                iteration_limit: most.min(self.stopping.iterations - iterations) as u64,
+                first_residual: norms.residual / scale,
+                target: target / scale,
+                ceiling: ceiling / scale,
+                epsilon: T::EPSILON,
+                noise: if has_broken_down { length.sqrt().recip() } else { 0.0 },
+                ..State::default()
+            };
+            self.restart(restart::Step::Begin, None, None, [1.0 / scale; 2])?;
+            let end = self.run(start, iterations, scale / norms.rhs)?;
+            self.restart(restart::Step::Combine, None, Some(x.as_shared()), [scale; 2])?;
+            let next = self.measure(b, None)?;
+            iterations += end.iterations as usize;
+            self.observer.tell(iterations, next.relative());
+
+            let can_restart = self.engine.recipe.method == Method::BiCgStab
+                && (end.iterations > 0 || !has_broken_down);
+            failure = match end.halt() {
+                Halt::NonFinite => Some(Status::NonFinite),
+                Halt::Divergence => Some(Status::Divergence),
+                Halt::Breakdown if !can_restart => Some(Status::Breakdown),
+                _ if !next.are_finite() => Some(Status::NonFinite),
+                _ => (next.residual > ceiling).then_some(Status::Divergence),
+            };
+            has_broken_down = end.halt() == Halt::Breakdown;
+            if next.are_finite() && (failure.is_none() || next.residual < norms.residual) {
+                self.sparse.stream().copy(self.engine.vector(D)?.as_shared(), x.reborrow())?;
+                norms = next;
+            }
+        };
+        Ok(Report { status, iterations, residual: norms.relative() })
+    }
+
+    /// Turns R into a correction in D. `unit` makes the run's residuals relative to b.
+    fn run(&mut self, mut state: State, earlier: usize, unit: f64) -> Result<State> {
+        let Self { sparse, system, ref mut engine, ref mut observer, .. } = *self;
+        if engine.recipe.method == Method::Refinement {
+            let identity = Identity(engine.recipe.length);
+            engine.apply(sparse, system.preconditioner.unwrap_or(&identity), R, D)?;
+            return Ok(State { iterations: 1, ..state });
+        }
+        engine.reset(sparse, state)?;
+        engine.run(sparse, system, Stage::Start)?;
+        while state.halt() == Halt::No && !observer.is_cancelled {
+            let done = state.iterations;
+            if done > 0 {
+                engine.record_graph(sparse, system)?;
+            }
+            let burst =
+                if sparse.is_cpu() { 1 } else { burst(&state, engine.iterations_in_graph()) };
+            engine.iterate(sparse, system, burst)?;
+            state = engine.state(sparse)?;
+            // The run's last iteration is told later, with its true residual.
+            for iteration in done + 1..state.iterations + u64::from(state.halt() == Halt::No) {
+                observer.tell(earlier + iteration as usize, unit * state.residual(iteration));
+            }
+        }
+        engine.run(sparse, system, Stage::Finish)?;
+        Ok(state)
+    }
+
+    /// Leaves the true residual of `x`, or without it of D, in R.
+    fn measure(&mut self, b: Slice<'_, T>, x: Option<Slice<'_, T>>) -> Result<Norms> {
+        match x {
+            Some(x) => self.system.operator.apply(self.sparse, x, self.engine.vector(Q)?)?,
+            None => self.engine.apply(self.sparse, self.system.operator, D, Q)?,
+        }
+        self.restart(restart::Step::Measure, Some(b), x, [1.0; 2])?;
+        let mut sums = self.engine.sums(self.sparse)?;
+        let factors = [sums[0].re, sums[1].re].map(|squares| match squares {
+            _ if SAFE_SQUARES.contains(&squares) => 1.0,
+            ..1.0 => 2f64.powi(RESCUE_EXPONENT),
+            _ => 2f64.powi(-RESCUE_EXPONENT),
+        });
+        if factors != [1.0; 2] {
+            self.restart(restart::Step::Measure, Some(b), x, factors)?;
+            sums = self.engine.sums(self.sparse)?;
+        }
+        let [residual, rhs] = [0, 1].map(|i| sums[i].re.sqrt() / factors[i]);
+        Ok(Norms { residual, rhs, x_is_finite: sums[2].re == 0.0 })
+    }
+
+    fn restart(
+        &mut self,
+        step: restart::Step,
+        b: Option<Slice<'_, T>>,
+        x: Option<Slice<'_, T>>,
+        factors: [f64; 2],
+    ) -> Result<()> {
+        let extras = Extras { diagonal: None, b, x, factors };
+        self.engine.step(self.sparse, self.system, Step::Restart(step), OnHalt::Run, extras)
+    }
+}
+
+/// The iterations to enqueue before looking again. Operators that run past the halt are wasted, so
+/// this is about half of what the recent rate says is left.
+fn burst(state: &State, multiple: usize) -> usize {
+    let (done, span) = (state.iterations, state.iterations.min(HISTORY as u64 / 2));
+    let wanted = if done == 0 {
+        FIRST_BURST
+    } else {
+        let latest = state.residual(done);
+        let rate = (state.residual(done - span) / latest).ln() / span as f64;
+        let left = (latest / state.target).ln() / rate;
+        if left > 0.0 { (left / 2.0).ceil() as u64 } else { u64::MAX }
+    };
+    let wanted = wanted.clamp(2, (2 * done).clamp(FIRST_BURST, HISTORY as u64));
+    wanted.next_multiple_of(multiple as u64).min(state.iteration_limit - done) as usize
+}

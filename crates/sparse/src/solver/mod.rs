@@ -1,0 +1,201 @@
+//! Iterative solvers. Each method is a short program of fused steps, which one engine runs on any
+//! device and one driver restarts from the true residual.
+
+mod bicgstab;
+mod cg;
+mod driver;
+mod engine;
+mod gmres;
+mod method;
+mod minres;
+mod pass;
+mod program;
+mod restart;
+mod state;
+mod stopping;
+
+pub use method::Method;
+pub use stopping::{Progress, Report, Status, Stopping};
+
+use std::fmt;
+use std::ops::ControlFlow;
+
+use parking_lot::Mutex;
+use wavelane_hal::{Field, Slice, SliceMut};
+
+use crate::error::{expect_size, expect_square, invalid};
+use crate::{Identity, Operator, Result, Sparse};
+use driver::{Driver, Observer};
+use engine::{Engine, System};
+use program::Recipe;
+
+const USUAL_RESTART: usize = 30;
+const LONGEST_RESTART: usize = 1000;
+
+/// Solves `A · x = b` for many right-hand sides. Its first solve allocates all that it needs.
+///
+/// It takes its operators by value or by reference. One that owns them can lend them for new
+/// values between solves:
+///
+/// ```
+/// # use wavelane_sparse::*;
+/// # let stream = Device::cpu().stream()?;
+/// # let sparse = Sparse::new(&stream)?;
+/// let mut host = Generator::Poisson2d(8).generate::<f64>()?;
+/// let (b, mut x) = (stream.upload(&[1.0; 64])?, stream.zeros(64)?);
+/// let mut solver = Solver::new(&sparse, Method::Cg, sparse.upload(&host)?)?
+///     .preconditioner(Ic0::new(&sparse, &host)?)?;
+/// for _ in 0..3 {
+///     assert!(solver.solve(&b, &mut x)?.converged());
+///     host.values_mut().iter_mut().for_each(|value| *value *= 1.1);
+///     let (a, ic0) = solver.operators_mut();
+///     sparse.write_values(a, host.values())?;
+///     ic0.refresh(&sparse, &host)?;
+/// }
+/// # Ok::<(), Error>(())
+/// ```
+///
+/// As an [`Operator`] it solves from zero as far as its [`Stopping`] allows, converged or not.
+/// That map is not linear, so the method around it should be a flexible one, or refinement.
+pub struct Solver<T, A, M = Identity> {
+    sparse: Sparse,
+    operator: A,
+    preconditioner: M,
+    settings: Settings,
+    engine: Mutex<Option<Engine<T>>>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Settings {
+    method: Method,
+    restart: usize,
+    stopping: Stopping,
+    is_preconditioned: bool,
+}
+
+impl<T: Field, A: Operator<T>> Solver<T, A> {
+    /// A solver for a square operator, with no preconditioner and the default [`Stopping`].
+    pub fn new(sparse: &Sparse, method: Method, operator: A) -> Result<Self> {
+        let preconditioner = Identity(expect_square(operator.shape())?);
+        let (restart, stopping) = (USUAL_RESTART, Stopping::new());
+        let settings = Settings { method, restart, stopping, is_preconditioned: false };
+        let (sparse, engine) = (sparse.clone(), Mutex::default());
+        Ok(Self { sparse, operator, preconditioner, settings, engine })
+    }
+}
+
+impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
+    /// Uses an approximation of the operator's inverse.
+    pub fn preconditioner<N: Operator<T>>(self, preconditioner: N) -> Result<Solver<T, A, N>> {
+        let Self { sparse, operator, settings, .. } = self;
+        System { operator: &operator, preconditioner: Some(&preconditioner) }.size()?;
+        let settings = Settings { is_preconditioned: true, ..settings };
+        Ok(Solver { sparse, operator, preconditioner, settings, engine: Mutex::default() })
+    }
+
+    /// Sets when to stop.
+    pub fn stopping(mut self, stopping: Stopping) -> Self {
+        self.settings.stopping = stopping;
+        self
+    }
+
+    /// Sets the iterations between the restarts of GMRES, from 1 to 1,000. The default is 30.
+    pub fn restart(mut self, iterations: usize) -> Result<Self> {
+        if !(1..=LONGEST_RESTART).contains(&iterations) {
+            return Err(invalid("restart", format!("{iterations} is not 1 to {LONGEST_RESTART}")));
+        }
+        self.settings.restart = iterations;
+        Ok(self)
+    }
+
+    /// The operator and the preconditioner.
+    pub fn operators(&self) -> (&A, &M) {
+        (&self.operator, &self.preconditioner)
+    }
+
+    /// The operator and the preconditioner, to change between solves.
+    pub fn operators_mut(&mut self) -> (&mut A, &mut M) {
+        self.engine.get_mut().iter_mut().for_each(Engine::forget_graph);
+        (&mut self.operator, &mut self.preconditioner)
+    }
+
+    /// Improves `x`, from what it holds, until `A · x = b` or something stops it. However it
+    /// stops, `x` is finite.
+    pub fn solve<'v>(
+        &mut self,
+        b: impl Into<Slice<'v, T>>,
+        x: impl Into<SliceMut<'v, T>>,
+    ) -> Result<Report> {
+        self.solve_with(b, x, |_| ControlFlow::Continue(()))
+    }
+
+    /// As [`solve`](Self::solve), with a callback that learns of every iteration and can cancel.
+    /// On a GPU its calls come in batches, so up to 32 more iterations may have run by then.
+    pub fn solve_with<'v>(
+        &mut self,
+        b: impl Into<Slice<'v, T>>,
+        x: impl Into<SliceMut<'v, T>>,
+        mut callback: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Report> {
+        self.run(&self.sparse, b.into(), x.into(), &mut callback)
+    }
+
+    fn run(
+        &self,
+        sparse: &Sparse,
+        b: Slice<'_, T>,
+        x: SliceMut<'_, T>,
+        callback: &mut dyn FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Report> {
+        let preconditioner = self.settings.is_preconditioned.then_some(&self.preconditioner as _);
+        let system = System { operator: &self.operator, preconditioner };
+        // A second thread that applies the solver meanwhile gets an engine of its own.
+        let (mut shared, mut private) = (self.engine.try_lock(), None);
+        let engine = shared.as_deref_mut().unwrap_or(&mut private);
+        solve(sparse, self.settings, system, engine, b, x, Observer::new(callback))
+    }
+}
+
+/// Apart from [`Solver`], so that it is compiled once for all types of operator.
+fn solve<T: Field>(
+    sparse: &Sparse,
+    Settings { method, restart, stopping, .. }: Settings,
+    system: System<'_, T>,
+    engine: &mut Option<Engine<T>>,
+    b: Slice<'_, T>,
+    x: SliceMut<'_, T>,
+    observer: Observer<'_>,
+) -> Result<Report> {
+    let length = system.size()?;
+    expect_size("the length of b", b.len(), length)?;
+    expect_size("the length of x", x.len(), length)?;
+    stopping.check()?;
+    sparse.stream().check_operands(&[b.access(), x.access()])?;
+
+    let recipe =
+        Recipe { method, restart, length, preconditioning: system.preconditioning(method) };
+    let engine = match engine.take().filter(|engine| engine.recipe == recipe) {
+        Some(known) => engine.insert(known),
+        None => engine.insert(Engine::new(sparse, recipe)?),
+    };
+    Driver { sparse, system, engine, stopping, observer }.solve(b, x)
+}
+
+impl<T: Field, A: Operator<T>, M: Operator<T>> Operator<T> for Solver<T, A, M> {
+    fn shape(&self) -> [usize; 2] {
+        self.operator.shape()
+    }
+
+    fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, mut y: SliceMut<'_, T>) -> Result<()> {
+        crate::operator::check_lengths(self.shape(), x.len(), y.len())?;
+        sparse.stream().check_operands(&[x.access()])?;
+        sparse.stream().fill_zero(y.reborrow())?;
+        self.run(sparse, x, y, &mut |_| ControlFlow::Continue(())).map(drop)
+    }
+}
+
+impl<T, A, M> fmt::Debug for Solver<T, A, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Solver").field(&self.settings).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,73 @@
+//! A step's pass over the vectors, on the CPU.
+
+use std::array::from_fn;
+
+use wavelane_hal::{Field, c64};
+
+use super::program::{Recipe, Vector};
+use super::state::State;
+use crate::parallel::{self, GRAIN, Shared, Sums};
+
+/// What only some steps are given.
+#[derive(Clone, Copy)]
+pub(super) struct Extras<V> {
+    pub diagonal: Option<V>,
+    pub b: Option<V>,
+    pub x: Option<V>,
+    pub factors: [f64; 2],
+}
+
+impl<V> Default for Extras<V> {
+    fn default() -> Self {
+        Self { diagonal: None, b: None, x: None, factors: [1.0; 2] }
+    }
+}
+
+pub(super) struct Pass<'a, T> {
+    pub recipe: &'a Recipe,
+    pub state: &'a State,
+    pub table: &'a [c64],
+    pub sums: &'a mut [c64],
+    pub vectors: &'a mut [T],
+    pub stride: usize,
+    pub extras: Extras<&'a [T]>,
+}
+
+impl<T: Field> Pass<'_, T> {
+    /// Gives `body` each index with that element of these vectors, and sums what it returns.
+    #[inline]
+    pub fn sum<const K: usize, const N: usize>(
+        self,
+        vectors: [Vector; K],
+        body: impl Fn(usize, [&mut T; K]) -> [c64; N] + Sync,
+    ) {
+        assert!((1..K).all(|k| !vectors[..k].contains(&vectors[k])), "the vectors are distinct");
+        let (memory, stride) = (Shared::new(self.vectors), self.stride);
+        let totals = parallel::sum(0..self.recipe.length, GRAIN, &|range| {
+            let own = |vector| vector * stride + range.start..vector * stride + range.end;
+            // SAFETY: the vectors are distinct, and each task has a range of its own.
+            let parts = vectors.map(|vector| unsafe { memory.part(own(vector)) }.as_mut_ptr());
+            let mut sums = Sums::default();
+            for offset in 0..range.len() {
+                // SAFETY: each part is as long as the range.
+                let terms =
+                    body(range.start + offset, from_fn(|k| unsafe { &mut *parts[k].add(offset) }));
+                (0..N).for_each(|n| sums[n] += terms[n]);
+            }
+            sums
+        });
+        self.sums[..N].copy_from_slice(&totals[..N]);
+    }
+
+    #[inline]
+    pub fn each<const K: usize>(
+        self,
+        vectors: [Vector; K],
+        body: impl Fn(usize, [&mut T; K]) + Sync,
+    ) {
+        self.sum(vectors, |i, elements| {
+            body(i, elements);
+            []
+        });
+    }
+}

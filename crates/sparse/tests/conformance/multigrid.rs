@@ -1,0 +1,107 @@
+//! That multigrid's iterations hardly grow with the problem.
+
+use wavelane_sparse::{Amg, AmgOptions, Generator, HostCsr, Method, Sparse, Stopping};
+
+use crate::kit::{Trial, cpu, diagonal, drawn, fast_handles, multiply};
+
+fn iterations(sparse: &Sparse, host: &HostCsr<f64>, b: &[f64], options: AmgOptions<f64>) -> usize {
+    let amg = Amg::with_options(sparse, host, options).unwrap();
+    let count =
+        Trial { sparse, host, b, stopping: Stopping::new() }.iterations(Method::Cg, Some(&amg));
+    let (sizes, complexity) = (amg.level_sizes().collect::<Vec<_>>(), amg.operator_complexity());
+    println!("{count} iterations with levels of {sizes:?}, and complexity {complexity:.2}");
+    assert!(complexity < 2.0);
+    count
+}
+
+#[test]
+fn on_poisson() {
+    for sparse in fast_handles() {
+        let sides = if sparse.stream().device().is_cpu() { [12, 48] } else { [32, 128] };
+        let [small, large] = sides.map(|side| {
+            let host = Generator::Poisson3d(side).generate().unwrap();
+            iterations(
+                &sparse,
+                &host,
+                &multiply(&host, &vec![1.0; host.shape()[0]]),
+                AmgOptions::new(),
+            )
+        });
+        assert!(large <= 2 * small && large <= 16, "{small} and {large}");
+    }
+}
+
+/// Plane stress in bilinear squares with Poisson's ratio 0.3, clamped along x = −1, and the plate's
+/// three rigid motions.
+fn plate(side: usize) -> (HostCsr<f64>, [Vec<f64>; 3]) {
+    const RATIO: f64 = 0.3;
+    const CORNERS: [[f64; 2]; 4] = [[-1.0, -1.0], [1.0, -1.0], [-1.0, 1.0], [1.0, 1.0]];
+    // The integral of one corner's shape function along axis p times another's along q.
+    let integral = |a: [f64; 2], p: usize, b: [f64; 2], q: usize| {
+        a[p] * b[q] / 4.0 * if p == q { 1.0 + a[1 - p] * b[1 - p] / 3.0 } else { 1.0 }
+    };
+    let stiffness = |a, p, b, q| {
+        let (direct, shear) =
+            (integral(a, p, b, q), (1.0 - RATIO) / 2.0 * integral(a, 1 - p, b, 1 - q));
+        shear + if p == q { direct } else { RATIO * direct }
+    };
+    let mut triplets = Vec::new();
+    for (x, y) in (0..side).flat_map(|x| (0..side - 1).map(move |y| (x, y))) {
+        let node = |corner: usize| Some((y + corner / 2) * side + (x + corner % 2).checked_sub(1)?);
+        for (i, j) in (0..8).flat_map(|i| (0..8).map(move |j| (i, j))) {
+            let value = stiffness(CORNERS[i / 2], i % 2, CORNERS[j / 2], j % 2);
+            triplets.extend(
+                node(i / 2).zip(node(j / 2)).map(|(a, b)| (2 * a + i % 2, 2 * b + j % 2, value)),
+            );
+        }
+    }
+    let motion = |at: fn(f64, f64) -> [f64; 2]| {
+        (0..side * side).flat_map(|node| at((node % side) as f64, (node / side) as f64)).collect()
+    };
+    let motions = [motion(|_, _| [1.0, 0.0]), motion(|_, _| [0.0, 1.0]), motion(|x, y| [-y, x])];
+    (HostCsr::from_triplets([2 * side * side; 2], triplets).unwrap(), motions)
+}
+
+#[test]
+fn on_elasticity_from_5_000_to_80_000_unknowns() {
+    for sparse in fast_handles() {
+        let count = |side: usize, knows_rotation: bool| {
+            let (host, motions) = plate(side);
+            let force = multiply(&host, &motions[2]);
+            assert!(
+                force[2..2 * side].iter().all(|force| force.abs() < 1e-12),
+                "a rotation strains nothing"
+            );
+            let options = AmgOptions::new().block_size(2);
+            let options = if knows_rotation { options.near_null_space(motions) } else { options };
+            iterations(&sparse, &host, &drawn(2 * side * side, 1), options)
+        };
+        let [small, large, without] = [count(50, true), count(200, true), count(50, false)];
+        assert!(large <= 2 * small && small < without, "{small}, {large} and {without}");
+    }
+}
+
+#[test]
+fn on_singular_and_uncoupled_matrices() {
+    let grid = Generator::Poisson2d(40).generate::<f64>().unwrap();
+    let floating =
+        HostCsr::sum(1.0, &grid, -1.0, &diagonal(&multiply(&grid, &[1.0; 1600]))).unwrap();
+    let b = multiply(&floating, &drawn(1600, 1));
+    assert!(iterations(&cpu(), &floating, &b, AmgOptions::new()) <= 15);
+    assert_eq!(
+        iterations(
+            &cpu(),
+            &diagonal(&drawn(1600, 2)).map(f64::abs).unwrap(),
+            &b,
+            AmgOptions::new()
+        ),
+        1
+    );
+
+    let options = AmgOptions::new;
+    for bad in
+        [options().block_size(3), options().degree(0), options().near_null_space([vec![1.0]])]
+    {
+        assert!(Amg::with_options(&cpu(), &grid, bad).is_err());
+    }
+}
