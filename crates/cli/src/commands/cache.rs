@@ -26,7 +26,8 @@ enum Action {
     Stats,
     /// Checks every entry, and exits with 1 if anything is damaged
     Verify,
-    /// Removes damaged kernels, and the least recently used. Tuning records stay
+    /// Removes damaged kernels, and the least recently used. Tuning records stay, and a damaged
+    /// file of them is mended
     Prune {
         /// What may remain, such as 0 or 200M [default: WAVELANE_CACHE_SIZE, else 1G]
         #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -39,7 +40,7 @@ enum Action {
         #[arg(long)]
         records_only: bool,
     },
-    /// Adds a bundle's kernels and records, or a MIOpen find-db's times as hints
+    /// Adds a bundle or a tuning.sqlite, or a MIOpen find-db's times as hints
     Import(Import),
 }
 
@@ -124,18 +125,22 @@ impl Import {
     fn run(&self, cache: &Cache) -> Result<Outcome> {
         let (file, mut start) = (File::open(&self.file)?, Vec::new());
         (&file).take(16).read_to_end(&mut start)?;
-        if Bundle::is_one(&start) {
-            ensure!(
-                self.arch.is_none() && self.compute_units.is_none(),
-                "--arch and --compute-units are for a find-db, and this is a bundle"
-            );
-            return Ok(Outcome::new("imported", cache.import(&Bundle::open(&self.file)?)?));
-        }
+        let bundle = if Bundle::is_one(&start) {
+            Bundle::open(&self.file)?
+        } else if start.starts_with(b"SQLite format") {
+            Bundle::from_tuning_file(&self.file)
+                .context("it is an SQLite file, but no tuning.sqlite")?
+        } else {
+            return self.import_hints(cache, &FindDb::read(Cursor::new(start).chain(file))?);
+        };
         ensure!(
-            !start.starts_with(b"SQLite format"),
-            "it is an SQLite database; import takes the output of `cache export`, or find-db text"
+            self.arch.is_none() && self.compute_units.is_none(),
+            "--arch and --compute-units are for a find-db, and this file names its own devices"
         );
-        let find_db = FindDb::read(Cursor::new(start).chain(file))?;
+        Ok(Outcome::new("imported", cache.import(&bundle)?))
+    }
+
+    fn import_hints(&self, cache: &Cache, find_db: &FindDb) -> Result<Outcome> {
         let (architecture, compute_units) = self.device()?;
         let taken = cache.import(&find_db.hints(&architecture, compute_units))?;
 

@@ -29,10 +29,11 @@ fn a_tuned_cache_is_exported_imported_verified_and_pruned() {
         assert_eq!(status, 0, "{stderr}");
         stderr
     };
-    fs::remove_dir_all(shell.path("cache")).unwrap();
+    fs::rename(shell.path("cache"), shell.path("old")).unwrap();
     let deployed = [("WAVELANE_COMPILE", "0"), ("WAVELANE_BUNDLES", "all")];
     assert!(explained(&deployed).contains("fastest in the installed records"));
-    assert_eq!(counts(&shell.result("cache import all")), held);
+    assert_eq!(counts(&shell.result("cache import old/tuning.sqlite")), [0, records, 0]);
+    assert_eq!(counts(&shell.result("cache import all")), [kernels, 0, 0]);
     assert!(explained(&deployed[..1]).contains("fastest in your tuning records"));
 
     assert_eq!(counts(&shell.result("cache verify")), held);
@@ -113,7 +114,7 @@ fn what_cannot_be_imported_or_saved_is_refused() {
         ("cache import unnamed.txt --arch vega", "expected a GPU target"),
         ("cache import cut.bundle", "ends too soon"),
         ("cache import gfx906_60.cd.pdb.txt", "perf-db"),
-        ("cache import gfx906_60.db", "SQLite database"),
+        ("cache import gfx906_60.db", "no tuning.sqlite"),
         ("cache export absent/file", "absent/file"),
         ("cache prune --max-size lots", "not a size"),
     ]);

@@ -12,7 +12,7 @@ use wavelane_hal::Architecture;
 use crate::binary::{Binary, Packed};
 use crate::kernel::Digest;
 use crate::records::Record;
-use crate::{Error, Hint, Kernel, Result};
+use crate::{Error, Hint, Kernel, Result, store};
 
 /// Compiled kernels for any number of targets, which a machine can run without a compiler, and
 /// tuning records, which serve as installed ones.
@@ -48,6 +48,13 @@ impl Bundle {
     /// Reads a bundle from memory, such as the result of `include_bytes!`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         format::read(bytes).map_err(|reason| Error::Bundle { name: "in memory".to_owned(), reason })
+    }
+
+    /// The records of a `tuning.sqlite`, or as many as can be read if it is damaged.
+    pub fn from_tuning_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref().to_owned();
+        let records = store::read_records(&path).map_err(|reason| Error::Store { path, reason })?;
+        Ok(Self { records, ..Self::new() })
     }
 
     /// Whether a file that starts with these bytes, of which 16 suffice, is meant as a bundle.

@@ -83,9 +83,13 @@ impl Cache {
     }
 
     /// Removes damaged kernels, and then the least recently used until the rest fit in `bytes`.
-    /// Returns what went, which is never a tuning record.
+    /// Returns what went.
+    ///
+    /// No tuning record goes. A damaged file of them is set aside, and its intact ones carried over.
     pub fn prune(&self, bytes: u64) -> Result<Contents> {
-        self.stores()?.0.prune(bytes)
+        let (kernels, records) = self.stores()?;
+        records.repair()?;
+        kernels.prune(bytes)
     }
 
     /// The folder's intact kernels, tuning records and hints.

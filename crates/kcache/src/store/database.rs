@@ -3,7 +3,7 @@
 //! It keeps SQLite's rollback journal. Writes are rare, and unlike a write-ahead log the journal
 //! needs no shared memory, so it is safe on network file systems and readable in read-only folders.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -25,12 +25,15 @@ pub(super) struct Schema {
     pub worth: Worth,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Copies what it can read of a damaged file, within a time, and returns the count.
+type Rescue = fn(&Path, &mut Connection, Duration) -> Result<usize, Fault>;
+
+#[derive(Clone, Copy)]
 pub(super) enum Worth {
     /// Writes do not wait for the disk, and a damaged file is deleted.
     Rebuildable,
     /// Writes wait for the disk, and a damaged file is set aside.
-    Precious,
+    Precious(Rescue),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -136,16 +139,26 @@ impl Database {
         if self.folder.rights == Rights::Read {
             return Err(fault);
         }
-        let aside = (self.schema.worth == Worth::Precious).then(|| {
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-            extended(&self.path, &format!(".damaged-{now}-{:08x}", fastrand::u32(..)))
-        });
-        self.folder.displace(&self.path, session.identity, aside.as_deref(), wait)?;
-        let kept = aside.filter(|aside| aside.exists());
-        let kept =
-            kept.map_or(String::new(), |aside| format!("; it is kept as {}", aside.display()));
-        self.folder.warn(format_args!("starting {} afresh: {fault}{kept}", self.path.display()));
+        let sequel = self.replace(session, wait)?;
+        self.folder.warn(format_args!("starting {} afresh: {fault}{sequel}", self.path.display()));
         self.run(session, wait, work)
+    }
+
+    /// Gets a damaged file out of the way, and says what became of its contents.
+    fn replace(&self, session: &mut Session, wait: Duration) -> Result<String, Fault> {
+        let Worth::Precious(rescue) = self.schema.worth else {
+            self.folder.displace(&self.path, session.identity, None, wait)?;
+            return Ok(String::new());
+        };
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let aside = extended(&self.path, &format!(".damaged-{now}-{:08x}", fastrand::u32(..)));
+        self.folder.displace(&self.path, session.identity, Some(&aside), wait)?;
+        if !aside.exists() {
+            return Ok("; another process has set it aside".to_owned());
+        }
+        // Writing the entries takes about twice as long as reading them.
+        let rescued = self.run(session, wait, |fresh| rescue(&aside, fresh, wait / 3)).unwrap_or(0);
+        Ok(format!("; it is kept as {}, and {rescued} entries were recovered", aside.display()))
     }
 
     fn run<R>(
@@ -179,7 +192,7 @@ impl Database {
         let mut connection = Connection::open_with_flags(std::path::absolute(&self.path)?, flags)?;
         connection.busy_timeout(wait)?;
         let is_blank = self.is_blank(&connection.transaction()?)?;
-        if self.schema.worth == Worth::Rebuildable {
+        if matches!(self.schema.worth, Worth::Rebuildable) {
             connection.pragma_update(None, "synchronous", "OFF")?;
         }
         if is_blank {

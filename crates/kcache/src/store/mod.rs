@@ -43,6 +43,8 @@ pub(crate) trait RecordStore: Send + Sync {
     fn apply(&self, changes: &[Change]) -> Result<()>;
     /// Checks the whole file. Visits the intact records, and counts the others.
     fn scan(&self, visit: &mut dyn FnMut(Record)) -> Result<usize>;
+    /// If anything is damaged, sets the file aside and carries its intact records over.
+    fn repair(&self) -> Result<()>;
 }
 
 type Stores = (Box<dyn KernelStore>, Box<dyn RecordStore>);
@@ -57,6 +59,17 @@ pub(crate) fn user(folder: &Path, size_limit: u64) -> Option<Stores> {
 #[cfg(feature = "sqlite")]
 pub(crate) fn installed(folder: &Path) -> Option<Box<dyn RecordStore>> {
     Some(Box::new(records::RecordFile::new(folder::Folder::new(folder, folder::Rights::Read))))
+}
+
+#[cfg(feature = "sqlite")]
+pub(crate) fn read_records(file: &Path) -> Result<Vec<Record>, String> {
+    let records = records::salvage(file, std::time::Duration::MAX);
+    records.map(Vec::from_iter).map_err(|fault| fault.to_string())
+}
+
+#[cfg(not(feature = "sqlite"))]
+pub(crate) fn read_records(_file: &Path) -> Result<Vec<Record>, String> {
+    Err("built without SQLite".to_owned())
 }
 
 #[cfg(not(feature = "sqlite"))]

@@ -5,7 +5,7 @@ use crate::Result;
 
 /// Seeded values repeat after this many, since drawing them costs more than any kernel's run. It is
 /// a prime, so that no stride or wrapped index meets the same values again.
-const PERIOD: usize = 4_000_037;
+const PERIOD: usize = 1_000_003;
 
 /// An array on a device, and a copy on the host of what it held at first.
 #[derive(Debug)]

@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 use tempfile::TempDir;
 use wavelane_kcache::select::{Basis, Find, Policy};
-use wavelane_kcache::{Cache, Error};
+use wavelane_kcache::{Bundle, Cache, Error};
 
 use crate::cache::{answer, gpu, kernel};
 use crate::fill::{Library, QUICK};
+use crate::formats::hint;
 use crate::offline::{bare_device, mock_bundle};
 use crate::warnings;
 
@@ -100,6 +101,35 @@ fn an_entry_that_fails_its_checksum_is_never_used() {
     warnings::expect_one("checksum", || assert_eq!(serves(&cache_in(&folder)), [false; 2]));
     assert_eq!(cache_in(&folder).verify().unwrap().faults.len(), 2);
     assert_eq!(cache_in(&folder).prune(u64::MAX).unwrap().kernels, 1);
+    assert_eq!(
+        (cache_in(&folder).verify().unwrap().faults.len(), set_aside(&folder).len()),
+        (0, 1)
+    );
+}
+
+#[test]
+fn what_can_be_read_of_a_damaged_tuning_file_is_carried_over() {
+    const PAGE: usize = 4096;
+    let damages: [fn(&mut Vec<u8>); 2] =
+        [|bytes| bytes.truncate(bytes.len() - PAGE), |bytes| bytes[6 * PAGE..7 * PAGE].fill(0xff)];
+    for damage in damages {
+        let folder = TempDir::new().unwrap();
+        let cache = cache_in(&folder);
+        cache.import(&(1..=1000).map(|size| hint(size, "family")).collect()).unwrap();
+        let file = folder.path().join(FILES[1]);
+        let mut bytes = fs::read(&file).unwrap();
+        damage(&mut bytes);
+        fs::write(&file, bytes).unwrap();
+
+        warnings::expect_one("were recovered", || assert_eq!(cache.prune(0).unwrap().hints, 0));
+        let audit = cache.verify().unwrap();
+        // A page holds fewer than a hundred.
+        assert!(audit.faults.is_empty() && (900..1000).contains(&audit.intact.hints), "{audit:?}");
+        assert_eq!(
+            Bundle::from_tuning_file(&set_aside(&folder)[0]).unwrap().contents(),
+            audit.intact
+        );
+    }
 }
 
 #[test]

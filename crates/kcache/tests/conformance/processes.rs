@@ -45,8 +45,8 @@ fn is_on_record(cache: &Cache, size: usize) -> bool {
     library.1.recall(&library.0, &Fill(size), stored).unwrap().is_some()
 }
 
-#[test]
-fn sixteen_processes_of_sixteen_threads_share_an_empty_cache() {
+/// Runs 16 processes of 16 threads on one folder, after `prepare` has had it.
+fn crowd(prepare: impl FnOnce(&Path)) {
     if let Some((cache, process)) = as_child() {
         let device = gpu();
         let work = |thread: usize| {
@@ -58,7 +58,8 @@ fn sixteen_processes_of_sixteen_threads_share_an_empty_cache() {
         return cache.flush().unwrap();
     }
     let parent = TempDir::new().unwrap();
-    let folder = parent.path().join("empty");
+    let folder = parent.path().join("shared");
+    prepare(&folder);
     let children: Vec<_> = (0..16).map(|it| child(&[], &folder, it).spawn().unwrap()).collect();
     for process in children {
         expect_success(process);
@@ -66,6 +67,21 @@ fn sixteen_processes_of_sixteen_threads_share_an_empty_cache() {
     let audit = cache_in(&folder).verify().unwrap();
     assert_eq!((audit.faults, audit.intact.records), (vec![], 256));
     assert!(audit.intact.kernels > 0);
+}
+
+#[test]
+fn a_crowd_shares_an_empty_cache() {
+    crowd(|_| {});
+}
+
+#[test]
+fn a_crowd_replaces_a_damaged_cache_once() {
+    crowd(|folder| {
+        std::fs::create_dir(folder).unwrap();
+        for name in ["kernels.sqlite", "tuning.sqlite"] {
+            std::fs::write(folder.join(name), [b'x'; 5000]).unwrap();
+        }
+    });
 }
 
 #[test]
