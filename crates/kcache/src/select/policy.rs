@@ -7,6 +7,9 @@ pub enum Accuracy {
     /// As accurate as a plain loop in the compute type.
     #[default]
     Full,
+    /// Nearly so over the whole result, but a large input can disturb outputs that do not depend on
+    /// it, as in Winograd's method or an FFT.
+    Normwise,
     /// Less, within a bound that the solver states.
     Reduced,
 }
@@ -24,7 +27,8 @@ pub enum Determinism {
 
 /// Which solvers may be chosen, and what the choice may draw on.
 ///
-/// The default allows every accurate and repeatable solver, and all bundles and records.
+/// The default allows every repeatable solver of at least [normwise](Accuracy::Normwise) accuracy,
+/// and all bundles and records.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Policy {
     accuracy: Accuracy,
@@ -52,7 +56,7 @@ pub(super) struct Traits {
 impl Default for Policy {
     fn default() -> Self {
         Self {
-            accuracy: Accuracy::default(),
+            accuracy: Accuracy::Normwise,
             determinism: Determinism::default(),
             workspace_limit: None,
             only: None,

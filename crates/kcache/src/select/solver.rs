@@ -56,6 +56,12 @@ impl Declined {
     }
 }
 
+impl fmt::Display for Declined {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
 /// One way of solving problems, often a kernel family with a few tile sizes.
 pub trait Solver<P: Problem>: Send + Sync {
     /// A path such as `implicit-gemm/hopper`. It is stored in tuning records.
@@ -112,8 +118,10 @@ impl<P: Problem> Offer<P> {
 
     /// States the plan's normwise relative error on random data, for a method that does not keep
     /// each output within the [usual tolerance](crate::verify::Expected::tolerance).
+    /// Its accuracy is then at best [`Accuracy::Normwise`].
     pub fn error_bound(mut self, bound: f64) -> Self {
         self.traits.error_bound = Some(bound);
+        self.traits.accuracy = self.traits.accuracy.max(Accuracy::Normwise);
         self
     }
 

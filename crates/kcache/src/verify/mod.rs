@@ -53,6 +53,17 @@ pub struct Expected {
 }
 
 impl Expected {
+    /// A real sum of this many terms that was worked out elsewhere. `magnitude` is the sum of their
+    /// absolute values.
+    pub fn of_sum(value: f64, magnitude: f64, terms: usize) -> Self {
+        Self {
+            re: Compensated { sum: value, correction: 0.0 },
+            magnitude,
+            terms,
+            ..Self::default()
+        }
+    }
+
     /// Adds `a · b`.
     #[inline]
     pub fn add_product(&mut self, a: impl Element, b: impl Element) {
@@ -230,6 +241,12 @@ mod tests {
     #[test]
     fn sums_keep_what_f64_would_lose() {
         assert_eq!(sum(&[1e17, 1.0, -1e17]).value().re, 1.0);
+    }
+
+    #[test]
+    fn a_sum_from_elsewhere_has_the_same_tolerance() {
+        let facts = |expected: Expected| (expected.value(), expected.tolerance::<f32>());
+        assert_eq!(facts(Expected::of_sum(1.0, 5.0, 2)), facts(sum(&[3.0, -2.0])));
     }
 
     #[test]

@@ -172,6 +172,9 @@ fn an_output_within_its_stated_bound_may_win() {
     });
     let library = on_cpu(&Cache::builder().build(), &[&BOUNDED]);
     assert_eq!(names(library.find(8, Find::new()).unwrap()), ["near/stated"]);
+    assert_eq!(library.1.solutions(&library.0, &Fill(8)).unwrap()[0].accuracy, Accuracy::Normwise);
+    let strict = library.0.with_policy(Policy::new().accuracy(Accuracy::Full));
+    assert_eq!(names(library.1.solutions(&strict, &Fill(800)).unwrap()), ["near/unstated"]);
 }
 
 #[test]
