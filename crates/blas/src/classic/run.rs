@@ -138,7 +138,8 @@ impl Call {
             read.view(spaced).map(drop)
         }?;
 
-        let origin = if is_listed {
+        // An array that is not used may be null, and must then not be followed as a list.
+        let origin = if is_listed && address != DevicePtr::NULL {
             Origin::Listed { table: access, memory: &[], shift: 0 }
         } else {
             Origin::Spaced { first: access, step }

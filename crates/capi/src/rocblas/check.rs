@@ -1,6 +1,6 @@
 //! rocBLAS's checks and quick returns, in its order, and the call that follows them.
 
-use wavelane_blas::classic::{Batching, Call, Function, Name, Number, Results, Routine};
+use wavelane_blas::classic::{Call, Function, Name, Number, Results, Routine};
 use wavelane_blas::hal::DevicePtr;
 use wavelane_blas::{Blas, c64};
 
@@ -104,11 +104,6 @@ fn check_pointers(call: &mut Call) -> Outcome<bool> {
 unsafe fn reduce(state: &State, call: &Call, result: Pointer) -> Outcome {
     Status::InvalidPointer.unless(!result.is_null())?;
     let stream = state.blas.stream();
-    let mut call = *call;
-    if call.n == 0 {
-        // The arrays of addresses may be null too.
-        call.function.batching = Batching::Strided;
-    }
     if state.has_device_pointers || stream.device().is_cpu() {
         return Ok(call.run(&state.blas, &state.memory, Results(DevicePtr::from_ptr(result)))?);
     }
