@@ -6,9 +6,10 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use wavelane_hal::{Buffer, Stream, Workspace};
 use wavelane_kcache::select::{Find, Policy, Selector};
-use wavelane_kcache::{Handle, Options};
+use wavelane_kcache::{Handle, KernelTable, Options};
 
 use crate::form::Form;
+use crate::layers::LayerKernel;
 use crate::settings::Settings;
 use crate::{Result, Search, solvers};
 
@@ -20,6 +21,7 @@ use crate::{Result, Search, solvers};
 pub struct Dnn {
     pub(crate) handle: Handle,
     pub(crate) convolutions: Arc<Selector<Form>>,
+    pub(crate) layers: Arc<KernelTable<LayerKernel>>,
     pub(crate) find_mode: Find,
     pub(crate) search: Search,
     /// The problems that `search` has been applied to.
@@ -46,6 +48,7 @@ impl Dnn {
         Ok(Self {
             handle: Handle::new(stream, options)?,
             convolutions: Arc::new(Selector::new(solvers::ALL)),
+            layers: Arc::default(),
             find_mode,
             search,
             searched: Arc::default(),

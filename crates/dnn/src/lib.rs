@@ -27,6 +27,7 @@ pub mod find_db;
 #[allow(dead_code, reason = "the specialised solvers use the rest")]
 mod form;
 mod handle;
+mod layers;
 mod passes;
 mod problem;
 #[allow(dead_code, reason = "the specialised solvers use the rest")]
@@ -49,6 +50,10 @@ pub use convolution::Convolution;
 pub use epilogue::{Blend, Epilogue, Normalization};
 pub use error::{Error, Result};
 pub use handle::Dnn;
+pub use layers::{
+    NormalizationGradients, Pooling, ResponseNormalization, RunningStatistics, Softmax, Statistics,
+    Step,
+};
 pub use problem::{Direction, Operand, Problem};
 pub use selection::Search;
 
@@ -57,5 +62,5 @@ use wavelane_kcache::Kernel;
 
 /// Every kernel that this crate may ask for on a target.
 pub fn catalogue(target: &Architecture) -> Vec<Kernel> {
-    solvers::ALL.iter().flat_map(|solver| solver.kernels(target)).collect()
+    solvers::ALL.iter().flat_map(|solver| solver.kernels(target)).chain(layers::kernels()).collect()
 }

@@ -2,4 +2,7 @@
 
 mod api;
 mod case;
+mod examples;
+mod layers;
+mod onnx;
 mod solvers;

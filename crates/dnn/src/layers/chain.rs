@@ -1,0 +1,84 @@
+//! A convolution and any layers after it, fused as far as they can be.
+
+use wavelane_hal::{Element, Float, Slice, View, ViewMut};
+
+use super::batch_norm::{Channels, per_channel};
+use super::grid::Tensor;
+use super::pointwise::Pointwise;
+use crate::{Activation, Blend, Convolution, Dnn, Epilogue, Normalization, Operand, Result};
+
+/// Something done to a convolution's result.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Step<'a, T: Element, const N: usize> {
+    /// Multiplies it.
+    Scale(f64),
+    /// Adds one value to each channel.
+    Bias(Slice<'a, T>),
+    /// Normalises each channel.
+    Normalization(Normalization<'a, T::Compute>),
+    /// Adds a tensor. An axis of extent one is repeated.
+    Residual(View<'a, T, N>),
+    /// Applies a function.
+    Activation(Activation),
+}
+
+impl Dnn {
+    /// [`forward`](Self::forward), and then these steps in order.
+    ///
+    /// The first steps run in the convolution's own kernel for as long as they keep the order of
+    /// [`Step`]'s variants, with a residual laid out like `y`. Each later one is a pass over `y`.
+    pub fn forward_chain<T: Float + Operand<Output = T>, const N: usize>(
+        &self,
+        convolution: &Convolution,
+        x: View<'_, T, N>,
+        w: View<'_, T, N>,
+        mut y: ViewMut<'_, T, N>,
+        steps: &[Step<'_, T, N>],
+    ) -> Result<()> {
+        let (mut epilogue, mut reached, mut rest) = (Epilogue::new(), 0, steps);
+        while let [step, later @ ..] = rest {
+            (epilogue, reached) = match *step {
+                Step::Scale(factor) if reached < 1 => (epilogue.blend(Blend::new(factor, 0.0)), 1),
+                Step::Bias(bias) if reached < 2 => (epilogue.bias(bias), 2),
+                Step::Normalization(known) if reached < 3 => (epilogue.normalization(known), 3),
+                Step::Residual(other) if reached < 4 && other.layout() == y.layout() => {
+                    (epilogue.residual(other), 4)
+                }
+                Step::Activation(function) if reached < 5 => (epilogue.activation(function), 5),
+                _ => break,
+            };
+            rest = later;
+        }
+
+        // Every step is checked first, so that an error leaves y alone.
+        for step in rest {
+            self.stream().check_operands(&step.on(Tensor::of(y.reborrow()))?.accesses())?;
+        }
+        self.forward_ex(convolution, x, w, y.reborrow(), epilogue)?;
+        rest.iter().try_for_each(|step| step.on(Tensor::of(y.reborrow()))?.run(self))
+    }
+}
+
+impl<'a, T: Float, const N: usize> Step<'a, T, N> {
+    fn on<'y>(&self, y: Tensor<'y>) -> Result<Pointwise<'y>>
+    where
+        'a: 'y,
+    {
+        match *self {
+            Self::Scale(factor) => Pointwise::adding(T::TYPE, Blend::new(factor, 0.0), y, y),
+            Self::Bias(bias) => {
+                per_channel("bias", bias.len(), &y)?;
+                Pointwise::adding(T::TYPE, Blend::ACCUMULATE, Tensor::of::<T, 1, _>(bias.into()), y)
+            }
+            Self::Normalization(known) => Channels::new(known, &y)?.normalizing(T::TYPE, y, y),
+            Self::Residual(other) => Pointwise::adding(
+                T::TYPE,
+                Blend::ACCUMULATE,
+                Tensor::of(other).broadcast("residual", y.shape)?,
+                y,
+            ),
+            Self::Activation(function) => Pointwise::activating(T::TYPE, function, y, y),
+        }
+    }
+}
