@@ -1,4 +1,4 @@
-//! Finding rocblas-bench and MIOpenDriver command lines in a log. No shell ever sees them.
+//! Finding rocblas-bench, MIOpenDriver and our own command lines in a log. No shell ever sees them.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -120,6 +120,8 @@ impl CommandLog {
                 Some("blas".to_owned())
             } else if program.ends_with("MIOpenDriver") {
                 tokens.next_if(|word| word.starts_with(char::is_alphabetic))
+            } else if program.ends_with("wavelane") {
+                tokens.next_if(|word| word == "blas" || conv::Command::has_subcommand(word))
             } else {
                 None
             };

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use crate::architecture::Architecture;
@@ -51,22 +52,33 @@ pub fn compile(files: &[(String, String)], options: &[String]) -> Result<Vec<u8>
         vec!["-E", "-I.", "-D__HIPSIM__", &wave_size, "-include", HEADERS[0].0, &files[0].0];
     preprocess.extend(options.iter().map(String::as_str).filter(|option| option.starts_with("-D")));
     let source = String::from_utf8(run(&preprocess)?)?;
-    fs::write(folder.path().join("whole.cpp"), source.replace(MARKER, "") + &exports(&source))?;
-    run(&[
-        "-O1",
-        "-shared",
-        "-fPIC",
-        "-fvisibility=hidden",
-        "-fno-exceptions",
-        "-fwrapv",
-        "-fno-strict-aliasing",
-        "whole.cpp",
-        "-o",
-        "kernel.so",
-    ])?;
-
-    let library = fs::read(folder.path().join("kernel.so"))?;
+    let library = remembered(&source, || {
+        fs::write(folder.path().join("whole.cpp"), source.replace(MARKER, "") + &exports(&source))?;
+        let code = ["-O1", "-fno-exceptions", "-fwrapv", "-fno-strict-aliasing"];
+        let link = ["-shared", "-fPIC", "-fvisibility=hidden", "whole.cpp", "-o", "kernel.so"];
+        run(&[&code[..], &link].concat())?;
+        Ok(fs::read(folder.path().join("kernel.so"))?)
+    })?;
     Ok([&MAGIC[..], &(library.len() as u64).to_le_bytes(), &library].concat())
+}
+
+/// Architectures of one wave size, and tests with caches of their own, build the same sources. If
+/// `HIPSIM_OBJECTS` names a folder, only the first of them runs the compiler.
+fn remembered(
+    source: &str,
+    build: impl FnOnce() -> Result<Vec<u8>, Box<dyn Error>>,
+) -> Result<Vec<u8>, Box<dyn Error>> {
+    let Some(folder) = std::env::var_os("HIPSIM_OBJECTS") else { return build() };
+    fs::create_dir_all(&folder)?;
+    let key = xxhash_rust::xxh3::xxh3_128_with_seed(source.as_bytes(), revision() as u64);
+    let path = Path::new(&folder).join(format!("{key:032x}"));
+    let lock = fs::File::create(path.with_extension("lock"))?;
+    lock.lock()?;
+    fs::read(&path).or_else(|_| {
+        let (library, partial) = (build()?, path.with_extension("partial"));
+        fs::write(&partial, &library).and_then(|()| fs::rename(&partial, &path))?;
+        Ok(library)
+    })
 }
 
 /// An exported `hipsim_NAME` for each kernel, which knows the kernel's parameters.
