@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 use wavelane_hal::{Access, DevicePtr, Element, ElementType, Float, SliceMut, View, ViewMut};
 
+use super::elementwise::{Elementwise, Formula};
 use super::grid::{Grid, Teams, Tensor, Walk};
-use super::pointwise::{Formula, Pointwise};
 use super::{Family, LayerKernel, THREADS};
 use crate::activation::Wide;
 use crate::error::require;
@@ -100,9 +100,9 @@ impl<'a> Channels<'a> {
         element: ElementType,
         x: Tensor<'a>,
         y: Tensor<'a>,
-    ) -> Result<Pointwise<'a>> {
+    ) -> Result<Elementwise<'a>> {
         let (formula, output) = (Formula::Normalize(self), y.shaped("y", x.shape)?);
-        Ok(Pointwise { element, formula, x: Some(x), other: None, output })
+        Ok(Elementwise { element, formula, x: Some(x), other: None, output })
     }
 }
 
@@ -221,7 +221,7 @@ impl Dnn {
             channels,
             (statistics == Statistics::OfBatch).then_some([scale, shift]),
         );
-        Pointwise { element, formula, x: Some(x), other: Some(dy), output: dx }.run(self)
+        Elementwise { element, formula, x: Some(x), other: Some(dy), output: dx }.run(self)
     }
 }
 

@@ -3,8 +3,8 @@
 use wavelane_hal::{Element, Float, Slice, View, ViewMut};
 
 use super::batch_norm::{Channels, per_channel};
+use super::elementwise::Elementwise;
 use super::grid::Tensor;
-use super::pointwise::Pointwise;
 use crate::{Activation, Blend, Convolution, Dnn, Epilogue, Normalization, Operand, Result};
 
 /// Something done to a convolution's result.
@@ -61,24 +61,29 @@ impl Dnn {
 }
 
 impl<'a, T: Float, const N: usize> Step<'a, T, N> {
-    fn on<'y>(&self, y: Tensor<'y>) -> Result<Pointwise<'y>>
+    fn on<'y>(&self, y: Tensor<'y>) -> Result<Elementwise<'y>>
     where
         'a: 'y,
     {
         match *self {
-            Self::Scale(factor) => Pointwise::adding(T::TYPE, Blend::new(factor, 0.0), y, y),
+            Self::Scale(factor) => Elementwise::adding(T::TYPE, Blend::new(factor, 0.0), y, y),
             Self::Bias(bias) => {
                 per_channel("bias", bias.len(), &y)?;
-                Pointwise::adding(T::TYPE, Blend::ACCUMULATE, Tensor::of::<T, 1, _>(bias.into()), y)
+                Elementwise::adding(
+                    T::TYPE,
+                    Blend::ACCUMULATE,
+                    Tensor::of::<T, 1, _>(bias.into()),
+                    y,
+                )
             }
             Self::Normalization(known) => Channels::new(known, &y)?.normalizing(T::TYPE, y, y),
-            Self::Residual(other) => Pointwise::adding(
+            Self::Residual(other) => Elementwise::adding(
                 T::TYPE,
                 Blend::ACCUMULATE,
                 Tensor::of(other).broadcast("residual", y.shape)?,
                 y,
             ),
-            Self::Activation(function) => Pointwise::activating(T::TYPE, function, y, y),
+            Self::Activation(function) => Elementwise::activating(T::TYPE, function, y, y),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 mod batch_norm;
 mod chain;
+mod elementwise;
 mod grid;
-mod pointwise;
 mod pooling;
 mod response;
 mod softmax;
@@ -23,7 +23,7 @@ const THREADS: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Family {
-    Pointwise,
+    Elementwise,
     Pool,
     Response,
     Softmax,
@@ -37,7 +37,7 @@ impl From<LayerKernel> for Kernel {
     fn from(LayerKernel(family, element): LayerKernel) -> Self {
         static HEADER: Source = embed!("layer.h");
         static SOURCES: [Source; 5] = [
-            embed!("pointwise.hip"),
+            embed!("elementwise.hip"),
             embed!("pooling.hip"),
             embed!("response.hip"),
             embed!("softmax.hip"),
@@ -54,7 +54,7 @@ pub(crate) fn kernels() -> impl Iterator<Item = Kernel> {
     let of = |family| {
         ElementType::FLOATS.iter().map(move |&element| LayerKernel(family, element).into())
     };
-    [Pointwise, Pool, Response, Softmax, Moments].into_iter().flat_map(of)
+    [Elementwise, Pool, Response, Softmax, Moments].into_iter().flat_map(of)
 }
 
 impl Dnn {

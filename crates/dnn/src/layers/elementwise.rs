@@ -26,7 +26,7 @@ pub(super) enum Formula<'a> {
 
 /// The tensors have one shape and one type. An input is the output itself, or apart from it.
 #[derive(Clone, Copy)]
-pub(super) struct Pointwise<'a> {
+pub(super) struct Elementwise<'a> {
     pub element: ElementType,
     pub formula: Formula<'a>,
     pub x: Option<Tensor<'a>>,
@@ -55,7 +55,7 @@ impl Dnn {
         x: View<'_, T, N>,
         y: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        Pointwise::activating(T::TYPE, activation, Tensor::of(x), Tensor::of(y))?.run(self)
+        Elementwise::activating(T::TYPE, activation, Tensor::of(x), Tensor::of(y))?.run(self)
     }
 
     /// `x = activation(x)`.
@@ -65,7 +65,7 @@ impl Dnn {
         x: ViewMut<'_, T, N>,
     ) -> Result<()> {
         let x = Tensor::of(x);
-        Pointwise::activating(T::TYPE, activation, x, x)?.run(self)
+        Elementwise::activating(T::TYPE, activation, x, x)?.run(self)
     }
 
     /// The gradient `dx` of an activation's input `x`, from the gradient `dy` of its result.
@@ -79,7 +79,7 @@ impl Dnn {
         let [x, dy, dx] = [Tensor::of(x), Tensor::of(dy), Tensor::of(dx)];
         let (other, output) = (Some(dy.shaped("dy", x.shape)?), dx.shaped("dx", x.shape)?);
         let formula = Formula::ActivationGradient(activation);
-        Pointwise { element: T::TYPE, formula, x: Some(x), other, output }.run(self)
+        Elementwise { element: T::TYPE, formula, x: Some(x), other, output }.run(self)
     }
 
     /// `y = alpha · x + beta · y`. An axis of `x` that has extent one is repeated, as a bias is.
@@ -89,13 +89,13 @@ impl Dnn {
         y: ViewMut<'_, T, N>,
         blend: Blend,
     ) -> Result<()> {
-        Pointwise::adding(T::TYPE, blend, Tensor::of(x), Tensor::of(y))?.run(self)
+        Elementwise::adding(T::TYPE, blend, Tensor::of(x), Tensor::of(y))?.run(self)
     }
 
     /// `x = factor · x`. A factor of zero removes even NaN.
     pub fn scale<T: Float, const N: usize>(&self, factor: f64, x: ViewMut<'_, T, N>) -> Result<()> {
         let x = Tensor::of(x);
-        Pointwise::adding(T::TYPE, Blend::new(factor, 0.0), x, x)?.run(self)
+        Elementwise::adding(T::TYPE, Blend::new(factor, 0.0), x, x)?.run(self)
     }
 
     /// `y = x`, from any layout to any other.
@@ -108,7 +108,7 @@ impl Dnn {
     }
 }
 
-impl<'a> Pointwise<'a> {
+impl<'a> Elementwise<'a> {
     pub fn activating(
         element: ElementType,
         activation: Activation,
@@ -208,7 +208,7 @@ impl<'a> Pointwise<'a> {
         unsafe {
             let on_cpu = || flat.on_cpu(&params, blend);
             dnn.run_layer(
-                LayerKernel(Family::Pointwise, element),
+                LayerKernel(Family::Elementwise, element),
                 walk.count(),
                 &params,
                 &flat.accesses(),

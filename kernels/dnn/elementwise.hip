@@ -5,7 +5,7 @@
 namespace wl {
 
 template <class Config>
-struct Pointwise {
+struct Elementwise {
   using T = typename Config::Element;
   using S = Wide<T>;
   static constexpr int threads = layer_threads, blocks_per_unit = 4, pack = 8 / sizeof(T);
