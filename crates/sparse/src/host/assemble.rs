@@ -16,8 +16,8 @@ use crate::parallel::{self, Shared};
 
 const ENTRIES_PER_BAND: usize = 1 << 15;
 const MOST_BANDS: usize = 1024;
-/// Rows up to this length are sorted by insertion.
-const SHORT_ROW: usize = 32;
+/// Rows up to this length are sorted by counting, which has no branches to guess.
+const SHORT_ROW: usize = 24;
 
 /// A row, a column and a value.
 pub(crate) type Triplet<T> = (u32, u32, T);
@@ -168,19 +168,16 @@ impl<T: Field> HostCsr<T> {
 
 /// Stable, so that duplicates are always summed in one order.
 fn sort_row<T: Field>(columns: &mut [u32], values: &mut [T], spare: &mut Vec<(u32, T)>) {
+    spare.clear();
+    spare.extend(columns.iter().copied().zip(values.iter().copied()));
     if columns.len() <= SHORT_ROW {
-        for next in 1..columns.len() {
-            let (moving, mut at) = ((columns[next], values[next]), next);
-            while at > 0 && columns[at - 1] > moving.0 {
-                (columns[at], values[at]) = (columns[at - 1], values[at - 1]);
-                at -= 1;
-            }
-            (columns[at], values[at]) = moving;
+        let key = |(at, entry): (usize, &(u32, T))| u64::from(entry.0) << 8 | at as u64;
+        for own @ (_, &entry) in spare.iter().enumerate() {
+            let rank = spare.iter().enumerate().filter(|&other| key(other) < key(own)).count();
+            (columns[rank], values[rank]) = entry;
         }
         return;
     }
-    spare.clear();
-    spare.extend(columns.iter().copied().zip(values.iter().copied()));
     spare.sort_by_key(|entry| entry.0);
     spare.iter().enumerate().for_each(|(at, &entry)| (columns[at], values[at]) = entry);
 }

@@ -34,7 +34,7 @@ impl<T> Piece<T> {
 
 impl<T: Field> Piece<T> {
     pub fn parse(mut bytes: &[u8], header: &Header) -> Self {
-        let triplets = Vec::with_capacity(bytes.iter().filter(|&&byte| byte == b'\n').count() + 1);
+        let triplets = Vec::with_capacity(memchr::memchr_iter(b'\n', bytes).count() + 1);
         let mut piece = Self { triplets, gaps: Vec::new(), failure: None, lines_before: 0 };
         while !bytes.is_empty() {
             if let Some((triplet, rest)) = quick(bytes, header) {
@@ -66,24 +66,42 @@ impl Values {
 
 #[inline(always)]
 fn quick<'a, T: Field>(bytes: &'a [u8], header: &Header) -> Option<(Triplet<T>, &'a [u8])> {
-    let (mut rest, mut position, mut parts) = (skip_blanks(bytes), [0; 2], [1.0, 0.0]);
-    for (index, &extent) in position.iter_mut().zip(&header.shape).take(header.indices) {
-        let (mut number, mut digits) = (0, 0);
-        while let Some(digit @ 0..10) = rest.get(digits).map(|byte| byte.wrapping_sub(b'0'))
-            && digits < 18
-        {
-            (number, digits) = (10 * number + u64::from(digit), digits + 1);
-        }
-        *index = number.checked_sub(1).filter(|&index| index < extent as u64)? as u32;
-        rest = after_word(&rest[digits..])?;
+    let rest = &mut skip_blanks(bytes);
+    let row = if header.indices > 0 { quick_index(rest, header.shape[0])? } else { 0 };
+    let column = if header.indices > 1 { quick_index(rest, header.shape[1])? } else { 0 };
+    let re = if header.values == Values::Pattern { 1.0 } else { quick_number(rest)? };
+    let im = if header.values == Values::Complex { quick_number(rest)? } else { 0.0 };
+    let value = T::from_c64(c64::new(re, im));
+    value.has_finite_parts().then_some(((row, column, value), after_line_end(rest)?))
+}
+
+/// Reads the first eight digits as one word, since a loop would often guess their count wrongly.
+#[inline(always)]
+fn quick_index(bytes: &mut &[u8], extent: usize) -> Option<u32> {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    let word = u64::from_le_bytes(*bytes.first_chunk()?) ^ (EACH_BYTE * u64::from(b'0'));
+    let above_nine = (word | word.wrapping_add(EACH_BYTE * 0x76)) & (EACH_BYTE * 0x80);
+    let mut digits = above_nine.trailing_zeros() as usize / 8;
+    let singles = word.checked_shl(64 - 8 * digits as u32)?;
+    let pairs = (singles.wrapping_mul(10) + (singles >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    let mut number = (fours & 0xffff) * 10_000 + (fours >> 32);
+    while let (8..10, Some(digit @ b'0'..=b'9')) = (digits, bytes.get(digits)) {
+        (number, digits) = (10 * number + u64::from(digit - b'0'), digits + 1);
     }
-    for part in &mut parts[..header.values.names().len()] {
-        let length;
-        (*part, length) = fast_float2::parse_partial(rest).ok()?;
-        rest = after_word(&rest[length..])?;
-    }
-    let value = T::from_c64(c64::new(parts[0], parts[1]));
-    value.has_finite_parts().then_some(((position[0], position[1], value), after_line_end(rest)?))
+    *bytes = after_word(&bytes[digits..])?;
+    number.checked_sub(1).filter(|&index| index < extent as u64).map(|index| index as u32)
+}
+
+/// Takes the sign without a branch, since signs follow no pattern.
+#[inline(always)]
+fn quick_number(bytes: &mut &[u8]) -> Option<f64> {
+    let is_negative = *bytes.first()? == b'-';
+    let unsigned = Some(&bytes[usize::from(is_negative)..])
+        .filter(|rest| matches!(rest, [b'.'..=b'9', ..]))?;
+    let (magnitude, length) = fast_float2::parse_partial::<f64, _>(unsigned).ok()?;
+    *bytes = after_word(&unsigned[length..])?;
+    Some(f64::from_bits(magnitude.to_bits() | u64::from(is_negative) << 63))
 }
 
 #[inline(always)]

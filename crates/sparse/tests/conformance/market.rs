@@ -63,6 +63,7 @@ fn a_damaged_or_ambiguous_file_gets_its_line_and_cause() {
         ("1 1 4", "1 1 4 5", "line 4: expected a row, a column and a value, and found '1 1 4 5'"),
         ("1 1 4", "1 1.5 4", "line 4: '1.5' is not a whole number"),
         ("1 1 4", "1 1 4e", "line 4: '4e' is not a number"),
+        ("1 1 4", "1 1 --4", "line 4: '--4' is not a number"),
         ("1 1 4", "1 1-4", "line 4: expected a row"),
         ("symmetric", "skew-symmetric", "line 4: a skew-symmetric matrix has only zeros"),
         ("real", "complex", "line 1: the values are complex, and f64 is real"),
@@ -101,6 +102,15 @@ fn a_file_of_many_blocks_keeps_its_line_numbers() {
             format!("line {line}: '6e0x' is not a number")
         );
     }
+}
+
+#[test]
+fn indices_of_every_length_are_read() {
+    let columns = [1, 98, 705, 4321, 90_807, 123_456, 7_654_321, 65_432_109];
+    let lines = columns.map(|column| format!("1 {column} -2.5\n1 00{column} .5\n")).concat();
+    let matrix =
+        read(format!("%%MatrixMarket matrix coordinate real general\n1 67000000 16\n{lines}"));
+    assert!(matrix.unwrap().row(0).eq(columns.map(|column| (column - 1, -2.0))));
 }
 
 #[test]
