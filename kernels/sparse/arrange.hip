@@ -23,12 +23,8 @@ struct Arrange {
   static WL_DEVICE void run(const Params& p) {
     const Placement& a = p.placement;
     const RowTile tile = p.tiles[block_id()];
-    const u32 first_row = tile.rows > 0 ? tile.first_row : 0;
-    const u32 end_row = tile.rows > 0 ? tile.first_row + tile.rows : a.row_count;
-    for (u32 i = thread_id(); i < tile.entries; i += threads) {
-      const u32 entry = tile.first_entry + i, column = a.pattern_columns[entry];
-      const u32 row = last_at_most(a.pattern_offsets, first_row, end_row, entry);
-      const u32 slot = a.slot(row, entry);
+    for_each_entry(tile, a.pattern_offsets, a.row_count, [&](u32 row, u32 entry) {
+      const u32 column = a.pattern_columns[entry], slot = a.slot(row, entry);
       if (p.task == Task::pack) {
         p.into[slot] = p.from[entry];
       } else if (p.task == Task::unpack) {
@@ -41,7 +37,7 @@ struct Arrange {
         if (p.rows && slot >= padded_slots) p.rows[slot - padded_slots] = row;
         if (p.near_columns) p.near_columns[slot] = u16(column - tile.first_column);
       }
-    }
+    });
   }
 };
 

@@ -17,6 +17,17 @@ WL_DEVICE u32 last_at_most(const u32* rising, u32 first, u32 end, u32 wanted) {
   return first;
 }
 
+// The block's threads share the tile's entries, and `body` gets the row and number of each.
+template <class Body>
+WL_DEVICE void for_each_entry(const RowTile& tile, const u32* offsets, u32 row_count, Body body) {
+  const u32 first_row = tile.rows > 0 ? tile.first_row : 0;
+  const u32 end_row = tile.rows > 0 ? tile.first_row + tile.rows : row_count;
+  for (u32 i = thread_id(); i < tile.entries; i += block_threads) {
+    const u32 entry = tile.first_entry + i;
+    body(last_at_most(offsets, first_row, end_row, entry), entry);
+  }
+}
+
 struct Placement {
   const u32 *pattern_offsets, *pattern_columns, *offsets, *columns;
   Format format;

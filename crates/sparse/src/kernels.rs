@@ -22,6 +22,8 @@ pub(crate) enum Family {
     Blocked,
     Several,
     Arrange,
+    Overflow,
+    Combine,
     Elementwise,
     Precision,
     Sweep,
@@ -33,13 +35,14 @@ pub(crate) enum Family {
 }
 
 impl Family {
-    const FOR_EVERY_TYPE: [Self; 13] = [
+    const FOR_EVERY_TYPE: [Self; 14] = [
         Self::TiledByOffsets,
         Self::TiledByRows,
         Self::Padded,
         Self::Blocked,
         Self::Several,
         Self::Arrange,
+        Self::Combine,
         Self::Elementwise,
         Self::Sweep,
         Self::Restart,
@@ -56,6 +59,8 @@ impl Family {
             Self::Blocked => (embed!("blocked.hip"), "Blocked"),
             Self::Several => (embed!("several.hip"), "Several"),
             Self::Arrange => (embed!("arrange.hip"), "Arrange"),
+            Self::Overflow => (embed!("overflow.hip"), "Overflow"),
+            Self::Combine => (embed!("combine.hip"), "Combine"),
             Self::Elementwise => (embed!("elementwise.hip"), "Elementwise"),
             Self::Precision => (embed!("precision.hip"), "Precision"),
             Self::Sweep => (embed!("sweep.hip"), "Sweep"),
@@ -71,7 +76,9 @@ impl Family {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Variant(pub Family, pub ElementType);
 
+/// The kernels that serve every type.
 impl Variant {
+    pub const OVERFLOW: Self = Self(Family::Overflow, ElementType::F64);
     pub const PRECISION: Self = Self(Family::Precision, ElementType::F64);
 }
 
@@ -81,7 +88,7 @@ impl From<Variant> for Kernel {
         let kernel = Kernel::template(&source, &format!("wl::sparse::{name}"));
         let kernel = HEADERS.iter().fold(kernel, Kernel::with_header);
         match family {
-            Family::Precision => kernel,
+            Family::Overflow | Family::Precision => kernel,
             Family::TiledByOffsets | Family::TiledByRows => kernel
                 .with_type("Element", element)
                 .with_int("capacity", TILE_CAPACITY)
@@ -96,7 +103,7 @@ pub fn catalogue(_target: &Architecture) -> Vec<Kernel> {
     let variants = Family::FOR_EVERY_TYPE
         .iter()
         .flat_map(|&family| ElementType::FIELDS.iter().map(move |&type_| Variant(family, type_)));
-    variants.chain([Variant::PRECISION]).map(Kernel::from).collect()
+    variants.chain([Variant::OVERFLOW, Variant::PRECISION]).map(Kernel::from).collect()
 }
 
 /// The memory of a launch. Taking an address from here is what declares its use.

@@ -35,6 +35,9 @@ pub trait Operator<T: Field>: Send + Sync {
 }
 
 /// The only communication that a solver needs, beyond what its operators do.
+///
+/// All processes make the same calls in the same order, provided that they use the same settings
+/// and the same kind of device, and that their callbacks cancel together.
 pub trait Reduction {
     /// Replaces each element by its sum over all processes, which must all get the same bits.
     fn sum(&self, sparse: &Sparse, values: SliceMut<'_, c64>) -> Result<()>;

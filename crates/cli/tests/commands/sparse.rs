@@ -34,6 +34,7 @@ fn sparse_commands_read_and_write_files() {
         );
     }
     assert_eq!(shell.results("solve poisson2d:30 --max-iter 3", 1)[0]["status"], "iteration-limit");
+    assert!(shell.run_with("solve rmat:6 --max-iter 3", &[]).stderr.contains("try --solver gmres"));
     assert_eq!(shell.result("spmv rmat:4 --verify none").get("error"), None);
 }
 

@@ -13,14 +13,15 @@
 
 use std::borrow::Cow;
 
-use wavelane_hal::{Buffer, ElementType, Stream};
+use wavelane_hal::{Buffer, ElementType};
 
+use super::overflow::{Overflow, offsets_of_the_rest};
 use super::partition::{Cuts, Partition};
 use super::pattern::Diagonals;
 use super::placement::{Listings, Placement};
 use super::{Arrangement, Kind, Pattern};
 use crate::host::HostPattern;
-use crate::memory::{try_push, with_room};
+use crate::memory::try_push;
 use crate::{Result, Sparse};
 
 #[derive(Debug)]
@@ -32,13 +33,12 @@ pub(crate) struct Indexing {
     pub columns: Option<Buffer<u32>>,
     /// For compact CSR, each column less its tile's first.
     pub near_columns: Option<Buffer<u16>>,
-    /// Of the entries that `offsets` describes.
+    /// For MCSR, of the entries off the diagonal.
     pub partition: Option<Partition>,
 }
 
 impl Indexing {
-    /// Reads what it needs of the pattern back from the device, unless `host` has it: the row
-    /// offsets for HYB and MCSR, and all of it for DIA and BCSR.
+    /// For DIA, MCSR and BCSR it reads the pattern back from the device, unless `host` has it.
     pub fn new(
         sparse: &Sparse,
         pattern: &Pattern,
@@ -63,10 +63,12 @@ impl Indexing {
                 own.offsets = Some(stream.upload(&blocks.offsets)?);
                 own.columns = Some(stream.upload(&blocks.columns)?);
             }
-            Kind::Hyb | Kind::Mcsr => match host {
-                Some(host) => own.plan_the_rest(stream, &host.offsets)?,
-                None => own.plan_the_rest(stream, &stream.download(&pattern.offsets)?)?,
-            },
+            Kind::Mcsr => {
+                let rest = offsets_of_the_rest(&whole()?.offsets, 1)?;
+                own.offsets = Some(stream.upload(&rest)?);
+                own.partition = Some(Cuts::new(stream, &rest).upload(stream)?);
+            }
+            Kind::Hyb => own.offsets = Some(Overflow::offsets(sparse, pattern)?),
             Kind::Csr | Kind::Coo | Kind::Ell | Kind::Dense => {}
         }
 
@@ -80,21 +82,6 @@ impl Indexing {
         Placement { pattern, indexing: &own }.list(sparse, &mut listings, element)?;
         let Listings { rows, columns, near_columns } = listings;
         Ok(Self { rows, columns: columns.or(own.columns), near_columns, ..own })
-    }
-
-    /// The rest is what a row has beyond its padded slots, or beyond its diagonal entry.
-    fn plan_the_rest(&mut self, stream: &Stream, offsets: &[u32]) -> Result<()> {
-        let is_hybrid = self.arrangement.kind == Kind::Hyb;
-        let apart = if is_hybrid { self.arrangement.width as u32 } else { 1 };
-        let mut rest = with_room(offsets.len())?;
-        rest.push(0);
-        for (row, bounds) in offsets.windows(2).enumerate() {
-            rest.push(rest[row] + (bounds[1] - bounds[0]).saturating_sub(apart));
-        }
-        let cuts = Cuts::new(stream, &rest);
-        let cuts = if is_hybrid { cuts.without_empty_tiles() } else { cuts };
-        (self.offsets, self.partition) = (Some(stream.upload(&rest)?), Some(cuts.upload(stream)?));
-        Ok(())
     }
 }
 

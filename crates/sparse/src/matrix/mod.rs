@@ -1,9 +1,11 @@
 //! Matrices on a device: moving them, converting them and changing their values.
 
+mod algebra;
 mod arrangement;
 mod choice;
 mod format;
 mod indexing;
+mod overflow;
 mod partition;
 mod pattern;
 mod placement;
@@ -37,11 +39,12 @@ pub struct SparseMatrix<T> {
     indexing: Indexing,
     pub(crate) slots: Buffer<T>,
     wanted: Format,
-    transposed: OnceLock<Box<Transposed<T>>>,
+    transposed: OnceLock<Box<Reordered<T>>>,
 }
 
+/// A copy of a matrix with its entries in other places.
 #[derive(Debug)]
-struct Transposed<T> {
+struct Reordered<T> {
     /// In plain CSR, so that its slots are its values.
     matrix: SparseMatrix<T>,
     /// For each of its entries, the one that it is a copy of.
@@ -129,19 +132,12 @@ impl<T: Field> SparseMatrix<T> {
         Ok(())
     }
 
-    fn make_transposed(&self, sparse: &Sparse) -> Result<(Transposed<T>, HostPattern)> {
-        let (host, sources) = self.pattern.download(sparse.stream())?.transposed()?;
-        let sources = sparse.upload_indices(sources.into_iter().map(|i| i as usize), self.nnz())?;
-        let mut values = sparse.stream().zeros(self.nnz())?;
-        self.with_values(sparse, |own| sparse.gather(&sources, own, &mut values))?;
-        Ok((Transposed { matrix: Self::in_csr(sparse, &host, values)?, sources }, host))
-    }
-
     fn transposed(&self, sparse: &Sparse) -> Result<&Self> {
         if let Some(known) = self.transposed.get() {
             return Ok(&known.matrix);
         }
-        let made = Box::new(self.make_transposed(sparse)?.0);
+        let (host, sources) = self.pattern.download(sparse.stream())?.transposed()?;
+        let made = Box::new(self.reordered(sparse, &host, &sources)?);
         Ok(&self.transposed.get_or_init(|| made).matrix)
     }
 }
@@ -172,8 +168,8 @@ impl Sparse {
 
     /// Changes a matrix's format. After an error, it is as it was.
     ///
-    /// The entries move within the device. The host plans HYB and MCSR from the row offsets, and
-    /// DIA and BCSR from the whole pattern.
+    /// The entries move within the device. For DIA, MCSR and BCSR, the host first reads the
+    /// pattern back to plan the layout.
     pub fn convert<T: Field>(&self, a: &mut SparseMatrix<T>, format: Format) -> Result<()> {
         a.convert(self, format, None)
     }
@@ -221,13 +217,5 @@ impl Sparse {
             diagonal.as_slice_mut(),
         )?;
         Ok(diagonal)
-    }
-
-    /// The transpose as a matrix of its own, in the format that should multiply fastest. Its
-    /// pattern is worked out on the host, and its values stay on the device.
-    pub fn transpose<T: Field>(&self, a: &SparseMatrix<T>) -> Result<SparseMatrix<T>> {
-        let (Transposed { mut matrix, .. }, host) = a.make_transposed(self)?;
-        matrix.convert(self, Format::Auto, Some(&host))?;
-        Ok(matrix)
     }
 }

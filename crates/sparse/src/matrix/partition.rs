@@ -95,6 +95,14 @@ impl Cuts {
         near.map(|tile| usize::from(tile.entries)).sum()
     }
 
+    /// The row that each tile starts in, for the offsets that were cut.
+    pub fn first_rows(&self, offsets: &[u32]) -> impl Iterator<Item = usize> {
+        self.tiles.iter().map(|tile| match tile.rows {
+            0 => offsets.partition_point(|&offset| offset <= tile.first_entry) - 1,
+            _ => tile.first_row as usize,
+        })
+    }
+
     /// For a product that only adds to its output.
     pub fn without_empty_tiles(mut self) -> Self {
         self.tiles.retain(|tile| tile.entries > 0);

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use wavelane_hal::{Buffer, Stream};
 
+use super::overflow::Overflow;
 use super::partition::{Cuts, Partition};
 use crate::host::HostPattern;
 use crate::memory::collected;
@@ -20,13 +21,16 @@ pub(crate) struct Pattern {
     pub offsets: Buffer<u32>,
     pub columns: Buffer<u32>,
     pub partition: Partition,
+    pub overflow: Overflow,
 }
 
 impl Pattern {
     pub fn upload(stream: &Stream, host: &HostPattern) -> Result<Self> {
         let mut cuts = Cuts::new(stream, &host.offsets);
+        let structure = Structure::new(host, &mut cuts)?;
         Ok(Self {
-            structure: Structure::new(host, &mut cuts)?,
+            structure,
+            overflow: Overflow::plan(stream, &host.offsets, &cuts, structure.mean_row())?,
             offsets: stream.upload(&host.offsets)?,
             columns: stream.upload(&host.columns)?,
             partition: cuts.upload(stream)?,

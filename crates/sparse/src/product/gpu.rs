@@ -54,7 +54,9 @@ impl Product<'_> {
         let Placement { pattern, indexing } = self.a;
         let arrangement @ Arrangement { kind, width, .. } = indexing.arrangement;
         let [rows, columns] = pattern.structure.shape;
-        let partition = indexing.partition.as_ref().unwrap_or(&pattern.partition);
+        let usual =
+            if kind == Kind::Hyb { &pattern.overflow.partition } else { &pattern.partition };
+        let partition = indexing.partition.as_ref().unwrap_or(usual);
         let partial_bytes = partition.partials * self.element.size();
         let partial_bytes = if arrangement.has_tiles() { partial_bytes } else { 0 };
         let mut lease = sparse.handle.workspace().lease(sparse.stream(), partial_bytes)?;

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use wavelane_sparse::{Error, Field, Generator, HostCsr, Permutation, c64};
+use wavelane_sparse::{Error, Field, Format, Generator, HostCsr, Permutation, c64};
 
+use crate::formats::matrix;
 use crate::kit::{dense, drawn, handles, in_every_type};
 
 type Entries = BTreeMap<(usize, usize), c64>;
@@ -55,6 +56,38 @@ proptest! {
         let terms = left.iter().map(|&(i, j, value)| (moved(&rows, i), moved(&columns, j), value));
         assert_holds(a.permute(&rows, &columns)?, terms);
     }
+}
+
+#[test]
+fn the_device_agrees_with_the_host() {
+    fn check<T: Field>() {
+        // Whole numbers, so that every sum is exact, and a row that takes several tiles.
+        let whole = |value: T| {
+            T::from_c64(c64::new(
+                (4.0 * value.to_c64().re).round(),
+                (4.0 * value.to_c64().im).round(),
+            ))
+        };
+        let [a, b, c] =
+            [(&[3, 0, 1100, 7][..], 1100), (&[0, 5, 9, 1100], 1100), (&[2; 1100], 1300)]
+                .map(|(lengths, columns)| matrix::<T>(lengths, columns, false).map(whole).unwrap());
+        let (rows, columns, alpha) =
+            (shuffled(4, 1), shuffled(1100, 2), T::from_c64(c64::new(2.0, 1.0)));
+        for sparse in handles::<T>() {
+            let [own_a, own_b, own_c] = [(&a, Format::Hyb), (&b, Format::Csr), (&c, Format::Ell)]
+                .map(|(host, format)| sparse.upload_as(host, format).unwrap());
+            for (found, expected) in [
+                (sparse.sum(alpha, &own_a, -T::ONE, &own_b), HostCsr::sum(alpha, &a, -T::ONE, &b)),
+                (sparse.product(&own_a, &own_c), HostCsr::product(&a, &c)),
+                (sparse.permute(&own_a, &rows, &columns), a.permute(&rows, &columns)),
+                (sparse.transpose(&own_a), a.transpose()),
+            ] {
+                assert!(sparse.download(&found.unwrap()).unwrap() == expected.unwrap());
+            }
+            assert!(matches!(sparse.product(&own_a, &own_b), Err(Error::Shape { .. })));
+        }
+    }
+    in_every_type!(check());
 }
 
 #[test]

@@ -71,7 +71,7 @@ impl<T: Double> System<T> {
                 .filter(|verified| !agrees(verified))
                 .map(|verified| format!("the residual is really {verified:e}"))
         } else {
-            Some(format!("the solve did not converge: {}", outcome.status))
+            Some(format!("the solve did not converge: {}{}", outcome.status, advice(recipe, host)))
         };
         let (status, iterations, residual) =
             (outcome.status.to_string(), outcome.iterations, outcome.residual);
@@ -116,6 +116,20 @@ fn timed<T: Field>(
     let (mut solver, start) = (solver.stopping(stopping), Instant::now());
     let outcome = solver.solve_with(b, x, |progress| monitor.note(progress))?;
     Ok((outcome, start.elapsed()))
+}
+
+/// The commonest reason for a failure.
+fn advice<T: Field>(recipe: &Recipe, a: &HostCsr<T>) -> &'static str {
+    let differs = |(row, column, value): (usize, usize, T)| {
+        let mirror = a.get(column, row).unwrap_or(T::ZERO).conjugate();
+        (value - mirror).to_c64().norm() > 1e-10 * value.to_c64().norm()
+    };
+    let needs_symmetry = matches!(recipe.method, Method::Cg | Method::FlexibleCg | Method::Minres);
+    if needs_symmetry && a.triplets().any(differs) {
+        "; the matrix is not symmetric or Hermitian, so try --solver gmres or bicgstab"
+    } else {
+        ""
+    }
 }
 
 /// How far rounding in A·x, and in summing its squares, can move a relative residual.
