@@ -18,6 +18,28 @@ constexpr int line_elements = line_bytes / 2;
 // A transposed operand is cut into slabs of 64 rows or columns, with one line for each depth.
 constexpr int slab_bytes = line_elements * line_bytes;
 
+// One wave's 16 rows by 64 columns, in shared memory. Each eight columns lie together.
+struct PieceOfSums {
+  f32* memory;
+
+  WL_DEVICE f32* at(int row, int column) const {
+    return memory + row * line_elements + (column ^ row % 8 * 8);
+  }
+};
+
+// Passes the sums to the output one by one. An output may have an overload that is quicker.
+template <class Output, class T>
+WL_DEVICE void finish_piece(const Output& output, const Scaling<T>& scaling, const Tile& piece,
+                            const PieceOfSums& sums) {
+#pragma unroll 1
+  for (int i = lane_id(); i < piece.rows * line_elements; i += wave_size) {
+    const int row = i / line_elements, column = i % line_elements;
+    if (column >= piece.columns) continue;
+    output.finish(scaling, piece.batch, piece.row + row, piece.column + column,
+                  *sums.at(row, column));
+  }
+}
+
 template <class Config, bool ATransposed, bool BTransposed>
 struct Product {
   using T = typename Config::Element;
@@ -75,8 +97,8 @@ struct Product {
   using Sums = f32[tile_columns / 2];
 
   template <class Problem>
-  static WL_DEVICE int steps(const Problem& problem) {
-    return int(u64(problem.grid.depth + line_elements - 1) / line_elements);
+  static WL_DEVICE int steps(const Problem& problem, i64 index) {
+    return int(u64(problem.grid.depth_of(index) + line_elements - 1) / line_elements);
   }
 
   template <class Loader, class Problem>
@@ -84,7 +106,7 @@ struct Product {
     Ring ring;
     for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
       Loader loader(problem, problem.grid.template tile<tile_rows, tile_columns>(index));
-      for (int step = steps(problem); step > 0; --step, ring.advance()) {
+      for (int step = steps(problem, index); step > 0; --step, ring.advance()) {
         wait(memory.emptied[ring.stage], ring.lap ^ 1);
         arrive_expecting(memory.filled[ring.stage], sizeof(Stage));
         Stage& stage = memory.stage[ring.stage];
@@ -101,7 +123,7 @@ struct Product {
     u32 pieces_written = 0;
     for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
       u32 previous = 0;
-      for (int step = 0; step < steps(problem); ++step, ring.advance()) {
+      for (int step = 0, end = steps(problem, index); step < end; ++step, ring.advance()) {
         wait(memory.filled[ring.stage], ring.lap);
         multiply(sums, memory.stage[ring.stage], wave / 4, step > 0);
         wait_products<1>();
@@ -113,17 +135,17 @@ struct Product {
       pin(sums);
       if (lane_id() == 0) arrive(memory.emptied[previous]);
 
+      auto& buffers = memory.pieces[wave];
+      if (!problem.output.is_plain(tile)) {
+        finish(problem.output, scaling, tile, wave, sums, {reinterpret_cast<f32*>(buffers)});
+        continue;
+      }
 #pragma unroll
       for (int first = 0; first < tile_columns; first += line_elements) {
         const Tile piece = {tile.batch, tile.row + wave * 16, tile.column + first,
                             tile.rows - wave * 16, tile.columns - first};
         if (piece.rows <= 0 || piece.columns <= 0) break;
-        auto& buffers = memory.pieces[wave];
-        if (problem.output.is_plain(tile)) {
-          write(problem, scaling, piece, sums + first / 2, buffers[pieces_written++ % 2]);
-        } else {
-          finish(problem.output, scaling, piece, sums + first / 2, reinterpret_cast<f32*>(buffers));
-        }
+        write(problem, scaling, piece, sums + first / 2, buffers[pieces_written++ % 2]);
       }
     }
     if (lane_id() == 0) wait_store_reads<0>();
@@ -192,26 +214,25 @@ struct Product {
     if (lane_id() == 0) commit_stores();
   }
 
-  // Passes a piece's sums to the output one by one, through both of the wave's buffers. No tile of
-  // such an output is plain, so the copy engine is not reading them.
+  // Hands the output its pieces through both of the wave's buffers. No tile of such an output is
+  // plain, so the copy engine is not reading them.
   template <class Output>
-  static WL_DEVICE void finish(const Output& output, const Scaling<T>& scaling, const Tile& piece,
-                               const f32* sums, f32* buffer) {
-    const auto place = [&](int row, int column) {
-      return buffer + row * line_elements + (column ^ row % 8 * 8);
-    };
-    sync_wave();
-#pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      store<2>(place(own_row(i % 2), own_column() + i / 2 * 8), {sums[i * 2], sums[i * 2 + 1]});
-    }
-    sync_wave();
+  static WL_DEVICE void finish(const Output& output, const Scaling<T>& scaling, const Tile& tile,
+                               int wave, const Sums& sums, const PieceOfSums& buffer) {
 #pragma unroll 1
-    for (int i = lane_id(); i < smaller(piece.rows, 16) * line_elements; i += wave_size) {
-      const int row = i / line_elements, column = i % line_elements;
-      if (column >= piece.columns) continue;
-      output.finish(scaling, piece.batch, piece.row + row, piece.column + column,
-                    *place(row, column));
+    for (int first = 0; first < tile.columns && wave * 16 < tile.rows; first += line_elements) {
+      sync_wave();
+#pragma unroll
+      for (int i = 0; i < tile_columns / 4; ++i) {
+        if (i / 16 * line_elements != first) continue;
+        store<2>(buffer.at(own_row(i % 2), own_column() + i % 16 / 2 * 8),
+                 {sums[i * 2], sums[i * 2 + 1]});
+      }
+      sync_wave();
+      const Tile piece = {tile.batch, tile.row + wave * 16, tile.column + first,
+                          smaller(tile.rows - wave * 16, 16),
+                          smaller(tile.columns - first, line_elements)};
+      finish_piece(output, scaling, piece, buffer);
     }
   }
 

@@ -13,9 +13,13 @@ struct Tile {
 struct TileGrid {
   i64 rows, columns, depth;
   i64 tiles_down, tiles_across, tiles;
+  // Where the batch shares out one long depth, the tiles of the last share have less of it.
+  i64 first_short_tile, short_depth;
 
   // Tiles go down bands of this many, so that those in flight share their inputs in the L2 cache.
   static constexpr int band = 16;
+
+  WL_DEVICE i64 depth_of(i64 index) const { return index < first_short_tile ? depth : short_depth; }
 
   template <int TileRows, int TileColumns>
   WL_DEVICE Tile tile(i64 index) const {

@@ -42,6 +42,26 @@ struct TiledProduct {
     }
   }
 
+  // As `solve`, for a caller who writes the sums: `write(tile, row, column, patch)` gets four rows
+  // of four, and where they start in the tile. No depth is zero.
+  template <class LoaderOfA, class LoaderOfB, class Write>
+  static WL_DEVICE void solve_in_patches(const TileGrid& grid, LoaderOfA a, LoaderOfB b,
+                                         Write write) {
+    for (i64 index = block_id(); index < grid.tiles; index += block_count()) {
+      const Tile tile = grid.tile<tile_rows, tile_columns>(index);
+      Sums sums = {};
+      accumulate(sums, a(tile), b(tile), grid.depth_of(index));
+#pragma unroll 1
+      for (int turn = 0; turn < patches_down * patches_across; ++turn) {
+        Pack<Sum, 4> patch[4];
+        take_patch(sums, patch);
+        write(tile, first_row() + turn / patches_across * row_pitch,
+              first_column() + turn % patches_across * column_pitch, patch);
+      }
+      sync_block();
+    }
+  }
+
  private:
   struct Stage {
     Panel<Sum, tile_rows, tile_depth> a;
@@ -121,6 +141,21 @@ struct TiledProduct {
         const Fragment next = step < tile_depth ? read(stages[current], step) : publish();
         multiply(sums, fragment);
         fragment = next;
+      }
+    }
+  }
+
+  // Takes the first patch, and moves the others up.
+  static WL_DEVICE void take_patch(Sums& sums, Pack<Sum, 4> (&patch)[4]) {
+    const auto line = [&](int patch, int i) -> Pack<Sum, 4>& {
+      return sums.at[patch / patches_across * 4 + i][patch % patches_across];
+    };
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      patch[i] = line(0, i);
+#pragma unroll
+      for (int next = 1; next < patches_down * patches_across; ++next) {
+        line(next - 1, i) = line(next, i);
       }
     }
   }

@@ -8,8 +8,9 @@ use wavelane_kcache::select::{self, Declined, Signature};
 
 use crate::Direction;
 use crate::recipe::Plan;
-use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, SPATIAL, Tensor};
+use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, SPATIAL, Tensor, X, Y, Z};
 
+pub(crate) const LARGEST_INDEX: usize = (1 << 31) - (1 << 16);
 /// Each phase of a data gradient is a launch of its own.
 const MOST_PHASES: usize = 64;
 
@@ -104,6 +105,12 @@ impl Form {
         [self.x, self.w, self.y].iter().all(|tensor| !tensor.shape.contains(&0))
     }
 
+    /// Whether there is nothing to the depth.
+    pub fn is_flat(&self) -> bool {
+        [self.x, self.w, self.y].iter().all(|tensor| tensor.shape[Z] == 1)
+            && self.slides[0].origin == 0
+    }
+
     /// Whether each pixel of y comes from the same pixel of x, and from no other.
     pub fn is_pointwise(&self) -> bool {
         SPATIAL.into_iter().zip(self.slides).all(|(axis, slide)| {
@@ -113,6 +120,26 @@ impl Form {
                 && slide.origin == 0
                 && (slide.step == 1 || pixels == 1)
         })
+    }
+
+    /// Whether every offset, count and coordinate fits in 31 bits, with room for a tile past the end.
+    pub fn is_small(&self) -> bool {
+        [self.x, self.w, self.y].iter().all(|tensor| tensor.span() <= LARGEST_INDEX)
+            && self.has_small_shapes()
+    }
+
+    /// As [`is_small`](Self::is_small), but for the offsets.
+    pub fn has_small_shapes(&self) -> bool {
+        let reach = |(axis, slide): (usize, Slide)| {
+            let windows = self.y.shape[axis].saturating_mul(slide.step);
+            let taps = self.w.shape[axis].saturating_mul(slide.dilation.unsigned_abs());
+            windows.max(taps).max(slide.origin.unsigned_abs()).max(self.x.shape[axis])
+        };
+        let padded_filter = self.w.count(&[GROUP, OUTER]).max(
+            self.w.count(&[GROUP, Z, Y, X]).saturating_mul(self.channels().saturating_add(64)),
+        );
+        SPATIAL.into_iter().zip(self.slides).all(|pair| reach(pair) <= LARGEST_INDEX / 64)
+            && self.windows().max(self.x.count(&PIXELS)).max(padded_filter) <= LARGEST_INDEX
     }
 
     /// The form itself, unless it is a data gradient. That is a forward convolution with stride one

@@ -24,19 +24,16 @@ mod convolution;
 mod epilogue;
 mod error;
 pub mod find_db;
-#[allow(dead_code, reason = "the specialised solvers use the rest")]
 mod form;
 mod handle;
 mod layers;
 mod passes;
 mod problem;
-#[allow(dead_code, reason = "the specialised solvers use the rest")]
 mod recipe;
 pub mod reference;
 mod selection;
 mod settings;
 mod solvers;
-#[allow(dead_code, reason = "the specialised solvers use the rest")]
 mod tensor;
 
 pub use wavelane_hal as hal;

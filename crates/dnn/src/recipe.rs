@@ -11,7 +11,7 @@ use wavelane_kcache::{Error, Handle, Kernel, Launch, Loader, Result};
 use crate::Blend;
 use crate::epilogue::{Accesses, Finishing, PlacedFinishing};
 use crate::form::{Ending, Form, Pieces};
-use crate::tensor::{Memory, Tensor};
+use crate::tensor::{Memory, Parts, Tensor};
 
 /// Tensors in scratch memory start on a cache line.
 const SCRATCH_ALIGNMENT: usize = 128;
@@ -67,6 +67,18 @@ impl<'a> Recipe<'a> {
         order: [usize; 6],
         pitch: usize,
     ) -> Tensor {
+        self.scratch_copies(1, element, shape, order, pitch).first
+    }
+
+    /// As [`scratch`](Self::scratch), several times over.
+    pub fn scratch_copies(
+        &mut self,
+        count: usize,
+        element: ElementType,
+        shape: [usize; 6],
+        order: [usize; 6],
+        pitch: usize,
+    ) -> Parts {
         let (mut strides, mut len) = ([0; 6], 1usize);
         for axis in order {
             strides[axis] = len as isize;
@@ -74,11 +86,12 @@ impl<'a> Recipe<'a> {
             len = len.saturating_mul(shape[axis].next_multiple_of(multiple));
         }
         let offset = self.scratch_in_use;
-        let end = offset.saturating_add(len.saturating_mul(element.size()));
+        let end = offset.saturating_add(len.saturating_mul(count).saturating_mul(element.size()));
         self.scratch_in_use = end.checked_next_multiple_of(SCRATCH_ALIGNMENT).unwrap_or(usize::MAX);
         self.workspace = self.workspace.max(self.scratch_in_use);
         let (memory, offset) = (Memory::Scratch, offset as isize);
-        Tensor { memory, memory_is_aligned: true, element, offset, shape, strides }
+        let first = Tensor { memory, memory_is_aligned: true, element, offset, shape, strides };
+        Parts { first, count, stride: len }
     }
 
     /// Later steps may reuse the scratch memory that `write` takes.
@@ -112,6 +125,13 @@ impl<'a> Recipe<'a> {
     pub fn streaming_seconds(&self, bytes: usize) -> f64 {
         const SHARE_OF_PEAK: f64 = 0.8;
         LAUNCH_SECONDS + bytes_to_seconds(self.device, bytes) / SHARE_OF_PEAK
+    }
+
+    /// The time of a launch that computes for this long while it moves this many bytes.
+    pub fn overlapped_seconds(&self, computing: f64, bytes: usize) -> f64 {
+        const UNHIDDEN_SHARE: f64 = 0.2;
+        let moving = self.streaming_seconds(bytes);
+        computing.max(moving) + UNHIDDEN_SHARE * computing.min(moving)
     }
 
     /// Adds a kernel. `describe` gives it, its geometry, and a function that fills its `Params`,

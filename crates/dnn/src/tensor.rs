@@ -16,6 +16,10 @@ pub(crate) const SPATIAL: [usize; 3] = [Z, Y, X];
 /// The axes that number an image's pixels, finest first.
 pub(crate) const PIXELS: [usize; 4] = [X, Y, Z, OUTER];
 
+/// Orders in memory, from the finest axis. An image has its groups beside its channels.
+pub(crate) const CHANNELS_LAST: [usize; 6] = [CHANNEL, GROUP, X, Y, Z, OUTER];
+pub(crate) const CHANNELS_LAST_BY_GROUP: [usize; 6] = [CHANNEL, X, Y, Z, OUTER, GROUP];
+
 /// The memory that a tensor is part of.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Memory {
@@ -60,6 +64,11 @@ impl Tensor {
     #[inline]
     pub fn position(&self, index: [usize; 6]) -> isize {
         (0..6).map(|axis| index[axis] as isize * self.strides[axis]).sum()
+    }
+
+    /// How far an image's channel, counted over all groups, moves along an axis.
+    pub fn channel_step(&self, axis: usize) -> isize {
+        if axis == GROUP { self.shape[CHANNEL] as isize } else { (axis == CHANNEL).into() }
     }
 
     /// Whether the channels are finer in memory than the pixels.
@@ -114,5 +123,20 @@ impl Tensor {
         self.shape.swap(a, b);
         self.strides.swap(a, b);
         self
+    }
+}
+
+/// Tensors of one layout that are to be added up.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Parts {
+    pub first: Tensor,
+    pub count: usize,
+    /// Elements from one to the next.
+    pub stride: usize,
+}
+
+impl From<Tensor> for Parts {
+    fn from(first: Tensor) -> Self {
+        Self { first, count: 1, stride: 0 }
     }
 }

@@ -1,14 +1,53 @@
-use anyhow::Result;
-use serde::Deserialize;
-use wavelane_dnn::{Convolution, Direction, Dnn, Layout, Policy, Problem, f16, reference};
+//! Convolutions beside cuDNN.
 
-use crate::race::{Race, Side};
-use crate::rig::{self, Rotating, Selection, TUNING_BUDGET};
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use serde::Deserialize;
+use wavelane_dnn::reference::Sums;
+use wavelane_dnn::{
+    Convolution, Direction, Dnn, Float, Layout, Operand, Options, Problem, Stream, View, ViewMut,
+    f16,
+};
+use wavelane_kcache::{Cache, median_time};
+
+use crate::race::{Race, Side, median};
+use crate::rig::{self, Rotating, Selection};
 use crate::table::Table;
 use crate::vendor::Cudnn;
 
+/// Our search leaves out solvers estimated at more than this many times the best.
+const PROMISING: u32 = 4;
+const SEARCH_SAMPLES: usize = 3;
+/// This many of the peer's fastest plans go into the race.
+const FINALISTS: usize = 2;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Kind {
+    /// f16 in NHWC
+    F16,
+    /// f32 in NCHW
+    F32,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Pass {
+    Forward,
+    Data,
+    Weights,
+}
+
 #[derive(clap::Args)]
 pub struct Benchmark {
+    #[arg(long = "type", value_delimiter = ',', default_value = "f16,f32")]
+    kinds: Vec<Kind>,
+    #[arg(long, value_delimiter = ',', default_value = "forward,data,weights")]
+    direction: Vec<Pass>,
+    /// Times the first call on each of 200 image sizes, and nothing else
+    #[arg(long)]
+    new_sizes: bool,
     #[command(flatten)]
     selection: Selection,
 }
@@ -31,87 +70,170 @@ pub struct Workload {
     count: u32,
 }
 
+impl Workload {
+    fn name(&self) -> String {
+        let Self { n, c, h, w, k, r, s, stride, groups, .. } = self;
+        format!("{n}x{c}x{h}x{w} k{k} {r}x{s}/{stride} g{groups}")
+    }
+
+    fn convolution(&self) -> Convolution {
+        let sliding = Convolution::new().stride([self.stride; 2]).padding([self.pad; 2]);
+        sliding.dilation([self.dilation; 2]).groups(self.groups)
+    }
+
+    /// Those of x, w and y.
+    fn layouts<T>(&self) -> Result<[Layout<4>; 3]> {
+        let (x, w) =
+            ([self.n, self.c, self.h, self.w], [self.k, self.c / self.groups, self.r, self.s]);
+        let layout = if size_of::<T>() == 2 { Layout::channels_last } else { Layout::row_major };
+        Ok([x, w, self.convolution().output_shape(x, w)?].map(layout))
+    }
+}
+
 impl Benchmark {
     pub fn run(&self) -> Result<()> {
         let stream = &rig::open()?;
-        let [installed, tuned] = rig::options::<f16>(stream, wavelane_dnn::catalogue)?
-            .map(|options| Dnn::with_options(stream, options));
-        let (installed, tuned, mut cudnn) = (installed?, tuned?, Cudnn::new(stream)?);
-        let mut table = Table::new("Forward convolution in f16 NHWC");
-        for workload in
-            csv::Reader::from_reader(&include_bytes!("../workloads/conv.csv")[..]).deserialize()
-        {
-            let workload: Workload = workload?;
-            let Workload {
-                ref set,
-                n,
-                c,
-                h,
-                w: width,
-                k,
-                r,
-                s,
-                stride,
-                pad,
-                dilation,
-                groups,
-                count,
-            } = workload;
-            let problem = format!("{n}x{c}x{h}x{width} k{k} {r}x{s}/{stride} g{groups}");
-            if !self.selection.includes(set, &problem) {
-                continue;
-            }
-            let convolution = Convolution::new()
-                .stride([stride; 2])
-                .padding([pad; 2])
-                .dilation([dilation; 2])
-                .groups(groups);
-            let (x, w) = ([n, c, h, width], [k, c / groups, r, s]);
-            let layouts = [x, w, convolution.output_shape(x, w)?].map(Layout::channels_last);
-            let rotations = rig::rotations(
-                stream,
-                layouts.iter().map(Layout::len).sum::<usize>() * size_of::<f16>(),
-            );
-            let [x, w, y] =
-                [0, 1, 2].map(|i| Rotating::<f16, 4>::new(stream, layouts[i], rotations, i as u64));
-            let (x, w, y) = (x?, w?, y?);
-            let forward = Problem::new::<f16, 4>(
-                Direction::Forward,
-                &convolution,
-                layouts[0],
-                layouts[1],
-                layouts[2],
-            )?;
-            let explanation = installed.explain(&forward);
-            tuned.tune(&forward, TUNING_BUDGET)?;
-
-            let expected = reference::Sums::new(
-                Direction::Forward,
-                &convolution,
-                x.first.initial()?,
-                w.first.initial()?,
-            );
-            let plans = cudnn.plans(&workload, layouts)?;
-            let mut race = Race::new(stream, rotations, y, |index| expected.output(index));
-            for plan in &plans {
-                race.enter(Side::Peer, |turn, y| {
-                    cudnn.forward(plan, x.view(turn)?, w.view(turn)?, y)
-                })?;
-            }
-            let forced = self.selection.extra_solvers(&explanation).into_iter();
-            let forced = forced
-                .map(|name| (installed.with_policy(Policy::new().only(&name)), Side::Solver(name)));
-            for (dnn, side) in [(installed.clone(), Side::Installed), (tuned.clone(), Side::Tuned)]
-                .into_iter()
-                .chain(forced)
-            {
-                race.enter(side, |turn, y| {
-                    Ok(dnn.forward(&convolution, x.view(turn)?, w.view(turn)?, y)?)
-                })?;
-            }
-            table.add(set, &problem, count, explanation.chosen(), &race.run()?)?;
+        for kind in &self.kinds {
+            match (kind, self.new_sizes) {
+                (Kind::F16, true) => new_sizes::<f16>(stream),
+                (Kind::F32, true) => new_sizes::<f32>(stream),
+                (Kind::F16, false) => self.run_as::<f16>(stream),
+                (Kind::F32, false) => self.run_as::<f32>(stream),
+            }?;
         }
-        table.summarise();
         Ok(())
     }
+
+    fn run_as<T: Float + Operand<Output = T>>(&self, stream: &Stream) -> Result<()> {
+        let (dnn, mut cudnn) = (Dnn::new(stream)?, Cudnn::new(stream)?);
+        let untuned = dnn.with_policy(dnn.policy().user_records(false));
+        for &pass in &self.direction {
+            let direction = Direction::ALL[pass as usize];
+            let mut table = Table::new(&format!("{direction:?} in {}", T::TYPE));
+            let list = &include_bytes!("../workloads/conv.csv")[..];
+            for workload in csv::Reader::from_reader(list).deserialize::<Workload>() {
+                let workload = workload?;
+                if self.selection.includes(&workload.set, &workload.name()) {
+                    self.race::<T>(&untuned, &mut cudnn, &workload, direction, &mut table)?;
+                }
+            }
+            table.summarise();
+        }
+        Ok(())
+    }
+
+    /// Each side's candidates are timed briefly. The fastest are then checked, and race.
+    fn race<T: Float + Operand<Output = T>>(
+        &self,
+        dnn: &Dnn,
+        cudnn: &mut Cudnn,
+        workload: &Workload,
+        direction: Direction,
+        table: &mut Table,
+    ) -> Result<()> {
+        let (stream, convolution) = (dnn.stream(), workload.convolution());
+        let layouts @ [x, w, y] = workload.layouts::<T>()?;
+        let problem = Problem::new::<T, 4>(direction, &convolution, x, w, y)?;
+        let mut solutions = dnn.solutions(&problem)?;
+        let cutoff = PROMISING * solutions[0].time;
+        solutions.retain(|solution| solution.time <= cutoff);
+        let ours = solutions.par_iter().map(|solution| dnn.compile(&problem, &solution.solver));
+        let ours = ours.collect::<Result<Vec<_>, _>>()?;
+        let plans = cudnn.plans::<T>(workload, direction, layouts)?;
+
+        let bytes = layouts.iter().map(Layout::len).sum::<usize>() * size_of::<T>();
+        let (([a, b], result), rotations) =
+            (direction.arrange(layouts), rig::rotations(stream, bytes));
+        let rotating = |layout, seed| Rotating::<T, 4>::new(stream, layout, rotations, seed);
+        let (a, b, mut spare) =
+            (rotating(a, 0)?, rotating(b, 1)?, stream.zeros::<T>(result.len())?);
+        let sums = Sums::new(direction, &convolution, a.first.initial()?, b.first.initial()?);
+        let mut race =
+            Race::new(stream, rotations, rotating(result, 2)?, |index| sums.output(index));
+        let inputs = |turn| -> Result<[View<'_, T, 4>; 2]> { Ok([a.view(turn)?, b.view(turn)?]) };
+        let call = |dnn: &Dnn, turn, result: ViewMut<'_, T, 4>| -> Result<()> {
+            let [a, b] = inputs(turn)?;
+            Ok(match direction {
+                Direction::Forward => dnn.forward(&convolution, a, b, result),
+                Direction::BackwardData => dnn.backward_data(&convolution, a, b, result),
+                Direction::BackwardWeights => dnn.backward_weights(&convolution, a, b, result),
+            }?)
+        };
+
+        let _turn = take_turn()?;
+        let mut rank = |count: usize, run: &mut Candidates<'_, T>| {
+            let time = |entry| {
+                let mut turns = (0..rotations).cycle();
+                let once = || run(entry, turns.next().unwrap_or(0), spare.view_mut(result)?);
+                Ok((entry, median_time(stream, SEARCH_SAMPLES, once)?))
+            };
+            let mut times = (0..count).map(time).collect::<Result<Vec<_>>>()?;
+            times.sort_by_key(|&(_, time)| time);
+            anyhow::Ok(times)
+        };
+        let theirs = rank(plans.len(), &mut |plan, turn, result| {
+            cudnn.run(&plans[plan], inputs(turn)?, result)
+        })?;
+        let ranked =
+            rank(ours.len(), &mut |solver, turn, result| call(&ours[solver], turn, result))?;
+        for &(plan, _) in theirs.iter().take(FINALISTS) {
+            race.enter(Side::Peer, |turn, result| cudnn.run(&plans[plan], inputs(turn)?, result))?;
+        }
+        for (side, dnn) in [(Side::Installed, dnn), (Side::Tuned, &ours[ranked[0].0])] {
+            race.enter(side, |turn, result| call(dnn, turn, result)).context(workload.name())?;
+        }
+        let (mut times, explanation) = (race.run()?, dnn.explain(&problem));
+        let shown = self.selection.extra_solvers(&explanation);
+        for (solution, time) in ranked.iter().map(|&(solver, time)| (&solutions[solver], time)) {
+            let name =
+                format!("{} ~{:.0}", solution.solver.replace('/', ":"), micros(solution.time));
+            times.extend(
+                shown.contains(&solution.solver).then(|| (Side::Solver(name), micros(time))),
+            );
+        }
+        table.add(&workload.set, &workload.name(), workload.count, explanation.chosen(), &times)
+    }
+}
+
+/// Runs one of several candidates on one of several sets of inputs.
+type Candidates<'a, T> = dyn FnMut(usize, usize, ViewMut<'_, T, 4>) -> Result<()> + 'a;
+
+fn micros(time: Duration) -> f64 {
+    time.as_secs_f64() * 1e6
+}
+
+/// Several processes can prepare their problems at once, and take turns to run kernels.
+fn take_turn() -> Result<File> {
+    let file = File::create(std::env::temp_dir().join("wavelane-peers.lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// One 3 × 3 layer, with an empty cache.
+fn new_sizes<T: Float + Operand<Output = T>>(stream: &Stream) -> Result<()> {
+    const SIZES: usize = 200;
+    let (cache, convolution) = (Cache::builder().build(), Convolution::new().padding([1, 1]));
+    let dnn = Dnn::with_options(stream, Options::new().cache(cache.clone()))?;
+    let layout = if size_of::<T>() == 2 { Layout::channels_last } else { Layout::row_major };
+    let image = |size: usize| layout([1, 128, 16 + size, 24 + size * 7 % SIZES]);
+    let largest = (0..SIZES).map(|size| image(size).len()).max().unwrap_or(0);
+    let (x, mut y) = (stream.zeros::<T>(largest)?, stream.zeros::<T>(largest)?);
+    let filter = layout([128, 128, 3, 3]);
+    let w = stream.zeros::<T>(filter.len())?;
+    let mut times = [Vec::new(), Vec::new()];
+    for image in (0..SIZES).map(image) {
+        for times in &mut times {
+            let start = Instant::now();
+            dnn.forward(&convolution, x.view(image)?, w.view(filter)?, y.view_mut(image)?)?;
+            times.push(micros(start.elapsed()));
+            stream.synchronize()?;
+        }
+    }
+    let ([first, repeated], compiled) = (times.map(median), cache.stats().compiled);
+    println!(
+        "{SIZES} image sizes in {}: {compiled} compiles; a median first call of {first:.1} µs, of which {:.1} select",
+        T::TYPE,
+        first - repeated
+    );
+    Ok(())
 }

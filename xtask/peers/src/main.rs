@@ -17,7 +17,7 @@ use clap::Parser;
 enum Benchmark {
     /// GEMM beside cuBLAS
     Gemm(gemm::Benchmark),
-    /// Forward convolutions in f16 NHWC beside cuDNN
+    /// Convolutions beside cuDNN
     Conv(conv::Benchmark),
     /// Sparse products in f64 beside cuSPARSE
     Spmv(spmv::Benchmark),

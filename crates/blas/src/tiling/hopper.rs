@@ -37,6 +37,9 @@ impl HopperTile {
         Self { rows: 64, columns: 64, stages: 8, step_cycles: 390.0 },
     ];
 
+    /// For products with few rows, whose columns come in threes: the weight gradients of 3 × 3 filters.
+    pub const FLAT: Self = Self { rows: 64, columns: 192, stages: 6, step_cycles: 700.0 };
+
     const ELEMENTS: &[ElementType] = &[ElementType::F16, ElementType::Bf16];
 
     /// The element types that a target has these kernels for.

@@ -27,6 +27,8 @@ pub struct TileGrid {
     tiles_down: u64,
     tiles_across: u64,
     tiles: u64,
+    first_short_tile: u64,
+    short_depth: u64,
 }
 
 impl TileGrid {
@@ -45,7 +47,19 @@ impl TileGrid {
             tiles_down,
             tiles_across,
             tiles: batch * tiles_down * tiles_across,
+            first_short_tile: u64::MAX,
+            short_depth: depth,
         }
+    }
+
+    pub fn tiles(&self) -> usize {
+        self.tiles as usize
+    }
+
+    /// Gives the batch's members from `first` on a shorter depth.
+    pub fn shortened(self, first: usize, depth: usize) -> Self {
+        let first_short_tile = first as u64 * self.tiles_down * self.tiles_across;
+        Self { first_short_tile, short_depth: depth as u64, ..self }
     }
 }
 

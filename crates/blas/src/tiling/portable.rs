@@ -15,10 +15,10 @@ const LOAD_LATENCY_CYCLES: f64 = 700.0;
 pub struct PortableTile {
     rows: u32,
     columns: u32,
-    depth: u32,
+    pub depth: u32,
     /// The rows and columns that one thread sums.
     thread: [u32; 2],
-    blocks_per_unit: u32,
+    pub blocks_per_unit: u32,
     /// Multiply-adds that a compute unit achieves in a cycle.
     rate: f64,
 }

@@ -1,12 +1,15 @@
 //! A convolution with layouts for its tensors, and checking it against the reference.
 
+use std::sync::Once;
+
+use rayon::prelude::*;
 use testkit::{Arrangement, assert_matches, operand, poisoned};
 use wavelane_dnn::hal::ElementType;
 use wavelane_dnn::kcache::verify::{Coverage, Specimen, random};
 use wavelane_dnn::reference::{self, Sums};
 use wavelane_dnn::{
     Activation, Blend, Convolution, Direction, Dnn, Element, Epilogue, Float, Layout,
-    Normalization, Operand, Problem, Slice, Solution, Stream, bf16, f16,
+    Normalization, Operand, Problem, Slice, Solution, Stream, bf16, catalogue, f16,
 };
 
 pub const NCHW: Arrangement<5> = packed([4, 3, 2, 1, 0]);
@@ -17,7 +20,18 @@ const fn packed(order: [usize; 5]) -> Arrangement<5> {
 }
 
 pub fn handle(stream: &Stream) -> Dnn {
-    Dnn::with_options(stream, testkit::options()).unwrap()
+    static WARM_UP: Once = Once::new();
+    let (dnn, device) = (Dnn::with_options(stream, testkit::options()).unwrap(), stream.device());
+    if is_real(&dnn) && !device.is_cpu() {
+        // The tests need nearly every kernel, and this compiles them on all cores.
+        WARM_UP.call_once(|| {
+            let kernels = catalogue(&device.properties().architecture);
+            kernels
+                .par_iter()
+                .for_each(|kernel| drop(testkit::cache().load(device, kernel).unwrap()));
+        });
+    }
+    dnn
 }
 
 /// The CPU and the GPUs that are not simulated, which can afford many cases.

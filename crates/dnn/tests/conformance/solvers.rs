@@ -45,6 +45,19 @@ const ANY: Shapes = Shapes {
     has_depth: true,
 };
 
+const POINTWISE: Shapes =
+    Shapes { taps: &[1], stride: 1..2, padding: 0..1, channels: &[1, 3, 8, 36, 132], ..ANY };
+const PATCHES: Shapes = Shapes {
+    groups: &[1, 1, 2],
+    channels: &[1, 3, 8, 17],
+    pixels: 3..14,
+    taps: &[2, 3, 3, 5, 7],
+    stride: 1..2,
+    dilation: 1..2,
+    has_depth: false,
+    ..ANY
+};
+
 fn activation() -> impl Strategy<Value = Activation> {
     select(vec![
         Activation::Identity,
@@ -95,6 +108,7 @@ fn cases(shapes: Shapes) -> impl Strategy<Value = Case> {
 }
 
 /// One solver or family, and where it must be seen to work.
+#[derive(Clone)]
 struct Trial {
     solver: &'static str,
     shapes: Shapes,
@@ -163,4 +177,74 @@ fn direct_general() {
     let elements = [EVERY_TYPE, &[F32, F64, I8]];
     Trial { solver: "direct/general", shapes: shapes.clone(), elements, ..ON_GPUS }.run();
     Trial { solver: "direct/cpu-general", shapes, ..ON_THE_CPU }.run();
+}
+
+#[test]
+fn direct_strips() {
+    let strips = Shapes { stride: 1..3, dilation: 1..2, pixels: 1..20, ..ANY };
+    for (solver, shapes) in [
+        ("direct/1x1", Shapes { taps: &[1], ..strips.clone() }),
+        ("direct/3x3", Shapes { taps: &[2, 3, 3], ..strips.clone() }),
+        (
+            "direct/large-filter",
+            Shapes { taps: &[3, 5, 7], channels: &[1, 3, 8], ..strips.clone() },
+        ),
+        ("direct/depthwise", Shapes { groups: &[1, 3, 8, 70], channels: &[1], ..strips.clone() }),
+        ("direct/3x3", Shapes { taps: &[1, 3], channels: &[4, 5], dilation: 1..3, ..strips }),
+    ] {
+        Trial { solver, shapes, ..ON_GPUS }.run();
+    }
+}
+
+#[test]
+fn gemm() {
+    let elements = [EVERY_TYPE, &[F32]];
+    Trial { solver: "gemm/1x1", shapes: POINTWISE, elements, ..ON_GPUS }.run();
+    Trial { solver: "gemm/im2col", elements, ..ON_GPUS }.run();
+}
+
+#[test]
+fn implicit_gemm() {
+    let shapes = Shapes { channels: &[1, 3, 8, 17, 36, 132], ..ANY };
+    Trial { solver: "implicit-gemm/tiled", shapes, elements: [EVERY_TYPE, &[F32]], ..ON_GPUS }
+        .run();
+}
+
+#[test]
+fn tensor_cores() {
+    let is_on = |dnn: &Dnn| dnn.stream().device().properties().architecture.is_hopper();
+    let on_hopper = Trial { is_on, elements: [&[F16, Bf16], &[F16]], ..ON_GPUS };
+    let channels = &[3, 8, 64, 64, 72, 128];
+    let wide = Shapes { groups: &[1, 1, 2], channels, has_depth: false, taps: &[1, 2, 3], ..ANY };
+    Trial { solver: "implicit-gemm/hopper", shapes: wide, ..on_hopper.clone() }.run();
+    let pointwise = Shapes { channels: &[8, 64, 264], groups: &[1], ..POINTWISE };
+    Trial { solver: "gemm/hopper-1x1", shapes: pointwise, ..on_hopper.clone() }.run();
+    Trial { solver: "gemm/hopper-im2col", ..on_hopper }.run();
+}
+
+#[test]
+fn winograd() {
+    Trial { solver: "winograd/multi-pass", shapes: PATCHES, ..ON_GPUS }.run();
+}
+
+#[test]
+fn fft() {
+    let shapes =
+        Shapes { taps: &[3, 5, 11], pixels: 4..36, groups: &[1], channels: &[1, 3], ..PATCHES };
+    Trial { solver: "fft", shapes, directions: &Direction::ALL[..2], ..ON_GPUS }.run();
+}
+
+#[test]
+fn the_cpus_vectorised_solvers() {
+    let wide = Shapes { channels: &[1, 3, 8, 17, 36, 70], ..ANY };
+    for (solver, shapes) in [
+        ("direct/cpu", wide.clone()),
+        ("direct/cpu", Shapes { groups: &[3, 8, 70], channels: &[1], ..ANY }),
+        ("gemm/cpu", wide),
+    ] {
+        Trial { solver, shapes, ..ON_THE_CPU }.run();
+    }
+    let (shapes, elements) =
+        (Shapes { channels: &[1, 3, 17, 70], ..PATCHES }, [&EVERY_TYPE[..4], &[]]);
+    Trial { solver: "winograd/cpu", shapes, elements, ..ON_THE_CPU }.run();
 }

@@ -44,7 +44,8 @@ impl Job {
     }
 
     fn choose<T: Operand>(&self, run: &Run, direction: Direction) -> Result<Chosen> {
-        let (problem, mut dnn) = (self.problem::<T>(direction)?, Dnn::new(&run.stream)?);
+        let (problem, mut dnn) =
+            (self.problem::<T>(direction)?, Dnn::with_options(&run.stream, run.options())?);
         if let Some(solver) = &self.solver {
             dnn = dnn.with_policy(dnn.policy().only(solver));
         }
@@ -165,7 +166,8 @@ impl Job {
     }
 
     fn bias_gradient<T: Float>(&self, run: &Run, dy: &Specimen<T, 5>) -> Result<Report> {
-        let (dnn, blend, on_host) = (Dnn::new(&run.stream)?, self.fusion.blend(), dy.initial()?);
+        let (dnn, blend, on_host) =
+            (Dnn::with_options(&run.stream, run.options())?, self.fusion.blend(), dy.initial()?);
         let channels = on_host.shape()[1];
         let (problem, solver) =
             (format!("{} of {channels} channels", T::TYPE), "direct".to_owned());

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use wavelane_hal::{Layout, Properties};
 use wavelane_kcache::select::Solver;
 
-use super::memory::{Host, Results};
+use super::memory::{Host, Results, Run};
 use super::require_cpu;
 use crate::Direction;
 use crate::form::{Form, Slide};
@@ -37,11 +37,12 @@ impl Solver<Form> for General {
 
 fn solve(running: &Running<'_>, form: &Form) {
     let [a, b] = form.inputs().map(|input| Host::new(running, input));
-    let results = Results::new(running, form.result(), form.ending);
-    let outputs = Layout::row_major(form.result().shape);
+    let result = form.result();
+    let results = Results::new(running, result, form.ending);
+    let outputs = Layout::row_major(result.shape);
     (0..outputs.len()).into_par_iter().map(|rank| outputs.nth_index(rank)).for_each(|at| {
         // SAFETY: the index is within the result, and is this thread's alone.
-        unsafe { results.write(at, X, &[sum(form, &a, &b, at)]) };
+        unsafe { results.write(Run::along(&result, at, X), &[sum(form, &a, &b, at)]) };
     });
 }
 
@@ -91,7 +92,13 @@ unsafe fn dot(lines: [(&Host, [usize; 6], usize); 2]) -> f64 {
         for ((host, mut first, axis), values) in lines.into_iter().zip(&mut values) {
             first[axis] = start;
             // SAFETY: the caller's promise, and the chunk ends within the line.
-            unsafe { host.read(first, axis, &mut values[..count]) };
+            unsafe {
+                host.read(
+                    host.tensor.position(first),
+                    host.tensor.strides[axis],
+                    &mut values[..count],
+                )
+            };
         }
         sum += values[0][..count].iter().zip(&values[1]).map(|(a, b)| a * b).sum::<f64>();
     }

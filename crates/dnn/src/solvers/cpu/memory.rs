@@ -1,13 +1,16 @@
 //! Reading tensors of any type, and writing results through the epilogue.
 
+use std::ops::Range;
+
 use wavelane_hal::{DevicePtr, Element, ElementType, Real, bf16, f16};
 
+use super::kernel::Line;
 use crate::epilogue::PlacedFinishing;
 use crate::form::Ending;
 use crate::recipe::Running;
 use crate::tensor::{CHANNEL, GROUP, Tensor};
 
-/// A tensor in the host's memory. Its methods need indices to be within its shape.
+/// A tensor in the host's memory. Offsets count elements from index zero.
 #[derive(Clone, Copy)]
 pub(super) struct Host {
     pub tensor: Tensor,
@@ -20,37 +23,99 @@ impl Host {
     }
 
     #[inline]
-    pub fn at<T>(&self, index: [usize; 6]) -> *mut T {
-        self.address.as_ptr::<T>().wrapping_offset(self.tensor.position(index))
+    pub fn at<T>(&self, offset: isize) -> *mut T {
+        self.address.as_ptr::<T>().wrapping_offset(offset)
     }
 
-    /// Reads along `axis`, from `first` on.
-    pub unsafe fn read<S: Real>(&self, first: [usize; 6], axis: usize, into: &mut [S]) {
-        unsafe fn convert<T: Element, S: Real>(first: *const T, stride: isize, into: &mut [S]) {
-            for (step, value) in (0..).zip(into) {
-                // SAFETY: the caller's promise.
-                *value = S::from_c64(unsafe { *first.offset(step * stride) }.widen().to_c64());
-            }
-        }
-
-        let stride = self.tensor.strides[axis];
+    /// Reads evenly spaced elements.
+    ///
+    /// # Safety
+    /// They are within the tensor.
+    #[inline]
+    pub unsafe fn read<S: Real>(&self, offset: isize, stride: isize, into: &mut [S]) {
         // SAFETY: the caller's promise.
         unsafe {
             match self.tensor.element {
-                ElementType::F16 => convert::<f16, S>(self.at(first), stride, into),
-                ElementType::Bf16 => convert::<bf16, S>(self.at(first), stride, into),
-                ElementType::F32 => convert::<f32, S>(self.at(first), stride, into),
-                ElementType::I8 => convert::<i8, S>(self.at(first), stride, into),
-                _ => convert::<f64, S>(self.at(first), stride, into),
+                ElementType::F16 => convert::<f16, S>(self.at(offset), stride, into),
+                ElementType::Bf16 => convert::<bf16, S>(self.at(offset), stride, into),
+                ElementType::F32 => convert::<f32, S>(self.at(offset), stride, into),
+                ElementType::I8 => convert::<i8, S>(self.at(offset), stride, into),
+                _ => convert::<f64, S>(self.at(offset), stride, into),
             }
         }
+    }
+
+    /// Fills some columns of a panel, one line for each of `depths`. The columns are `stride` apart.
+    ///
+    /// # Safety
+    /// The elements are within the tensor.
+    pub unsafe fn gather<S: Real>(
+        &self,
+        offset: isize,
+        depths: &[isize],
+        stride: isize,
+        panel: &mut [Line<S>],
+        columns: Range<usize>,
+    ) {
+        const COLUMNS_AT_ONCE: usize = 8;
+        // Columns far apart would evict each other, so only a few are read side by side.
+        let width = if stride.abs() > 16 { COLUMNS_AT_ONCE } else { columns.len() };
+        for first in columns.clone().step_by(width) {
+            let start = offset + (first - columns.start) as isize * stride;
+            let part = first..columns.end.min(first + width);
+            let is_quick =
+                self.tensor.element == S::TYPE && stride != 1 && part.len() == COLUMNS_AT_ONCE;
+            for (line, &depth) in panel.iter_mut().zip(depths) {
+                // SAFETY: the caller's promise.
+                unsafe {
+                    match is_quick {
+                        true => convert::<S, S>(
+                            self.at(start + depth),
+                            stride,
+                            &mut line.0[first..][..COLUMNS_AT_ONCE],
+                        ),
+                        false => self.read(start + depth, stride, &mut line.0[part.clone()]),
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn convert<T: Element, S: Real>(first: *const T, stride: isize, into: &mut [S]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if T::TYPE == S::TYPE && stride == 1 {
+            return into.as_mut_ptr().copy_from_nonoverlapping(first.cast(), into.len());
+        }
+        for (step, value) in (0..).zip(into) {
+            *value = S::from_f64(real(*first.offset(step * stride)));
+        }
+    }
+}
+
+/// Evenly spaced outputs, and their channels.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub offset: isize,
+    pub stride: isize,
+    pub channel: isize,
+    pub channel_step: isize,
+}
+
+impl Run {
+    pub fn along(tensor: &Tensor, first: [usize; 6], axis: usize) -> Self {
+        let channel = first[GROUP] * tensor.shape[CHANNEL] + first[CHANNEL];
+        let (offset, stride) = (tensor.position(first), tensor.strides[axis]);
+        Self { offset, stride, channel: channel as isize, channel_step: tensor.channel_step(axis) }
     }
 }
 
 /// A result in the host's memory, and what is to be done with its sums.
 #[derive(Clone, Copy)]
 pub(super) struct Results {
-    pub host: Host,
+    host: Host,
     finishing: PlacedFinishing,
     is_bare: bool,
 }
@@ -61,41 +126,34 @@ impl Results {
         Self { host: Host::new(running, tensor), finishing, is_bare: finishing.is_bare() }
     }
 
-    /// Writes along `axis`, from `first` on.
-    ///
     /// # Safety
-    /// The indices are within the result, and no other thread writes them.
+    /// The outputs are within the result, and no other thread writes them.
     #[inline]
-    pub unsafe fn write<S: Real>(&self, first: [usize; 6], axis: usize, sums: &[S]) {
-        let Tensor { element, strides, .. } = self.host.tensor;
+    pub unsafe fn write<S: Real>(&self, run: Run, sums: &[S]) {
         // SAFETY: the caller's promise.
         unsafe {
-            match element {
-                _ if self.is_bare && element == S::TYPE && strides[axis] == 1 => {
-                    self.host.at::<S>(first).copy_from_nonoverlapping(sums.as_ptr(), sums.len());
+            match self.host.tensor.element {
+                element if self.is_bare && element == S::TYPE && run.stride == 1 => {
+                    self.host
+                        .at::<S>(run.offset)
+                        .copy_from_nonoverlapping(sums.as_ptr(), sums.len());
                 }
-                ElementType::F16 => self.finish::<f16, S>(first, axis, sums),
-                ElementType::Bf16 => self.finish::<bf16, S>(first, axis, sums),
-                ElementType::F32 => self.finish::<f32, S>(first, axis, sums),
-                ElementType::I32 => self.finish::<i32, S>(first, axis, sums),
-                _ => self.finish::<f64, S>(first, axis, sums),
+                ElementType::F16 => self.finish::<f16, S>(run, sums),
+                ElementType::Bf16 => self.finish::<bf16, S>(run, sums),
+                ElementType::F32 => self.finish::<f32, S>(run, sums),
+                ElementType::I32 => self.finish::<i32, S>(run, sums),
+                _ => self.finish::<f64, S>(run, sums),
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn finish<T: Element, S: Real>(&self, first: [usize; 6], axis: usize, sums: &[S]) {
-        let Tensor { shape, strides, .. } = self.host.tensor;
+    unsafe fn finish<T: Element, S: Real>(&self, run: Run, sums: &[S]) {
         let PlacedFinishing { blend, residual_distance, activation, .. } = self.finishing;
         let [alpha, beta] =
             [blend.alpha, blend.beta].map(|factor| real(T::Compute::from_f64(factor)));
-        let channel_step = match axis {
-            GROUP => shape[CHANNEL],
-            CHANNEL => 1,
-            _ => 0,
-        };
-        let (mut output, mut channel) =
-            (self.host.at::<T>(first), first[GROUP] * shape[CHANNEL] + first[CHANNEL]);
+        let Run { offset, stride, mut channel, channel_step } = run;
+        let mut output = self.host.at::<T>(offset);
         let mut affine = (1.0, 0.0);
         for (step, &sum) in sums.iter().enumerate() {
             let mut value = real(sum);
@@ -103,7 +161,7 @@ impl Results {
             unsafe {
                 if !self.is_bare {
                     if step == 0 || channel_step > 0 {
-                        affine = self.affine::<T>(channel);
+                        affine = self.affine::<T>(channel as usize);
                     }
                     value = if alpha == 0.0 { 0.0 } else { alpha * value };
                     value += if beta == 0.0 { 0.0 } else { beta * real(*output) };
@@ -116,7 +174,7 @@ impl Results {
                 }
                 *output = T::narrow(T::Compute::from_f64(value));
             }
-            (output, channel) = (output.wrapping_offset(strides[axis]), channel + channel_step);
+            (output, channel) = (output.wrapping_offset(stride), channel + channel_step);
         }
     }
 

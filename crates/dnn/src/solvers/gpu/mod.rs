@@ -1,20 +1,42 @@
 //! The solvers that launch kernels, and the parts that they share.
 
+mod counting;
+pub(super) mod fft;
 mod finishing;
 pub(super) mod general;
+pub(super) mod hopper;
+pub(super) mod im2col;
+pub(super) mod implicit;
+pub(super) mod pointwise;
+mod portable;
+mod product;
+pub(super) mod strips;
+pub(super) mod transfer;
+mod transforms;
+pub(super) mod winograd;
 
 use wavelane_hal::{ElementType, Properties};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{Kernel, Source, embed};
 
+use super::each_phase;
 use crate::activation;
+use crate::form::Form;
 use crate::recipe::Outcome;
 
-static HEADERS: [Source; 1] = [embed!("finishing.h")];
+static HEADERS: [Source; 5] = [
+    embed!("counting.h"),
+    embed!("finishing.h"),
+    embed!("gather.h"),
+    embed!("patches.h"),
+    embed!("product_output.h"),
+];
 
 /// The types of inputs.
 const ELEMENTS: [ElementType; 5] =
     [ElementType::F16, ElementType::Bf16, ElementType::F32, ElementType::F64, ElementType::I8];
+/// Those that are summed in `f32`.
+const SINGLES: [ElementType; 3] = [ElementType::F16, ElementType::Bf16, ElementType::F32];
 
 /// An instance of a template that may include this crate's headers.
 fn template(source: &Source, name: &str) -> Kernel {
@@ -24,4 +46,15 @@ fn template(source: &Source, name: &str) -> Kernel {
 
 fn require_gpu(device: &Properties) -> Outcome {
     Declined::unless(device.architecture.is_gpu(), "needs a GPU")
+}
+
+/// What every kernel but the general one asks of a problem.
+fn require_ordinary(form: &Form, device: &Properties) -> Outcome {
+    require_gpu(device)?;
+    Declined::unless(form.has_terms(), "has nothing to multiply")?;
+    Declined::unless(form.is_small(), "has 32-bit indices")
+}
+
+fn require_single(form: &Form) -> Outcome {
+    Declined::unless(SINGLES.contains(&form.element()), "takes only f16, bf16 and f32")
 }

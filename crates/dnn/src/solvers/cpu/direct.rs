@@ -1,0 +1,27 @@
+//! The vectorised direct convolution, which reads its windows where they lie.
+
+use wavelane_hal::Properties;
+use wavelane_kcache::select::Solver;
+
+use super::product::{self, Vectors};
+use super::require_ordinary;
+use crate::form::Form;
+use crate::recipe::Recipe;
+use crate::solvers::{Offers, each_phase};
+
+pub(in crate::solvers) struct Direct;
+
+impl Solver<Form> for Direct {
+    fn name(&self) -> &'static str {
+        "direct/cpu"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        require_ordinary(form, device)?;
+        let is_depthwise = form.groups() > 1 && form.channels() == 1 && form.filters() == 1;
+        let vectors = if is_depthwise { Vectors::Groups } else { Vectors::Filters };
+        Ok(vec![Recipe::offer("", form, device, move |recipe, form| {
+            each_phase(recipe, form, |recipe, phase| product::write(recipe, phase, vectors))
+        })?])
+    }
+}

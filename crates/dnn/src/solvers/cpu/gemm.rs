@@ -1,0 +1,27 @@
+//! im2col and GEMM, with the windows unfolded a panel at a time so that they stay in the cache.
+
+use wavelane_hal::Properties;
+use wavelane_kcache::select::Solver;
+
+use super::product::{self, Vectors};
+use super::require_ordinary;
+use crate::form::Form;
+use crate::recipe::Recipe;
+use crate::solvers::{Offers, each_phase};
+
+pub(in crate::solvers) struct Gemm;
+
+impl Solver<Form> for Gemm {
+    fn name(&self) -> &'static str {
+        "gemm/cpu"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        require_ordinary(form, device)?;
+        Ok(vec![Recipe::offer("", form, device, |recipe, form| {
+            each_phase(recipe, form, |recipe, phase| {
+                product::write(recipe, phase, Vectors::Windows)
+            })
+        })?])
+    }
+}

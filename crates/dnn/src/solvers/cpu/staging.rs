@@ -1,0 +1,134 @@
+//! Steps that pad, convert and fill tensors on the host.
+
+use rayon::prelude::*;
+use wavelane_hal::{ElementType, Layout};
+use wavelane_kcache::select::Declined;
+
+use super::kernel::{Line, Sum, WIDTH};
+use super::memory::{Host, Results, Run};
+use super::{moving_seconds, shared_seconds};
+use crate::form::{Ending, Form};
+use crate::recipe::{Outcome, Recipe, Running};
+use crate::tensor::{CHANNEL, CHANNELS_LAST, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
+
+const CHANNELS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, GROUP, OUTER];
+/// A padded copy may have this many times the elements of both images.
+const MOST_GROWTH: usize = 64;
+
+/// The first pixel that the windows reach along each axis, and how many they span.
+fn reach(form: &Form) -> [(isize, usize); 3] {
+    [0, 1, 2].map(|spatial| {
+        let (axis, slide) = (SPATIAL[spatial], form.slides[spatial]);
+        let last_tap = (form.w.shape[axis] as isize - 1) * slide.dilation;
+        let last_window = (form.y.shape[axis] - 1) * slide.step;
+        (slide.origin + last_tap.min(0), last_window + last_tap.unsigned_abs() + 1)
+    })
+}
+
+pub(super) fn reaches_padding(form: &Form) -> bool {
+    SPATIAL
+        .into_iter()
+        .zip(reach(form))
+        .any(|(axis, (first, count))| first < 0 || first as usize + count > form.x.shape[axis])
+}
+
+/// The form over a copy of x that holds its own padding.
+pub(super) fn padded(
+    recipe: &mut Recipe<'_>,
+    mut form: Form,
+    element: ElementType,
+    channels_last: bool,
+) -> Outcome<Form> {
+    let (from, mut corner, mut shape) = (form.x, [0; 6], form.x.shape);
+    for (spatial, (first, count)) in reach(&form).into_iter().enumerate() {
+        (corner[SPATIAL[spatial]], shape[SPATIAL[spatial]]) = (first, count);
+        form.slides[spatial].origin -= first;
+    }
+    let order = if channels_last { CHANNELS_LAST } else { CHANNELS_FIRST };
+    form.x = recipe.scratch(element, shape, order, 1);
+    let room = from.len().saturating_add(form.y.len()).saturating_mul(MOST_GROWTH);
+    Declined::unless(form.x.len() <= room.max(1 << 20), "would copy mostly padding")?;
+    copy(recipe, from, corner, form.x);
+    Ok(form)
+}
+
+pub(super) fn converted(recipe: &mut Recipe<'_>, from: Tensor, element: ElementType) -> Tensor {
+    let order = if from.is_channels_last() { CHANNELS_LAST } else { CHANNELS_FIRST };
+    let into = recipe.scratch(element, from.shape, order, 1);
+    copy(recipe, from, [0; 6], into);
+    into
+}
+
+/// The axis that is finest in a tensor, and the indices that its lines start at, in memory's order.
+fn lines(tensor: &Tensor) -> (usize, impl IndexedParallelIterator<Item = [usize; 6]> + use<>) {
+    let mut order = [0, 1, 2, 3, 4, 5];
+    order.sort_by_key(|&axis| (tensor.shape[axis] > 1, -tensor.strides[axis].abs()));
+    let [coarse @ .., finest] = order;
+    let starts = Layout::row_major(coarse.map(|axis| tensor.shape[axis]));
+    let start = move |rank| {
+        let mut index = [0; 6];
+        coarse.into_iter().zip(starts.nth_index(rank)).for_each(|(axis, at)| index[axis] = at);
+        index
+    };
+    (finest, (0..starts.len()).into_par_iter().map(start))
+}
+
+/// Index zero of `into`, which is packed, gets index `corner` of `from`. What that lacks is zero.
+fn copy(recipe: &mut Recipe<'_>, mut from: Tensor, mut corner: [isize; 6], mut into: Tensor) {
+    let is_contiguous = from.is_channels_last() == into.is_channels_last();
+    // Short pixels are copied a whole row at a time.
+    let depth = into.count(&[CHANNEL, GROUP]);
+    if into.is_channels_last() && from.merged_stride(&[CHANNEL, GROUP, X]) == Some(1) {
+        for tensor in [&mut from, &mut into] {
+            (tensor.shape[X], tensor.strides[X]) = (tensor.shape[X] * depth, 1);
+            (tensor.shape[GROUP], tensor.shape[CHANNEL]) = (1, 1);
+        }
+        corner[X] *= depth as isize;
+    }
+    let seconds = into.len() as f64 * moving_seconds(is_contiguous);
+    recipe.on_host(shared_seconds(recipe, seconds, into.len()), move |running| {
+        match into.element {
+            ElementType::F32 => copy_as::<f32>(running, from, corner, into),
+            _ => copy_as::<f64>(running, from, corner, into),
+        }
+    });
+}
+
+fn copy_as<S: Sum>(running: &Running<'_>, from: Tensor, corner: [isize; 6], into: Tensor) {
+    let ((axis, starts), source, target) =
+        (lines(&into), Host::new(running, from), Host::new(running, into));
+    let length = into.shape[axis];
+    let within = |pixel: isize| pixel.clamp(0, length as isize) as usize;
+    let inside = within(-corner[axis])..within(from.shape[axis] as isize - corner[axis]);
+    starts.for_each(|mut index| {
+        // SAFETY: this is one packed line of the scratch tensor, and this thread's alone.
+        let line =
+            unsafe { std::slice::from_raw_parts_mut(target.at::<S>(into.position(index)), length) };
+        index[axis] = inside.start;
+        let index: [usize; 6] = std::array::from_fn(|i| index[i].wrapping_add_signed(corner[i]));
+        if inside.is_empty() || (0..6).any(|i| index[i] >= from.shape[i]) {
+            return line.fill(S::ZERO);
+        }
+        line[..inside.start].fill(S::ZERO);
+        line[inside.end..].fill(S::ZERO);
+        // SAFETY: these elements are within the source.
+        unsafe { source.read(from.position(index), from.strides[axis], &mut line[inside.clone()]) };
+    });
+}
+
+/// Writes sums of no terms.
+pub(in crate::solvers) fn fill(recipe: &mut Recipe<'_>, result: Tensor, ending: Ending) -> Outcome {
+    let seconds = shared_seconds(recipe, result.len() as f64 * moving_seconds(true), result.len());
+    recipe.on_host(seconds, move |running| {
+        let ((axis, starts), results) = (lines(&result), Results::new(running, result, ending));
+        starts.for_each(|mut index| {
+            for first in (0..result.shape[axis]).step_by(WIDTH) {
+                index[axis] = first;
+                let zeros = &Line::<f32>::ZERO.0[..WIDTH.min(result.shape[axis] - first)];
+                // SAFETY: the run is within the result, and this thread's alone.
+                unsafe { results.write(Run::along(&result, index, axis), zeros) };
+            }
+        });
+    });
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! Winograd's method on the host, with the channels in the vectors.
+
+use rayon::prelude::*;
+use wavelane_hal::{ElementType, Properties};
+use wavelane_kcache::select::{Declined, Solver};
+
+use super::kernel::{Line, Sum, WIDTH};
+use super::memory::{Host, Results, Run};
+use super::product::{self, Vectors};
+use super::{moving_seconds, require_ordinary, shared_seconds};
+use crate::form::Form;
+use crate::recipe::{Outcome, Recipe, Running};
+use crate::solvers::patches::{self, Domain, Transform, require_patches};
+use crate::solvers::toom_cook::{Matrix, TAPS, ToomCook};
+use crate::solvers::{Offers, any_of, normwise};
+use crate::tensor::{CHANNEL, Tensor, X, Y};
+
+/// What a coefficient takes, most of it on its way to and from memory.
+const SECONDS_PER_COEFFICIENT: f64 = 9e-10;
+
+pub(in crate::solvers) struct Winograd;
+
+impl Solver<Form> for Winograd {
+    fn name(&self) -> &'static str {
+        "winograd/cpu"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        require_ordinary(form, device)?;
+        require_patches(form)?;
+        Declined::unless(form.element() != ElementType::I8, "takes no integers")?;
+        any_of(ToomCook::ALL.map(|points| {
+            let write = move |recipe: &mut Recipe<'_>, form: &Form| {
+                patches::write(recipe, form, OnHost(points))
+            };
+            Ok(normwise(Recipe::offer(points.name, form, device, write)?, form.element()))
+        }))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct OnHost(ToomCook);
+
+impl Domain for OnHost {
+    const NUMBERS: usize = 1;
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    fn planes(&self) -> usize {
+        self.size().pow(2)
+    }
+
+    fn taps(&self, _filter: usize) -> usize {
+        TAPS
+    }
+
+    fn has_channels_last(_image: &Tensor) -> bool {
+        true
+    }
+
+    fn multiply(recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
+        product::write(recipe, form, Vectors::Filters)
+    }
+
+    fn transform(&self, recipe: &mut Recipe<'_>, transform: Transform) {
+        let Transform { tensor, planes, reach, .. } = transform;
+        let (size, channels) = (self.size(), tensor.shape[CHANNEL]);
+        let idle = channels.next_multiple_of(WIDTH) as f64 / channels as f64;
+        let moved = (reach[0] * reach[1]) as f64 / self.planes() as f64;
+        let each =
+            idle * SECONDS_PER_COEFFICIENT + moved * moving_seconds(tensor.strides[CHANNEL] == 1);
+        let points = self.0;
+        recipe.on_host(
+            shared_seconds(recipe, planes.len() as f64 * each, planes.len()),
+            move |running| {
+                let matrix = points.matrix(transform.role, transform.is_inverse);
+                match planes.element {
+                    ElementType::F32 => run::<f32>(running, &transform, &matrix, size),
+                    _ => run::<f64>(running, &transform, &matrix, size),
+                }
+            },
+        );
+    }
+}
+
+/// Some channels of one patch.
+type Patch<S> = [[Line<S>; 6]; 6];
+
+fn run<S: Sum>(running: &Running<'_>, transform: &Transform, matrix: &Matrix, size: usize) {
+    let Transform { tensor, plane_stride, start, mut axes, reach, is_inverse, .. } = *transform;
+    let (host, planes) = (Host::new(running, tensor), Host::new(running, transform.planes));
+    let results = Results::new(running, tensor, transform.ending);
+    let (channels, matrix) = (axes[0].0, matrix.map(|row| row.map(S::from_f64)));
+    axes[0] = (channels.div_ceil(WIDTH), axes[0].1.map(|step| step * WIDTH as isize));
+    let (from, to) = if is_inverse { ([size; 2], reach) } else { (reach, [size; 2]) };
+    let room = || Box::new([[[Line::<S>::ZERO; 6]; 6]; 2]);
+    let count: usize = axes.iter().map(|axis| axis.0).product();
+    (0..count).into_par_iter().with_min_len(8).for_each_init(room, |room, mut rank| {
+        let width = WIDTH.min(channels - rank % axes[0].0 * WIDTH);
+        let mut place = start;
+        for (extent, steps) in axes {
+            place = std::array::from_fn(|i| place[i] + (rank % extent) as isize * steps[i]);
+            rank /= extent;
+        }
+        let ([offset, in_plane, y, x, channel], [patch, half]) = (place, &mut **room);
+        let pixel = |i: usize, j: usize| {
+            let holds = |first: isize, step, axis| {
+                (0..tensor.shape[axis] as isize).contains(&(first + step as isize))
+            };
+            (holds(y, i, Y) && holds(x, j, X))
+                .then(|| offset + i as isize * tensor.strides[Y] + j as isize * tensor.strides[X])
+        };
+        let coefficients = |i: usize, j: usize| {
+            let first = planes.at::<S>(in_plane + (i * size + j) as isize * plane_stride);
+            // SAFETY: these are the patch's own places in a plane, whose channels come last.
+            unsafe { std::slice::from_raw_parts_mut(first, width) }
+        };
+        let stride = tensor.strides[CHANNEL];
+        for (i, j) in cells(from) {
+            let line = &mut patch[i][j].0[..width];
+            match pixel(i, j) {
+                _ if is_inverse => line.copy_from_slice(coefficients(i, j)),
+                // SAFETY: the pixel is within the tensor.
+                Some(offset) => unsafe { host.read(offset, stride, line) },
+                None => line.fill(S::ZERO),
+            }
+        }
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || {
+                multiply(half, &matrix, patch, [to[0], from[0], from[1]]);
+                multiply(patch, &matrix, half, [to[1], from[1], to[0]]);
+            },
+        );
+        for (i, j) in cells(to) {
+            let line = &patch[i][j].0[..width];
+            match pixel(i, j) {
+                _ if !is_inverse => coefficients(i, j).copy_from_slice(line),
+                // SAFETY: the pixel is within the result, and is this patch's alone.
+                Some(offset) => unsafe {
+                    results.write(Run { offset, stride, channel, channel_step: 1 }, line)
+                },
+                None => {}
+            }
+        }
+    });
+}
+
+fn cells([rows, columns]: [usize; 2]) -> impl Iterator<Item = (usize, usize)> {
+    (0..rows).flat_map(move |i| (0..columns).map(move |j| (i, j)))
+}
+
+/// `into = (matrix · patch)ᵀ`, for a product of these rows, this depth and these columns.
+#[inline(always)]
+fn multiply<S: Sum>(
+    into: &mut Patch<S>,
+    matrix: &[[S; 6]; 6],
+    patch: &Patch<S>,
+    [rows, depth, columns]: [usize; 3],
+) {
+    for (i, factors) in matrix.iter().enumerate().take(rows) {
+        for j in 0..columns {
+            let mut sums = Line::<S>::ZERO;
+            for (&factor, row) in factors.iter().zip(patch).take(depth) {
+                if factor != S::ZERO {
+                    sums.0
+                        .iter_mut()
+                        .zip(&row[j].0)
+                        .for_each(|(sum, &value)| *sum += factor * value);
+                }
+            }
+            into[j][i] = sums;
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Copying the windows into a matrix, a bounded piece at a time, and multiplying that.
+
+use wavelane_blas::tiling::Divisor;
+use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
+use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::{Kernel, Source, embed};
+
+use super::counting::{Axis, Walk};
+use super::product::Scratch;
+use super::{ELEMENTS, each_phase, hopper, pointwise, require_ordinary, template, transfer};
+use crate::Direction;
+use crate::form::{Ending, Form, LARGEST_INDEX, Slide};
+use crate::recipe::{Outcome, Recipe, Running};
+use crate::solvers::Offers;
+use crate::tensor::{
+    CHANNEL, CHANNELS_LAST, CHANNELS_LAST_BY_GROUP, GROUP, OUTER, PIXELS, Tensor, X, Y, Z,
+};
+
+static SOURCE: Source = embed!("unfold.hip");
+const THREADS: usize = 256;
+const ROWS_PER_THREAD: usize = 16;
+/// The most that the matrix of one piece takes, unless a single window needs more.
+const PIECE_BYTES: usize = 128 << 20;
+/// Gathering takes this much longer than a plain copy.
+const GATHERING: f64 = 1.3;
+
+fn kernel(element: ElementType) -> Kernel {
+    template(&SOURCE, "wl::Unfold").with_type("Element", element)
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::solvers) struct Im2col {
+    has_tensor_cores: bool,
+}
+
+pub(in crate::solvers) static ON_HOPPER: Im2col = Im2col { has_tensor_cores: true };
+pub(in crate::solvers) static PORTABLE: Im2col = Im2col { has_tensor_cores: false };
+
+impl Solver<Form> for Im2col {
+    fn name(&self) -> &'static str {
+        if self.has_tensor_cores { "gemm/hopper-im2col" } else { "gemm/im2col" }
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        if self.has_tensor_cores {
+            hopper::require_tensor_cores(form, device)?;
+            let is_aligned = form.direction != Direction::BackwardWeights
+                || form.groups() == 1
+                || form.filters().is_multiple_of(8);
+            Declined::unless(is_aligned, "takes no groups this narrow")?;
+        }
+        require_ordinary(form, device)?;
+        let this = *self;
+        let offer = Recipe::offer("", form, device, move |recipe, form| {
+            each_phase(recipe, form, |recipe, phase| this.write(recipe, phase))
+        })?;
+        Ok(vec![if self.has_tensor_cores { offer.architecture_specific() } else { offer }])
+    }
+
+    fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
+        ELEMENTS.into_iter().filter(|_| !self.has_tensor_cores).map(kernel).collect()
+    }
+}
+
+impl Im2col {
+    fn write(self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
+        let multiple = if self.has_tensor_cores { hopper::LINE } else { 8 };
+        let length = (form.taps() * form.channels()).next_multiple_of(multiple);
+        let order = if form.x.is_channels_last() { [CHANNEL, X, Y, Z] } else { [X, Y, Z, CHANNEL] };
+        let columns = Columns { taps: form.w.shape, order, length };
+        let (element, filter_shape) = (form.element(), columns.filter_shape());
+        let pieces = form.pieces(PIECE_BYTES / (form.groups() * length * element.size()));
+
+        let is_for_weights = form.direction == Direction::BackwardWeights;
+        let filter_type = if is_for_weights { element.compute() } else { element };
+        let w = recipe.scratch(filter_type, filter_shape, CHANNELS_LAST_BY_GROUP, 1);
+        if !is_for_weights {
+            // Each filter is an image with one window.
+            columns.unfold(recipe, form.w, [Slide::NONE; 3], w, [OUTER, X, Y, Z, GROUP])?;
+        }
+        recipe.each_piece(&pieces, |recipe, index, piece| {
+            let mut shape = piece.y.shape;
+            shape[CHANNEL] = length;
+            let x = recipe.scratch(element, shape, CHANNELS_LAST, 1);
+            columns.unfold(recipe, piece.x, piece.slides, x, [GROUP, X, Y, Z, OUTER])?;
+            let ending = match index {
+                _ if !is_for_weights => form.ending,
+                0 => Ending::Overwrite,
+                _ => Ending::Accumulate,
+            };
+            let mut product = Form { x, w, slides: [Slide::NONE; 3], ending, ..piece };
+            if self.has_tensor_cores {
+                return hopper::write_pointwise(recipe, &product);
+            }
+            if is_for_weights && product.y.merged_stride(&PIXELS[..3]).is_none() {
+                product.y = transfer::copy(recipe, product.y, element, CHANNELS_LAST, 1)?;
+            }
+            pointwise::write(recipe, &product, Scratch::Free)
+        })?;
+        if !is_for_weights {
+            return Ok(());
+        }
+        transfer::write(recipe, columns.folded(w).into(), form.w, form.ending)
+    }
+}
+
+/// What the columns of the matrices stand for.
+#[derive(Clone, Copy)]
+struct Columns {
+    /// The filter's shape.
+    taps: [usize; 6],
+    /// Finest first.
+    order: [usize; 4],
+    /// With the padding.
+    length: usize,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    input: DevicePtr,
+    matrix: DevicePtr,
+    rows: Walk<4>,
+    columns: Walk<4>,
+    shape: [u32; 4],
+    packs_in_row: Divisor,
+    row_step: u32,
+}
+
+impl Columns {
+    fn filter_shape(&self) -> [usize; 6] {
+        [self.taps[GROUP], self.taps[OUTER], self.length, 1, 1, 1]
+    }
+
+    /// A matrix of filters, seen with the filter's own axes.
+    fn folded(&self, mut matrix: Tensor) -> Tensor {
+        let mut stride = 1;
+        for axis in self.order {
+            (matrix.shape[axis], matrix.strides[axis]) = (self.taps[axis], stride as isize);
+            stride *= self.taps[axis];
+        }
+        matrix
+    }
+
+    /// The matrix has a row for each window and group, in `row_order` from the finest.
+    fn unfold(
+        self,
+        recipe: &mut Recipe<'_>,
+        image: Tensor,
+        slides: [Slide; 3],
+        matrix: Tensor,
+        row_order: [usize; 5],
+    ) -> Outcome {
+        Declined::unless(matrix.len() <= LARGEST_INDEX, "has 32-bit indices")?;
+        let seconds = GATHERING * recipe.streaming_seconds(matrix.bytes());
+        recipe.launch(seconds, || {
+            // The offset and the coordinates of a move along an axis.
+            let moved = |axis: usize, distance: fn(Slide) -> isize| {
+                let pixels = axis.checked_sub(Z).map_or(1, |spatial| distance(slides[spatial]));
+                let coordinate = |own| if axis == own { pixels } else { 0 };
+                [pixels * image.strides[axis], coordinate(Z), coordinate(Y), coordinate(X)]
+            };
+            let origins = [Z, Y, X].map(|axis| moved(axis, |slide| slide.origin));
+            let start = std::array::from_fn(|i| origins.iter().map(|origin| origin[i]).sum());
+            let row = |axis| -> Axis<4> { (matrix.shape[axis], moved(axis, |s| s.step as isize)) };
+            let column = |axis| -> Axis<4> { (self.taps[axis], moved(axis, |s| s.dilation)) };
+            let rows = Walk::new(start, &row_order.map(row));
+            let columns = Walk::new([0; 4], &self.order.map(column));
+            let packs = self.length / if image.element.size() < 4 { 8 } else { 4 };
+            let row_step = rows.count().div_ceil(ROWS_PER_THREAD);
+            let params = move |running: &Running<'_>| {
+                Ok(Params {
+                    input: running.address(&image),
+                    matrix: running.address(&matrix),
+                    rows,
+                    columns,
+                    shape: [0, image.shape[Z], image.shape[Y], image.shape[X]].map(|n| n as u32),
+                    packs_in_row: Divisor::new(packs),
+                    row_step: row_step as u32,
+                })
+            };
+            let geometry = Geometry::strided((packs * row_step).div_ceil(THREADS), THREADS as u32);
+            (kernel(image.element), geometry, params)
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! The step that copies, converts, fills, or adds up the parts of a split reduction.
+
+use wavelane_hal::{DevicePtr, ElementType, Geometry};
+use wavelane_kcache::select::Declined;
+use wavelane_kcache::{Kernel, Source, embed};
+
+use super::counting::Walk;
+use super::finishing::FinishingParams;
+use super::{ELEMENTS, template};
+use crate::form::{Ending, LARGEST_INDEX};
+use crate::recipe::{Outcome, Recipe, Running};
+use crate::tensor::{CHANNEL, Parts, Tensor};
+
+static SOURCE: Source = embed!("transfer.hip");
+const THREADS: usize = 256;
+/// A compute unit wants about this many threads before their loads hide each other.
+const THREADS_PER_UNIT: usize = 512;
+/// The narrowest wave.
+const MOST_LANES: usize = 32;
+
+fn kernel(from: ElementType, into: ElementType) -> Kernel {
+    template(&SOURCE, "wl::Transfer").with_type("From", from).with_type("Into", into)
+}
+
+pub(super) fn kernels() -> impl Iterator<Item = Kernel> {
+    let same = ELEMENTS.into_iter().chain([ElementType::I32]).map(|element| (element, element));
+    let halves = [ElementType::F16, ElementType::Bf16].into_iter();
+    let converting = halves.flat_map(|half| [(half, half.compute()), (half.compute(), half)]);
+    same.chain(converting).map(|(from, into)| kernel(from, into))
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    finishing: FinishingParams,
+    from: DevicePtr,
+    into: DevicePtr,
+    part_stride: usize,
+    packs: Walk<4>,
+    from_stride: i32,
+    into_stride: i32,
+    channel_step: u32,
+    parts: u32,
+    lanes_log_2: u32,
+}
+
+/// A copy of a tensor in scratch memory, laid out as by [`Recipe::scratch`].
+pub(super) fn copy(
+    recipe: &mut Recipe<'_>,
+    from: Tensor,
+    element: ElementType,
+    order: [usize; 6],
+    pitch: usize,
+) -> Outcome<Tensor> {
+    let into = recipe.scratch(element, from.shape, order, pitch);
+    write(recipe, from.into(), into, Ending::Overwrite).map(|()| into)
+}
+
+/// `into` has the shape of the parts.
+pub(in crate::solvers) fn write(
+    recipe: &mut Recipe<'_>,
+    parts: Parts,
+    into: Tensor,
+    ending: Ending,
+) -> Outcome {
+    let from = parts.first;
+    let largest = from.span().max(into.span()).max(into.len());
+    Declined::unless(largest <= LARGEST_INDEX, "cannot copy a tensor this large")?;
+    let bytes = from.bytes().saturating_mul(parts.count).saturating_add(into.bytes());
+    let (seconds, units) = (recipe.streaming_seconds(bytes), recipe.device.compute_units as usize);
+    recipe.launch(seconds, || {
+        let pack = if into.element.size() == 2 { 8 } else { 4 };
+        let long = (0..6).filter(|&axis| into.shape[axis] > 1);
+        let line = long.min_by_key(|&axis| into.strides[axis].unsigned_abs()).unwrap_or(CHANNEL);
+        let mut axes = [0, 1, 2, 3, 4, 5].map(|axis| {
+            let steps = [from.strides[axis], into.strides[axis], into.channel_step(axis), 0];
+            (into.shape[axis], steps)
+        });
+        let (length, [from_stride, into_stride, channel_step, _]) = axes[line];
+        let steps = [from_stride, into_stride, channel_step, -1].map(|step| step * pack as isize);
+        axes[line] = (length.div_ceil(pack), steps);
+        let packs = Walk::sorted([0, 0, 0, length as isize], &axes, 0);
+        let wanted = (units * THREADS_PER_UNIT / packs.count()).min(parts.count / 2);
+        let lanes_log_2 = wanted.clamp(1, MOST_LANES).ilog2();
+        let blocks = (packs.count() << lanes_log_2).div_ceil(THREADS);
+        let params = move |running: &Running<'_>| {
+            Ok(Params {
+                finishing: FinishingParams::new(running.finishing(ending), into.element),
+                from: running.address(&from),
+                into: running.address(&into),
+                part_stride: parts.stride,
+                packs,
+                from_stride: from_stride as i32,
+                into_stride: into_stride as i32,
+                channel_step: channel_step as u32,
+                parts: parts.count as u32,
+                lanes_log_2,
+            })
+        };
+        (kernel(from.element, into.element), Geometry::strided(blocks, THREADS as u32), params)
+    });
+    Ok(())
+}

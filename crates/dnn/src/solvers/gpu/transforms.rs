@@ -1,0 +1,120 @@
+//! The host's side of patches.h.
+
+use wavelane_hal::{DevicePtr, ElementType, Geometry};
+use wavelane_kcache::Kernel;
+
+use super::counting::Walk;
+use super::finishing::FinishingParams;
+use super::product::Scratch;
+use super::{SINGLES, pointwise};
+use crate::form::Form;
+use crate::recipe::{Outcome, Recipe, Running};
+use crate::solvers::patches::{Domain, Role, Transform};
+use crate::tensor::{CHANNEL, OUTER, Tensor, X, Y};
+
+/// The transforms magnify the error of the sums, which grows with their length.
+const LONGEST_SUM: usize = 1024;
+/// Transforming takes this much longer than moving its bytes.
+const TRANSFORMING: f64 = 1.2;
+
+/// A pair of transforming kernels. The sizes are those of [`Domain`].
+pub(super) trait Basis: Copy {
+    const NUMBERS: usize;
+    const THREADS: u32;
+
+    fn size(&self) -> usize;
+    fn planes(&self) -> usize;
+    fn taps(&self, filter: usize) -> usize;
+    fn patches_in_block(&self) -> usize;
+    fn template(&self) -> Kernel;
+    fn table(&self, role: Role, is_inverse: bool) -> [f32; 36];
+}
+
+fn kernel(basis: &impl Basis, element: ElementType, is_inverse: bool) -> Kernel {
+    let kernel = basis.template().with_type("Element", element);
+    kernel.with_int("size", basis.size() as u32).with_flag("is_inverse", is_inverse)
+}
+
+pub(super) fn kernels(bases: &[impl Basis]) -> Vec<Kernel> {
+    let both = |basis, element| [false, true].map(|is_inverse| kernel(basis, element, is_inverse));
+    bases.iter().flat_map(|basis| SINGLES.map(|element| both(basis, element))).flatten().collect()
+}
+
+/// Mirrors `Patches`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    finishing: FinishingParams,
+    tensor: DevicePtr,
+    planes: DevicePtr,
+    walk: Walk<5>,
+    shape: [u32; 2],
+    strides: [i32; 2],
+    reach: [u32; 2],
+    plane_stride: u32,
+    imaginary_stride: u32,
+    twin_stride: u32,
+    table: [f32; 36],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct OnGpu<B>(pub B);
+
+impl<B: Basis> Domain for OnGpu<B> {
+    const NUMBERS: usize = B::NUMBERS;
+
+    fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    fn planes(&self) -> usize {
+        self.0.planes()
+    }
+
+    fn taps(&self, filter: usize) -> usize {
+        self.0.taps(filter)
+    }
+
+    fn has_channels_last(image: &Tensor) -> bool {
+        image.is_channels_last()
+    }
+
+    fn multiply(recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
+        pointwise::write(recipe, form, Scratch::ShortSums(LONGEST_SUM))
+    }
+
+    fn transform(&self, recipe: &mut Recipe<'_>, transform: Transform) {
+        let Transform { role, is_inverse, tensor, planes, plane_stride, reach, ending, .. } =
+            transform;
+        // A piece of the windows reads only its part of x.
+        let bytes = planes.bytes() + tensor.bytes().min(planes.bytes());
+        recipe.launch(TRANSFORMING * recipe.streaming_seconds(bytes), || {
+            let walk = Walk::sorted(transform.start, &transform.axes, 1);
+            let second_half =
+                |axis: usize| planes.strides[axis] * (planes.shape[axis] / 2) as isize;
+            let twin_stride = if role == Role::W { second_half(OUTER) } else { 0 };
+            let (imaginary_stride, table) = (second_half(CHANNEL), self.0.table(role, is_inverse));
+            let params = move |running: &Running<'_>| {
+                Ok(Params {
+                    finishing: FinishingParams::new(running.finishing(ending), tensor.element),
+                    tensor: running.address(&tensor),
+                    planes: running.address(&planes),
+                    walk,
+                    shape: [Y, X].map(|axis| tensor.shape[axis] as u32),
+                    strides: [Y, X].map(|axis| tensor.strides[axis] as i32),
+                    reach: reach.map(|reach| reach as u32),
+                    plane_stride: plane_stride as u32,
+                    imaginary_stride: imaginary_stride as u32,
+                    twin_stride: twin_stride as u32,
+                    table,
+                })
+            };
+            let blocks = walk.count().div_ceil(self.0.patches_in_block());
+            (
+                kernel(&self.0, tensor.element, is_inverse),
+                Geometry::strided(blocks, B::THREADS),
+                params,
+            )
+        });
+    }
+}

@@ -1,0 +1,69 @@
+//! Winograd's F(2 × 2, 3 × 3) and F(4 × 4, 3 × 3), in all three directions.
+
+use wavelane_hal::{Architecture, Properties};
+use wavelane_kcache::select::Solver;
+use wavelane_kcache::{Kernel, Source, embed};
+
+use super::transforms::{self, Basis, OnGpu};
+use super::{require_ordinary, require_single, template};
+use crate::form::Form;
+use crate::recipe::Recipe;
+use crate::solvers::patches::{self, Role, require_patches};
+use crate::solvers::toom_cook::{TAPS, ToomCook};
+use crate::solvers::{Offers, any_of, normwise};
+
+static SOURCE: Source = embed!("winograd.hip");
+
+pub(in crate::solvers) struct Winograd;
+
+impl Solver<Form> for Winograd {
+    fn name(&self) -> &'static str {
+        "winograd/multi-pass"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        require_patches(form)?;
+        require_ordinary(form, device)?;
+        require_single(form)?;
+        any_of(ToomCook::ALL.map(|domain| {
+            let write = move |recipe: &mut Recipe<'_>, form: &Form| {
+                patches::write(recipe, form, OnGpu(domain))
+            };
+            Ok(normwise(Recipe::offer(domain.name, form, device, write)?, form.element()))
+        }))
+    }
+
+    fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
+        transforms::kernels(&ToomCook::ALL)
+    }
+}
+
+impl Basis for ToomCook {
+    const NUMBERS: usize = 1;
+    const THREADS: u32 = 128;
+
+    fn size(&self) -> usize {
+        Self::size(self)
+    }
+
+    fn planes(&self) -> usize {
+        self.size().pow(2)
+    }
+
+    fn taps(&self, _filter: usize) -> usize {
+        TAPS
+    }
+
+    fn patches_in_block(&self) -> usize {
+        Self::THREADS as usize
+    }
+
+    fn template(&self) -> Kernel {
+        template(&SOURCE, "wl::Winograd")
+    }
+
+    fn table(&self, role: Role, is_inverse: bool) -> [f32; 36] {
+        let (matrix, size) = (self.matrix(role, is_inverse), self.size());
+        std::array::from_fn(|at| matrix.get(at / size).map_or(0.0, |row| row[at % size] as f32))
+    }
+}
