@@ -10,7 +10,7 @@ use crate::prelude;
 use crate::store::hash_fields;
 
 /// A HIP source file or header.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Eq)]
 pub struct Source {
     name: Cow<'static, str>,
     text: Cow<'static, str>,
@@ -43,6 +43,14 @@ impl Source {
             let directive = line.trim_start().strip_prefix('#')?.trim_start();
             directive.strip_prefix("include")?.split(['"', '<', '>']).nth(1)
         })
+    }
+}
+
+/// Embedded texts are long, and nearly always the very same memory.
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+            && (std::ptr::eq(self.text(), other.text()) || self.text == other.text)
     }
 }
 
@@ -92,35 +100,37 @@ impl Kernel {
     ///
     /// The `with_` methods fill in `Config`. On a plain [`entry`](Self::entry) they define macros.
     pub fn template(source: &Source, template: &str) -> Self {
-        let name = template.rsplit("::").next().unwrap_or(template);
-        let template = Some(Template { name: template.to_owned(), config: String::new() });
-        Self { template, ..Self::entry(source, name) }
+        let mut kernel = Self::entry(source, template.rsplit("::").next().unwrap_or(template));
+        // Selecting for a new shape describes its kernels anew, so this avoids growing and formatting.
+        kernel.name.reserve(64);
+        let config = String::with_capacity(512);
+        Self { template: Some(Template { name: template.to_owned(), config }), ..kernel }
     }
 
     /// Sets a type.
     pub fn with_type(mut self, name: &str, value: ElementType) -> Self {
         self.types.push(value);
-        self.with(name, &format!("wl::{value}"), format!("using {name}"), value.name())
+        self.with("using", name, &["wl::", value.name()].concat(), value.name())
     }
 
     /// Sets an integer.
     pub fn with_int(self, name: &str, value: u32) -> Self {
         let value = value.to_string();
-        self.with(name, &value, format!("static constexpr int {name}"), &value)
+        self.with("static constexpr int", name, &value, &value)
     }
 
     /// Sets a flag.
     pub fn with_flag(self, name: &str, value: bool) -> Self {
-        let tag = if value { "y" } else { "n" };
-        self.with(name, &value.to_string(), format!("static constexpr bool {name}"), tag)
+        let (value, tag) = if value { ("true", "y") } else { ("false", "n") };
+        self.with("static constexpr bool", name, value, tag)
     }
 
-    fn with(mut self, name: &str, value: &str, declaration: String, tag: &str) -> Self {
+    fn with(mut self, declaration: &str, name: &str, value: &str, tag: &str) -> Self {
         let Some(template) = &mut self.template else {
             return self.with_option(format!("-D{name}={value}"));
         };
-        template.config += &format!("  {declaration} = {value};\n");
-        self.name += &format!("_{tag}");
+        template.config.extend(["  ", declaration, " ", name, " = ", value, ";\n"]);
+        self.name.extend(["_", tag]);
         self
     }
 
@@ -219,6 +229,18 @@ mod tests {
         assert_ne!(base, digest("#include \"outer.h\"\n", "a", "a"));
         assert_ne!(base, digest("#include \"outer.h\"", "b", "a"));
         assert_eq!(base, digest("#include \"outer.h\"", "a", "b"));
+    }
+
+    #[test]
+    fn an_instance_names_each_argument() {
+        let template = Kernel::template(&Source::new("k.hip", ""), "wl::K");
+        let kernel =
+            template.with_type("T", ElementType::F16).with_int("n", 8).with_flag("f", true);
+        assert_eq!(
+            kernel.program().text(),
+            "\nstruct Config {\n  using T = wl::f16;\n  static constexpr int n = 8;\n  \
+             static constexpr bool f = true;\n};\nWL_KERNEL(K_f16_8_y, wl::K<Config>)\n"
+        );
     }
 
     #[test]

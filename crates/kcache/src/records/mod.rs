@@ -9,10 +9,8 @@ pub(crate) use record::{Case, Kind, Outcome, Record, Subject};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use wavelane_hal::Properties;
 
 use crate::Result;
-use crate::select::Signature;
 use crate::store::RecordStore;
 use index::{Index, Units};
 
@@ -20,19 +18,6 @@ use index::{Index, Units};
 pub(crate) enum Layer {
     User,
     Installed,
-}
-
-/// A problem on the device at hand.
-#[derive(Clone, Copy)]
-pub(crate) struct Query<'a> {
-    pub device: &'a Properties,
-    pub signature: &'a Signature,
-}
-
-impl Query<'_> {
-    fn case(self) -> Case {
-        Case::new(&self.device.architecture, self.device.compute_units, self.signature.clone())
-    }
 }
 
 #[derive(Clone)]
@@ -94,20 +79,19 @@ impl Records {
     }
 
     /// The user's own timings are of the user's own devices, and serve no other size of one.
-    pub fn nearest(&self, layer: Layer, kind: Kind, query: Query<'_>) -> Option<Evidence> {
+    pub fn nearest(&self, layer: Layer, kind: Kind, case: &Case) -> Option<Evidence> {
         let (shelf, units) = match (layer, kind) {
             (Layer::User, Kind::Timing) => (&self.user, Units::Same),
             (Layer::User, Kind::Hint) => (&self.user, Units::Nearest),
             (Layer::Installed, _) => (&self.installed, Units::Nearest),
         };
-        let case = query.case();
-        shelf.with(&case.subject, |index| index.nearest(kind, &case, units))
+        shelf.with(&case.subject, |index| index.nearest(kind, case, units))
     }
 
     /// Like every change, this takes effect at once and is saved later.
-    pub fn add(&self, query: Query<'_>, solver: &str, outcome: Outcome) {
+    pub fn add(&self, case: &Case, solver: &str, outcome: Outcome) {
         self.put(
-            Record { case: query.case(), kind: Kind::Timing, solver: solver.into(), outcome },
+            Record { case: case.clone(), kind: Kind::Timing, solver: solver.into(), outcome },
             Change::Put,
         );
     }
@@ -126,11 +110,10 @@ impl Records {
     }
 
     /// Says whether there was anything to forget.
-    pub fn forget(&self, query: Query<'_>) -> bool {
-        let case = query.case();
-        let was_known = self.user.with(&case.subject, |index| index.remove_timings(&case));
+    pub fn forget(&self, case: &Case) -> bool {
+        let was_known = self.user.with(&case.subject, |index| index.remove_timings(case));
         if was_known {
-            self.note(Change::ForgetTimings(case));
+            self.note(Change::ForgetTimings(case.clone()));
         }
         was_known
     }

@@ -45,6 +45,10 @@ impl Case {
         Self { subject, compute_units, sizes: signature.sizes }
     }
 
+    pub fn signature(&self) -> Signature {
+        Signature::new(&self.subject.class, &*self.sizes)
+    }
+
     /// The first four of a record's fields.
     pub fn fields(&self) -> [String; 4] {
         let Subject { processor, class } = self.subject.clone();

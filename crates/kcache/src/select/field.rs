@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::policy::{Traits, is_in_family};
 use super::solver::Build;
-use super::{Basis, Consideration, Offer, Problem, Signature, Solution, Solver, Verdict};
-use crate::records::{Evidence, Kind, Layer, Outcome, Query};
+use super::{Basis, Consideration, Offer, Problem, Solution, Solver, Verdict};
+use crate::records::{Case, Evidence, Kind, Layer, Outcome};
 use crate::{Error, Handle};
 
 /// A hint comes from another library's kernels, so it cannot outvote a larger gap in estimates.
@@ -51,7 +51,7 @@ pub(super) struct Candidate<P: Problem> {
 /// The offers that the policy allows, best first, and the verdicts on all the rest.
 pub(super) struct Field<'a, P: Problem> {
     handle: &'a Handle,
-    pub signature: Signature,
+    pub case: Case,
     pub allowed: Vec<Candidate<P>>,
     pub rejected: Vec<Consideration>,
     pub notes: Vec<String>,
@@ -60,9 +60,11 @@ pub(super) struct Field<'a, P: Problem> {
 impl<'a, P: Problem> Field<'a, P> {
     /// Ranks by estimate, with the offers that only tuning compiles last.
     pub fn new(solvers: &[&dyn Solver<P>], handle: &'a Handle, problem: &P) -> Self {
-        let (policy, mut allowed, mut rejected) = (handle.policy(), Vec::new(), Vec::new());
+        let (policy, device) = (handle.policy(), handle.device().properties());
+        let (mut allowed, mut rejected) =
+            (Vec::with_capacity(32), Vec::with_capacity(solvers.len()));
         for solver in solvers {
-            let offers = solver.offers(problem, handle.device().properties());
+            let offers = solver.offers(problem, device);
             let offers = offers.unwrap_or_else(|declined| {
                 let verdict = Verdict::Declined(declined.0.into());
                 rejected.push(Consideration::without_offer(solver.name(), verdict));
@@ -81,7 +83,8 @@ impl<'a, P: Problem> Field<'a, P> {
         }
         allowed
             .sort_by_key(|Candidate { terms, .. }| (terms.traits.is_tuning_only, terms.estimate));
-        Self { handle, signature: problem.signature(), allowed, rejected, notes: Vec::new() }
+        let case = Case::new(&device.architecture, device.compute_units, problem.signature());
+        Self { handle, case, allowed, rejected, notes: Vec::new() }
     }
 
     /// Ranks by the first layer of records that applies, else by any hint.
@@ -103,12 +106,8 @@ impl<'a, P: Problem> Field<'a, P> {
             .filter_map(|(layer, is_allowed)| is_allowed.then_some(layer))
     }
 
-    pub fn query(&self) -> Query<'_> {
-        Query { device: self.handle.device().properties(), signature: &self.signature }
-    }
-
     pub fn evidence(&self, layer: Layer, kind: Kind) -> Option<Evidence> {
-        self.handle.cache().records().nearest(layer, kind, self.query())
+        self.handle.cache().records().nearest(layer, kind, &self.case)
     }
 
     /// Drops the offers that the records found wrong, and says whether they rank the rest.
@@ -135,7 +134,7 @@ impl<'a, P: Problem> Field<'a, P> {
         }
         for Candidate { terms, .. } in &mut self.allowed {
             if let Some(Outcome::Time(time)) = evidence.of(&terms.name)
-                && (evidence.sizes == self.signature.sizes || !terms.traits.is_tuning_only)
+                && (evidence.sizes == self.case.sizes || !terms.traits.is_tuning_only)
             {
                 (terms.recorded, terms.basis) = (Some(time), basis);
             }
@@ -192,6 +191,6 @@ impl<'a, P: Problem> Field<'a, P> {
     pub fn no_solver(&self) -> Error {
         let reasons: Vec<_> =
             self.rejected.iter().map(|line| format!("{} {}", line.solver, line.verdict)).collect();
-        Error::NoSolver { problem: self.signature.to_string(), reasons: reasons.join("; ") }
+        Error::NoSolver { problem: self.case.signature().to_string(), reasons: reasons.join("; ") }
     }
 }

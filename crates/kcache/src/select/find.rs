@@ -134,7 +134,7 @@ impl<P: Problem> Selector<P> {
         };
         let is_recalled = field.layers().filter(|&layer| find.reuses(layer)).any(|layer| {
             let evidence = field.evidence(layer, Kind::Timing);
-            evidence.filter(|found| found.sizes == field.signature.sizes).is_some_and(|found| {
+            evidence.filter(|found| found.sizes == field.case.sizes).is_some_and(|found| {
                 // Records of a lesser effort are no answer to a full one.
                 let offers = field.allowed.iter().map(|offer| &offer.terms);
                 let tried: Vec<_> = offers
@@ -170,7 +170,7 @@ impl<P: Problem> Selector<P> {
     /// Deletes the user's tuning records of this very problem on this kind of device.
     pub fn forget(&self, handle: &Handle, problem: &P) {
         let (field, records) = (self.field(handle, problem), handle.cache().records());
-        if handle.policy().user_records && records.forget(field.query()) {
+        if handle.policy().user_records && records.forget(&field.case) {
             handle.cache().invalidate_plans();
             records.save_if_easy();
         }
@@ -214,7 +214,7 @@ fn search<P: Problem>(
             };
             if handle.policy().user_records {
                 let outcome = timed.as_ref().map_or_else(|fault| fault.0, |&t| Outcome::Time(t));
-                handle.cache().records().add(field.query(), &terms.name, outcome);
+                handle.cache().records().add(&field.case, &terms.name, outcome);
             }
             match timed {
                 Ok(time) => {
@@ -222,7 +222,7 @@ fn search<P: Problem>(
                     found.push(timed.into_solution());
                 }
                 Err((_, reason)) => {
-                    log::warn!("{} cannot win {}: {reason}", terms.name, field.signature);
+                    log::warn!("{} cannot win {}: {reason}", terms.name, field.case.signature());
                     field.rejected.push(terms.judged(Verdict::Failed(reason)));
                 }
             }
