@@ -38,6 +38,15 @@ impl<'a> Observer<'a> {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Goal {
+    /// The true residual must meet the tolerance.
+    Solution,
+    /// The recurrence's word will do. Where the type cannot reach the tolerance, more runs would
+    /// only use up the iterations, and the method around this one has its own check.
+    Approximation,
+}
+
 #[derive(Clone, Copy)]
 struct Norms {
     residual: f64,
@@ -60,6 +69,7 @@ pub(super) struct Driver<'a, 'b, T> {
     pub system: System<'a, T>,
     pub engine: &'a mut Engine<T>,
     pub stopping: Stopping,
+    pub goal: Goal,
     pub observer: Observer<'b>,
 }
 
@@ -117,6 +127,9 @@ impl<T: Field> Driver<'_, '_, T> {
             if next.are_finite() && (failure.is_none() || next.residual < norms.residual) {
                 self.sparse.stream().copy(self.engine.vector(D)?.as_shared(), x.reborrow())?;
                 norms = next;
+            }
+            if self.goal == Goal::Approximation && end.halt() == Halt::SmallResidual {
+                break Status::Converged;
             }
         };
         Ok(Report { status, iterations, residual: norms.relative() })

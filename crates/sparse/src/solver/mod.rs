@@ -25,7 +25,7 @@ use wavelane_hal::{Field, Slice, SliceMut};
 
 use crate::error::{expect_size, expect_square, invalid};
 use crate::{Identity, Operator, Result, Sparse};
-use driver::{Driver, Observer};
+use driver::{Driver, Goal, Observer};
 use engine::{Engine, System};
 use program::Recipe;
 
@@ -55,7 +55,7 @@ const LONGEST_RESTART: usize = 1000;
 /// # Ok::<(), Error>(())
 /// ```
 ///
-/// As an [`Operator`] it solves from zero as far as its [`Stopping`] allows, converged or not.
+/// As an [`Operator`] it solves from zero until its recurrence meets its [`Stopping`], or fails.
 /// That map is not linear, so the method around it should be a flexible one, or refinement.
 pub struct Solver<T, A, M = Identity> {
     sparse: Sparse,
@@ -70,6 +70,7 @@ struct Settings {
     method: Method,
     restart: usize,
     stopping: Stopping,
+    goal: Goal,
     is_preconditioned: bool,
 }
 
@@ -77,8 +78,8 @@ impl<T: Field, A: Operator<T>> Solver<T, A> {
     /// A solver for a square operator, with no preconditioner and the default [`Stopping`].
     pub fn new(sparse: &Sparse, method: Method, operator: A) -> Result<Self> {
         let preconditioner = Identity(expect_square(operator.shape())?);
-        let (restart, stopping) = (USUAL_RESTART, Stopping::new());
-        let settings = Settings { method, restart, stopping, is_preconditioned: false };
+        let (restart, stopping, goal) = (USUAL_RESTART, Stopping::new(), Goal::Solution);
+        let settings = Settings { method, restart, stopping, goal, is_preconditioned: false };
         let (sparse, engine) = (sparse.clone(), Mutex::default());
         Ok(Self { sparse, operator, preconditioner, settings, engine })
     }
@@ -137,12 +138,13 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
         x: impl Into<SliceMut<'v, T>>,
         mut callback: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Report> {
-        self.run(&self.sparse, b.into(), x.into(), &mut callback)
+        self.run(&self.sparse, Goal::Solution, b.into(), x.into(), &mut callback)
     }
 
     fn run(
         &self,
         sparse: &Sparse,
+        goal: Goal,
         b: Slice<'_, T>,
         x: SliceMut<'_, T>,
         callback: &mut dyn FnMut(Progress) -> ControlFlow<()>,
@@ -152,14 +154,22 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
         // A second thread that applies the solver meanwhile gets an engine of its own.
         let (mut shared, mut private) = (self.engine.try_lock(), None);
         let engine = shared.as_deref_mut().unwrap_or(&mut private);
-        solve(sparse, self.settings, system, engine, b, x, Observer::new(callback))
+        solve(
+            sparse,
+            Settings { goal, ..self.settings },
+            system,
+            engine,
+            b,
+            x,
+            Observer::new(callback),
+        )
     }
 }
 
 /// Apart from [`Solver`], so that it is compiled once for all types of operator.
 fn solve<T: Field>(
     sparse: &Sparse,
-    Settings { method, restart, stopping, .. }: Settings,
+    Settings { method, restart, stopping, goal, .. }: Settings,
     system: System<'_, T>,
     engine: &mut Option<Engine<T>>,
     b: Slice<'_, T>,
@@ -178,7 +188,7 @@ fn solve<T: Field>(
         Some(known) => engine.insert(known),
         None => engine.insert(Engine::new(sparse, recipe)?),
     };
-    Driver { sparse, system, engine, stopping, observer }.solve(b, x)
+    Driver { sparse, system, engine, stopping, goal, observer }.solve(b, x)
 }
 
 impl<T: Field, A: Operator<T>, M: Operator<T>> Operator<T> for Solver<T, A, M> {
@@ -190,7 +200,7 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Operator<T> for Solver<T, A, M> {
         crate::operator::check_lengths(self.shape(), x.len(), y.len())?;
         sparse.stream().check_operands(&[x.access()])?;
         sparse.stream().fill_zero(y.reborrow())?;
-        self.run(sparse, x, y, &mut |_| ControlFlow::Continue(())).map(drop)
+        self.run(sparse, Goal::Approximation, x, y, &mut |_| ControlFlow::Continue(())).map(drop)
     }
 }
 

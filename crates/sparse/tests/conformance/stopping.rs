@@ -8,7 +8,7 @@ use wavelane_sparse::{
     Stopping,
 };
 
-use crate::kit::{Trial, dense, diagonal, drawn, handles, model, multiply};
+use crate::kit::{Trial, apply, cpu, dense, diagonal, drawn, handles, model, multiply};
 
 const DISTINCT: [Method; 4] = [Method::Cg, Method::Minres, Method::BiCgStab, Method::Gmres];
 
@@ -91,6 +91,18 @@ impl Operator<f64> for Counted {
         self.1.fetch_add(1, Ordering::Relaxed);
         self.0.apply(sparse, x, y)
     }
+}
+
+#[test]
+fn an_inner_solver_does_not_chase_a_tolerance_beyond_its_type() {
+    let (sparse, stopping) = (cpu(), Stopping::new().relative(1e-20));
+    let a = Counted(sparse.upload(&model(8, 2.0, 0.0)).unwrap(), 0.into());
+    apply(
+        &sparse,
+        &Solver::new(&sparse, Method::Cg, &a).unwrap().stopping(stopping),
+        &drawn(64, 1),
+    );
+    assert!((20..100).contains(&a.1.into_inner()));
 }
 
 #[test]
