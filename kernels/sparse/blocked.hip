@@ -8,7 +8,7 @@ template <class Config>
 struct Blocked {
   using T = typename Config::Element;
   using Params = Product<T>;
-  static constexpr int threads = block_threads, blocks_per_unit = sizeof(T) > 8 ? 3 : 5;
+  static constexpr int threads = block_threads, blocks_per_unit = sizeof(T) > 8 ? 3 : 4;
 
   static WL_DEVICE void run(const Params& a) {
     const u32 side = a.width, lane = thread_id() & (a.lanes - 1);
@@ -29,7 +29,7 @@ struct Blocked {
   }
 
  private:
-  static constexpr int in_flight = 5;
+  static constexpr int in_flight = sizeof(T) > 8 ? 5 : 9;
 
   // Over the side of a block, exactly for any count of lanes.
   static WL_DEVICE u32 quotient(u32 dividend, const Params& a) {

@@ -89,7 +89,7 @@ def race_reading(folder: str) -> None:
             a = sp.coo_array((rng.standard_normal(entries), positions), shape=(rows, rows))
             scipy.io.mmwrite(path, a.tocsr() if order == "by rows" else a)
             sides = {
-                "SciPy": lambda: timed(lambda: scipy.io.mmread(path).nnz),
+                "SciPy": lambda: timed(lambda: scipy.io.mmread(path, spmatrix=False).nnz),
                 "ours": lambda: ours("read", path),
             }
             seconds.append(race(f"read {entries:,} {order}", 5, sides)[1])

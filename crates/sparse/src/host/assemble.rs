@@ -17,7 +17,7 @@ use crate::parallel::{self, Shared};
 const ENTRIES_PER_BAND: usize = 1 << 15;
 const MOST_BANDS: usize = 1024;
 /// Rows up to this length are sorted by counting, which has no branches to guess.
-const SHORT_ROW: usize = 24;
+const SHORT_ROW: usize = 16;
 
 /// A row, a column and a value.
 pub(crate) type Triplet<T> = (u32, u32, T);
@@ -171,12 +171,18 @@ fn sort_row<T: Field>(columns: &mut [u32], values: &mut [T], spare: &mut Vec<(u3
     spare.clear();
     spare.extend(columns.iter().copied().zip(values.iter().copied()));
     if columns.len() <= SHORT_ROW {
-        let key = |(at, entry): (usize, &(u32, T))| u64::from(entry.0) << 8 | at as u64;
-        for own @ (_, &entry) in spare.iter().enumerate() {
-            let rank = spare.iter().enumerate().filter(|&other| key(other) < key(own)).count();
-            (columns[rank], values[rank]) = entry;
+        // Signed, since that is the comparison that every processor has for vectors.
+        let (mut keys, mut taken) = ([i32::MAX; SHORT_ROW], 0u32);
+        keys.iter_mut().zip(&*columns).for_each(|(key, &column)| *key = column as i32);
+        for &entry in &*spare {
+            let rank: u32 = keys.iter().map(|&key| u32::from(key < entry.0 as i32)).sum();
+            (columns[rank as usize], values[rank as usize]) = entry;
+            taken |= 1 << rank;
         }
-        return;
+        // Duplicates have the same rank.
+        if taken.count_ones() as usize == columns.len() {
+            return;
+        }
     }
     spare.sort_by_key(|entry| entry.0);
     spare.iter().enumerate().for_each(|(at, &entry)| (columns[at], values[at]) = entry);

@@ -8,8 +8,8 @@ use crate::{Result, Sparse};
 
 /// The lanes that every GPU's waves have at least.
 const WIDEST_GROUP: usize = 32;
-/// The values that one lane of the BCSR kernel loads at once.
-const VALUES_PER_LANE: usize = 5;
+/// The values that one lane of the BCSR kernel can load at once.
+const VALUES_PER_LANE: usize = 9;
 
 /// Mirrors `Product` in product.h.
 #[derive(Clone, Copy)]

@@ -30,6 +30,13 @@ pub fn is_simulated(device: &Device) -> bool {
     device.properties().name == "Simulated GPU"
 }
 
+/// Whether both the device and the host have 60 GiB.
+pub fn is_roomy(sparse: &Sparse) -> bool {
+    [sparse.stream().device(), &Device::cpu()]
+        .iter()
+        .all(|device| device.properties().global_memory > 60 << 30)
+}
+
 /// The CPU and real GPUs, for work that would take the simulator minutes.
 pub fn fast_handles() -> Vec<Sparse> {
     testkit::devices().iter().filter(|device| !is_simulated(device)).map(handle).collect()

@@ -1,8 +1,8 @@
 //! Sizes past 2³¹.
 
-use wavelane_sparse::{Device, Error, Format, HostCsr};
+use wavelane_sparse::{Error, Format, HostCsr};
 
-use crate::kit::{apply, cpu, fast_handles};
+use crate::kit::{apply, cpu, fast_handles, is_roomy};
 
 #[test]
 fn a_derived_size_does_not_wrap() {
@@ -20,9 +20,7 @@ fn a_derived_size_does_not_wrap() {
 fn over_two_billion_entries() {
     const ROWS: usize = (1 << 23) + (1 << 12);
     const LENGTH: usize = 256;
-    let is_large = |device: &Device| device.properties().global_memory > 60 << 30;
-    let mut handles = fast_handles();
-    handles.retain(|sparse| is_large(sparse.stream().device()) && is_large(&Device::cpu()));
+    let handles: Vec<_> = fast_handles().into_iter().filter(is_roomy).collect();
     if handles.is_empty() {
         return testkit::skip("it needs 60 GiB of memory");
     }

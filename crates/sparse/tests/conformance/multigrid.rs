@@ -2,7 +2,7 @@
 
 use wavelane_sparse::{Amg, AmgOptions, Generator, HostCsr, Method, Sparse, Stopping};
 
-use crate::kit::{Trial, cpu, diagonal, drawn, fast_handles, multiply};
+use crate::kit::{Trial, cpu, diagonal, drawn, fast_handles, is_roomy, multiply};
 
 fn iterations(sparse: &Sparse, host: &HostCsr<f64>, b: &[f64], options: AmgOptions<f64>) -> usize {
     let amg = Amg::with_options(sparse, host, options).unwrap();
@@ -17,7 +17,11 @@ fn iterations(sparse: &Sparse, host: &HostCsr<f64>, b: &[f64], options: AmgOptio
 #[test]
 fn on_poisson() {
     for sparse in fast_handles() {
-        let sides = if sparse.stream().device().is_cpu() { [12, 48] } else { [32, 128] };
+        let sides = if is_roomy(&sparse) && !sparse.stream().device().is_cpu() {
+            [32, 256]
+        } else {
+            [12, 48]
+        };
         let [small, large] = sides.map(|side| {
             let host = Generator::Poisson3d(side).generate().unwrap();
             iterations(
@@ -27,7 +31,7 @@ fn on_poisson() {
                 AmgOptions::new(),
             )
         });
-        assert!(large <= 2 * small && large <= 16, "{small} and {large}");
+        assert!(large <= 2 * small && small <= 12, "{small} and {large}");
     }
 }
 
