@@ -10,7 +10,7 @@ use wavelane_sparse::{
 
 use crate::algebra::shuffled;
 use crate::formats::converts;
-use crate::kit::{Trial, apply, fast_handles, handle, handles, multiply};
+use crate::kit::{Trial, apply, fast_handles, handles, multiply};
 
 fn rows<R: DeserializeOwned>(path: &Path) -> Vec<R> {
     csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
@@ -72,7 +72,7 @@ impl Expected {
 fn every_file_gives_the_expected_product_in_every_format() {
     let Some(data) = testkit::data("sparse") else { return };
     let files: Vec<Expected> = rows(&data.join("expected.csv"));
-    let handles: Vec<_> = testkit::devices().iter().map(handle).collect();
+    let handles = handles::<f64>();
     assert_eq!(files.len(), 44);
     for file in files {
         match &*file.field {
