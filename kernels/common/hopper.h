@@ -8,6 +8,7 @@
 //   load_tile(into, map, barrier, coordinates...)        three or four coordinates
 //   load_windows(into, map, barrier, corner, tap_x, tap_y)
 //   fence_before_store(), store_tile(map, from, x, y, z), commit_stores(), wait_store_reads<N>()
+//   claim_registers<N>(), release_registers<N>()         N is what each thread of a warpgroup keeps
 //   begin_products(), product<T, ATransposed, BTransposed>(sums, a, b, accumulate),
 //   commit_products(), wait_products<N>(), pin(sums)
 #pragma once

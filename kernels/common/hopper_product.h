@@ -46,7 +46,10 @@ struct Product {
   static constexpr int tile_rows = Config::tile_rows, tile_columns = Config::tile_columns;
   static constexpr int stages = Config::stages;
   static constexpr int multiplying_waves = tile_rows / 16;
-  static constexpr int threads = (multiplying_waves + 1) * wave_size;
+  // The widest tile's sums leave an even share of the registers no room for the epilogue. The
+  // loading thread then has a whole warpgroup, which gives up most of its own.
+  static constexpr bool trades_registers = tile_columns == 256;
+  static constexpr int threads = (multiplying_waves + (trades_registers ? 4 : 1)) * wave_size;
   static constexpr int blocks_per_unit = 1;
 
   template <class Loader, class Problem>
@@ -65,9 +68,11 @@ struct Product {
     // The shuffle shows the compiler that the whole wave takes the same branch.
     const int wave = shuffle_bits(wave_id(), 0);
     if (wave < multiplying_waves) {
+      if constexpr (trades_registers) claim_registers<224>();
       consume(problem, memory, wave);
-    } else if (lane_id() == 0) {
-      produce<Loader>(problem, memory);
+    } else {
+      if constexpr (trades_registers) release_registers<56>();
+      if (wave == multiplying_waves && lane_id() == 0) produce<Loader>(problem, memory);
     }
   }
 
@@ -123,6 +128,7 @@ struct Product {
     u32 pieces_written = 0;
     for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
       u32 previous = 0;
+#pragma unroll 1
       for (int step = 0, end = steps(problem, index); step < end; ++step, ring.advance()) {
         wait(memory.filled[ring.stage], ring.lap);
         multiply(sums, memory.stage[ring.stage], wave / 4, step > 0);

@@ -88,7 +88,8 @@ impl HopperTile {
 
     pub fn geometry(&self, extents: Extents, device: &Properties) -> Geometry {
         let blocks = self.grid(extents).tiles.min(device.compute_units.into());
-        let waves = self.rows / ROWS_PER_WAVE + 1;
+        // The widest tile has a whole warpgroup for loading, which gives up its registers.
+        let waves = self.rows / ROWS_PER_WAVE + if self.columns == 256 { 4 } else { 1 };
         Geometry::strided(blocks as usize, waves * device.wave_size)
             .with_shared_bytes(self.shared_bytes())
     }

@@ -39,6 +39,11 @@ void wait_store_reads() {
   machine->wait_groups(stores, Pending);
 }
 
+template <int Count>
+void claim_registers() {}
+template <int Count>
+void release_registers() {}
+
 // The hardware runs these for a whole wave at once, so no lane may pass before the others.
 inline void begin_products() { sync_wave(); }
 inline void commit_products() { machine->commit(products); }
