@@ -8,8 +8,8 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use wavelane_dnn::reference::Sums;
 use wavelane_dnn::{
-    Convolution, Direction, Dnn, Float, Layout, Operand, Options, Problem, Stream, View, ViewMut,
-    f16,
+    Convolution, Direction, Dnn, Float, Layout, Operand, Options, Problem, Slice, Stream, View,
+    ViewMut, f16,
 };
 use wavelane_kcache::{Cache, median_time};
 
@@ -147,7 +147,17 @@ impl Benchmark {
         let rotating = |layout, seed| Rotating::<T, 4>::new(stream, layout, rotations, seed);
         let (a, b, mut spare) =
             (rotating(a, 0)?, rotating(b, 1)?, stream.zeros::<T>(result.len())?);
-        let sums = Sums::new(direction, &convolution, a.first.initial()?, b.first.initial()?);
+        let on_host = [a.first.initial()?, b.first.initial()?];
+        let copies = (direction == Direction::BackwardWeights && size_of::<T>() == 2)
+            .then(|| on_host.map(planar));
+        let sums = match &copies {
+            Some([x, dy]) => {
+                let [x, dy] = [(x, a.first.layout()), (dy, b.first.layout())]
+                    .map(|(copy, layout)| Slice::from(&copy[..]).view(layout.shape));
+                Sums::new::<f32>(direction, &convolution, x?, dy?)
+            }
+            None => Sums::new(direction, &convolution, on_host[0], on_host[1]),
+        };
         let mut race =
             Race::new(stream, rotations, rotating(result, 2)?, |index| sums.output(index));
         let inputs = |turn| -> Result<[View<'_, T, 4>; 2]> { Ok([a.view(turn)?, b.view(turn)?]) };
@@ -191,12 +201,30 @@ impl Benchmark {
                 shown.contains(&solution.solver).then(|| (Side::Solver(name), micros(time))),
             );
         }
+        if theirs.is_empty() {
+            println!("{}: cuDNN has no engine of this accuracy", workload.name());
+            return Ok(());
+        }
         table.add(&workload.set, &workload.name(), workload.count, explanation.chosen(), &times)
     }
 }
 
 /// Runs one of several candidates on one of several sets of inputs.
 type Candidates<'a, T> = dyn FnMut(usize, usize, ViewMut<'_, T, 4>) -> Result<()> + 'a;
+
+/// An image in f32 with its channels first, where a weight's long sum is quick to check.
+fn planar<T: Float>(image: View<'_, T, 4>) -> Vec<f32> {
+    let [images, channels, height, width] = image.shape();
+    let mut copy = vec![0.0; images * channels * height * width];
+    copy.par_chunks_mut(width).enumerate().for_each(|(row, values)| {
+        let (n, c, y) = (row / height / channels, row / height % channels, row % height);
+        for (x, value) in values.iter_mut().enumerate() {
+            *value =
+                image.get([n, c, y, x]).map_or(f32::NAN, |value| value.widen().to_f64() as f32);
+        }
+    });
+    copy
+}
 
 fn micros(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
