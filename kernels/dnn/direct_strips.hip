@@ -21,21 +21,26 @@ struct Image {
   // Reads down from row `y`, which is at `offset`. What the image lacks is zero.
   template <int Rows>
   WL_DEVICE void read(Four (&strip)[Rows], u32 offset, u32 y, int channels) const {
-    Pack<T, 4> packs[Rows] = {};
-    if (is_wide) {
-#pragma unroll
-      for (int row = 0; row < Rows; ++row) {
-        if (y + row < height) packs[row] = load<4>(data + int(offset + row * row_stride));
-      }
-    } else {
+    if (!is_wide) {
 #pragma unroll
       for (int i = 0; i < Rows * 4; ++i) {
         const int row = i / 4, at = int(offset + row * row_stride + i % 4 * channel_stride);
-        if ((y + row < height) & (i % 4 < channels)) packs[row].at[i % 4] = data[at];
+        const bool is_inside = (y + row < height) & (i % 4 < channels);
+        strip[row].at[i % 4] = widen(is_inside ? data[at] : T{});
       }
+      return;
+    }
+    // Read as words, since merging halves with zeros would make each load wait for the last.
+    Pack<u32, sizeof(T)> words[Rows] = {};
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) {
+      const T* first = data + int(offset + row * row_stride);
+      if (y + row < height) words[row] = load<sizeof(T)>(reinterpret_cast<const u32*>(first));
     }
 #pragma unroll
-    for (int i = 0; i < Rows * 4; ++i) strip[i / 4].at[i % 4] = widen(packs[i / 4].at[i % 4]);
+    for (int i = 0; i < Rows * 4; ++i) {
+      strip[i / 4].at[i % 4] = widen(bit_cast<Pack<T, 4>>(words[i / 4]).at[i % 4]);
+    }
   }
 };
 

@@ -17,7 +17,7 @@ struct Fft {
     const u32 index = block_id() * patches + patch;
     const bool is_inside = index < p.walk.count;
     const auto at = p.walk[is_inside ? index : 0];
-    if constexpr (Config::is_inverse) {
+    if (p.is_inverse) {
       if (line < columns) gather_column(p, at, patch, line);
       sync_block();
       if (is_inside && line < p.rows(at)) write_row(p, at, patch, line);

@@ -19,6 +19,18 @@ WL_DEVICE void finish_piece(const ProductOutput<T>& output, const Scaling<T>&, c
     }
     return;
   }
+  if (output.finishing.is_bare && output.column_stride == 1) {
+    const int column = lane_id() % 8 * 8;
+    // Unrolled, because two waves to a scheduler cannot hide the arithmetic of an address.
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int row = lane_id() / 8 + i * 4;
+      Run<T> run = output.across(piece, row, column).run;
+      run.count = row < piece.rows ? run.count : 0;
+      run.write(load<8>(sums.at(row, column)));
+    }
+    return;
+  }
   const int lanes_across = output.column_stride == 1 ? 8 : 2;
 #pragma unroll 1
   for (int column = lane_id() % lanes_across * 8; column < piece.columns;

@@ -25,6 +25,8 @@ struct Patches {
   u32 plane_stride;
   // From a real part to its imaginary part, and from a filter's first row to its second.
   u32 imaginary_stride, twin_stride;
+  // Whether the tensor is made from the planes.
+  u32 is_inverse;
   // A Winograd matrix by rows, or the FFT's roots of unity.
   f32 table[36];
 

@@ -1,5 +1,5 @@
 // Winograd's transforms: a thread turns a patch P into M P Mᵀ. The matrix is a parameter, so one
-// pair of kernels serves images, filters and the gradients of both.
+// kernel serves images, filters and the gradients of both.
 #include "patches.h"
 
 namespace wl {
@@ -35,7 +35,7 @@ struct Winograd {
     const u32 index = block_id() * threads + thread_id();
     if (index >= p.walk.count) return;
     const auto at = p.walk[index];
-    if constexpr (Config::is_inverse) {
+    if (p.is_inverse) {
       Pack<f32, 4> sums[4];
       transform<size>(p.table, [&](int i, int j) { return *p.in_plane(at, i * size + j); }, sums);
       p.finishing.write(sums, p.rows(at), [&](int i) { return p.outputs(at, i, 0); });

@@ -96,9 +96,11 @@ impl Form {
         self.windows() as f64 * self.w.len() as f64
     }
 
-    /// The bytes of the three tensors.
+    /// The bytes of the three tensors, but for what a stride steps over.
     pub fn traffic(&self) -> usize {
-        self.x.bytes().saturating_add(self.w.bytes()).saturating_add(self.y.bytes())
+        let reached = self.windows().saturating_mul(self.w.count(&[GROUP, CHANNEL, Z, Y, X]));
+        let x = self.x.bytes().min(reached.saturating_mul(self.x.element.size()));
+        x.saturating_add(self.w.bytes()).saturating_add(self.y.bytes())
     }
 
     pub fn has_terms(&self) -> bool {
@@ -138,7 +140,7 @@ impl Form {
         let padded_filter = self.w.count(&[GROUP, OUTER]).max(
             self.w.count(&[GROUP, Z, Y, X]).saturating_mul(self.channels().saturating_add(64)),
         );
-        SPATIAL.into_iter().zip(self.slides).all(|pair| reach(pair) <= LARGEST_INDEX / 64)
+        SPATIAL.into_iter().zip(self.slides).all(|pair| reach(pair) <= LARGEST_INDEX / 4)
             && self.windows().max(self.x.count(&PIXELS)).max(padded_filter) <= LARGEST_INDEX
     }
 
@@ -282,5 +284,35 @@ fn order_of(tensor: &Tensor, channels: &[usize], outer: &[usize]) -> &'static st
         "strided-nhwc"
     } else {
         "strided-nchw"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wavelane_hal::Layout;
+
+    use super::*;
+    use crate::{Convolution, Problem};
+
+    #[test]
+    fn pieces_share_out_the_windows_within_their_bound() {
+        let convolution = Convolution::new().stride([2, 1]).padding([1, 1]);
+        let (x, w, y) = ([3, 1, 9, 7], [1, 1, 3, 3], [3, 1, 5, 7]);
+        let whole =
+            Problem::new::<i8, 4>(Direction::Forward, &convolution, x, w, y).unwrap().form();
+        // Where each window's result lies, and where its corner does.
+        let windows = |form: Form| {
+            Layout::row_major(form.y.shape).indices().map(move |at| {
+                let image = form.x.offset + form.x.position([0, at[OUTER], 0, 0, 0, 0]);
+                let corner = [Y, X].map(|axis| form.slides[axis - Z].pixel(at[axis], 0));
+                (form.y.offset / 4 + form.y.position(at), image, corner)
+            })
+        };
+        for most in [1, 3, 7, 20, 35, 80, 200] {
+            let pieces = whole.pieces(most);
+            let pieces = Vec::from_iter((0..pieces.count()).map(|index| pieces.nth(index)));
+            assert!(pieces.iter().all(|piece| piece.windows() <= most));
+            assert!(pieces.into_iter().flat_map(windows).eq(windows(whole)), "{most}");
+        }
     }
 }

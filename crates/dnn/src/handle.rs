@@ -85,7 +85,7 @@ impl Dnn {
 
     /// Sets whether plain calls may time solvers.
     pub fn set_search(&mut self, search: Search) {
-        self.search = search;
+        (self.search, self.searched) = (search, Arc::default());
     }
 
     /// Passes each later convolution to `log`, as a `wavelane` command line that replays it.

@@ -49,7 +49,7 @@ impl<'a> Recipe<'a> {
             let mut recipe = Recipe::new(&device, Some(Vec::new()));
             write(&mut recipe, &form).map_err(|declined| Error::NoSolver {
                 problem: "a piece of the convolution".to_owned(),
-                reasons: format!("{declined:?}"),
+                reasons: declined.to_string(),
             })?;
             let steps = recipe.steps.into_iter().flatten().map(|step| step(loader));
             let workspace = recipe.workspace.max(workspace);

@@ -1,29 +1,90 @@
 //! Plain loops in `f64`, to check results against. Views must be on the CPU.
 
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use rayon::prelude::*;
-use wavelane_hal::{Element, Layout, Slice, Vector, View};
+use wavelane_hal::{DevicePtr, Element, ElementType, Layout, Slice, Vector, View, bf16, f16};
 use wavelane_kcache::verify::{Expected, value_at};
 
 use crate::convolution::AxisSettings;
-use crate::{Activation, Blend, Convolution, Direction, Epilogue, Normalization, Problem};
+use crate::problem::Array;
+use crate::{Activation, Blend, Convolution, Direction, Epilogue, Normalization, Operand, Problem};
 
 /// A sum with this many terms is worth several threads.
 const LONG_SUM: usize = 1 << 15;
 /// What a solver of the normwise class may get wrong in one output, relative to a typical output.
 const NORMWISE_ERROR: f64 = 1e-4;
 
+type Index = [usize; 5];
+
 /// The sums of one direction of a convolution, which can be computed one at a time.
 #[derive(Debug, Clone, Copy)]
-pub struct Sums<'a, T, const N: usize> {
+pub struct Sums<'a, const N: usize> {
+    loops: Loops,
+    views: PhantomData<&'a ()>,
+}
+
+impl<'a, const N: usize> Sums<'a, N> {
+    /// `a` and `b` are the inputs of that direction's call, in its order. If the call would refuse
+    /// them, the sums mean nothing.
+    pub fn new<T: Operand>(
+        direction: Direction,
+        &convolution: &Convolution,
+        a: View<'a, T, N>,
+        b: View<'a, T, N>,
+    ) -> Self {
+        let inputs = [a, b].map(|view| Input {
+            array: Array::of(view),
+            address: view.get([0; N]).map(|_| view.access().address()),
+        });
+        let tolerance = |terms| Expected::of_sum(0.0, 1.0, terms).tolerance::<T::Compute>();
+        let loops =
+            Loops { direction, convolution, rank: N, inputs, tolerance, least_tolerance: 0.0 };
+        Self { loops, views: PhantomData }
+    }
+
+    /// For views that have more spatial axes than the problem, of length one and before its own.
+    pub(crate) fn of<T: Operand>(problem: &Problem, a: View<'a, T, N>, b: View<'a, T, N>) -> Self {
+        let mut sums = Self::new(problem.direction, &problem.convolution, a, b);
+        sums.loops.rank = problem.arrays[0].rank;
+        sums
+    }
+
+    /// Allows each output the error of a Winograd or FFT solver, which grows with its neighbours:
+    /// 1e-4 of a typical output, if the inputs are independent and have zero mean.
+    pub fn normwise(mut self) -> Self {
+        self.loops.least_tolerance = NORMWISE_ERROR * self.loops.typical_output();
+        self
+    }
+
+    /// One element of the result.
+    pub fn output(&self, index: [usize; N]) -> Expected {
+        let mut at = [0; 5];
+        self.loops.inputs[0].array.axes().zip(index).for_each(|(axis, index)| at[axis] = index);
+        self.loops.output(at)
+    }
+}
+
+/// [`Sums`] without its types, always with three spatial axes.
+#[derive(Debug, Clone, Copy)]
+struct Loops {
     direction: Direction,
     convolution: Convolution,
-    /// The view's axes that the convolution's settings are for.
-    first_spatial: usize,
-    inputs: [View<'a, T, N>; 2],
+    /// That of the tensors that the convolution's settings are for.
+    rank: usize,
+    inputs: [Input; 2],
+    /// The error allowed to a sum of this many terms whose absolute values add up to one.
+    tolerance: fn(usize) -> f64,
     /// The error allowed to any output, however small its terms.
     least_tolerance: f64,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Input {
+    array: Array,
+    /// `None` unless there are elements, and they are on the CPU.
+    address: Option<DevicePtr>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -43,65 +104,45 @@ impl Sum {
     }
 }
 
-impl<'a, T: Element, const N: usize> Sums<'a, T, N> {
-    /// `a` and `b` are the inputs of that direction's call, in its order. If the call would refuse
-    /// them, the sums mean nothing.
-    pub fn new(
-        direction: Direction,
-        &convolution: &Convolution,
-        a: View<'a, T, N>,
-        b: View<'a, T, N>,
-    ) -> Self {
-        const { assert!(N >= 3 && N <= 5, "a tensor has one to three spatial axes") };
-        Self { direction, convolution, first_spatial: 2, inputs: [a, b], least_tolerance: 0.0 }
-    }
-
-    /// For views that have more spatial axes than the problem, of length one and before its own.
-    pub(crate) fn of(problem: &Problem, a: View<'a, T, N>, b: View<'a, T, N>) -> Self {
-        let first_spatial = 2 + N - problem.arrays[0].rank;
-        Self { first_spatial, ..Self::new(problem.direction, &problem.convolution, a, b) }
-    }
-
-    /// Allows each output the error of a Winograd or FFT solver, which grows with its neighbours:
-    /// 1e-4 of a typical output, if the inputs are independent and have zero mean.
-    pub fn normwise(self) -> Self {
-        let [a, b] = self.inputs.map(|view| {
-            let layout = Layout::row_major(view.shape());
-            let sample = (0..layout.len()).step_by(layout.len() / 1021 + 1);
-            let squares =
-                sample.clone().map(|rank| value_at(&view, layout.nth_index(rank)).norm_sqr());
-            (squares.sum::<f64>() / sample.len().max(1) as f64).sqrt()
-        });
-        let shape = self.inputs[1].shape();
-        let summed = match (self.direction, self.convolution.is_transposed) {
-            (Direction::BackwardWeights, _) => shape[0],
-            (Direction::Forward, false) | (Direction::BackwardData, true) => shape[1],
-            _ => shape[0] / self.convolution.groups.max(1),
-        };
-        let terms = shape[2..].iter().fold(summed as f64, |terms, &extent| terms * extent as f64);
-        Self { least_tolerance: NORMWISE_ERROR * a * b * terms.sqrt(), ..self }
-    }
-
-    /// One element of the result.
-    pub fn output(&self, index: [usize; N]) -> Expected {
+impl Loops {
+    fn output(&self, at: Index) -> Expected {
         let [a, b] = &self.inputs;
         let Sum { value, magnitude, terms } = match (self.direction, self.convolution.is_transposed)
         {
             (Direction::Forward, false) | (Direction::BackwardData, true) => {
-                self.over_window(a, b, index)
+                self.over_window(a, b, at)
             }
-            (Direction::Forward | Direction::BackwardData, _) => self.over_windows(a, b, index),
-            (Direction::BackwardWeights, false) => self.over_images(a, b, index),
-            (Direction::BackwardWeights, true) => self.over_images(b, a, index),
+            (Direction::Forward | Direction::BackwardData, _) => self.over_windows(a, b, at),
+            (Direction::BackwardWeights, false) => self.over_images(a, b, at),
+            (Direction::BackwardWeights, true) => self.over_images(b, a, at),
         };
-        let per_magnitude = of_sum(0.0, 1.0, terms).tolerance::<T::Compute>();
+        // Even an output with no terms gets some of its neighbours' errors.
+        let terms = terms.max((self.least_tolerance > 0.0).into());
+        let per_magnitude = (self.tolerance)(terms);
         let least = if per_magnitude > 0.0 { self.least_tolerance / per_magnitude } else { 0.0 };
-        of_sum(value, magnitude.max(least), terms)
+        Expected::of_sum(value, magnitude.max(least), terms)
+    }
+
+    fn typical_output(&self) -> f64 {
+        let [a, b] = self.inputs.each_ref().map(|input| {
+            let layout = Layout::row_major(input.array.shape);
+            let sample = (0..layout.len()).step_by(layout.len() / 1021 + 1);
+            let elements = sample.clone().map(|rank| input.line(layout.nth_index(rank), 0, 1));
+            let squares: f64 = elements.map(|element| dot(element, element, 1).value).sum();
+            (squares / sample.len().max(1) as f64).sqrt()
+        });
+        let shape = self.inputs[1].array.shape;
+        let summed = match (self.direction, self.convolution.is_transposed) {
+            (Direction::BackwardWeights, _) => shape[0],
+            (Direction::Forward, false) | (Direction::BackwardData, true) => shape[1],
+            _ => self.per_group(shape[0]),
+        };
+        a * b * shape[2..].iter().fold(summed as f64, |terms, &extent| terms * extent as f64).sqrt()
     }
 
     fn along(&self, axis: usize) -> AxisSettings {
-        axis.checked_sub(self.first_spatial)
-            .map_or(AxisSettings::UNIT, |axis| self.convolution.along(axis))
+        let own = (axis + self.rank).checked_sub(7);
+        own.map_or(AxisSettings::UNIT, |axis| self.convolution.along(axis))
     }
 
     /// The pixel under a tap of a window. One in the padding is beyond any image.
@@ -111,131 +152,127 @@ impl<'a, T: Element, const N: usize> Sums<'a, T, N> {
         padded.wrapping_sub(before)
     }
 
-    /// The first of the group's channels, for channel `own` of `count` on the other side.
-    fn first_of_group(&self, own: usize, count: usize, per_group: usize) -> usize {
-        own.checked_div(count / self.convolution.groups.max(1)).unwrap_or(0) * per_group
+    fn per_group(&self, channels: usize) -> usize {
+        channels / self.convolution.groups.max(1)
     }
 
     /// y[n, k, p] = Σ x[n, c, pixel(p, t)] · w[k, c, t]
-    fn over_window(&self, x: &View<'_, T, N>, w: &View<'_, T, N>, at: [usize; N]) -> Sum {
-        let (filters, channels) = (w.shape()[0], w.shape()[1]);
-        let of_tap = |mut in_w: [usize; N]| {
+    fn over_window(&self, x: &Input, w: &Input, at: Index) -> Sum {
+        let [filters, channels, ..] = w.array.shape;
+        let of_tap = |mut in_w: Index| {
             let mut in_x = at;
-            (in_x[1], in_w[0]) = (self.first_of_group(at[1], filters, channels), at[1]);
-            (2..N).for_each(|axis| in_x[axis] = self.pixel(axis, at[axis], in_w[axis]));
-            let is_inside = (2..N).all(|axis| in_x[axis] < x.shape()[axis]);
-            let count = if is_inside { channels } else { 0 };
-            dot(Line::new(x, in_x, 1, 1), Line::new(w, in_w, 1, 1), count)
+            (in_x[1], in_w[0]) = (at[1] / self.per_group(filters).max(1) * channels, at[1]);
+            (2..5).for_each(|axis| in_x[axis] = self.pixel(axis, at[axis], in_w[axis]));
+            let is_inside = (2..5).all(|axis| in_x[axis] < x.array.shape[axis]);
+            dot(x.line(in_x, 1, 1), w.line(in_w, 1, 1), if is_inside { channels } else { 0 })
         };
-        spatial_indices(w.shape(), 2..N).map(of_tap).fold(Sum::default(), Sum::plus)
+        w.indices(2..5).map(of_tap).fold(Sum::default(), Sum::plus)
     }
 
     /// dx[n, c, i] = Σ dy[n, k, p] · w[k, c, t], where pixel(p, t) = i
-    fn over_windows(&self, dy: &View<'_, T, N>, w: &View<'_, T, N>, at: [usize; N]) -> Sum {
-        let (filters, channels) =
-            (w.shape()[0] / self.convolution.groups.max(1), w.shape()[1].max(1));
-        let of_tap = |mut in_w: [usize; N]| {
+    fn over_windows(&self, dy: &Input, w: &Input, at: Index) -> Sum {
+        let (filters, channels) = (self.per_group(w.array.shape[0]), w.array.shape[1].max(1));
+        let of_tap = |mut in_w: Index| {
             let mut in_dy = at;
             (in_w[0], in_w[1]) = (at[1] / channels * filters, at[1] % channels);
             in_dy[1] = in_w[0];
-            for axis in 2..N {
+            for axis in 2..5 {
                 let distance = at[axis].wrapping_sub(self.pixel(axis, 0, in_w[axis]));
                 let distance = usize::try_from(distance.cast_signed()).ok()?;
                 let stride = self.along(axis).stride;
                 in_dy[axis] = distance.checked_div(stride)?;
-                (distance % stride == 0 && in_dy[axis] < dy.shape()[axis]).then_some(())?;
+                (distance % stride == 0 && in_dy[axis] < dy.array.shape[axis]).then_some(())?;
             }
-            Some(dot(Line::new(dy, in_dy, 1, 1), Line::new(w, in_w, 0, 1), filters))
+            Some(dot(dy.line(in_dy, 1, 1), w.line(in_w, 0, 1), filters))
         };
-        spatial_indices(w.shape(), 2..N).filter_map(of_tap).fold(Sum::default(), Sum::plus)
+        w.indices(2..5).filter_map(of_tap).fold(Sum::default(), Sum::plus)
     }
 
     /// dw[k, c, t] = Σ x[n, c, pixel(p, t)] · dy[n, k, p]
-    fn over_images(&self, x: &View<'_, T, N>, dy: &View<'_, T, N>, at: [usize; N]) -> Sum {
-        let (last, shape) = (N - 1, dy.shape());
-        let channels = x.shape()[1] / self.convolution.groups.max(1);
-        let channel = self.first_of_group(at[0], shape[1], channels) + at[1];
-        let is_inside = |&window: &usize| self.pixel(last, window, at[last]) < x.shape()[last];
-        let first = (0..shape[last]).find(is_inside).unwrap_or(0);
-        let count = (first..shape[last]).take_while(is_inside).count();
+    fn over_images(&self, x: &Input, dy: &Input, at: Index) -> Sum {
+        let [images, filters, depth, height, width] = dy.array.shape;
+        let group = at[0] / self.per_group(filters).max(1);
+        let channel = group * self.per_group(x.array.shape[1]) + at[1];
+        let is_inside = |&window: &usize| self.pixel(4, window, at[4]) < x.array.shape[4];
+        let first = (0..width).find(is_inside).unwrap_or(0);
+        let count = (first..width).take_while(is_inside).count();
         let of_image = |image| {
-            let of_row = |mut in_dy: [usize; N]| {
-                (in_dy[0], in_dy[1], in_dy[last]) = (image, at[0], first);
+            let of_row = |mut in_dy: Index| {
+                (in_dy[0], in_dy[1], in_dy[4]) = (image, at[0], first);
                 let mut in_x = in_dy;
                 in_x[1] = channel;
-                (2..N).for_each(|axis| in_x[axis] = self.pixel(axis, in_dy[axis], at[axis]));
-                let is_inside = (2..last).all(|axis| in_x[axis] < x.shape()[axis]);
-                let pixels = Line::new(x, in_x, last, self.along(last).stride);
-                dot(pixels, Line::new(dy, in_dy, last, 1), if is_inside { count } else { 0 })
+                (2..5).for_each(|axis| in_x[axis] = self.pixel(axis, in_dy[axis], at[axis]));
+                let is_inside = (2..4).all(|axis| in_x[axis] < x.array.shape[axis]);
+                let pixels = x.line(in_x, 4, self.along(4).stride);
+                dot(pixels, dy.line(in_dy, 4, 1), if is_inside { count } else { 0 })
             };
-            spatial_indices(shape, 2..last).map(of_row).fold(Sum::default(), Sum::plus)
+            dy.indices(2..4).map(of_row).fold(Sum::default(), Sum::plus)
         };
-        if Layout::row_major(shape).len() / shape[1].max(1) < LONG_SUM {
-            return (0..shape[0]).map(of_image).fold(Sum::default(), Sum::plus);
+        if images * depth * height * width < LONG_SUM {
+            return (0..images).map(of_image).fold(Sum::default(), Sum::plus);
         }
-        let of_images: Vec<_> = (0..shape[0]).into_par_iter().map(of_image).collect();
+        let of_images: Vec<_> = (0..images).into_par_iter().map(of_image).collect();
         of_images.into_iter().fold(Sum::default(), Sum::plus)
     }
 }
 
-fn of_sum(value: f64, magnitude: f64, terms: usize) -> Expected {
-    // Three terms stand for them all, at a magnitude that gives the same tolerance.
-    let magnitude = magnitude * (1.0 + (terms as f64).sqrt()) / (1.0 + 3f64.sqrt());
-    let (mut sum, spread) = (Expected::default(), (magnitude - value.abs()).max(0.0) / 2.0);
-    let spread = if spread.is_finite() { spread } else { 0.0 };
-    [spread, -spread, value].into_iter().for_each(|term| sum.add_product(term, 1.0));
-    sum
+impl Input {
+    /// Every index that is zero outside `axes`.
+    fn indices(&self, axes: Range<usize>) -> impl Iterator<Item = Index> {
+        let extent = |axis| if axes.contains(&axis) { self.array.shape[axis] } else { 1 };
+        Layout::row_major(std::array::from_fn(extent)).indices()
+    }
+
+    fn line(&self, first: Index, axis: usize, step: usize) -> Line<'_> {
+        Line { input: self, first, axis, step }
+    }
 }
 
-/// Every index that is zero outside `axes`.
-fn spatial_indices<const N: usize>(
-    shape: [usize; N],
-    axes: Range<usize>,
-) -> impl Iterator<Item = [usize; N]> {
-    let extent = |axis| if axes.contains(&axis) { shape[axis] } else { 1 };
-    Layout::row_major(std::array::from_fn(extent)).indices()
-}
-
-/// Evenly spaced elements of a view.
-struct Line<'a, T, const N: usize> {
-    view: &'a View<'a, T, N>,
-    first: [usize; N],
+/// Evenly spaced elements of an input.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    input: &'a Input,
+    first: Index,
     axis: usize,
     step: usize,
 }
 
-impl<'a, T: Element, const N: usize> Line<'a, T, N> {
-    fn new(view: &'a View<'a, T, N>, first: [usize; N], axis: usize, step: usize) -> Self {
-        Self { view, first, axis, step }
-    }
-
-    /// The first `count` elements, if they are all within the view and on the CPU.
-    fn take(&self, count: usize) -> Option<impl Iterator<Item = f64>> {
-        let (mut last, strides) = (self.first, self.view.strides());
+impl Line<'_> {
+    /// The first `count` elements, if the input has them all. `T` is its type.
+    fn take<T: Element>(self, count: usize) -> Option<impl Iterator<Item = f64>> {
+        let (mut last, Array { shape, strides, .. }) = (self.first, self.input.array);
         last[self.axis] = last[self.axis].checked_add((count - 1).checked_mul(self.step)?)?;
-        self.view.get(last)?;
-        let offset = (0..N).map(|axis| self.first[axis] as isize * strides[axis]).sum();
-        let first = self.view.access().address().as_ptr::<T>().wrapping_offset(offset);
+        let address = self.input.address.filter(|_| (0..5).all(|axis| last[axis] < shape[axis]))?;
+        let offset = (0..5).map(|axis| self.first[axis] as isize * strides[axis]).sum();
+        let first = address.as_ptr::<T>().wrapping_offset(offset);
         let stride = strides[self.axis].wrapping_mul(self.step as isize);
-        // SAFETY: the view holds the last of these indices, and so the lower ones.
+        // SAFETY: the borrowed view holds the last of these indices, and so the lower ones.
         let read = move |i: isize| unsafe { first.offset(i * stride).read() }.widen().to_c64().re;
         Some((0..count as isize).map(read))
     }
 }
 
-/// NaN if a view lacks an element, so that a check of the wrong thing cannot pass.
-fn dot<T: Element, const N: usize>(a: Line<'_, T, N>, b: Line<'_, T, N>, terms: usize) -> Sum {
-    let mut sum = Sum { terms, ..Sum::default() };
-    if terms > 0 {
-        let Some((a, b)) = a.take(terms).zip(b.take(terms)) else {
-            return Sum { value: f64::NAN, ..sum };
-        };
-        for (a, b) in a.zip(b) {
+/// NaN if an input lacks an element, so that a check of the wrong thing cannot pass.
+fn dot(a: Line<'_>, b: Line<'_>, terms: usize) -> Sum {
+    fn of<T: Element>(a: Line<'_>, b: Line<'_>, terms: usize) -> Option<Sum> {
+        let mut sum = Sum { terms, ..Sum::default() };
+        for (a, b) in a.take::<T>(terms)?.zip(b.take::<T>(terms)?) {
             sum.value += a * b;
             sum.magnitude += (a * b).abs();
         }
+        Some(sum)
     }
-    sum
+
+    let sum = match a.input.array.element {
+        _ if terms == 0 => Some(Sum::default()),
+        ElementType::F16 => of::<f16>(a, b, terms),
+        ElementType::Bf16 => of::<bf16>(a, b, terms),
+        ElementType::F32 => of::<f32>(a, b, terms),
+        ElementType::F64 => of::<f64>(a, b, terms),
+        ElementType::I8 => of::<i8>(a, b, terms),
+        _ => None,
+    };
+    sum.unwrap_or(Sum { value: f64::NAN, ..Sum::default() })
 }
 
 /// The bias gradient of one channel.

@@ -37,3 +37,77 @@ fn bad_input_exits_with_two_and_names_the_cause() {
         ("conv -n 1 --algo abacus", "only abacus was asked for"),
     ]);
 }
+
+#[test]
+fn each_direction_that_is_asked_for_gives_a_result() {
+    let shell = Shell::on(Device::cpu());
+    let small = "-n 2 -c 4 -k 6 -H 5 -W 5 --verify full";
+    for (line, ops) in [
+        ("conv", &["forward", "backward-data", "backward-weights"][..]),
+        ("convint8 -b 1 --activation relu", &["forward"]),
+        (
+            "convfp16 -F 6 -b 1 -m trans -u 2 -Y 1 -g 2",
+            &["backward-data", "backward-weights", "backward-bias"],
+        ),
+        ("convfp64 -F 1 --spatial_dim 3 --in_d 4 -I NDHWC", &["forward"]),
+    ] {
+        let results = shell.results(&format!("{line} {small}"), 0);
+        let found =
+            Vec::from_iter(results.iter().map(|result| &result["op"].as_str().unwrap()[5..]));
+        assert_eq!(found, ops, "{line}");
+    }
+}
+
+#[test]
+fn gradients_load_and_save() {
+    let shell = Shell::on(Device::cpu());
+    shell.put("x.npy", &[1, 1, 1, 3], Order::C, &[1.0, 2.0, 3.0]);
+    shell.put("w.npy", &[1, 1, 1, 2], Order::C, &[1.0, 10.0]);
+    shell.put("dy.npy", &[1, 1, 1, 2], Order::C, &[1.0, -2.0]);
+    shell.result("conv -n 1 -c 1 -k 1 -H 1 -W 3 -y 1 -x 2 -F 6 --load . --save .");
+    assert_eq!(shell.get::<f32>("dx.npy"), (vec![1, 1, 1, 3], vec![1.0, 8.0, -20.0]));
+    assert_eq!(shell.get::<f32>("dw.npy"), (vec![1, 1, 1, 2], vec![-3.0, -4.0]));
+}
+
+#[test]
+fn a_logged_command_logs_itself_again() {
+    let shell = Shell::on(Device::cpu());
+    let logged = |line: &str| {
+        let outcome = shell.run_with(line, &[("MIOPEN_ENABLE_LOGGING_CMD", "1")]);
+        assert_eq!(outcome.status, 0, "{line}: {}", outcome.stderr);
+        outcome.stderr.lines().next().unwrap().strip_prefix("wavelane ").unwrap().to_owned()
+    };
+    for (line, kept) in [
+        (
+            "convbfp16 -n 2 -c 4 -k 6 -g 2 -H 4 -W 5 -m trans -u 2 -Y 1 -F 2 -f NHWC",
+            "--trans_output_pad_h 1",
+        ),
+        ("conv -n 1 -c 2 -k 2 -_ 3 -! 4 -H 4 -W 4 --pad_end_w 2 -F 4 --beta=-0.5", "--pad_end_w 2"),
+        (
+            "conv -n 1 -H 4 -W 4 -F 1 --in_strides=0,-40,0,9,2 --misalign out",
+            "--in_strides=0,-40,0,9,2",
+        ),
+        (
+            "conv -n 1 -H 4 -W 4 -F 1 --residual --activation clamp:-1,0.5 --algo gemm",
+            "--algo gemm/cpu",
+        ),
+    ] {
+        let first = logged(line);
+        assert!(first.contains(kept), "{first}");
+        assert_eq!(logged(&first), first);
+    }
+}
+
+#[test]
+fn miopens_variables_steer_the_choice() {
+    let shell = Shell::on(Device::cpu());
+    let run = |variables| shell.run_with("conv -n 1 -c 8 -k 8 -H 8 -W 8 -F 1 --explain", variables);
+    let only = run(&[("MIOPEN_DEBUG_FIND_ONLY_SOLVER", "ConvBinWinograd3x3U")]).stdout;
+    assert!(only.contains("by winograd/"), "{only}");
+    let off = [("MIOPEN_DEBUG_CONV_DIRECT", "0"), ("MIOPEN_DEBUG_CONV_WINOGRAD", "0")];
+    assert!(run(&off).stdout.contains("by gemm/"));
+    run(&[("MIOPEN_FIND_ENFORCE", "SEARCH")]);
+    assert!(run(&[]).stdout.contains("your tuning records"));
+    let refused = run(&[("MIOPEN_FIND_MODE", "slow")]);
+    assert!(refused.status == 2 && refused.stderr.contains("MIOPEN_FIND_MODE"));
+}

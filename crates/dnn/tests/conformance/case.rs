@@ -146,7 +146,7 @@ impl Case {
         }
     }
 
-    fn compare<T: Element, U: Element>(
+    fn compare<T: Operand, U: Element>(
         &self,
         stream: &Stream,
         solution: &Solution,
@@ -200,7 +200,7 @@ impl Case {
         self.compare(stream, solution, &inputs, &y, &on_host);
     }
 
-    fn backward<T: Float>(&self, dnn: &Dnn, solution: &Solution) {
+    fn backward<T: Float + Operand>(&self, dnn: &Dnn, solution: &Solution) {
         let stream = dnn.stream();
         let (inputs, mut result) = (self.inputs::<T>(stream), self.result::<T>(stream));
         let [a, b] = inputs.each_ref().map(|input| input.view().unwrap());

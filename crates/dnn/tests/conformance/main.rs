@@ -5,4 +5,6 @@ mod case;
 mod examples;
 mod layers;
 mod onnx;
+mod pitfalls;
+mod selection;
 mod solvers;

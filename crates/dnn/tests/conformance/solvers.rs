@@ -127,7 +127,7 @@ const ON_GPUS: Trial = Trial {
     solver: "",
     shapes: ANY,
     directions: &Direction::ALL,
-    elements: [&[F32, F16, Bf16], &[F32]],
+    elements: [&[F32, F16, Bf16], &[F32, Bf16]],
     is_on: |dnn| !is_cpu(dnn),
 };
 const ON_THE_CPU: Trial = Trial { is_on: is_cpu, elements: [EVERY_TYPE, &[]], ..ON_GPUS };
@@ -198,7 +198,7 @@ fn direct_strips() {
 
 #[test]
 fn gemm() {
-    let elements = [EVERY_TYPE, &[F32]];
+    let elements = [EVERY_TYPE, &[F32, Bf16]];
     Trial { solver: "gemm/1x1", shapes: POINTWISE, elements, ..ON_GPUS }.run();
     Trial { solver: "gemm/im2col", elements, ..ON_GPUS }.run();
 }
@@ -206,8 +206,13 @@ fn gemm() {
 #[test]
 fn implicit_gemm() {
     let shapes = Shapes { channels: &[1, 3, 8, 17, 36, 132], ..ANY };
-    Trial { solver: "implicit-gemm/tiled", shapes, elements: [EVERY_TYPE, &[F32]], ..ON_GPUS }
-        .run();
+    Trial {
+        solver: "implicit-gemm/tiled",
+        shapes,
+        elements: [EVERY_TYPE, &[F32, Bf16]],
+        ..ON_GPUS
+    }
+    .run();
 }
 
 #[test]

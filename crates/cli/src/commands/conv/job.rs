@@ -82,12 +82,12 @@ impl Job {
         run.input(name, layout, &self.logical(layout))
     }
 
-    fn sums<'a, T: Element>(
+    fn sums<'a, T: Operand>(
         &self,
         chosen: &Chosen,
         direction: Direction,
         [a, b]: [&'a Specimen<T, 5>; 2],
-    ) -> Result<Sums<'a, T, 5>> {
+    ) -> Result<Sums<'a, 5>> {
         let sums = Sums::new(direction, &self.convolution, a.initial()?, b.initial()?);
         Ok(if chosen.is_normwise { sums.normwise() } else { sums })
     }

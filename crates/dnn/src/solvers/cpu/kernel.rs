@@ -84,6 +84,7 @@ impl<S: Sum> Multiply<'_, S> {
     #[inline(always)]
     unsafe fn block<V: Simd, const VECTORS: usize>(&mut self, simd: V, row: usize, column: usize) {
         let place = |line: &Line<S>| line.0[column..].as_ptr().cast::<[S::Vector<V>; VECTORS]>();
+        self.prefetch(row + HEIGHT);
         let lines = &mut self.sums[row..row + HEIGHT];
         let mut sums = [[S::splat(simd, S::ZERO); VECTORS]; HEIGHT];
         let mut sources = [self.source; HEIGHT];
@@ -110,6 +111,17 @@ impl<S: Sum> Multiply<'_, S> {
         }
     }
 
+    /// Asks for the next rows, whose short runs the processor would not foresee.
+    #[inline(always)]
+    fn prefetch(&self, first: usize) {
+        const PER_CACHE_LINE: usize = 16;
+        for &row in self.rows.iter().skip(first).take(HEIGHT) {
+            for &depth in self.depths.iter().step_by(PER_CACHE_LINE) {
+                prefetch(self.source.wrapping_offset(row + depth).cast());
+            }
+        }
+    }
+
     #[inline(always)]
     unsafe fn depthwise(&mut self) {
         for (sums, &row) in self.sums.iter_mut().zip(self.rows) {
@@ -127,6 +139,17 @@ impl<S: Sum> Multiply<'_, S> {
         }
     }
 }
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn prefetch(address: *const i8) {
+    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+    // SAFETY: every x86-64 processor has the instruction, and it takes any address.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch(_address: *const i8) {}
 
 /// Made only by [`Multiply::run`].
 struct Vouched<'a, S>(Multiply<'a, S>);

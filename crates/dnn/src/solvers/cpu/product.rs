@@ -5,12 +5,13 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
 use smallvec::SmallVec;
 use wavelane_hal::ElementType;
 
 use super::kernel::{HEIGHT, Line, Multiply, Sum, WIDTH};
 use super::memory::{Host, Results, Run};
+use super::side::{IN_W, IN_X, IN_Y, OUTPUT_CHANNEL, Place, Side};
+use super::threads::{share, with_lines};
 use super::{moving_seconds, shared_seconds, staging, sum_type};
 use crate::Direction;
 use crate::form::{Ending, Form};
@@ -20,77 +21,9 @@ use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
 /// The lines of a panel, which stays in the first-level cache.
 const DEPTH: usize = 96;
 /// The sums of a task stay in the second-level cache.
-const MOST_ROWS: usize = 1024;
+const MOST_ROWS: usize = 512;
 const SECONDS_PER_VECTOR_STEP: f64 = 2.2e-10;
 const LANES: usize = 16;
-
-/// Where an index lies in x, w and y, and its output channel.
-type Place = [isize; 4];
-const IN_X: usize = 0;
-const IN_W: usize = 1;
-const IN_Y: usize = 2;
-const OUTPUT_CHANNEL: usize = 3;
-
-/// The rows, the columns, the depth or the batch of the product: some axes, finest first.
-#[derive(Clone, Default)]
-struct Side(SmallVec<[(usize, Place); 4]>);
-
-impl Side {
-    /// Joins axes that follow on from each other, so that runs are long.
-    fn new(axes: impl IntoIterator<Item = (usize, Place)>) -> Self {
-        let mut side = Self::default();
-        for (extent, steps) in axes.into_iter().filter(|&(extent, _)| extent != 1) {
-            match side.0.last_mut() {
-                Some((finer, own)) if own.map(|step| step * *finer as isize) == steps => {
-                    *finer *= extent
-                }
-                _ => side.0.push((extent, steps)),
-            }
-        }
-        side
-    }
-
-    fn len(&self) -> usize {
-        self.0.iter().map(|axis| axis.0).product()
-    }
-
-    fn finest(&self) -> (usize, Place) {
-        self.0.first().copied().unwrap_or((1, [0; 4]))
-    }
-
-    fn place(&self, mut index: usize) -> Place {
-        let mut place = [0; 4];
-        for &(extent, steps) in &self.0 {
-            place = std::array::from_fn(|i| place[i] + (index % extent) as isize * steps[i]);
-            index /= extent;
-        }
-        place
-    }
-
-    /// Cuts a range where the finest axis starts again. Each run is relative to the range.
-    fn runs(&self, range: Range<usize>) -> impl Iterator<Item = (Range<usize>, Place)> {
-        let (extent, mut next) = (self.finest().0, range.start);
-        std::iter::from_fn(move || {
-            let start = next;
-            next = (start - start % extent + extent).min(range.end);
-            (start < next).then(|| (start - range.start..next - range.start, self.place(start)))
-        })
-    }
-
-    fn fill(&self, offsets: &mut Vec<isize>, range: Range<usize>, tensor: usize) {
-        let step = self.finest().1[tensor];
-        offsets.clear();
-        for (run, place) in self.runs(range) {
-            offsets.extend((0..run.len() as isize).map(|i| place[tensor] + i * step));
-        }
-    }
-
-    /// Whether neighbours along this side are neighbours in a tensor, for long enough to count.
-    fn is_contiguous_in(&self, tensor: usize) -> bool {
-        let (extent, steps) = self.finest();
-        steps[tensor] == 1 && extent >= LANES / 2
-    }
-}
 
 /// What fills the vectors.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -201,27 +134,22 @@ impl Product {
         let results = Results::new(running, self.tensors[self.roles[2]], self.ending);
         let (rows, columns) = (self.rows.len(), self.columns.len());
         let (panels, blocks) = (columns.div_ceil(WIDTH), rows.div_ceil(block_rows));
-        let room = || (vec![Line::<S>::ZERO; block_rows], vec![Line::ZERO; DEPTH]);
-        let tasks = self.batch.len() * blocks * panels;
-        // A few long stretches, since each needs its own room.
-        let stretch = tasks.div_ceil(2 * rayon::current_num_threads());
-        (0..tasks).into_par_iter().with_min_len(stretch.div_ceil(2)).for_each_init(
-            room,
-            |(sums, panel), task| {
-                let (row, column) = (task / panels % blocks * block_rows, task % panels * WIDTH);
-                let tile = Tile {
-                    corner: self.batch.place(task / panels / blocks),
-                    rows: row..rows.min(row + block_rows),
-                    columns: column..columns.min(column + WIDTH),
-                };
-                let sums = &mut sums[..tile.rows.len().next_multiple_of(HEIGHT)];
+        share(self.batch.len() * blocks * panels, &|task| {
+            let (row, column) = (task / panels % blocks * block_rows, task % panels * WIDTH);
+            let tile = Tile {
+                corner: self.batch.place(task / panels / blocks),
+                rows: row..rows.min(row + block_rows),
+                columns: column..columns.min(column + WIDTH),
+            };
+            with_lines::<S>(DEPTH + tile.rows.len().next_multiple_of(HEIGHT), |lines| {
+                let (panel, sums) = lines.split_at_mut(DEPTH);
                 // SAFETY: the sides keep within their tensors, and the tasks' tiles are apart.
                 unsafe {
                     self.accumulate(&tile, &source, &gathered, sums, panel);
                     self.write(&tile, &results, sums);
                 }
-            },
-        );
+            });
+        });
     }
 
     unsafe fn accumulate<S: Sum>(

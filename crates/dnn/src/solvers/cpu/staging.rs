@@ -1,11 +1,11 @@
 //! Steps that pad, convert and fill tensors on the host.
 
-use rayon::prelude::*;
 use wavelane_hal::{ElementType, Layout};
 use wavelane_kcache::select::Declined;
 
 use super::kernel::{Line, Sum, WIDTH};
 use super::memory::{Host, Results, Run};
+use super::threads::share_items;
 use super::{moving_seconds, shared_seconds};
 use crate::form::{Ending, Form};
 use crate::recipe::{Outcome, Recipe, Running};
@@ -59,18 +59,17 @@ pub(super) fn converted(recipe: &mut Recipe<'_>, from: Tensor, element: ElementT
     into
 }
 
-/// The axis that is finest in a tensor, and the indices that its lines start at, in memory's order.
-fn lines(tensor: &Tensor) -> (usize, impl IndexedParallelIterator<Item = [usize; 6]> + use<>) {
+/// Shares out a tensor's lines in memory's order: the index that each starts at, and its axis.
+fn each_line(tensor: &Tensor, run: impl Fn([usize; 6], usize) + Sync) {
     let mut order = [0, 1, 2, 3, 4, 5];
     order.sort_by_key(|&axis| (tensor.shape[axis] > 1, -tensor.strides[axis].abs()));
     let [coarse @ .., finest] = order;
     let starts = Layout::row_major(coarse.map(|axis| tensor.shape[axis]));
-    let start = move |rank| {
+    share_items(starts.len(), |rank| {
         let mut index = [0; 6];
         coarse.into_iter().zip(starts.nth_index(rank)).for_each(|(axis, at)| index[axis] = at);
-        index
-    };
-    (finest, (0..starts.len()).into_par_iter().map(start))
+        run(index, finest);
+    });
 }
 
 /// Index zero of `into`, which is packed, gets index `corner` of `from`. What that lacks is zero.
@@ -95,12 +94,11 @@ fn copy(recipe: &mut Recipe<'_>, mut from: Tensor, mut corner: [isize; 6], mut i
 }
 
 fn copy_as<S: Sum>(running: &Running<'_>, from: Tensor, corner: [isize; 6], into: Tensor) {
-    let ((axis, starts), source, target) =
-        (lines(&into), Host::new(running, from), Host::new(running, into));
-    let length = into.shape[axis];
-    let within = |pixel: isize| pixel.clamp(0, length as isize) as usize;
-    let inside = within(-corner[axis])..within(from.shape[axis] as isize - corner[axis]);
-    starts.for_each(|mut index| {
+    let (source, target) = (Host::new(running, from), Host::new(running, into));
+    each_line(&into, |mut index, axis| {
+        let length = into.shape[axis];
+        let within = |pixel: isize| pixel.clamp(0, length as isize) as usize;
+        let inside = within(-corner[axis])..within(from.shape[axis] as isize - corner[axis]);
         // SAFETY: this is one packed line of the scratch tensor, and this thread's alone.
         let line =
             unsafe { std::slice::from_raw_parts_mut(target.at::<S>(into.position(index)), length) };
@@ -120,8 +118,8 @@ fn copy_as<S: Sum>(running: &Running<'_>, from: Tensor, corner: [isize; 6], into
 pub(in crate::solvers) fn fill(recipe: &mut Recipe<'_>, result: Tensor, ending: Ending) -> Outcome {
     let seconds = shared_seconds(recipe, result.len() as f64 * moving_seconds(true), result.len());
     recipe.on_host(seconds, move |running| {
-        let ((axis, starts), results) = (lines(&result), Results::new(running, result, ending));
-        starts.for_each(|mut index| {
+        let results = Results::new(running, result, ending);
+        each_line(&result, |mut index, axis| {
             for first in (0..result.shape[axis]).step_by(WIDTH) {
                 index[axis] = first;
                 let zeros = &Line::<f32>::ZERO.0[..WIDTH.min(result.shape[axis] - first)];

@@ -1,12 +1,12 @@
 //! Winograd's method on the host, with the channels in the vectors.
 
-use rayon::prelude::*;
 use wavelane_hal::{ElementType, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 
 use super::kernel::{Line, Sum, WIDTH};
 use super::memory::{Host, Results, Run};
 use super::product::{self, Vectors};
+use super::threads::{share_items, with_lines};
 use super::{moving_seconds, require_ordinary, shared_seconds};
 use crate::form::Form;
 use crate::recipe::{Outcome, Recipe, Running};
@@ -16,7 +16,7 @@ use crate::solvers::{Offers, any_of, normwise};
 use crate::tensor::{CHANNEL, Tensor, X, Y};
 
 /// What a coefficient takes, most of it on its way to and from memory.
-const SECONDS_PER_COEFFICIENT: f64 = 9e-10;
+const SECONDS_PER_COEFFICIENT: f64 = 1.8e-9;
 
 pub(in crate::solvers) struct Winograd;
 
@@ -86,7 +86,7 @@ impl Domain for OnHost {
 }
 
 /// Some channels of one patch.
-type Patch<S> = [[Line<S>; 6]; 6];
+type Patch<S> = [[Line<S>; 6]];
 
 fn run<S: Sum>(running: &Running<'_>, transform: &Transform, matrix: &Matrix, size: usize) {
     let Transform { tensor, plane_stride, start, mut axes, reach, is_inverse, .. } = *transform;
@@ -95,16 +95,16 @@ fn run<S: Sum>(running: &Running<'_>, transform: &Transform, matrix: &Matrix, si
     let (channels, matrix) = (axes[0].0, matrix.map(|row| row.map(S::from_f64)));
     axes[0] = (channels.div_ceil(WIDTH), axes[0].1.map(|step| step * WIDTH as isize));
     let (from, to) = if is_inverse { ([size; 2], reach) } else { (reach, [size; 2]) };
-    let room = || Box::new([[[Line::<S>::ZERO; 6]; 6]; 2]);
     let count: usize = axes.iter().map(|axis| axis.0).product();
-    (0..count).into_par_iter().with_min_len(8).for_each_init(room, |room, mut rank| {
+    let transform_patch = |mut rank: usize, room: &mut [Line<S>]| {
         let width = WIDTH.min(channels - rank % axes[0].0 * WIDTH);
         let mut place = start;
         for (extent, steps) in axes {
             place = std::array::from_fn(|i| place[i] + (rank % extent) as isize * steps[i]);
             rank /= extent;
         }
-        let ([offset, in_plane, y, x, channel], [patch, half]) = (place, &mut **room);
+        let ([offset, in_plane, y, x, channel], (patch, half)) =
+            (place, room.as_chunks_mut().0.split_at_mut(6));
         let pixel = |i: usize, j: usize| {
             let holds = |first: isize, step, axis| {
                 (0..tensor.shape[axis] as isize).contains(&(first + step as isize))
@@ -145,7 +145,8 @@ fn run<S: Sum>(running: &Running<'_>, transform: &Transform, matrix: &Matrix, si
                 None => {}
             }
         }
-    });
+    };
+    share_items(count, |rank| with_lines(2 * 6 * 6, |room| transform_patch(rank, room)));
 }
 
 fn cells([rows, columns]: [usize; 2]) -> impl Iterator<Item = (usize, usize)> {

@@ -49,6 +49,7 @@ struct Spectrum(usize);
 impl Basis for Spectrum {
     const NUMBERS: usize = 2;
     const THREADS: u32 = 256;
+    const SLOWDOWN: f64 = 1.8;
 
     fn size(&self) -> usize {
         self.0

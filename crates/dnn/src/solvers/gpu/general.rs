@@ -20,7 +20,7 @@ const WIDTH: usize = 8;
 const SIDE: usize = 4;
 /// What a block takes for one tap, most of it in 64-bit divisions, and for one channel of it.
 const CYCLES_PER_TAP: f64 = 1500.0;
-const CYCLES_PER_CHANNEL: f64 = 150.0;
+const CYCLES_PER_CHANNEL: f64 = 400.0;
 const BLOCKS_PER_UNIT: usize = 2;
 
 fn kernel(element: ElementType, is_for_weights: bool) -> Kernel {

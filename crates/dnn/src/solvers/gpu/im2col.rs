@@ -22,7 +22,7 @@ const ROWS_PER_THREAD: usize = 16;
 /// The most that the matrix of one piece takes, unless a single window needs more.
 const PIECE_BYTES: usize = 128 << 20;
 /// Gathering takes this much longer than a plain copy.
-const GATHERING: f64 = 1.3;
+const GATHERING: f64 = 1.4;
 
 fn kernel(element: ElementType) -> Kernel {
     template(&SOURCE, "wl::Unfold").with_type("Element", element)
@@ -152,7 +152,8 @@ impl Columns {
         row_order: [usize; 5],
     ) -> Outcome {
         Declined::unless(matrix.len() <= LARGEST_INDEX, "has 32-bit indices")?;
-        let seconds = GATHERING * recipe.streaming_seconds(matrix.bytes());
+        let seconds = GATHERING
+            * recipe.streaming_seconds(matrix.bytes() + image.bytes().min(matrix.bytes()));
         recipe.launch(seconds, || {
             // The offset and the coordinates of a move along an axis.
             let moved = |axis: usize, distance: fn(Slide) -> isize| {

@@ -15,8 +15,8 @@ use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
 
 static SOURCE: Source = embed!("implicit_tiled.hip");
-/// Gathering makes the main loop this much slower than GEMM's.
-const GATHERING: f64 = 1.15;
+/// Gathering makes the main loop this much slower than GEMM's: forward, and for a weight gradient.
+const GATHERING: [f64; 2] = [1.06, 1.2];
 /// And this much, if a filter's output channels are not neighbours.
 const SCATTERED_FILTER: f64 = 2.0;
 
@@ -133,7 +133,8 @@ fn write_product(
         )
     };
     let is_scattered = !is_for_weights && second.strides[CHANNEL] != 1;
-    let slowdown = if is_scattered { SCATTERED_FILTER } else { GATHERING };
+    let slowdown =
+        if is_scattered { SCATTERED_FILTER } else { GATHERING[usize::from(is_for_weights)] };
     let split = portable::split(recipe, tile, extents, scratch, slowdown);
     let output = Output::new(recipe, &form, Arrangement::of(&form), &split)?;
     recipe.launch(recipe.overlapped_seconds(split.seconds, form.traffic()), || {

@@ -17,6 +17,9 @@ static SOURCE: Source = embed!("pointwise.hip");
 /// An operand that is not made of packs slows the main loop by this much.
 const NARROW_LOADS: f64 = 1.15;
 
+/// A weight gradient with no more rows would leave half of a taller tile idle.
+const FEW_FILTERS: usize = 64;
+
 fn kernel(element: ElementType, tile: &PortableTile, [a, b]: [bool; 2]) -> Kernel {
     let kernel = tile.configure(template(&SOURCE, "wl::Pointwise"), element);
     kernel.with_flag("a_along_depth", a).with_flag("b_along_depth", b)
@@ -51,15 +54,17 @@ impl Solver<Form> for Pointwise {
     }
 }
 
-/// Multiplies with the best tile. The form is pointwise, and is no data gradient.
+/// The form is pointwise, and is no data gradient.
+///
+/// The tile is never the largest, which gains little. Solvers built on this one then compile
+/// nothing new as their images grow.
 pub(super) fn write(recipe: &mut Recipe<'_>, form: &Form, scratch: Scratch) -> Outcome {
     Declined::unless(form.is_small(), "has 32-bit indices")?;
-    let product = Product::new(form)?;
-    let splits =
-        portable::tiles(form.element()).map(|tile| (tile, product.split(recipe, tile, scratch)));
-    let best = splits.min_by(|a, b| a.1.total_seconds.total_cmp(&b.1.total_seconds));
-    let (tile, split) = best.ok_or(Declined::new("has no tile"))?;
-    product.write(recipe, tile, split)
+    let (product, element) = (Product::new(form)?, form.element());
+    let smallest = portable::smallest_tile(element);
+    let is_flat = form.direction == Direction::BackwardWeights && form.filters() <= FEW_FILTERS;
+    let tile = portable::tiles(element).nth(1).filter(|_| !is_flat).unwrap_or(smallest);
+    product.write(recipe, tile, product.split(recipe, tile, scratch))
 }
 
 /// One side of a matrix: runs of evenly spaced elements.

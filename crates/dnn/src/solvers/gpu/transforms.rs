@@ -14,13 +14,13 @@ use crate::tensor::{CHANNEL, OUTER, Tensor, X, Y};
 
 /// The transforms magnify the error of the sums, which grows with their length.
 const LONGEST_SUM: usize = 1024;
-/// Transforming takes this much longer than moving its bytes.
-const TRANSFORMING: f64 = 1.2;
 
-/// A pair of transforming kernels. The sizes are those of [`Domain`].
+/// A kernel that transforms patches, either way. The sizes are those of [`Domain`].
 pub(super) trait Basis: Copy {
     const NUMBERS: usize;
     const THREADS: u32;
+    /// Transforming takes this much longer than moving its bytes.
+    const SLOWDOWN: f64;
 
     fn size(&self) -> usize;
     fn planes(&self) -> usize;
@@ -30,14 +30,12 @@ pub(super) trait Basis: Copy {
     fn table(&self, role: Role, is_inverse: bool) -> [f32; 36];
 }
 
-fn kernel(basis: &impl Basis, element: ElementType, is_inverse: bool) -> Kernel {
-    let kernel = basis.template().with_type("Element", element);
-    kernel.with_int("size", basis.size() as u32).with_flag("is_inverse", is_inverse)
+fn kernel(basis: &impl Basis, element: ElementType) -> Kernel {
+    basis.template().with_type("Element", element).with_int("size", basis.size() as u32)
 }
 
 pub(super) fn kernels(bases: &[impl Basis]) -> Vec<Kernel> {
-    let both = |basis, element| [false, true].map(|is_inverse| kernel(basis, element, is_inverse));
-    bases.iter().flat_map(|basis| SINGLES.map(|element| both(basis, element))).flatten().collect()
+    bases.iter().flat_map(|basis| SINGLES.map(|element| kernel(basis, element))).collect()
 }
 
 /// Mirrors `Patches`.
@@ -54,6 +52,7 @@ struct Params {
     plane_stride: u32,
     imaginary_stride: u32,
     twin_stride: u32,
+    is_inverse: u32,
     table: [f32; 36],
 }
 
@@ -88,7 +87,7 @@ impl<B: Basis> Domain for OnGpu<B> {
             transform;
         // A piece of the windows reads only its part of x.
         let bytes = planes.bytes() + tensor.bytes().min(planes.bytes());
-        recipe.launch(TRANSFORMING * recipe.streaming_seconds(bytes), || {
+        recipe.launch(B::SLOWDOWN * recipe.streaming_seconds(bytes), || {
             let walk = Walk::sorted(transform.start, &transform.axes, 1);
             let second_half =
                 |axis: usize| planes.strides[axis] * (planes.shape[axis] / 2) as isize;
@@ -106,15 +105,12 @@ impl<B: Basis> Domain for OnGpu<B> {
                     plane_stride: plane_stride as u32,
                     imaginary_stride: imaginary_stride as u32,
                     twin_stride: twin_stride as u32,
+                    is_inverse: is_inverse.into(),
                     table,
                 })
             };
             let blocks = walk.count().div_ceil(self.0.patches_in_block());
-            (
-                kernel(&self.0, tensor.element, is_inverse),
-                Geometry::strided(blocks, B::THREADS),
-                params,
-            )
+            (kernel(&self.0, tensor.element), Geometry::strided(blocks, B::THREADS), params)
         });
     }
 }

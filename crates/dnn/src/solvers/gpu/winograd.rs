@@ -41,6 +41,7 @@ impl Solver<Form> for Winograd {
 impl Basis for ToomCook {
     const NUMBERS: usize = 1;
     const THREADS: u32 = 128;
+    const SLOWDOWN: f64 = 1.05;
 
     fn size(&self) -> usize {
         Self::size(self)

@@ -26,6 +26,11 @@ pub(super) const LINE: usize = LINE_ELEMENTS as usize;
 /// The copy engine starts its lines on multiples of this many elements.
 const PACK: usize = 8;
 
+/// Measured against GEMM's estimates: the widest tile when its waves write the sums themselves, and
+/// the others in a weight gradient, whose blocks share more of their loads.
+const WIDE_AND_UNMAPPED: f64 = 1.15;
+const NARROW_WEIGHTS: f64 = 0.8;
+
 /// The kernels differ in which operands are transposed.
 fn kernel(element: ElementType, tile: &HopperTile, direction: Direction) -> Kernel {
     if direction == Direction::BackwardWeights {
@@ -230,7 +235,14 @@ impl<'a> Product<'a> {
         Splitting { whole, step: LINE, tiles, slots, scratch }.best(
             recipe,
             |extents, is_partial| {
-                tile.seconds(extents, run, !is_partial && self.output_strides.is_some(), device)
+                let is_mapped = !is_partial && self.output_strides.is_some();
+                let is_widest = tile.columns == HopperTile::ALL[0].columns;
+                let factor = match (self.direction, is_widest) {
+                    (_, true) if !is_mapped => WIDE_AND_UNMAPPED,
+                    (Direction::BackwardWeights, false) => NARROW_WEIGHTS,
+                    _ => 1.0,
+                };
+                factor * tile.seconds(extents, run, is_mapped, device)
             },
         )
     }

@@ -14,6 +14,8 @@ use crate::solvers::gpu::transfer;
 use crate::tensor::{CHANNEL, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
 
 const THREADS: usize = 128;
+/// Enough to read whole cache lines.
+const PACKS_AT_ONCE: usize = 16;
 
 /// Mirrors `Axis` in direct_strips.hip.
 #[derive(Clone, Copy)]
@@ -137,9 +139,16 @@ fn strips(
         (pixels(Y, output.shape[Y].div_ceil(reach), reach), pixels(Z, output.shape[Z], 1));
     let images =
         (output.shape[OUTER], [input.strides[OUTER], 0, output.strides[OUTER], 0, 0, 0, 0, 0]);
-    if output.is_channels_last() {
-        [packs, groups, across, phases, down, planes, images]
-    } else {
-        [across, phases, down, packs, groups, planes, images]
+    if !output.is_channels_last() {
+        return [across, phases, down, packs, groups, planes, images];
+    }
+    // All the groups' filters would not fit in the cache, so a few groups go through every image.
+    let fits = |count: &usize| groups.0.is_multiple_of(*count) && count * packs.0 <= PACKS_AT_ONCE;
+    match (1..=PACKS_AT_ONCE).rfind(fits).filter(|_| planes.0 == 1) {
+        Some(few) => {
+            let rest = (groups.0 / few, groups.1.map(|step| step * few as isize));
+            [packs, (few, groups.1), across, phases, down, images, rest]
+        }
+        None => [packs, groups, across, phases, down, planes, images],
     }
 }

@@ -19,7 +19,7 @@ static SOURCE: Source = embed!("direct_strips.hip");
 /// The channels of a thread.
 const PACK: usize = 4;
 /// Instructions that a compute unit achieves in a cycle, counted for each thread.
-const INSTRUCTIONS_PER_CYCLE: f64 = 80.0;
+const INSTRUCTIONS_PER_CYCLE: f64 = 55.0;
 const LOAD_LATENCY_CYCLES: f64 = 500.0;
 
 #[derive(Clone, Copy)]
