@@ -44,22 +44,7 @@ pub(crate) fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     // SAFETY: the layout is that of the vector and not empty, and zeros are a valid `T`.
     unsafe {
         let start = NonNull::new(alloc_zeroed(layout)).ok_or_else(|| exhausted::<T>(len))?;
-        #[cfg(target_os = "linux")]
-        prefer_huge_pages(start, layout.size());
         Ok(Vec::from_raw_parts(start.cast().as_ptr(), len, len))
-    }
-}
-
-/// Faulting in small pages can take as long as filling them.
-#[cfg(target_os = "linux")]
-fn prefer_huge_pages(start: NonNull<u8>, bytes: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
-    let skipped = start.align_offset(HUGE_PAGE);
-    let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
-    if whole > 0 {
-        let first = start.as_ptr().wrapping_add(skipped);
-        // SAFETY: this advice changes no contents, and it does not matter if it is refused.
-        unsafe { libc::madvise(first.cast(), whole, libc::MADV_HUGEPAGE) };
     }
 }
 
