@@ -126,7 +126,11 @@ pub enum Coverage {
 impl Coverage {
     const SAMPLES: usize = 4096;
 
-    fn indices<const N: usize>(self, shape: [usize; N]) -> Box<dyn Iterator<Item = [usize; N]>> {
+    /// The outputs to check, for an array of this shape.
+    pub fn indices<const N: usize>(
+        self,
+        shape: [usize; N],
+    ) -> Box<dyn Iterator<Item = [usize; N]>> {
         let layout = Layout::row_major(shape);
         if self == Self::Full || layout.len() <= Self::SAMPLES {
             return Box::new(layout.indices());

@@ -10,7 +10,7 @@ use super::formula::logical_index;
 use crate::run::Run;
 
 /// The value at a member, a row and a column of the stored array.
-pub type Lookup<'a> = Box<dyn Fn([usize; 3]) -> c64 + 'a>;
+pub type Lookup<'a> = Box<dyn Fn([usize; 3]) -> c64 + Sync + 'a>;
 type Reference<'a> = &'a dyn Fn([usize; 3]) -> Expected;
 
 trait Contents {

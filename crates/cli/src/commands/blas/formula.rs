@@ -1,8 +1,10 @@
 //! What each routine should give, in plain loops that share nothing with the library.
 
 use std::cmp::Ordering;
+use std::collections::HashMap;
 
 use anyhow::Result;
+use rayon::prelude::*;
 use wavelane_blas::classic::{Call, Operation, Routine, Shape, Storage, Variant};
 use wavelane_blas::{Diagonal, Element, Side, Triangle, Vector, c64, reference};
 use wavelane_kcache::verify::{Comparison, Expected};
@@ -111,6 +113,40 @@ impl<'a> Formula<'a> {
     fn depth(&self) -> usize {
         let Shape { extents, operation, .. } = self.arrays[0].0;
         extents[usize::from(operation == Operation::Plain)]
+    }
+
+    /// [`output`](Self::output) for many places, on all threads.
+    pub fn outputs(
+        &self,
+        array: usize,
+        mut places: Vec<[usize; 3]>,
+    ) -> HashMap<[usize; 3], Expected> {
+        /// Places that take a part of the depth together, while it is in the cache.
+        const TOGETHER: usize = 64;
+        const PART: usize = 256;
+        let general = |places: &[[usize; 3]]| {
+            let (mut sums, depth) = (vec![Expected::default(); places.len()], self.depth());
+            for start in (0..depth).step_by(PART) {
+                for (sum, &[member, i, j]) in sums.iter_mut().zip(places) {
+                    for l in start..depth.min(start + PART) {
+                        sum.add_product(self.at(0, member, i, l), self.at(1, member, l, j));
+                    }
+                }
+            }
+            let [alpha, beta] =
+                [self.call.alpha, self.call.beta].map(|factor| factor.value().unwrap_or_default());
+            Vec::from_iter(
+                sums.into_iter()
+                    .zip(places)
+                    .map(|(sum, &place)| sum.blend(alpha, beta, self.arrays[array].1(place))),
+            )
+        };
+        places.sort_unstable();
+        let values: Vec<_> = match self.routine {
+            Routine::Gemm => places.par_chunks(TOGETHER).flat_map_iter(general).collect(),
+            _ => places.par_iter().map(|&place| self.output(array, place)).collect(),
+        };
+        places.into_iter().zip(values).collect()
     }
 
     /// The right value at a place in an array that is written.

@@ -15,7 +15,7 @@ use wavelane_blas::classic::{
 use wavelane_blas::{Blas, Buffer, Element, Side, SummedInto, View, bf16, c32, c64, f16};
 use wavelane_hal::{DevicePtr, ElementType, ForeignMemory};
 use wavelane_kcache::median_time;
-use wavelane_kcache::verify::Comparison;
+use wavelane_kcache::verify::{Comparison, Coverage};
 
 use super::SAMPLES;
 use super::demo::Scale;
@@ -144,7 +144,13 @@ fn collect(
     }
     let last = arrays.len() - 1;
     let check = |index: usize, file| {
-        arrays[index].collect(run, call, file, &|at| formula.output(index, at))
+        let sample = run.coverage().filter(|&coverage| coverage == Coverage::Sample);
+        let shape = call.layout(&arrays[index].shape).shape;
+        let known = formula
+            .outputs(index, sample.into_iter().flat_map(|sample| sample.indices(shape)).collect());
+        arrays[index].collect(run, call, file, &|at| {
+            known.get(&at).copied().unwrap_or_else(|| formula.output(index, at))
+        })
     };
     let first = if call.function.routine().writes_both() { check(0, "result_x")? } else { None };
     Ok(first.filter(|first| !first.passed()).or(check(last, "result")?))
