@@ -13,7 +13,7 @@ struct Origin {
   u32 is_listed;
 
   WL_DEVICE T* operator[](i64 member) const {
-    return is_listed ? ((T* const*)data)[member] + step : data + member * step;
+    return in_global_memory(is_listed ? ((T* const*)data)[member] + step : data + member * step);
   }
 };
 

@@ -1,6 +1,7 @@
-// The portable GEMM: any sizes, strides and alignment.
+// GEMM through registers and shared memory, with or without matrix instructions: any sizes, strides
+// and alignment.
 #include "gemm_output.h"
-#include "tiled_product.h"
+#include "matrix_product.h"
 
 namespace wl {
 
@@ -22,6 +23,8 @@ class MatrixLoader {
   static_assert(Threads % packs_across == 0 && passes * Threads * 4 == Lines * Depth);
 
  public:
+  static constexpr bool is_along_depth = AlongDepth;
+
   WL_DEVICE MatrixLoader(const MatrixInput<T>& input, i64 batch, i64 first_line, int lines)
       : input(input), lines(lines) {
     const T* corner = input.origin[batch] + first_line * input.line_stride;
@@ -31,38 +34,39 @@ class MatrixLoader {
   }
 
   WL_DEVICE void fetch(int depth) {
+    const i64 pass_stride = afresh(pass_height * coarse_stride());
     if (is_wide && depth == Depth) {
 #pragma unroll
       for (int pass = 0; pass < passes; ++pass) {
-        packs[pass] = load<4>(next + pass * pass_height * coarse_stride());
+        packs[pass] = load_four(next + pass * pass_stride);
       }
     } else {
-      const int width = (AlongDepth ? depth : lines) - across();
-      const int height = (AlongDepth ? lines : depth) - down();
+      const int width = afresh((AlongDepth ? depth : lines) - across());
+      const int height = afresh((AlongDepth ? lines : depth) - down());
+      const i64 stride = afresh(fine_stride());
 #pragma unroll
       for (int pass = 0; pass < passes; ++pass) {
-        const T* start = next + pass * pass_height * coarse_stride();
+        const T* start = next + pass * pass_stride;
+        Pack<T, 4> pack;
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
           const bool is_inside = pass * pass_height < height && i < width;
-          packs[pass].at[i] = is_inside ? start[i * fine_stride()] : T{};
+          pack.at[i] = is_inside ? start[i * stride] : T{};
         }
+        packs[pass] = bit_cast<Four<T>>(pack);
       }
     }
     next += Depth * input.depth_stride;
   }
 
-  WL_DEVICE void stash(Panel<Wide<T>, Lines, Depth>& panel) const {
+  template <class Panel>
+  WL_DEVICE void stash(Panel& panel) const {
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
-      const int coarse = down() + pass * pass_height;
-      Pack<Wide<T>, 4> wide;
+      auto pack = bit_cast<Pack<T, 4>>(packs[pass]);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        wide.at[i] = conjugate_if(input.is_conjugated, widen(packs[pass].at[i]));
-        if constexpr (AlongDepth) panel.at[across() + i][coarse] = wide.at[i];
-      }
-      if constexpr (!AlongDepth) store(&panel.at[coarse][across()], wide);
+      for (T& element : pack.at) element = conjugate_if(input.is_conjugated, element);
+      panel.template put<AlongDepth>(down() + pass * pass_height, across(), pack);
     }
   }
 
@@ -78,13 +82,12 @@ class MatrixLoader {
   const T* next;
   int lines;
   bool is_wide;
-  Pack<T, 4> packs[passes];
+  Four<T> packs[passes];
 };
 
 template <class Config>
-struct GemmTiled : TiledProduct<Config> {
+struct GemmTiled : Product<Config> {
   using T = typename Config::Element;
-  using Product = TiledProduct<Config>;
 
   struct Params {
     TileGrid grid;
@@ -93,15 +96,19 @@ struct GemmTiled : TiledProduct<Config> {
   };
 
   template <int Lines, bool AlongDepth>
-  using Loader = MatrixLoader<T, Lines, Config::tile_depth, Product::threads, AlongDepth>;
+  using Loader = MatrixLoader<T, Lines, Config::tile_depth, Product<Config>::threads, AlongDepth>;
 
   static WL_DEVICE void run(const Params& p) {
     using A = Loader<Config::tile_rows, Config::a_along_depth>;
     using B = Loader<Config::tile_columns, Config::b_along_depth>;
-    Product::solve(
-        p, [&](const Tile& tile) { return A(p.a, tile.batch, tile.row, tile.rows); },
-        [&](const Tile& tile) { return B(p.b, tile.batch, tile.column, tile.columns); });
+    Product<Config>::solve(
+        p, [&](const Tile& tile) { return A(reread(p).a, tile.batch, tile.row, tile.rows); },
+        [&](const Tile& tile) { return B(reread(p).b, tile.batch, tile.column, tile.columns); });
   }
 };
+
+// Tiles on matrix instructions have names of their own in the catalogue.
+template <class Config>
+using GemmMatrix = GemmTiled<Config>;
 
 }  // namespace wl

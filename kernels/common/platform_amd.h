@@ -5,6 +5,8 @@
 #define WL_DEVICE __attribute__((device, always_inline)) inline
 #define WL_BOUNDS(threads, blocks_per_unit) __attribute__((amdgpu_flat_work_group_size(1, threads)))
 #define WL_PARAMS const
+// Reads the parameters where they lie. A copy would keep them all in registers from the start.
+#define WL_IN_PLACE(params) (*(decltype(&params))__builtin_amdgcn_kernarg_segment_ptr())
 
 namespace wl {
 
@@ -79,6 +81,26 @@ WL_DEVICE f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 WL_DEVICE f64 square_root(f64 value) { return __builtin_sqrt(value); }
 WL_DEVICE f32 exponential(f32 value) { return __builtin_expf(value); }
 WL_DEVICE int lowest_set_bit(u64 mask) { return __builtin_ctzll(mask); }
+
+template <class T>
+WL_DEVICE T afresh(T value) {
+  asm volatile("" : "+v"(value));
+  return value;
+}
+
+template <class T>
+WL_DEVICE const T& reread(const T& parameter) {
+  auto* address = (const __attribute__((address_space(4))) T*)&parameter;
+  asm volatile("" : "+s"(address));
+  return *(const T*)address;
+}
+
+// Loads through a pointer of unknown kind would be counted with those from shared memory.
+template <class T>
+WL_DEVICE T* in_global_memory(T* address) {
+  return (T*)(__attribute__((address_space(1))) T*)u64(address);
+}
+
 WL_DEVICE void expect(bool) {}
 
 }  // namespace wl

@@ -40,6 +40,29 @@ constexpr u16 round_to_bf16(u32 bits) {
 #include "platform_amd.h"
 #endif
 
+// Hints that only AMD's compiler needs. It works out nothing ahead of afresh(integer) or of
+// reread(a part of the kernel's parameters), which saves the registers to hold it. It has
+// quicker loads for an address that is in_global_memory.
+#ifndef WL_IN_PLACE
+#define WL_IN_PLACE(params) params
+namespace wl {
+template <class T>
+WL_DEVICE T afresh(T value) {
+  return value;
+}
+
+template <class T>
+WL_DEVICE const T& reread(const T& parameter) {
+  return parameter;
+}
+
+template <class T>
+WL_DEVICE T* in_global_memory(T* address) {
+  return address;
+}
+}  // namespace wl
+#endif
+
 #include "complex.h"
 #include "numbers.h"
 
@@ -47,7 +70,7 @@ constexpr u16 round_to_bf16(u32 bits) {
 #define WL_KERNEL(name, Kernel)                                                 \
   extern "C" WL_GLOBAL void WL_BOUNDS(Kernel::threads, Kernel::blocks_per_unit) \
       name(WL_PARAMS Kernel::Params params) {                                   \
-    Kernel::run(params);                                                        \
+    Kernel::run(WL_IN_PLACE(params));                                           \
   }
 
 namespace wl {
@@ -74,6 +97,16 @@ template <int N, class T>
 WL_DEVICE Pack<T, N> load(const T* address) {
   expect(is_aligned<N>(address));
   return *reinterpret_cast<const Pack<T, N>*>(address);
+}
+
+// Four elements as whole registers. Held as narrow ones, they would be unpacked, and so waited for,
+// as soon as their load was issued.
+template <class T>
+using Four = Pack<u32, sizeof(T)>;
+
+template <class T>
+WL_DEVICE Four<T> load_four(const T* address) {
+  return load<sizeof(T)>(reinterpret_cast<const u32*>(address));
 }
 
 template <int N, class T>

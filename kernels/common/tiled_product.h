@@ -3,7 +3,7 @@
 //
 // A Problem has a `grid` and an `output`. Each tile gets a loader for each operand, whose
 // `fetch(depth)` reads that much of the next panel into registers and zeros the rest, and whose
-// `stash(panel)` writes it to shared memory.
+// `stash(panel)` puts it in shared memory, in packs that lie as `is_along_depth` says.
 #pragma once
 #include "epilogue.h"
 #include "tile_grid.h"
@@ -15,7 +15,34 @@ namespace wl {
 template <class T, int Lines, int Depth>
 struct alignas(16) Panel {
   T at[Depth][Lines + 4];
+
+  // Takes four neighbours along the depth, or four neighbouring lines.
+  template <bool AlongDepth, class Element>
+  WL_DEVICE void put(int coarse, int fine, const Pack<Element, 4>& pack) {
+    Pack<T, 4> wide;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      wide.at[i] = widen(pack.at[i]);
+      if constexpr (AlongDepth) at[fine + i][coarse] = wide.at[i];
+    }
+    if constexpr (!AlongDepth) store(&at[coarse][fine], wide);
+  }
 };
+
+// Writes four sums of a row, as far as they are inside the tile.
+template <class Output, class Scaling, class Sum>
+WL_DEVICE void write_pack(const Output& output, const Scaling& scaling, bool is_plain,
+                          const Tile& tile, int row, int first, Pack<Sum, 4> pack) {
+  auto* line = output.row(tile.batch, tile.row + row) + tile.column;
+  if (is_plain && first + 4 <= tile.columns && output.column_stride == 1 && is_aligned<4>(line)) {
+    return scaling.write(line + first, pack);
+  }
+#pragma unroll 1
+  for (int column = first; column < smaller(first + 4, tile.columns); ++column) {
+    output.finish(scaling, tile.batch, tile.row + row, tile.column + column, pack.at[0]);
+    pack = {{pack.at[1], pack.at[2], pack.at[3], pack.at[3]}};
+  }
+}
 
 template <class Config>
 struct TiledProduct {
@@ -169,21 +196,10 @@ struct TiledProduct {
     for (int i = 0; i < patches_down * 4; ++i) {
       const int row = first_row() + i / 4 * row_pitch + i % 4;
       if (row >= tile.rows) break;
-      auto* line = output.row(tile.batch, tile.row + row) + tile.column;
 #pragma unroll
       for (int j = 0; j < patches_across; ++j) {
-        const int first = first_column() + j * column_pitch;
-        Pack<Sum, 4> pack = sums.at[0][j];
-        if (is_plain && first + 4 <= tile.columns && output.column_stride == 1 &&
-            is_aligned<4>(line)) {
-          scaling.write(line + first, pack);
-          continue;
-        }
-#pragma unroll 1
-        for (int column = first; column < smaller(first + 4, tile.columns); ++column) {
-          output.finish(scaling, tile.batch, tile.row + row, tile.column + column, pack.at[0]);
-          pack = {{pack.at[1], pack.at[2], pack.at[3], pack.at[3]}};
-        }
+        write_pack(output, scaling, is_plain, tile, row, first_column() + j * column_pitch,
+                   sums.at[0][j]);
       }
 #pragma unroll
       for (int next = 1; next < patches_down * 4; ++next) {

@@ -3,7 +3,7 @@
 // Offsets wrap round as unsigned numbers, and are right whenever they are inside the tensor.
 #pragma once
 #include "product_output.h"
-#include "tiled_product.h"
+#include "matrix_product.h"
 
 namespace wl {
 
@@ -16,7 +16,7 @@ struct Share {
   static constexpr int rows = Rows / row_lanes, packs = Columns / 4 / pack_lanes;
   static_assert(rows * packs * 4 * Threads == Rows * Columns);
 
-  Pack<T, 4> at[rows][packs];
+  Four<T> at[rows][packs];
 
   static WL_DEVICE int row(int i) {
     return (ColumnsAreFiner ? thread_id() / pack_lanes : thread_id() % row_lanes) + i * row_lanes;
@@ -33,13 +33,15 @@ struct Share {
     for (int j = 0; j < packs; ++j) {
       at[i][j] = {};
       if (ColumnsAreFiner && is_wide) {
-        if (column(j) < count) at[i][j] = load<4>(data + int(offset + column(j)));
+        if (column(j) < count) at[i][j] = load_four(data + int(offset + column(j)));
         continue;
       }
+      Pack<T, 4> pack = {};
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
-        if (column(j) + k < count) at[i][j].at[k] = data[int(offset + (column(j) + k) * stride)];
+        if (column(j) + k < count) pack.at[k] = data[int(offset + (column(j) + k) * stride)];
       }
+      at[i][j] = bit_cast<Four<T>>(pack);
     }
   }
 
@@ -48,13 +50,7 @@ struct Share {
 #pragma unroll
     for (int index = 0; index < rows * packs; ++index) {
       const int i = index / packs, j = index % packs;
-      Pack<Wide<T>, 4> wide;
-#pragma unroll
-      for (int k = 0; k < 4; ++k) {
-        wide.at[k] = widen(at[i][j].at[k]);
-        if constexpr (!RowsAreDepth) panel.at[column(j) + k][row(i)] = wide.at[k];
-      }
-      if constexpr (RowsAreDepth) store(&panel.at[row(i)][column(j)], wide);
+      panel.template put<!RowsAreDepth>(row(i), column(j), bit_cast<Pack<T, 4>>(at[i][j]));
     }
   }
 };
@@ -98,11 +94,11 @@ struct Slides {
 // Runs the main loop over two loaders, each made from the parameters and a tile.
 template <class Config, class A, class B, class Params>
 WL_DEVICE void multiply_tiles(const Params& p) {
-  TiledProduct<Config>::solve_in_patches(
-      p.grid, [&](const Tile& tile) { return A(p, tile); },
-      [&](const Tile& tile) { return B(p, tile); },
+  Product<Config>::solve_in_patches(
+      p.grid, [&](const Tile& tile) { return A(reread(p), tile); },
+      [&](const Tile& tile) { return B(reread(p), tile); },
       [&](const Tile& tile, int row, int column, auto& patch) {
-        p.output.write(tile, row, column, patch);
+        reread(p).output.write(tile, row, column, patch);
       });
 }
 

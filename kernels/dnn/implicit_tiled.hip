@@ -17,10 +17,10 @@ struct ImplicitParams {
 // Forward. A step of the depth is a few channels at one tap. The taps change fastest, so that
 // their pixels are still in the cache.
 template <class Config>
-struct ImplicitTiled : TiledProduct<Config> {
+struct ImplicitTiled : Product<Config> {
   using T = typename Config::Element;
   using Params = ImplicitParams<T>;
-  static constexpr int depth = Config::tile_depth, threads = TiledProduct<Config>::threads;
+  static constexpr int depth = Config::tile_depth, threads = Product<Config>::threads;
 
   static WL_DEVICE u32 first_step(const Params& p, const Tile& tile) {
     return p.groups.divide(u32(tile.batch)).quotient * u32(u64(p.grid.depth) / depth);
@@ -28,6 +28,8 @@ struct ImplicitTiled : TiledProduct<Config> {
 
   class Windows {
    public:
+    static constexpr bool is_along_depth = true;
+
     WL_DEVICE Windows(const Params& p, const Tile& tile) : p(p), step(first_step(p, tile)) {
       const u32 group = p.groups.divide(u32(tile.batch)).remainder;
 #pragma unroll
@@ -67,6 +69,8 @@ struct ImplicitTiled : TiledProduct<Config> {
 
   class Filters {
    public:
+    static constexpr bool is_along_depth = false;
+
     WL_DEVICE Filters(const Params& p, const Tile& tile)
         : p(p),
           step(first_step(p, tile)),
@@ -102,15 +106,17 @@ struct ImplicitTiled : TiledProduct<Config> {
 
 // The weight gradient. A tile is for one tap, and the depth runs over the windows.
 template <class Config>
-struct ImplicitTiledWeights : TiledProduct<Config> {
+struct ImplicitTiledWeights : Product<Config> {
   using T = typename Config::Element;
   using Params = ImplicitParams<T>;
-  static constexpr int depth = Config::tile_depth, threads = TiledProduct<Config>::threads;
+  static constexpr int depth = Config::tile_depth, threads = Product<Config>::threads;
 
   // Reads x under the tile's tap, or dy.
   template <bool IsInput>
   class Pixels {
    public:
+    static constexpr bool is_along_depth = false;
+
     WL_DEVICE Pixels(const Params& p, const Tile& tile)
         : p(p), tap(p.taps[u32(tile.batch)]), first(int(IsInput ? tile.column : tile.row)) {
       const Division in_share = p.groups.divide(tap.rest);
@@ -151,5 +157,11 @@ struct ImplicitTiledWeights : TiledProduct<Config> {
     multiply_tiles<Config, Pixels<false>, Pixels<true>>(p);
   }
 };
+
+// Tiles on matrix instructions have names of their own in the catalogue.
+template <class Config>
+using ImplicitMatrix = ImplicitTiled<Config>;
+template <class Config>
+using ImplicitMatrixWeights = ImplicitTiledWeights<Config>;
 
 }  // namespace wl

@@ -23,9 +23,9 @@ struct Matrix {
 };
 
 template <class Config>
-struct Pointwise : TiledProduct<Config> {
+struct Pointwise : Product<Config> {
   using T = typename Config::Element;
-  static constexpr int depth = Config::tile_depth, threads = TiledProduct<Config>::threads;
+  static constexpr int depth = Config::tile_depth, threads = Product<Config>::threads;
 
   struct Params {
     TileGrid grid;
@@ -57,13 +57,15 @@ struct Pointwise : TiledProduct<Config> {
         };
         own.at[i][0] = {};
         if (matrix.is_wide) {
-          if (fine < end) own.at[i][0] = load<4>(place(0));
+          if (fine < end) own.at[i][0] = load_four(place(0));
           continue;
         }
+        Pack<T, 4> pack = {};
 #pragma unroll
         for (int k = 0; k < 4; ++k) {
-          if (fine + k < end) own.at[i][0].at[k] = *place(k);
+          if (fine + k < end) pack.at[k] = *place(k);
         }
+        own.at[i][0] = bit_cast<Four<T>>(pack);
       }
       (AlongDepth ? fine : coarse) += depth;
     }

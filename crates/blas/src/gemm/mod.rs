@@ -23,7 +23,7 @@ use crate::scalar::Factor;
 use crate::{Blas, Matrices, MatricesMut, Result, Scalar, reference};
 
 pub(crate) static SOLVERS: &[&dyn Solver<Problem>] =
-    &[&hopper::Hopper, &tiled::Tiled, &deep::Deep, &cpu::Cpu];
+    &[&hopper::Hopper, &tiled::Tiled::MatrixCores, &tiled::Tiled::Portable, &deep::Deep, &cpu::Cpu];
 
 /// The types that products take as inputs.
 const ELEMENTS: [ElementType; 7] = {

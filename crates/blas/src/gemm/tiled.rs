@@ -1,4 +1,4 @@
-//! The portable GPU solver, which accepts every product.
+//! The GPU solvers that accept any strides: the portable one, and the one on matrix instructions.
 
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
@@ -12,14 +12,30 @@ use crate::tiling::{Extents, PortableTile, TileGrid};
 static SOURCE: Source = embed!("gemm_tiled.hip");
 
 fn kernel(element: ElementType, tile: &PortableTile, orders: Orders) -> Kernel {
-    orders.configure(tile.configure(Kernel::template(&SOURCE, "wl::GemmTiled"), element))
+    let name = if tile.is_on_matrix_cores() { "wl::GemmMatrix" } else { "wl::GemmTiled" };
+    orders.configure(tile.configure(Kernel::template(&SOURCE, name), element))
 }
 
-pub(super) struct Tiled;
+pub(super) enum Tiled {
+    Portable,
+    MatrixCores,
+}
+
+impl Tiled {
+    fn tiles(&self, element: ElementType, target: &Architecture) -> &'static [PortableTile] {
+        match self {
+            Self::Portable => PortableTile::all(element),
+            Self::MatrixCores => PortableTile::on_matrix_cores(element, target),
+        }
+    }
+}
 
 impl Solver<Problem> for Tiled {
     fn name(&self) -> &'static str {
-        "tiled"
+        match self {
+            Self::Portable => "tiled",
+            Self::MatrixCores => "matrix-cores",
+        }
     }
 
     fn offers(
@@ -29,6 +45,8 @@ impl Solver<Problem> for Tiled {
     ) -> Result<Vec<Offer<Problem>>, Declined> {
         Declined::unless(device.architecture.is_gpu(), "needs a GPU")?;
         let Problem { element, extents, .. } = problem;
+        let tiles = self.tiles(element, &device.architecture);
+        Declined::unless(!tiles.is_empty(), "needs matrix instructions for this type")?;
         // About half of a triangle's tiles return at once.
         let busy = if problem.is_triangular {
             Extents { rows: extents.rows.div_ceil(2), ..extents }
@@ -36,19 +54,20 @@ impl Solver<Problem> for Tiled {
             extents
         };
         let offer = |tile: &'static PortableTile| {
-            Offer::<Problem>::new(tile, tile.seconds(busy, device), move |loader| {
+            let offer = Offer::<Problem>::new(tile, tile.seconds(busy, device), move |loader| {
                 let launch = loader
                     .prepare(&kernel(element, tile, problem.orders()), tile.geometry(extents))?;
                 Ok(Box::new(TiledPlan { grid: tile.grid(extents), launch }))
-            })
+            });
+            if tile.is_on_matrix_cores() { offer.architecture_specific() } else { offer }
         };
-        Ok(PortableTile::all(element).iter().map(offer).collect())
+        Ok(tiles.iter().map(offer).collect())
     }
 
-    fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
+    fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
         let mut kernels = Vec::new();
         for element in ELEMENTS {
-            for tile in PortableTile::all(element) {
+            for tile in self.tiles(element, target) {
                 kernels.extend(Orders::all().map(|orders| kernel(element, tile, orders)));
             }
         }

@@ -1,6 +1,7 @@
 //! The host's side of the main loops that GEMM shares with `wavelane-dnn`. Not a public interface.
 
 mod hopper;
+mod matrix;
 mod portable;
 mod repack;
 

@@ -1,4 +1,4 @@
-//! The tiles of tiled_product.h, and what they cost.
+//! The tiles of tiled_product.h and matrix_product.h, and what they cost.
 
 use std::fmt;
 
@@ -6,37 +6,63 @@ use wavelane_hal::{ElementType, Geometry, Properties};
 use wavelane_kcache::Kernel;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 
+use super::matrix::MatrixUnit;
 use super::{Extents, TileGrid};
 
 /// A step cannot be quicker than the load that it waits for.
 const LOAD_LATENCY_CYCLES: f64 = 700.0;
+/// What a thread needs besides its sums.
+const OTHER_REGISTERS: u32 = 64;
 
 #[derive(Debug, Clone, Copy)]
 pub struct PortableTile {
-    rows: u32,
-    columns: u32,
+    pub(super) rows: u32,
+    pub(super) columns: u32,
     pub depth: u32,
+    /// The matrix instructions that it runs on, if any.
+    pub(super) unit: Option<MatrixUnit>,
     /// The rows and columns that one thread sums.
-    thread: [u32; 2],
-    pub blocks_per_unit: u32,
+    pub(super) thread: [u32; 2],
+    pub(super) sum_bytes: u32,
+    pub(super) shared_bytes: u32,
+    pub(super) blocks_per_unit: u32,
     /// Multiply-adds that a compute unit achieves in a cycle.
-    rate: f64,
+    pub(super) rate: f64,
 }
 
-#[rustfmt::skip]
+const fn plain(
+    sum_bytes: u32,
+    [rows, columns, depth]: [u32; 3],
+    thread: [u32; 2],
+    blocks_per_unit: u32,
+    rate: f64,
+) -> PortableTile {
+    let shared_bytes = 2 * depth * (rows + columns + 8) * sum_bytes;
+    PortableTile {
+        rows,
+        columns,
+        depth,
+        unit: None,
+        thread,
+        sum_bytes,
+        shared_bytes,
+        blocks_per_unit,
+        rate,
+    }
+}
+
 const NARROW: &[PortableTile] = &[
-    PortableTile { rows: 128, columns: 128, depth: 16, thread: [8, 8], blocks_per_unit: 2, rate: 96.0 },
-    PortableTile { rows: 128, columns: 64, depth: 16, thread: [8, 8], blocks_per_unit: 3, rate: 84.0 },
-    PortableTile { rows: 64, columns: 64, depth: 16, thread: [8, 4], blocks_per_unit: 4, rate: 78.0 },
-    PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 8, rate: 54.0 },
+    plain(4, [128, 128, 16], [8, 8], 2, 96.0),
+    plain(4, [128, 64, 16], [8, 8], 3, 84.0),
+    plain(4, [64, 64, 16], [8, 4], 4, 78.0),
+    plain(4, [32, 32, 16], [4, 4], 8, 54.0),
 ];
 
 /// Sums of eight bytes take twice the registers.
-#[rustfmt::skip]
 const WIDE: &[PortableTile] = &[
-    PortableTile { rows: 128, columns: 128, depth: 8, thread: [8, 8], blocks_per_unit: 1, rate: 45.0 },
-    PortableTile { rows: 64, columns: 64, depth: 8, thread: [8, 4], blocks_per_unit: 3, rate: 32.0 },
-    PortableTile { rows: 32, columns: 32, depth: 16, thread: [4, 4], blocks_per_unit: 4, rate: 21.0 },
+    plain(8, [128, 128, 8], [8, 8], 1, 45.0),
+    plain(8, [64, 64, 8], [8, 4], 3, 32.0),
+    plain(8, [32, 32, 16], [4, 4], 4, 21.0),
 ];
 
 impl PortableTile {
@@ -57,6 +83,7 @@ impl PortableTile {
             .with_int("tile_rows", self.rows)
             .with_int("tile_columns", self.columns)
             .with_int("tile_depth", self.depth)
+            .with_int("unit", self.unit.map_or(0, |unit| unit as u32))
             .with_int("thread_rows", self.thread[0])
             .with_int("thread_columns", self.thread[1])
             .with_int("blocks_per_unit", self.blocks_per_unit)
@@ -67,15 +94,37 @@ impl PortableTile {
     }
 
     pub fn geometry(&self, extents: Extents) -> Geometry {
-        let threads = self.rows / self.thread[0] * (self.columns / self.thread[1]);
-        Geometry::strided(self.grid(extents).tiles as usize, threads)
+        Geometry::strided(self.grid(extents).tiles as usize, self.threads())
+    }
+
+    /// Whether it needs instructions that only some GPUs have.
+    pub fn is_on_matrix_cores(&self) -> bool {
+        self.unit.is_some()
+    }
+
+    fn threads(&self) -> u32 {
+        self.rows * self.columns / (self.thread[0] * self.thread[1])
+    }
+
+    /// The blocks that a compute unit's shared memory and registers hold at once.
+    pub fn resident_blocks(&self, device: &Properties) -> u32 {
+        let registers =
+            self.rows * self.columns * self.sum_bytes / 4 + OTHER_REGISTERS * self.threads();
+        let rooms = [
+            (device.shared_memory_per_unit as u32, self.shared_bytes),
+            (device.registers_per_unit, registers),
+        ];
+        let known =
+            rooms.into_iter().filter(|&(room, _)| room > 0).map(|(room, needed)| room / needed);
+        known.fold(self.blocks_per_unit, u32::min).max(1)
     }
 
     /// The time of the busiest compute unit.
     pub fn seconds(&self, extents: Extents, device: &Properties) -> f64 {
         let tiles = self.grid(extents).tiles.div_ceil(device.compute_units.max(1).into()) as f64;
         let arithmetic = tiles * f64::from(self.rows * self.columns * self.depth) / self.rate;
-        let latency = (tiles / f64::from(self.blocks_per_unit)).ceil() * LOAD_LATENCY_CYCLES;
+        let latency =
+            (tiles / f64::from(self.resident_blocks(device))).ceil() * LOAD_LATENCY_CYCLES;
         // Filling the pipeline and writing the sums take about two steps more.
         let steps = extents.depth.div_ceil(self.depth as usize) as f64 + 2.0;
         LAUNCH_SECONDS + cycles_to_seconds(device, steps * arithmetic.hypot(latency))

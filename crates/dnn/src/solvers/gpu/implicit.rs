@@ -1,8 +1,8 @@
-//! The portable implicit GEMM.
+//! The implicit GEMM that gathers its tiles: portable, or on MFMA, WMMA and `mma.sync`.
 
 use wavelane_blas::tiling::{Divisor, Extents, PortableTile, TileGrid};
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
-use wavelane_kcache::select::Solver;
+use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::counting::{Counter, Point};
@@ -26,28 +26,54 @@ fn kernel(
     is_for_weights: bool,
     channels_last: bool,
 ) -> Kernel {
-    let name = if is_for_weights { "wl::ImplicitTiledWeights" } else { "wl::ImplicitTiled" };
-    tile.configure(template(&SOURCE, name), element).with_flag("channels_last", channels_last)
+    let engine = if tile.is_on_matrix_cores() { "Matrix" } else { "Tiled" };
+    let name = format!("wl::Implicit{engine}{}", if is_for_weights { "Weights" } else { "" });
+    tile.configure(template(&SOURCE, &name), element).with_flag("channels_last", channels_last)
 }
 
-pub(in crate::solvers) struct Implicit;
+pub(in crate::solvers) enum Implicit {
+    Portable,
+    MatrixCores,
+}
+
+impl Implicit {
+    fn tiles(&self, element: ElementType, target: &Architecture) -> Vec<&'static PortableTile> {
+        match self {
+            Self::Portable => portable::tiles(element).collect(),
+            Self::MatrixCores => {
+                PortableTile::on_matrix_cores(element, target).iter().take(1).collect()
+            }
+        }
+    }
+}
 
 impl Solver<Form> for Implicit {
     fn name(&self) -> &'static str {
-        "implicit-gemm/tiled"
+        match self {
+            Self::Portable => "implicit-gemm/tiled",
+            Self::MatrixCores => "implicit-gemm/matrix-cores",
+        }
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         require_ordinary(form, device)?;
-        let element = form.element();
-        offer_tiles(portable::tiles(element), portable::smallest_tile(element), form, device, write)
+        let tiles = self.tiles(form.element(), &device.architecture);
+        let smallest =
+            *tiles.last().ok_or(Declined::new("needs matrix instructions for this type"))?;
+        let mark = |offer: Offer<Form>| {
+            if smallest.is_on_matrix_cores() { offer.architecture_specific() } else { offer }
+        };
+        Ok(offer_tiles(tiles.iter().copied(), smallest, form, device, write)?
+            .into_iter()
+            .map(mark)
+            .collect())
     }
 
-    fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
+    fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
         let mut kernels: Vec<_> = transfer::kernels().collect();
         for element in ELEMENTS {
             let kinds = if element == ElementType::I8 { 2 } else { 4 };
-            for tile in portable::tiles(element) {
+            for tile in self.tiles(element, target) {
                 kernels
                     .extend((0..kinds).map(|kind| kernel(element, tile, kind >= 2, kind % 2 == 1)));
             }

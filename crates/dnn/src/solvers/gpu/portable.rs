@@ -31,7 +31,7 @@ pub(super) fn split(
     slowdown: f64,
 ) -> Split {
     let (step, tiles) = (tile.depth as usize, tile.grid(whole).tiles());
-    let slots = (recipe.device.compute_units * tile.blocks_per_unit) as usize;
+    let slots = (recipe.device.compute_units * tile.resident_blocks(recipe.device)) as usize;
     Splitting { whole, step, tiles, slots, scratch }
         .best(recipe, |extents, _| slowdown * tile.seconds(extents, recipe.device))
 }

@@ -1,0 +1,80 @@
+// The matrix instructions that one wave runs on its registers: MFMA, WMMA and mma.sync.
+//
+// The platform header supplies wl::matrix::product<Unit>(sums, a, b), which takes each operand's
+// elements in the order of the instruction's registers.
+#pragma once
+#include "prelude.h"
+
+namespace wl::matrix {
+
+// Mirrors `MatrixUnit` in tiling/matrix.rs.
+enum class Unit : u32 { none, cdna_2, cdna_3, rdna_3, rdna_4, ampere, hopper };
+
+constexpr bool is_mfma(Unit unit) { return unit == Unit::cdna_2 || unit == Unit::cdna_3; }
+constexpr bool is_wmma(Unit unit) { return unit == Unit::rdna_3 || unit == Unit::rdna_4; }
+constexpr bool is_mma(Unit unit) { return unit == Unit::ampere || unit == Unit::hopper; }
+
+// Which lane holds what. A line is a row of A or a column of B, and the lanes of one line form
+// groups that hold different parts of its depth. Which part does not matter, since it is the same
+// for both operands and the parts are summed.
+template <Unit U, class T>
+struct Layout {
+  static constexpr int rows = 16, columns = is_mma(U) ? 8 : 16;
+  static constexpr int groups = U == Unit::rdna_3 ? 1 : U == Unit::rdna_4 ? 2 : 4;
+  // What a lane holds of one line's depth.
+  static constexpr int items = U == Unit::rdna_3                     ? 16
+                               : U == Unit::rdna_4                   ? 8
+                               : sizeof(T) == 1 && U != Unit::cdna_2 ? 8
+                               : sizeof(T) <= 2                      ? 4
+                                                                     : 1;
+  // A lane holds one column, and this many rows, eight apart.
+  static constexpr int own_rows = is_mma(U) ? 2 : 1;
+  static constexpr int sums = rows * columns / (is_mfma(U) ? 64 : 32);
+
+  static constexpr int line(int lane) { return is_mma(U) ? lane / 4 : lane % 16; }
+  static constexpr int group(int lane) { return is_mma(U) ? lane % 4 : lane / 16 % groups; }
+
+  // The 32-bit registers of A take turns at the lane's rows.
+  static constexpr int per_register = sizeof(T) < 4 ? 4 / sizeof(T) : 1;
+  static constexpr int own_row_of(int i) { return i / per_register % own_rows; }
+  static constexpr int item_of(int i) {
+    return i / per_register / own_rows * per_register + i % per_register;
+  }
+
+  static constexpr int sum_row(int lane, int i) {
+    if (is_mma(U)) return lane / 4 + i / 2 * 8;
+    if (U == Unit::rdna_3) return 2 * i + lane / 16;
+    return sizeof(T) == 8 ? 4 * i + lane / 16 : lane / 16 * sums + i;
+  }
+  static constexpr int sum_column(int lane, int i) {
+    return is_mma(U) ? lane % 4 * 2 + i % 2 : lane % 16;
+  }
+
+  // A wave works on four instruction tiles across, and these down: RDNA has no registers for more.
+  static constexpr int tiles_down = is_wmma(U) ? 2 : 4;
+
+  // The rows of the output that an instruction's row stands for start here, one for each tile.
+  // They are dealt out so that a lane's sums form 4 x 4 patches, as the columns 4 l + tile do.
+  static constexpr int first_row(int row) {
+    return U == Unit::rdna_3 ? row / 4 * 8 + row % 2 * 4 + row / 2 % 2 * 2 : row * tiles_down;
+  }
+};
+
+template <class T>
+struct IsBf16 {
+  static constexpr bool value = false;
+};
+template <>
+struct IsBf16<bf16> {
+  static constexpr bool value = true;
+};
+
+}  // namespace wl::matrix
+
+#if defined(__HIPSIM__)
+#include <hipsim/matrix.h>
+#elif defined(__CUDACC__)
+#include "matrix_nvidia.h"
+#else
+#include "matrix_amd.h"
+#endif
