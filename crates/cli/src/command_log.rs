@@ -12,6 +12,7 @@ use wavelane_blas::classic::Function;
 use wavelane_dnn::find_db::{FindDb, Skipped};
 
 use crate::commands::{blas, conv};
+use crate::report::Report;
 use crate::run::Run;
 
 /// A longer line is read in pieces of this size.
@@ -56,6 +57,11 @@ impl Line {
             Err(error) => Err(error),
         };
         outcome.with_context(|| format!("line {}", self.number))
+    }
+
+    /// The one result of a dry run.
+    pub fn select_on(&self, run: &Run) -> Result<Report> {
+        Report::merged(run.gather(|| self.run_on(run))?).context("a line with nothing to run")
     }
 }
 

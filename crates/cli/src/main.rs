@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{blas, bundle, cache, conv, demo, info, replay, solve, spmv, tune};
+use commands::{blas, bundle, cache, conv, demo, info, replay, selftest, solve, spmv, tune};
 
 /// Runs, checks and times BLAS, convolutions and sparse solves on AMD GPUs, NVIDIA GPUs and CPUs
 #[derive(Parser)]
@@ -33,6 +33,8 @@ enum Command {
     Replay(replay::Replay),
     /// Tunes the problems in such a log or in a MIOpen find-db, and records the fastest solvers for later calls
     Tune(tune::Tune),
+    /// Checks every operation and solver against its reference, as a report to paste into a bug
+    Selftest(selftest::Selftest),
     /// Looks after the kernel cache and the tuning records
     Cache(cache::Upkeep),
     /// Builds kernels ahead of time, for GPUs that need not be there
@@ -54,6 +56,7 @@ fn main() -> ExitCode {
         Command::Solve(solve) => solve.run(),
         Command::Replay(replay) => replay.run(),
         Command::Tune(tune) => tune.run(),
+        Command::Selftest(selftest) => selftest.run(),
         Command::Cache(upkeep) => upkeep.run(),
         Command::Bundle(build) => build.run().map(|()| true),
     };

@@ -41,6 +41,15 @@ pub struct SolveFacts {
 }
 
 impl Report {
+    /// What a dry run chose for the directions of one command line, as one result.
+    pub fn merged(reports: Vec<Self>) -> Option<Self> {
+        reports.into_iter().reduce(|first, next| Self {
+            op: first.op.split('-').next().unwrap_or(first.op),
+            solver: format!("{}, {}", first.solver, next.solver),
+            ..first
+        })
+    }
+
     pub fn failure(&self) -> Option<String> {
         let wrong = self.comparison.as_ref().filter(|comparison| !comparison.passed());
         wrong.map(ToString::to_string).or_else(|| self.solve.as_ref()?.failure.clone())

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wavelane_hal::{Buffer, DeviceRequest, Discovery, Element, Layout, Pod, Stream};
-use wavelane_kcache::select::Explanation;
+use wavelane_kcache::select::{Explanation, Policy, Verdict};
 use wavelane_kcache::verify::{Comparison, Coverage, Expected, Specimen};
 use wavelane_kcache::{Cache, Options};
 
@@ -102,21 +102,35 @@ pub struct Run {
     pub tuning_budget: Option<Duration>,
     /// Whether calls only tune, select and load their kernels, and compute nothing.
     pub is_dry: bool,
-    /// The results of a dry run, until they are [released](Self::release).
-    held: RefCell<Vec<Report>>,
+    /// The one solver that calls may take.
+    pub only: Option<String>,
+    /// The results so far, while they are being [gathered](Self::gather).
+    gathered: RefCell<Option<Vec<Report>>>,
+    /// The solvers that would also have worked for the latest problem.
+    runners_up: RefCell<Vec<String>>,
     cache: Cache,
     options: Common,
 }
 
 impl Run {
     pub fn new(stream: Stream, cache: Cache, options: Common) -> Self {
-        let (tuning_budget, held) = (options.tune.then_some(TUNING_BUDGET), RefCell::default());
-        Self { stream, fallback: Vec::new(), tuning_budget, is_dry: false, held, cache, options }
+        Self {
+            stream,
+            fallback: Vec::new(),
+            tuning_budget: options.tune.then_some(TUNING_BUDGET),
+            is_dry: false,
+            only: None,
+            gathered: RefCell::default(),
+            runners_up: RefCell::default(),
+            cache,
+            options,
+        }
     }
 
     /// What to make a library's handle with.
     pub fn options(&self) -> Options {
-        Options::new().cache(self.cache.clone())
+        let options = Options::new().cache(self.cache.clone());
+        self.only.iter().fold(options, |options, solver| options.policy(Policy::new().only(solver)))
     }
 
     pub fn loads_inputs(&self) -> bool {
@@ -155,7 +169,14 @@ impl Run {
         if self.options.explain {
             self.say(explanation.to_string().trim_end())?;
         }
+        let outranked =
+            explanation.considered.iter().filter(|line| line.verdict == Verdict::Outranked);
+        self.runners_up.replace(outranked.map(|line| line.solver.clone()).collect());
         Ok(explanation.chosen().unwrap_or("none").to_owned())
+    }
+
+    pub fn take_runners_up(&self) -> Vec<String> {
+        self.runners_up.take()
     }
 
     /// Random values, or with `--load` those of `NAME.npy`, which must have the shape `stored`.
@@ -219,21 +240,22 @@ impl Run {
 
     /// Prints a result, and says whether it passed.
     pub fn publish(&self, report: Report) -> Result<bool> {
-        if !self.is_dry {
-            return self.print(&report);
-        }
-        self.held.borrow_mut().push(report);
+        let mut gathered = self.gathered.borrow_mut();
+        let Some(reports) = gathered.as_mut() else { return self.print(&report) };
+        reports.push(report);
         Ok(true)
     }
 
-    /// Prints what a dry run chose for one command line, as one result.
-    pub fn release(&self) -> Result<()> {
-        let merged = self.held.take().into_iter().reduce(|first, next| Report {
-            op: first.op.split('-').next().unwrap_or(first.op),
-            solver: format!("{}, {}", first.solver, next.solver),
-            ..first
-        });
-        merged.map_or(Ok(()), |report| self.print(&report).map(drop))
+    /// Returns what a command publishes, instead of printing it.
+    pub fn gather(&self, command: impl FnOnce() -> Result<bool>) -> Result<Vec<Report>> {
+        self.gathered.replace(Some(Vec::new()));
+        let (outcome, reports) = (command(), self.gathered.take());
+        outcome.map(|_| reports.unwrap_or_default())
+    }
+
+    /// Prints a result only for a script, which has asked for JSON.
+    pub fn record(&self, report: &Report) -> Result<()> {
+        if self.options.json { self.print(report).map(drop) } else { Ok(()) }
     }
 
     fn print(&self, report: &Report) -> Result<bool> {

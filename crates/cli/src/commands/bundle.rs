@@ -140,7 +140,7 @@ fn load_calls(
     let select = |line: &Line| {
         let mut run = Run::new(device.stream()?, cache.clone(), Common::default());
         run.is_dry = true;
-        line.run_on(&run)
+        line.select_on(&run)
     };
     let outcomes = lines.into_par_iter().map(select).inspect(|_| progress.inc(1));
     outcomes.filter_map(Result::err).collect()

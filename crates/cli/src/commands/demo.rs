@@ -1,4 +1,5 @@
 use anyhow::Result;
+use wavelane_hal::Device;
 
 use super::{blas, conv, solve};
 use crate::run::Common;
@@ -20,20 +21,25 @@ pub enum Scale {
     LargeGpu,
 }
 
+impl Scale {
+    pub fn of(device: &Device) -> Self {
+        match device.properties().compute_units {
+            _ if device.is_cpu() => Self::Cpu,
+            ..LARGE_GPU => Self::SmallGpu,
+            _ => Self::LargeGpu,
+        }
+    }
+}
+
 impl Demo {
     pub fn run(self) -> Result<bool> {
         let run = self.common.open()?;
         let device = run.stream.device();
         run.say(format_args!("Wavelane {} on {device}", env!("CARGO_PKG_VERSION")))?;
         run.fallback.iter().try_for_each(|reason| run.say(format_args!("    {reason}")))?;
-        let scale = match device.properties().compute_units {
-            _ if device.is_cpu() => Scale::Cpu,
-            ..LARGE_GPU => Scale::SmallGpu,
-            _ => Scale::LargeGpu,
-        };
         let mut passed = true;
         for job in [blas::demo, conv::demo, solve::demo] {
-            passed &= run.publish(job(&run, scale)?)?;
+            passed &= run.publish(job(&run, Scale::of(device))?)?;
         }
         Ok(passed)
     }

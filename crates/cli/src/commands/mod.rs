@@ -8,6 +8,7 @@ pub mod demo;
 pub mod info;
 mod matrix;
 pub mod replay;
+pub mod selftest;
 pub mod solve;
 pub mod spmv;
 pub mod tune;

@@ -57,8 +57,11 @@ impl Replay {
         run.is_dry = self.dry_run;
         let mut tally = Tally::default();
         for line in &log.lines {
-            tally.count(line.run_on(&run))?;
-            run.release()?;
+            tally.count(if self.dry_run {
+                line.select_on(&run).and_then(|report| run.publish(report))
+            } else {
+                line.run_on(&run)
+            })?;
         }
         let Tally { done, failed, .. } = tally;
         let outcome = if self.dry_run {

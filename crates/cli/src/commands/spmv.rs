@@ -18,10 +18,14 @@ pub struct Product {
 
 impl Product {
     pub fn run(self) -> Result<bool> {
-        let run = self.common.without_inputs()?.open()?;
+        self.run_on(&self.common.clone().without_inputs()?.open()?)
+    }
+
+    /// Follows the options of `run` instead of the command's own.
+    pub fn run_on(&self, run: &Run) -> Result<bool> {
         run.publish(match self.matrix.read()? {
-            AnyMatrix::Real(matrix) => multiply(&run, &matrix)?,
-            AnyMatrix::Complex(matrix) => multiply(&run, &matrix)?,
+            AnyMatrix::Real(matrix) => multiply(run, &matrix)?,
+            AnyMatrix::Complex(matrix) => multiply(run, &matrix)?,
         })
     }
 }

@@ -39,8 +39,8 @@ impl Tune {
         for (index, line) in problems.iter().enumerate() {
             let Some(left) = self.budget.checked_sub(start.elapsed()) else { break };
             run.tuning_budget = Some(left.div_f64((problems.len() - index) as f64));
-            let outcome = line.run_on(&run);
-            progress.suspend(|| tally.count(outcome).and_then(|()| run.release()))?;
+            let outcome = line.select_on(&run);
+            progress.suspend(|| tally.count(outcome.and_then(|report| run.publish(report))))?;
             progress.inc(1);
         }
         progress.finish_and_clear();

@@ -74,3 +74,14 @@ fn bad_input_exits_with_two_and_names_the_cause() {
         assert!(status == 2 && stderr.contains(variable), "{stderr}");
     }
 }
+
+#[test]
+fn the_selftest_passes_on_the_cpu_and_on_a_gpu_that_nobody_has_listed() {
+    let unlisted = [("HIPSIM_DEVICES", "gfx1799")];
+    for (device, line) in
+        [(Device::cpu(), "selftest"), (testkit::Simulator::shared().device(), "selftest --quick")]
+    {
+        let Outcome { status, stdout, stderr } = Shell::on(device).run_with(line, &unlisted);
+        assert!(status == 0 && stdout.ends_with("All passed.\n"), "{stdout}{stderr}");
+    }
+}

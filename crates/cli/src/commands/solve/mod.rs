@@ -15,7 +15,8 @@ use super::demo::Scale;
 use super::matrix::{AnyMatrix, Matrix, MatrixArgument};
 use crate::report::Report;
 use crate::run::{Common, Run};
-use recipe::{PreconditionerKind, Recipe};
+pub use recipe::PreconditionerKind;
+use recipe::Recipe;
 use system::System;
 
 #[derive(clap::Args)]
@@ -46,11 +47,15 @@ pub struct Solve {
 
 impl Solve {
     pub fn run(self) -> Result<bool> {
-        let run = self.common.clone().without_inputs()?.open()?;
+        self.run_on(&self.common.clone().without_inputs()?.open()?)
+    }
+
+    /// Follows the options of `run` instead of the command's own.
+    pub fn run_on(&self, run: &Run) -> Result<bool> {
         self.out.iter().chain(&self.plot).try_for_each(|path| vectors::check_writable(path))?;
         run.publish(match self.matrix.read()? {
-            AnyMatrix::Real(matrix) => self.solve(&run, matrix)?,
-            AnyMatrix::Complex(matrix) => self.solve(&run, matrix)?,
+            AnyMatrix::Real(matrix) => self.solve(run, matrix)?,
+            AnyMatrix::Complex(matrix) => self.solve(run, matrix)?,
         })
     }
 

@@ -1,0 +1,67 @@
+//! The self-test's cases, as command lines that can be run again one by one.
+
+use clap::ValueEnum;
+use wavelane_blas::classic::Function;
+use wavelane_hal::ElementType;
+use wavelane_sparse::{Format, Method};
+
+use crate::commands::solve::PreconditionerKind;
+
+pub fn by_group(is_quick: bool) -> [(&'static str, Vec<String>); 3] {
+    [("BLAS", blas(is_quick)), ("convolutions", convolutions(is_quick)), ("sparse", sparse())]
+}
+
+/// The sizes are past one tile, and fit none.
+fn blas(is_quick: bool) -> Vec<String> {
+    use ElementType::*;
+    let types = [(F32, "s"), (F16, "h"), (Bf16, "bf16_r"), (F64, "d"), (C32, "c"), (C64, "z")];
+    let sizes = "-m 135 -n 72 -k 40 --alpha 1.5 --beta -0.5 --transposeA T -i 1";
+    let mut lines = Vec::new();
+    for (element, name) in types.into_iter().take(if is_quick { 1 } else { types.len() }) {
+        let functions = Function::all().filter(|function| function.takes(element, element));
+        lines.extend(functions.map(|function| format!("blas -f {function} -r {name} {sizes}")));
+        lines
+            .push(format!("blas -f gemm_batched -r {name} -m 3 -n 5 -k 2100 --batch_count 2 -i 1"));
+    }
+    for (input, output) in [("h", "s"), ("i8_r", "i32_r")] {
+        lines.push(format!("blas -f gemm_ex --a_type {input} --b_type {input} --c_type {output} --d_type {output} {sizes}"));
+    }
+    lines
+}
+
+/// Between them, the shapes suit every solver.
+fn convolutions(is_quick: bool) -> Vec<String> {
+    let shapes = [
+        "-c 16 -k 24 -y 3 -x 3 -p 1 -q 1",
+        "-c 16 -k 24 -y 1 -x 1",
+        "-c 16 -k 16 -g 16 -y 3 -x 3 -p 1 -q 1",
+        "-c 3 -k 8 -y 7 -x 7 -p 3 -q 3 -u 2 -v 2",
+    ];
+    let kinds = [
+        ("convfp16", "NHWC"),
+        ("conv", "NCHW"),
+        ("convbfp16", "NHWC"),
+        ("convfp64", "NCHW"),
+        ("convint8", "NHWC"),
+    ];
+    let mut lines = Vec::new();
+    for (command, order) in kinds.into_iter().take(if is_quick { 1 } else { kinds.len() }) {
+        for direction in if command == "convint8" { &[1][..] } else { &[1, 2, 4] } {
+            let common =
+                format!("-n 2 -H 10 -W 12 -I {order} -f {order} -O {order} -F {direction} -i 1");
+            lines.extend(shapes.map(|shape| format!("{command} {shape} {common}")));
+        }
+    }
+    lines
+}
+
+fn sparse() -> Vec<String> {
+    let products =
+        Format::STORED.iter().map(|format| format!("spmv poisson2d:18 --format {format}"));
+    let methods = Method::ALL.iter().map(|method| format!("solve poisson2d:8 --solver {method}"));
+    let kinds =
+        PreconditionerKind::value_variants().iter().filter_map(ValueEnum::to_possible_value);
+    let preconditioned =
+        kinds.map(|kind| format!("solve poisson2d:18 --precond {}", kind.get_name()));
+    products.chain(methods).chain(preconditioned).collect()
+}
