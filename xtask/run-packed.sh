@@ -17,9 +17,11 @@ for part in "$@"; do
     demo) step "$here/wavelane" demo ;;
     tests) for test in "$here"/test-*-*; do step "$test" --quiet; done ;;
     memcheck)
-      # Some tests make the driver refuse a call on purpose, which is no memory error.
+      # Some tests make the driver refuse a call on purpose, which is no memory error. The
+      # largest sparse tests would take the sanitizer too long.
       for test in "$here"/test-*-conformance; do
-        step compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 1 "$test" --quiet
+        step compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 1 "$test" --quiet \
+          --skip two_billion --skip multigrid --skip keeps_up
       done
       ;;
     peers)
@@ -27,6 +29,7 @@ for part in "$@"; do
       step "$here/peers" routines
       step "$here/peers" conv --set resnet50
       step "$here/peers" spmv
+      step "$here/peers" cg
       step "$here/peers" overhead
       step "$here/peers" startup
       ;;
