@@ -27,7 +27,7 @@ for part in "$@"; do
     peers)
       step "$here/peers" gemm --type bf16,f32
       step "$here/peers" routines
-      step "$here/peers" conv --set resnet50
+      step "$here/peers" conv
       step "$here/peers" spmv
       step "$here/peers" cg
       step "$here/peers" overhead
