@@ -10,7 +10,7 @@ struct Place {
 
 // Of a lane's ith element of A or B, which has `count` of them.
 template <Unit U, class T>
-Place operand_place(int lane, int i, int count, bool is_a) {
+__attribute__((always_inline)) inline Place operand_place(int lane, int i, int count, bool is_a) {
   if (is_mfma(U)) return {lane % 16, lane / 16 * count + i};
   if (U == Unit::rdna_3) return {lane % 16, i};
   if (U == Unit::rdna_4) return {lane % 16, i / 4 * 8 + lane / 16 * 4 + i % 4};
@@ -21,36 +21,61 @@ Place operand_place(int lane, int i, int count, bool is_a) {
 
 // The row and the column of a lane's ith sum.
 template <Unit U, class T>
-Place sum_place(int lane, int i) {
+__attribute__((always_inline)) inline Place sum_place(int lane, int i) {
   if (is_mfma(U)) return {sizeof(T) == 8 ? lane / 16 + 4 * i : 4 * (lane / 16) + i, lane % 16};
   if (U == Unit::rdna_3) return {2 * i + lane / 16, lane % 16};
   if (U == Unit::rdna_4) return {8 * (lane / 16) + i, lane % 16};
   return {lane / 4 + 8 * (i / 2), 2 * (lane % 4) + i % 2};
 }
 
-template <Unit U, class T, class Sum, int OfA, int OfB, int Sums>
-__attribute__((noinline)) void product(Pack<Sum, Sums>& sums, const Pack<T, OfA>& a,
-                                       const Pack<T, OfB>& b) {
-  constexpr int depth = U == Unit::rdna_3 ? 16 : OfA * wave_size / 16;
+// A wave's instructions are queued, and run at the block's next barrier: passing from lane to lane
+// for each would take most of a test's time. Sums that are read before that barrier are stale.
+template <Unit U, class T, int OfA, int OfB, int Sums>
+struct Queue {
+  using Sum = Wide<T>;
+  static constexpr int longest = 64, depth = U == Unit::rdna_3 ? 16 : OfA * wave_size / 16;
+
   // RDNA 3 wants the same operands in both halves of a wave.
-  // Instructions take turns at two copies, so that a lane may go on while others still read.
-  static Sum waves[2][16][2][2][16][depth];
-  static bool turns[1024];
-  auto& halves = waves[turns[thread_id()] ^= true][wave_id()];
-  const int lane = lane_id(), half = U == Unit::rdna_3 ? lane / 16 : 0;
-  for (int i = 0; i < OfA + OfB; ++i) {
-    const bool is_a = i < OfA;
-    const Place place = operand_place<U, T>(lane, is_a ? i : i - OfA, is_a ? OfA : OfB, is_a);
-    halves[half][!is_a][place.line][place.depth] = widen(is_a ? a.at[i] : b.at[i - OfA]);
+  static inline Sum operands[16][longest][U == Unit::rdna_3 ? 2 : 1][2][16][depth];
+  static inline Sum* targets[1024][longest];
+  static inline int lengths[1024];
+
+  __attribute__((noinline)) static void push(Sum* sums, const T* a, const T* b) {
+    const int lane = lane_id(), turn = lengths[thread_id()]++;
+    expect(turn < longest);
+    auto& own = operands[wave_id()][turn][U == Unit::rdna_3 ? lane / 16 : 0];
+    for (int i = 0; i < OfA + OfB; ++i) {
+      const bool is_a = i < OfA;
+      const Place place = operand_place<U, T>(lane, is_a ? i : i - OfA, is_a ? OfA : OfB, is_a);
+      own[!is_a][place.line][place.depth] = widen(is_a ? a[i] : b[i - OfA]);
+    }
+    targets[thread_id()][turn] = sums;
+    before_barrier = run;
   }
-  sync_wave();
-  if (U == Unit::rdna_3 && lane == 0)
-    expect(__builtin_memcmp(halves[0], halves[1], sizeof halves[0]) == 0);
-  for (int i = 0; i < Sums; ++i) {
-    const auto [row, column] = sum_place<U, T>(lane, i);
-    for (int k = 0; k < depth; ++k)
-      sums.at[i] = fma(halves[0][0][row][k], halves[0][1][column][k], sums.at[i]);
+
+  static void run() {
+    const int thread = thread_id(), lane = lane_id(), length = lengths[thread];
+    lengths[thread] = 0;
+    sync_wave();
+    for (int turn = 0; turn < length; ++turn) {
+      const auto& halves = operands[thread / wave_size][turn];
+      if constexpr (U == Unit::rdna_3) {
+        expect(lane > 0 || __builtin_memcmp(halves[0], halves[1], sizeof halves[0]) == 0);
+      }
+      for (int i = 0; i < Sums; ++i) {
+        const auto [row, column] = sum_place<U, T>(lane, i);
+        Sum sum = targets[thread][turn][i];
+        for (int k = 0; k < depth; ++k)
+          sum = fma(halves[0][0][row][k], halves[0][1][column][k], sum);
+        targets[thread][turn][i] = sum;
+      }
+    }
   }
+};
+
+template <Unit U, class T, class Sum, int OfA, int OfB, int Sums>
+void product(Pack<Sum, Sums>& sums, const Pack<T, OfA>& a, const Pack<T, OfB>& b) {
+  Queue<U, T, OfA, OfB, Sums>::push(sums.at, a.at, b.at);
 }
 
 }  // namespace wl::matrix

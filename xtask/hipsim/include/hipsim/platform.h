@@ -16,7 +16,13 @@ inline u32 thread_id() { return threadIdx.x; }
 inline u32 block_id() { return blockIdx.x; }
 inline u32 block_count() { return gridDim.x; }
 
-inline void sync_block() { __syncthreads(); }
+// Set by the model of the matrix instructions.
+static void (*before_barrier)();
+
+inline void sync_block() {
+  if (before_barrier) before_barrier();
+  __syncthreads();
+}
 inline void sync_wave() { machine->exchange(0); }
 
 inline u32 shuffle_bits(u32 bits, int lane) { return machine->exchange(bits)[lane % wave_size]; }
@@ -49,7 +55,12 @@ To bit_cast(From value) {
   return __builtin_bit_cast(To, value);
 }
 
-inline f32 f16_to_f32(u16 bits) { return machine->f16_to_f32(bits); }
+inline f32 f16_to_f32(u16 bits) {
+  // A normal number only needs its exponent rebased, which is quicker than a call.
+  const u32 size = bits & 0x7fff;
+  if (size < 0x0400 || size >= 0x7c00) return machine->f16_to_f32(bits);
+  return bit_cast<f32>(u32(bits & 0x8000) << 16 | (size << 13) + (112u << 23));
+}
 inline u16 f32_to_f16(f32 value) { return machine->f32_to_f16(value); }
 inline u16 f32_to_bf16(f32 value) { return round_to_bf16(__builtin_bit_cast(u32, value)); }
 
