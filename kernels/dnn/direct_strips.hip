@@ -9,7 +9,7 @@
 
 namespace wl {
 
-using Four = Pack<f32, 4>;
+using Quad = Pack<f32, 4>;
 
 template <class T>
 struct Image {
@@ -20,7 +20,7 @@ struct Image {
 
   // Reads down from row `y`, which is at `offset`. What the image lacks is zero.
   template <int Rows>
-  WL_DEVICE void read(Four (&strip)[Rows], u32 offset, u32 y, int channels) const {
+  WL_DEVICE void read(Quad (&strip)[Rows], u32 offset, u32 y, int channels) const {
     if (!is_wide) {
 #pragma unroll
       for (int i = 0; i < Rows * 4; ++i) {
@@ -47,7 +47,7 @@ struct Image {
 // sums += a * b, where `a` has a value for each channel if the kernel is depthwise, and else its
 // jth value stands for them all.
 template <bool IsDepthwise>
-WL_DEVICE void add_products(Four& sums, const Four& a, int j, const Four& b) {
+WL_DEVICE void add_products(Quad& sums, const Quad& a, int j, const Quad& b) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) sums.at[i] = fma(a.at[IsDepthwise ? i : j], b.at[i], sums.at[i]);
 }
@@ -108,7 +108,7 @@ struct DirectStrips {
     if (at.y >= p.output_height) return;
     const Reach z = p.z.reach(at.z, p.is_gradient), y = p.y.reach(at.y, p.is_gradient),
                 x = p.x.reach(at.x, p.is_gradient);
-    Four sums[height] = {};
+    Quad sums[height] = {};
     for (int i = 0; i < z.taps; ++i) {
       for (int j = 0; j < x.taps; ++j) {
         const u32 plane = z.first_pixel + i * p.z.dilation,
@@ -130,19 +130,19 @@ struct DirectStrips {
  private:
   // Adds what one column of the filter gives.
   static WL_DEVICE void slide(const Params& p, const Reach& y, u32 input, u32 filter, int groups,
-                              Four (&sums)[height]) {
+                              Quad (&sums)[height]) {
     for (int first = 0; first < y.taps; first += taps) {
       const u32 top = y.first_pixel + first;
       for (int channel = 0; channel < (is_depthwise ? 1 : p.channels); channel += 4) {
         const int channels = is_depthwise ? groups : p.channels - channel;
-        Four strip[(height - 1) * step + taps];
+        Quad strip[(height - 1) * step + taps];
         p.input.read(strip, input + top * p.input.row_stride + channel * p.input.channel_stride,
                      top, channels);
 #pragma unroll
         for (int i = 0; i < (is_depthwise ? taps : 4 * taps); ++i) {
           const int tap = i % taps, j = i / taps;
           if (first + tap >= y.taps || j >= channels) continue;
-          const Four weights =
+          const Quad weights =
               load<4>(p.filter + int(filter + y.filter_offset + (first + tap) * p.y.filter_step +
                                      (channel + j) * p.filter_channel_stride));
 #pragma unroll
@@ -193,7 +193,7 @@ struct DirectStripsWeights {
     const u32 lanes = p.patches_first ? p.patches_in_set : p.workers;
     const u32 fine = thread_id() % lanes, coarse = thread_id() / lanes;
     const u32 own = p.patches_first ? fine : coarse, worker = p.patches_first ? coarse : fine;
-    Four sums[filters][taps] = {};
+    Quad sums[filters][taps] = {};
     if (own < p.patches_in_set && worker < p.workers && first_patch + own < p.patches.count) {
       const Patch patch = p.patches[first_patch + own];
       const u32 begin = block.quotient * p.stretch,
@@ -210,13 +210,13 @@ struct DirectStripsWeights {
 
  private:
   struct Exchange {
-    Four of[taps][threads];
+    Quad of[taps][threads];
   };
 
   static WL_DEVICE void accumulate(const Params& p, const Patch& patch, const Strip& strip,
-                                   Four (&sums)[filters][taps]) {
+                                   Quad (&sums)[filters][taps]) {
     if (patch.z + strip.z >= p.depth || patch.x + strip.x >= p.width) return;
-    Four x[(height - 1) * step + taps], dy[height];
+    Quad x[(height - 1) * step + taps], dy[height];
     p.input.read(x, patch.input + strip.input, patch.y + strip.y, patch.channels_left);
     p.gradient.read(dy, patch.gradient + strip.gradient, strip.gradient_y,
                     is_depthwise ? patch.channels_left : patch.filters_left);
@@ -234,7 +234,7 @@ struct DirectStripsWeights {
 
   // Adds up what the workers hold for one filter of each patch, always in the same order.
   static WL_DEVICE void reduce(const Params& p, u32 first_patch, int filter,
-                               const Four (&sums)[taps], f32* partials) {
+                               const Quad (&sums)[taps], f32* partials) {
     auto& exchange = shared<Exchange>().of;
     sync_block();
 #pragma unroll
@@ -245,7 +245,7 @@ struct DirectStripsWeights {
     if (tap >= taps || first_patch + own >= p.patches.count) return;
     const Patch patch = p.patches[first_patch + own];
     if (tap >= patch.taps_left || filter >= patch.filters_left) return;
-    Four total = {};
+    Quad total = {};
     for (u32 worker = 0; worker < p.workers; ++worker) {
       const u32 thread =
           p.patches_first ? worker * p.patches_in_set + own : own * p.workers + worker;

@@ -58,7 +58,9 @@ fn convolutions(is_quick: bool) -> Vec<String> {
 fn sparse() -> Vec<String> {
     let products =
         Format::STORED.iter().map(|format| format!("spmv poisson2d:18 --format {format}"));
-    let methods = Method::ALL.iter().map(|method| format!("solve poisson2d:8 --solver {method}"));
+    let methods = Method::ALL
+        .iter()
+        .map(|method| format!("solve poisson2d:8 --solver {method} --precond ic0"));
     let kinds =
         PreconditionerKind::value_variants().iter().filter_map(ValueEnum::to_possible_value);
     let preconditioned =
