@@ -101,6 +101,7 @@ WL_DEVICE T* in_global_memory(T* address) {
   return (T*)(__attribute__((address_space(1))) T*)u64(address);
 }
 
+WL_DEVICE void await_earlier_kernels() {}
 WL_DEVICE void expect(bool) {}
 
 }  // namespace wl

@@ -76,4 +76,11 @@ WL_DEVICE f32 exponential(f32 value) { return ::expf(value); }
 WL_DEVICE int lowest_set_bit(u64 mask) { return __ffs(u32(mask)) - 1; }
 WL_DEVICE void expect(bool) {}
 
+// Also lets the next kernel start, if it was launched to start early.
+WL_DEVICE void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
 }  // namespace wl

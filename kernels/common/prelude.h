@@ -10,6 +10,7 @@
 //   shared<T>(), dynamic_shared()              the block's one T; the launch's shared bytes
 //   f16_to_f32, f32_to_f16, f32_to_bf16        on bit patterns
 //   bit_cast<To>(value), fma(a, b, c), square_root(f64), exponential(f32), lowest_set_bit(lanes)
+//   await_earlier_kernels()                    for a launch that starts early
 //   expect(condition)                          checked in the simulator only
 // and the macros WL_GLOBAL, WL_DEVICE, WL_BOUNDS and WL_PARAMS.
 #pragma once
@@ -70,10 +71,21 @@ WL_DEVICE T* in_global_memory(T* address) {
 #define WL_KERNEL(name, Kernel)                                                 \
   extern "C" WL_GLOBAL void WL_BOUNDS(Kernel::threads, Kernel::blocks_per_unit) \
       name(WL_PARAMS Kernel::Params params) {                                   \
+    if (!wl::awaits_by_itself<Kernel>(0)) wl::await_earlier_kernels();          \
     Kernel::run(WL_IN_PLACE(params));                                           \
   }
 
 namespace wl {
+
+// A kernel with this constant has work to do before it needs global memory.
+template <class Kernel, bool Awaits = Kernel::awaits_by_itself>
+constexpr bool awaits_by_itself(int) {
+  return Awaits;
+}
+template <class Kernel>
+constexpr bool awaits_by_itself(long) {
+  return false;
+}
 
 WL_DEVICE int lane_id() { return thread_id() % wave_size; }
 WL_DEVICE int wave_id() { return thread_id() / wave_size; }

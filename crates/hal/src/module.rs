@@ -8,15 +8,18 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::driver::{Context, Handle, call};
+use crate::driver::{Context, Handle, LaunchAttribute, LaunchConfig, call};
 use crate::error::log_in_drop;
 use crate::memory::{Mode, Usage};
 use crate::stream::Mark;
-use crate::{Access, Device, Error, Result, Stream};
+use crate::{Access, Device, Error, Result, Stream, Version};
 
 /// What CUDA gives a block before the kernel opts in to more.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 const MAX_DYNAMIC_SHARED_ATTRIBUTE: c_int = 8;
+const PTX_VERSION_ATTRIBUTE: c_int = 5;
+/// The first CUDA whose graphs can hold a kernel that starts early, and the first target that can wait.
+const EARLY_START: (Version, c_int) = (Version::new(12, 3), 90);
 
 pub(crate) struct Loaded {
     device: Device,
@@ -85,7 +88,20 @@ impl Module {
             handle,
             name: name.to_owned(),
             allowed_shared_bytes: AtomicU32::new(DEFAULT_SHARED_BYTES),
+            can_start_early: self.can_start_early(handle),
         })))
+    }
+
+    /// Asks the function and not the device, which may be running code for an older one.
+    fn can_start_early(&self, function: Handle) -> bool {
+        let (Loaded { device, context, .. }, mut target) = (&*self.0, 0);
+        if let Some(get) = context.table().function_attribute
+            && let Ok(_current) = context.enter()
+        {
+            // SAFETY: the function's module is loaded, and the out-pointer is valid.
+            unsafe { get(&mut target, PTX_VERSION_ATTRIBUTE, function) };
+        }
+        device.properties().runtime_version >= Some(EARLY_START.0) && target >= EARLY_START.1
     }
 }
 
@@ -104,6 +120,7 @@ struct Entry {
     handle: Handle,
     name: String,
     allowed_shared_bytes: AtomicU32,
+    can_start_early: bool,
 }
 
 impl Entry {
@@ -142,12 +159,14 @@ pub struct Geometry {
     pub block: [u32; 3],
     /// Dynamic shared memory for each block.
     pub shared_bytes: u32,
+    /// See [`starting_early`](Self::starting_early).
+    pub starts_early: bool,
 }
 
 impl Geometry {
     /// A grid of blocks.
     pub fn new(grid: [u32; 3], block: [u32; 3]) -> Self {
-        Self { grid, block, shared_bytes: 0 }
+        Self { grid, block, shared_bytes: 0, starts_early: false }
     }
 
     /// A row of blocks, for a kernel that loops when given fewer than it has work for: the
@@ -160,6 +179,15 @@ impl Geometry {
     /// Gives each block this much dynamic shared memory.
     pub fn with_shared_bytes(self, shared_bytes: u32) -> Self {
         Self { shared_bytes, ..self }
+    }
+
+    /// From Hopper on, lets the blocks start while the stream's previous kernel is finishing, which
+    /// hides most of a launch's latency. Elsewhere it changes nothing.
+    ///
+    /// Blocks then go to whichever compute units have room first. That harms a kernel with long
+    /// blocks, too few to fill the GPU, of which one unit holds several.
+    pub fn starting_early(self) -> Self {
+        Self { starts_early: true, ..self }
     }
 }
 
@@ -182,6 +210,8 @@ impl Stream {
     /// - `arguments` match the kernel's parameters in number, order and layout.
     /// - With this geometry, the kernel is free of races and touches only the memory that
     ///   `accesses` were taken from, writing only where they write.
+    /// - If it [starts early](Geometry::starting_early), it touches none before it has called the
+    ///   prelude's `await_earlier_kernels`, as every kernel made from a template does.
     pub unsafe fn launch(
         &self,
         function: &Function,
@@ -195,7 +225,10 @@ impl Stream {
         if geometry.grid.contains(&0) {
             return self.check_operands(accesses);
         }
-        let Geometry { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes } = geometry;
+        let Geometry { grid, block, shared_bytes, starts_early } = geometry;
+        let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
+        let early = context.table().launch_with_attributes;
+        let early = early.filter(|_| starts_early && entry.can_start_early);
         let mut pointers: SmallVec<[_; 16]> =
             arguments.iter().map(|&value| value.bytes()).collect();
         self.submit(accesses, Some(&entry.module), |raw| {
@@ -205,7 +238,20 @@ impl Stream {
                 let extra = std::ptr::null_mut();
                 // SAFETY: the caller's promise. The driver copies the arguments before it returns.
                 context.check("launch", unsafe {
-                    launch(entry.handle, gx, gy, gz, bx, by, bz, shared_bytes, raw, pointers, extra)
+                    if let Some(launch) = early {
+                        let config = LaunchConfig {
+                            grid,
+                            block,
+                            shared_bytes,
+                            stream: raw,
+                            attributes: &LaunchAttribute::EARLY_START,
+                            attribute_count: 1,
+                        };
+                        launch(&config, entry.handle, pointers, extra)
+                    } else {
+                        let function = entry.handle;
+                        launch(function, gx, gy, gz, bx, by, bz, shared_bytes, raw, pointers, extra)
+                    }
                 })
             })
         })

@@ -11,4 +11,4 @@ pub(crate) use context::{Context, call};
 pub use library::SharedLibrary;
 pub(crate) use runtime::{Flavour, Libraries, Runtime};
 pub use table::RawStream;
-pub(crate) use table::{Handle, NOT_READY, OUT_OF_MEMORY};
+pub(crate) use table::{Handle, LaunchAttribute, LaunchConfig, NOT_READY, OUT_OF_MEMORY};

@@ -40,6 +40,29 @@ impl RawStream {
     }
 }
 
+/// `CUlaunchConfig`.
+#[repr(C)]
+pub(crate) struct LaunchConfig {
+    pub grid: [c_uint; 3],
+    pub block: [c_uint; 3],
+    pub shared_bytes: c_uint,
+    pub stream: RawStream,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: c_uint,
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C)]
+pub(crate) struct LaunchAttribute {
+    id: c_int,
+    value: [u64; 8],
+}
+
+impl LaunchAttribute {
+    /// Programmatic stream serialisation.
+    pub const EARLY_START: Self = Self { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+}
+
 /// Finds a function's address by its name.
 pub(crate) type Resolver<'a> = &'a dyn Fn(&str) -> Option<*const c_void>;
 
@@ -175,7 +198,10 @@ table! {
         retain_primary_context(*mut Handle, c_int) = cuDevicePrimaryCtxRetain;
         current_context(*mut Handle) = cuCtxGetCurrent;
         set_context(Handle) = cuCtxSetCurrent;
+        function_attribute(*mut c_int, c_int, Handle) = cuFuncGetAttribute;
         set_function_attribute(Handle, c_int, c_int) = cuFuncSetAttribute;
+        launch_with_attributes(*const LaunchConfig, Handle, *mut *const c_void, *mut *const c_void)
+            = cuLaunchKernelEx;
         encode_tiled(
             *mut TensorMap, c_int, u32, DevicePtr, *const u64, *const u64, *const u32, *const u32,
             c_int, c_int, c_int, c_int

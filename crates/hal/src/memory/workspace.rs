@@ -21,7 +21,7 @@ pub struct Scratch<'a> {
 #[derive(Debug)]
 enum Lease<'a> {
     Shared(MutexGuard<'a, Option<Buffer<u8>>>),
-    Private(Buffer<u8>),
+    Private(Buffer<u8>, Stream),
     Empty,
 }
 
@@ -76,7 +76,8 @@ impl Workspace {
             }
             Lease::Shared(memory)
         } else {
-            Lease::Private(scratch_buffer(stream, bytes)?)
+            let spare = stream.swap_spare_scratch(None).filter(|spare| spare.len() >= bytes);
+            Lease::Private(spare.map_or_else(|| scratch_buffer(stream, bytes), Ok)?, stream.clone())
         };
         Ok(Scratch { memory, bytes })
     }
@@ -105,9 +106,17 @@ impl Scratch<'_> {
     pub fn bytes(&mut self) -> Option<SliceMut<'_, u8>> {
         let buffer = match &mut self.memory {
             Lease::Shared(memory) => memory.as_mut()?,
-            Lease::Private(buffer) => buffer,
+            Lease::Private(buffer, _) => buffer,
             Lease::Empty => return None,
         };
         buffer.slice_mut(..self.bytes).ok()
+    }
+}
+
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        if let Lease::Private(buffer, stream) = std::mem::replace(&mut self.memory, Lease::Empty) {
+            stream.swap_spare_scratch(Some(buffer));
+        }
     }
 }

@@ -15,7 +15,7 @@ use crate::driver::{Context, Handle, call};
 use crate::error::log_in_drop;
 use crate::memory::{Allocation, Mode};
 use crate::module::Loaded;
-use crate::{Access, Device, Error, RawStream, Result, Stream};
+use crate::{Access, Buffer, Device, Error, RawStream, Result, Stream};
 
 /// Allows allocation and module loading during a capture.
 const RELAXED: i32 = 2;
@@ -28,6 +28,8 @@ struct Capture {
     queue: Arc<Queue>,
     recording: RawStream,
     touched: Touched,
+    /// Scratch that an earlier operation has done with. The graph runs them in order.
+    spare: Option<Buffer<u8>>,
 }
 
 /// What a graph keeps alive, by address.
@@ -96,8 +98,12 @@ impl Recorder {
         let recording = Queue::create(queue.context)?;
         // SAFETY: the stream is alive and ours alone.
         unsafe { call!(queue.context, begin_capture(recording.raw, RELAXED)) }?;
-        let touched = Touched::default();
-        CAPTURE.set(Some(Capture { queue: queue.clone(), recording: recording.raw, touched }));
+        CAPTURE.set(Some(Capture {
+            queue: queue.clone(),
+            recording: recording.raw,
+            touched: Touched::default(),
+            spare: None,
+        }));
         Ok(Self { recording, open: true })
     }
 
@@ -183,6 +189,12 @@ impl Stream {
         let mark = self.queue("graphs")?.mark();
         touched.modules.values().for_each(|module| module.record_use(&mark));
         Ok(())
+    }
+
+    /// Exchanges the spare scratch of this thread's capture. Without a capture, drops `spare`.
+    pub(crate) fn swap_spare_scratch(&self, spare: Option<Buffer<u8>>) -> Option<Buffer<u8>> {
+        let queue = self.state.queue.as_ref()?;
+        with_capture(queue, |capture| std::mem::replace(&mut capture.spare, spare))?
     }
 
     pub(super) fn forbid_capture(&self, operation: &'static str) -> Result<()> {
