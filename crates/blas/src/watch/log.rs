@@ -101,9 +101,7 @@ impl Log {
 }
 
 fn determinism(blas: &Blas) -> Determinism {
-    let policy = blas.handle.policy();
-    let is_repeatable = policy.clone().determinism(Determinism::Repeatable) == policy;
-    if is_repeatable { Determinism::Repeatable } else { Determinism::Unordered }
+    blas.handle.policy().allowed_determinism()
 }
 
 impl Sink {

@@ -2,10 +2,12 @@
 
 mod index;
 mod record;
+mod shipped;
 
 pub(crate) use index::Evidence;
 pub use record::Hint;
 pub(crate) use record::{Case, Kind, Outcome, Record, Subject};
+pub use shipped::ShippedRecords;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;

@@ -107,7 +107,9 @@ impl<'a, P: Problem> Field<'a, P> {
     }
 
     pub fn evidence(&self, layer: Layer, kind: Kind) -> Option<Evidence> {
-        self.handle.cache().records().nearest(layer, kind, &self.case)
+        let mut shipped = P::shipped_records().iter().filter(|_| layer == Layer::Installed);
+        (self.handle.cache().records().nearest(layer, kind, &self.case))
+            .or_else(|| shipped.find_map(|records| records.nearest(kind, &self.case)))
     }
 
     /// Drops the offers that the records found wrong, and says whether they rank the rest.
@@ -152,7 +154,7 @@ impl<'a, P: Problem> Field<'a, P> {
             let is_present = self.allowed.iter().any(|offer| offer.terms.name == *name)
                 || self.rejected.iter().any(|line| is_in_family(name, &line.solver));
             if !is_present {
-                let verdict = Verdict::Excluded(format!("is in {whose}, but no longer offered"));
+                let verdict = Verdict::Excluded(format!("is in {whose}, but is not offered"));
                 self.rejected.push(Consideration::without_offer(name, verdict));
             }
         }

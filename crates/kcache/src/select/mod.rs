@@ -13,6 +13,7 @@ mod selector;
 mod solver;
 mod trial;
 
+pub use crate::records::ShippedRecords;
 pub use explanation::{Basis, Consideration, Explanation, Solution, Timing, Verdict};
 pub use find::{Effort, Find, Reuse};
 pub use policy::{Accuracy, Determinism, Policy};

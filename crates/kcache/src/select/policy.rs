@@ -10,6 +10,9 @@ pub enum Accuracy {
     /// Nearly so over the whole result, but a large input can disturb outputs that do not depend on
     /// it, as in Winograd's method or an FFT.
     Normwise,
+    /// `f32` is split into three `bf16` parts for the tensor cores. On finite inputs that is as
+    /// accurate as `f32`, but an infinite one makes NaN, and what lies below 2⁻¹³³ is lost.
+    Split,
     /// Less, within a bound that the solver states.
     Reduced,
 }
@@ -85,6 +88,16 @@ impl Policy {
         Self { determinism, ..self }
     }
 
+    /// The least accuracy that it allows.
+    pub fn allowed_accuracy(&self) -> Accuracy {
+        self.accuracy
+    }
+
+    /// The least determinism that it allows.
+    pub fn allowed_determinism(&self) -> Determinism {
+        self.determinism
+    }
+
     /// Allows solvers that need at most this much scratch memory.
     pub fn workspace_limit(self, bytes: usize) -> Self {
         Self { workspace_limit: Some(bytes), ..self }
@@ -116,7 +129,8 @@ impl Policy {
         Self { user_records: allowed, ..self }
     }
 
-    /// Whether to read the tuning records and hints of the installed folder and of bundles.
+    /// Whether to read the tuning records and hints of the installed folder, of bundles and of the
+    /// libraries themselves.
     pub fn installed_records(self, allowed: bool) -> Self {
         Self { installed_records: allowed, ..self }
     }

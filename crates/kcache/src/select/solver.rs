@@ -8,7 +8,7 @@ use std::time::Duration;
 use wavelane_hal::{Architecture, Properties};
 
 use super::policy::Traits;
-use super::{Accuracy, Determinism};
+use super::{Accuracy, Determinism, ShippedRecords};
 use crate::{Kernel, Loader, Result};
 
 /// All that a choice of solver depends on: types, sizes, strides and alignment, but no data.
@@ -18,6 +18,11 @@ pub trait Problem: Clone + Eq + Hash + Send + Sync + 'static {
 
     /// The name that the problem's tuning records are stored under.
     fn signature(&self) -> Signature;
+
+    /// The records that come with the library.
+    fn shipped_records() -> &'static [ShippedRecords] {
+        &[]
+    }
 }
 
 /// A problem's name in tuning records. These are stored, so a class must keep its meaning.

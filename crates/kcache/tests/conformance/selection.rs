@@ -241,7 +241,7 @@ fn a_record_whose_solver_is_gone_or_fails_is_passed_over() {
     let explanation = on_cpu(&cache, &[&AFTER]).explain(8);
     assert_eq!(explanation.chosen(), Some("kept/fair"));
     let text = explanation.to_string();
-    assert!(text.contains("excluded: is in your tuning records, but no longer offered"), "{text}");
+    assert!(text.contains("excluded: is in your tuning records, but is not offered"), "{text}");
     assert!(text.contains("failed: k does not compile"), "{text}");
 }
 
