@@ -1,5 +1,6 @@
-// Copies a strided array of up to four axes into aligned lines, for kernels that need them.
-#include "prelude.h"
+// Copies a strided array of up to four axes into aligned lines, for kernels that need them. It can
+// split f32 into planes on the way.
+#include "split.h"
 
 namespace wl {
 
@@ -7,7 +8,7 @@ template <class Config>
 struct Repack {
   using T = typename Config::Element;
   static constexpr int threads = 256, blocks_per_unit = 4;
-  static constexpr int pack = 16 / sizeof(T);
+  static constexpr int pack = 16 / (Config::splits ? sizeof(bf16) : sizeof(T));
 
   // Threads count through the axes in order, and each writes one pack of a line. The axis along
   // the line counts packs, and is the only one with a `position_step`.
@@ -18,7 +19,7 @@ struct Repack {
   };
   struct Params {
     const T* from;
-    T* into;
+    void* into;
     Axis axes[4];
     i64 element_stride;
     u32 line_length, packs;
@@ -28,7 +29,7 @@ struct Repack {
     u32 rest = block_id() * threads + thread_id();
     if (rest >= p.packs) return;
     const T* from = p.from;
-    T* into = p.into;
+    i64 into = 0;
     u32 position = 0;
 #pragma unroll
     for (const Axis& axis : p.axes) {
@@ -39,11 +40,23 @@ struct Repack {
       rest = digit.quotient;
     }
     Pack<T, pack> values = {};
+    if (p.element_stride == 1 && position + pack <= p.line_length && is_aligned<pack>(from)) {
+      values = load<pack>(from);
+    } else {
 #pragma unroll
-    for (int i = 0; i < pack; ++i) {
-      if (position + i < p.line_length) values.at[i] = from[i * p.element_stride];
+      for (int i = 0; i < pack; ++i) {
+        if (position + i < p.line_length) values.at[i] = from[i * p.element_stride];
+      }
     }
-    store(into, values);
+    if constexpr (Config::splits) {
+      const Split<pack> split(values);
+#pragma unroll
+      for (int plane = 0; plane < split_planes; ++plane) {
+        store(static_cast<bf16*>(p.into) + plane * i64(p.packs) * pack + into, split.planes[plane]);
+      }
+    } else {
+      store(static_cast<T*>(p.into) + into, values);
+    }
   }
 };
 

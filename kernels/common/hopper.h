@@ -3,14 +3,18 @@
 //
 // The platform header supplies, in namespace wl::hopper:
 //   shared_address(pointer)
+//   elect()                                              true in one lane of the wave
 //   init(barrier, arrivals), fence_barrier_init()
 //   arrive(barrier), arrive_expecting(barrier, bytes), wait(barrier, parity)
+//   prefetch(map)
 //   load_tile(into, map, barrier, coordinates...)        three or four coordinates
 //   load_windows(into, map, barrier, corner, tap_x, tap_y)
-//   fence_before_store(), store_tile(map, from, x, y, z), commit_stores(), wait_store_reads<N>()
+//   put_square<T>(lines, column, sums)                   a wave's 16 x 16 sums, rounded
+//   fence_for_copies(), store_tile(map, from, x, y, z), commit_stores(), wait_store_reads<N>()
 //   claim_registers<N>(), release_registers<N>()         N is what each thread of a warpgroup keeps
 //   begin_products(), product<T, ATransposed, BTransposed>(sums, a, b, accumulate),
 //   commit_products(), wait_products<N>(), pin(sums)
+//   product_in_f64(sums, a, b)                           one wave's 16 x 8 x 8, from registers
 #pragma once
 #include "prelude.h"
 
@@ -36,12 +40,19 @@ constexpr int line_bytes = 128, atom_bytes = 8 * line_bytes;
 constexpr int swizzled(int line, int byte) { return line * line_bytes + (byte ^ line % 8 * 16); }
 
 // Describes an operand in shared memory to `product`. `slab_bytes` lies between successive 64 rows
-// or columns of a transposed operand.
-constexpr u64 describe(u32 address, u32 slab_bytes) {
-  constexpr u64 swizzle_128 = 1ull << 62;
-  return (address & 0x3ffff) >> 4 | u64(slab_bytes >> 4) << 16 | u64(atom_bytes >> 4) << 32 |
-         swizzle_128;
+// or columns of a transposed operand. The address is kept in 16 bytes, and may be added to.
+constexpr u32 describe(u32 address, u32 slab_bytes) {
+  return (address & 0x3ffff) >> 4 | slab_bytes >> 4 << 16;
 }
+
+// Adds what all our descriptors share: atoms that follow each other, and the swizzle.
+constexpr u64 whole_descriptor(u32 description) {
+  return description | u64(atom_bytes >> 4) << 32 | 1ull << 62;
+}
+
+// Of each eight columns of a product's 16 rows, a lane holds two neighbours in two rows.
+WL_DEVICE int own_row(int half) { return lane_id() / 4 + half * 8; }
+WL_DEVICE int own_column() { return lane_id() % 4 * 2; }
 
 }  // namespace wl::hopper
 

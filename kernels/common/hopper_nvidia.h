@@ -5,6 +5,13 @@ namespace wl::hopper {
 
 WL_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
+WL_DEVICE bool elect() {
+  u32 is_elected;
+  asm volatile("{ .reg .pred one; elect.sync _|one, -1; selp.b32 %0, 1, 0, one; }"
+               : "=r"(is_elected));
+  return is_elected;
+}
+
 WL_DEVICE void init(Barrier& barrier, u32 arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)),
                "r"(arrivals)
@@ -36,6 +43,10 @@ WL_DEVICE void wait(Barrier& barrier, u32 parity) {
       : "memory");
 }
 
+WL_DEVICE void prefetch(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
 WL_DEVICE void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
@@ -63,7 +74,29 @@ WL_DEVICE void load_windows(void* into, const TensorMap& map, Barrier& barrier, 
       : "memory");
 }
 
-WL_DEVICE void fence_before_store() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+WL_DEVICE u32 rounded_pair(f16, f32 first, f32 second) {
+  u32 pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+}
+
+WL_DEVICE u32 rounded_pair(bf16, f32 first, f32 second) {
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+  return pair;
+}
+
+template <class T>
+WL_DEVICE void put_square(u8* lines, int column, const f32* sums) {
+  const auto pair = [&](int i) { return rounded_pair(T{}, sums[2 * i], sums[2 * i + 1]); };
+  const u8* row = lines + swizzled(lane_id() % 16, (column + lane_id() / 16 * 8) * sizeof(T));
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(row)),
+      "r"(pair(0)), "r"(pair(1)), "r"(pair(2)), "r"(pair(3))
+      : "memory");
+}
+
+WL_DEVICE void fence_for_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 WL_DEVICE void store_tile(const TensorMap& map, const void* from, int x, int y, int z) {
   asm volatile(
@@ -102,6 +135,13 @@ template <int N>
 WL_DEVICE void pin(f32 (&sums)[N]) {
 #pragma unroll
   for (f32& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+}
+
+WL_DEVICE void product_in_f64(f64 (&sums)[4], const f64 (&a)[4], const f64 (&b)[2]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
 }
 
 // PTX names every accumulator register in the instruction, so these lists cannot be templates.
@@ -147,8 +187,9 @@ WL_PRODUCT(bf16, 256, 128, "%128, %129", "%130", "%131, %132")
 // clang-format on
 
 template <class T, bool ATransposed, bool BTransposed, int N>
-WL_DEVICE void product(f32 (&sums)[N], u64 a, u64 b, bool accumulate) {
-  product_of<ATransposed, BTransposed>(T{}, sums, a, b, accumulate);
+WL_DEVICE void product(f32 (&sums)[N], u32 a, u32 b, bool accumulate) {
+  product_of<ATransposed, BTransposed>(T{}, sums, whole_descriptor(a), whole_descriptor(b),
+                                       accumulate);
 }
 
 }  // namespace wl::hopper

@@ -1,15 +1,14 @@
-// Hopper's main loop of GEMM and implicit-GEMM convolution, for 16-bit elements.
+// Hopper's main loop of GEMM and implicit-GEMM convolution, with a warpgroup for every 64 rows.
 //
-// Blocks are persistent. In each, one thread has the copy engine fill a ring of stages, while one
-// warpgroup for every 64 rows multiplies them. The loads run on into the next tile while the sums
-// of the last are being written.
+// It multiplies 16-bit elements. If the element is f32, each step is instead three stages of bf16,
+// which are the planes of split.h.
 //
-// A Problem has `grid`, `output`, `output_map` and `output_is_mapped`. A Loader is made
-// from the problem and a tile, and each `load(a, b, barrier)` starts the copies of the next stage.
+// A Problem has `grid`, `output`, `output_map` and `output_is_mapped`. For its Loader, see
+// hopper_pipeline.h.
 #pragma once
 #include "epilogue.h"
-#include "hopper.h"
-#include "tile_grid.h"
+#include "hopper_pipeline.h"
+#include "split.h"
 
 namespace wl::hopper {
 
@@ -40,146 +39,181 @@ WL_DEVICE void finish_piece(const Output& output, const Scaling<T>& scaling, con
   }
 }
 
+// Hands the output a wave's sums piece by piece. This too may have a quicker overload.
+template <class Output, class T, int Count>
+WL_DEVICE void finish_tile(const Output& output, const Scaling<T>& scaling, const Tile& tile,
+                           int wave, const f32 (&sums)[Count], const PieceOfSums& buffer) {
+#pragma unroll 1
+  for (int first = 0; first < tile.columns && wave * 16 < tile.rows; first += line_elements) {
+    sync_wave();
+#pragma unroll
+    for (int i = 0; i < Count / 2; ++i) {
+      if (i / 16 * line_elements != first) continue;
+      store<2>(buffer.at(own_row(i % 2), own_column() + i % 16 / 2 * 8),
+               {sums[i * 2], sums[i * 2 + 1]});
+    }
+    sync_wave();
+    const Tile piece = {tile.batch, tile.row + wave * 16, tile.column + first,
+                        smaller(tile.rows - wave * 16, 16),
+                        smaller(tile.columns - first, line_elements)};
+    finish_piece(output, scaling, piece, buffer);
+  }
+}
+
+// A wave writes its 16 rows in pieces of 64 columns, through two buffers in turn.
+constexpr int piece_bytes = 16 * line_bytes;
+
+template <class Config>
+using ProductPipeline =
+    Pipeline<Config, line_elements, sizeof(typename Config::Element) == 4 ? split_planes : 1,
+             2 * piece_bytes>;
+
 template <class Config, bool ATransposed, bool BTransposed>
-struct Product {
+struct Product : ProductPipeline<Config> {
   using T = typename Config::Element;
   static constexpr int tile_rows = Config::tile_rows, tile_columns = Config::tile_columns;
-  static constexpr int stages = Config::stages;
-  static constexpr int multiplying_waves = tile_rows / 16;
-  // The widest tile's sums leave an even share of the registers no room for the epilogue. The
-  // loading thread then has a whole warpgroup, which gives up most of its own.
-  static constexpr bool trades_registers = tile_columns == 256;
-  static constexpr int threads = (multiplying_waves + (trades_registers ? 4 : 1)) * wave_size;
-  static constexpr int blocks_per_unit = 1;
+  static constexpr bool is_split = sizeof(T) == 4;
+  static_assert(Config::multiplying_waves * 16 == tile_rows);
 
   template <class Loader, class Problem>
   static WL_DEVICE void solve(const Problem& problem) {
-    u8* const start = dynamic_shared();
-    Memory& memory = *reinterpret_cast<Memory*>(start + (0u - shared_address(start)) % atom_bytes);
-    if (thread_id() == 0) {
-      for (int stage = 0; stage < stages; ++stage) {
-        init(memory.filled[stage], 1);
-        init(memory.emptied[stage], multiplying_waves);
-      }
-      fence_barrier_init();
-    }
-    sync_block();
-
-    // The shuffle shows the compiler that the whole wave takes the same branch.
-    const int wave = shuffle_bits(wave_id(), 0);
-    if (wave < multiplying_waves) {
-      if constexpr (trades_registers) claim_registers<224>();
-      consume(problem, memory, wave);
-    } else {
-      if constexpr (trades_registers) release_registers<56>();
-      if (wave == multiplying_waves && lane_id() == 0) produce<Loader>(problem, memory);
-    }
+    Product::template feed<Loader>(problem,
+                                   [&](Ring ring, int wave) { consume(problem, ring, wave); });
   }
 
  private:
-  // A wave writes its 16 rows in pieces of 64 columns, through two buffers in turn.
-  static constexpr int piece_bytes = 16 * line_bytes;
-
-  struct Stage {
-    u8 a[tile_rows * line_bytes], b[tile_columns * line_bytes];
-  };
-  struct Memory {
-    Stage stage[stages];
-    u8 pieces[multiplying_waves][2][piece_bytes];
-    Barrier filled[stages], emptied[stages];
-  };
-  static_assert(sizeof(Memory) + atom_bytes <= Config::shared_bytes);
-
-  struct Ring {
-    u32 stage = 0, lap = 0;
-
-    WL_DEVICE void advance() {
-      if (++stage == stages) stage = 0, lap ^= 1;
-    }
-  };
-
-  // Thread t of a wave holds, for each 8 columns, two neighbours in rows t / 4 and t / 4 + 8.
+  using Ring = typename ProductPipeline<Config>::Ring;
   using Sums = f32[tile_columns / 2];
 
   template <class Problem>
-  static WL_DEVICE int steps(const Problem& problem, i64 index) {
-    return int(u64(problem.grid.depth_of(index) + line_elements - 1) / line_elements);
-  }
-
-  template <class Loader, class Problem>
-  static WL_DEVICE void produce(const Problem& problem, Memory& memory) {
-    Ring ring;
-    for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
-      Loader loader(problem, problem.grid.template tile<tile_rows, tile_columns>(index));
-      for (int step = steps(problem, index); step > 0; --step, ring.advance()) {
-        wait(memory.emptied[ring.stage], ring.lap ^ 1);
-        arrive_expecting(memory.filled[ring.stage], sizeof(Stage));
-        Stage& stage = memory.stage[ring.stage];
-        loader.load(stage.a, stage.b, memory.filled[ring.stage]);
-      }
-    }
-  }
-
-  template <class Problem>
-  static WL_DEVICE void consume(const Problem& problem, Memory& memory, int wave) {
-    Ring ring;
+  static WL_DEVICE void consume(const Problem& problem, Ring ring, int wave) {
     Sums sums = {};
     const Scaling<T> scaling = problem.output.scaling();
+    u8* const buffers = ring.memory.own[wave];
     u32 pieces_written = 0;
-    for (i64 index = block_id(); index < problem.grid.tiles; index += block_count()) {
-      u32 previous = 0;
-#pragma unroll 1
-      for (int step = 0, end = steps(problem, index); step < end; ++step, ring.advance()) {
-        wait(memory.filled[ring.stage], ring.lap);
-        multiply(sums, memory.stage[ring.stage], wave / 4, step > 0);
-        wait_products<1>();
-        if (step > 0 && lane_id() == 0) arrive(memory.emptied[previous]);
-        previous = ring.stage;
+    Stint stint;
+    for (Stints<line_elements> stints; stints.next(problem.grid, stint);) {
+      Tile tile;
+      // The last products hide the divisions.
+      const auto locate = [&] {
+        tile = problem.grid.template tile<tile_rows, tile_columns>(stint.tile);
+      };
+      if constexpr (is_split) {
+        sum_planes(sums, ring, wave, stint.steps);
+        locate();
+      } else {
+        sum(sums, ring, wave, stint.steps, locate);
       }
-      const Tile tile = problem.grid.template tile<tile_rows, tile_columns>(index);
-      wait_products<0>();
-      pin(sums);
-      if (lane_id() == 0) arrive(memory.emptied[previous]);
 
-      auto& buffers = memory.pieces[wave];
-      if (!problem.output.is_plain(tile)) {
-        finish(problem.output, scaling, tile, wave, sums, {reinterpret_cast<f32*>(buffers)});
-        continue;
-      }
+      if (stint.slot >= 0) {
+        set_aside(problem.grid.sharing.template slot<f32>(stint.slot), tile, wave, sums);
+      } else if (is_split || !problem.output.is_plain(tile)) {
+        // The copy engine may still be reading an earlier tile's pieces.
+        if (lane_id() == 0) wait_store_reads<0>();
+        finish_tile(problem.output, scaling, tile, wave, sums,
+                    PieceOfSums{reinterpret_cast<f32*>(buffers)});
+      } else if constexpr (!is_split) {
 #pragma unroll
-      for (int first = 0; first < tile_columns; first += line_elements) {
-        const Tile piece = {tile.batch, tile.row + wave * 16, tile.column + first,
-                            tile.rows - wave * 16, tile.columns - first};
-        if (piece.rows <= 0 || piece.columns <= 0) break;
-        write(problem, scaling, piece, sums + first / 2, buffers[pieces_written++ % 2]);
+        for (int first = 0; first < tile_columns; first += line_elements) {
+          const Tile piece = {tile.batch, tile.row + wave * 16, tile.column + first,
+                              tile.rows - wave * 16, tile.columns - first};
+          if (piece.rows <= 0 || piece.columns <= 0) break;
+          write(problem, scaling, piece, sums + first / 2,
+                buffers + pieces_written++ % 2 * piece_bytes);
+        }
       }
     }
     if (lane_id() == 0) wait_store_reads<0>();
   }
 
-  static WL_DEVICE void multiply(Sums& sums, const Stage& stage, int warpgroup, bool accumulate) {
-    const u64 a = describe(shared_address(stage.a) + warpgroup * slab_bytes, slab_bytes);
-    const u64 b = describe(shared_address(stage.b), slab_bytes);
-    // A descriptor counts in 16 bytes, and each product takes 16 of the depth.
-    constexpr int a_step = ATransposed ? line_bytes : 2, b_step = BTransposed ? line_bytes : 2;
-    begin_products();
-#pragma unroll
-    for (int i = 0; i < line_elements / 16; ++i) {
-      product<T, ATransposed, BTransposed>(sums, a + i * a_step, b + i * b_step,
-                                           accumulate || i > 0);
+  template <class Meanwhile>
+  static WL_DEVICE void sum(Sums& sums, Ring& ring, int wave, int steps, Meanwhile meanwhile) {
+    u32 previous = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const u32 stage = ring.take();
+      begin_products();
+      multiply<T>(sums, ring, {stage, stage}, wave, step > 0);
+      commit_products();
+      wait_products<1>();
+      if (step > 0) ring.give_back(previous);
+      previous = stage;
     }
-    commit_products();
+    meanwhile();
+    wait_products<0>();
+    pin(sums);
+    ring.give_back(previous);
   }
 
-  static WL_DEVICE int own_row(int half) { return lane_id() / 4 + half * 8; }
-  static WL_DEVICE int own_column() { return lane_id() % 4 * 2; }
+  // Three of the nine products of planes are below f32's precision. Tensor cores truncate what they
+  // add up, so the small products go first, and the steps are added in ordinary arithmetic.
+  static WL_DEVICE void sum_planes(Sums& sums, Ring& ring, int wave, int steps) {
+    Sums part = {};
+#pragma unroll
+    for (f32& sum : sums) sum = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const u32 low = ring.take(), high = ring.take();
+      begin_products();
+      multiply<bf16>(part, ring, {low, high}, wave, false);
+      multiply<bf16>(part, ring, {high, low}, wave, true);
+      commit_products();
+      const u32 middle = ring.take();
+      begin_products();
+      multiply<bf16>(part, ring, {middle, middle}, wave, true);
+      commit_products();
+      wait_products<1>();
+      ring.give_back(low);
+      multiply<bf16>(part, ring, {middle, high}, wave, true);
+      multiply<bf16>(part, ring, {high, middle}, wave, true);
+      multiply<bf16>(part, ring, {high, high}, wave, true);
+      commit_products();
+      wait_products<0>();
+      pin(part);
+      ring.give_back(high);
+      ring.give_back(middle);
+#pragma unroll
+      for (int i = 0; i < tile_columns / 2; ++i) sums[i] += part[i];
+    }
+  }
+
+  // `from` has the stage of each operand.
+  template <class Factor>
+  static WL_DEVICE void multiply(Sums& sums, const Ring& ring, const u32 (&from)[2], int wave,
+                                 bool accumulate) {
+    const auto& stages = ring.memory.stage;
+    const u32 a = describe(shared_address(stages[from[0]].a) + wave / 4 * slab_bytes, slab_bytes);
+    const u32 b = describe(shared_address(stages[from[1]].b), slab_bytes);
+    // A descriptor counts in 16 bytes, and each product takes 16 of the depth.
+    constexpr int a_step = ATransposed ? line_bytes : 2, b_step = BTransposed ? line_bytes : 2;
+#pragma unroll
+    for (int i = 0; i < line_elements / 16; ++i) {
+      product<Factor, ATransposed, BTransposed>(sums, a + i * a_step, b + i * b_step,
+                                                accumulate || i > 0);
+    }
+  }
+
+  static WL_DEVICE void set_aside(f32* slot, const Tile& tile, int wave, const Sums& sums) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = wave * 16 + own_row(half);
+      if (row >= tile.rows) break;
+#pragma unroll
+      for (int i = 0; i < tile_columns / 8; ++i) {
+        store<2>(slot + row * tile_columns + i * 8 + own_column(),
+                 {sums[i * 4 + half * 2], sums[i * 4 + half * 2 + 1]});
+      }
+    }
+  }
 
   // Scales the sums of one piece, and adds the old outputs.
   template <class Problem>
   static WL_DEVICE void blend(const Problem& problem, const Scaling<T>& scaling, const Tile& piece,
                               f32* sums) {
+    if (scaling.alpha != 1) {
 #pragma unroll
-    for (int i = 0; i < 32; ++i) sums[i] = scaling.scaled(sums[i]);
+      for (int i = 0; i < 32; ++i) sums[i] = scaling.scaled(sums[i]);
+    }
     if (!scaling.reads_output()) return;
     const i64 stride = problem.output.column_stride;
 #pragma unroll
@@ -203,11 +237,8 @@ struct Product {
     if (lane_id() == 0) wait_store_reads<1>();
     sync_wave();
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      u8* place = buffer + swizzled(own_row(i % 2), (own_column() + i / 2 * 8) * sizeof(T));
-      store<2>(reinterpret_cast<T*>(place), {narrow<T>(sums[i * 2]), narrow<T>(sums[i * 2 + 1])});
-    }
-    fence_before_store();
+    for (int i = 0; i < 4; ++i) put_square<T>(buffer, i * 16, sums + i * 8);
+    fence_for_copies();
     sync_wave();
     // The copy engine writes whole 16 bytes, and would spill over the end of a ragged line.
     const bool is_ragged = piece.columns < line_elements && piece.columns % 8 != 0;
@@ -218,28 +249,6 @@ struct Product {
     }
     // Committed even when empty, so that the wait above counts pieces.
     if (lane_id() == 0) commit_stores();
-  }
-
-  // Hands the output its pieces through both of the wave's buffers. No tile of such an output is
-  // plain, so the copy engine is not reading them.
-  template <class Output>
-  static WL_DEVICE void finish(const Output& output, const Scaling<T>& scaling, const Tile& tile,
-                               int wave, const Sums& sums, const PieceOfSums& buffer) {
-#pragma unroll 1
-    for (int first = 0; first < tile.columns && wave * 16 < tile.rows; first += line_elements) {
-      sync_wave();
-#pragma unroll
-      for (int i = 0; i < tile_columns / 4; ++i) {
-        if (i / 16 * line_elements != first) continue;
-        store<2>(buffer.at(own_row(i % 2), own_column() + i % 16 / 2 * 8),
-                 {sums[i * 2], sums[i * 2 + 1]});
-      }
-      sync_wave();
-      const Tile piece = {tile.batch, tile.row + wave * 16, tile.column + first,
-                          smaller(tile.rows - wave * 16, 16),
-                          smaller(tile.columns - first, line_elements)};
-      finish_piece(output, scaling, piece, buffer);
-    }
   }
 
   // For outputs that the copy engine cannot address. Lanes run along whichever way is contiguous.

@@ -1,7 +1,8 @@
 // The matrix instructions that one wave runs on its registers: MFMA, WMMA and mma.sync.
 //
 // The platform header supplies wl::matrix::product<Unit>(sums, a, b), which takes each operand's
-// elements in the order of the instruction's registers.
+// elements in the order of the instruction's registers. The sums may be read after the block's next
+// barrier, or after `settle()`.
 #pragma once
 #include "prelude.h"
 
@@ -59,6 +60,12 @@ struct Layout {
     return U == Unit::rdna_3 ? row / 4 * 8 + row % 2 * 4 + row / 2 % 2 * 2 : row * tiles_down;
   }
 };
+
+WL_DEVICE void settle() {
+#if defined(__HIPSIM__)
+  if (before_barrier) before_barrier();
+#endif
+}
 
 template <class T>
 struct IsBf16 {

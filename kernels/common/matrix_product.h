@@ -26,7 +26,8 @@ struct MatrixProduct {
       const Tile tile = reread(problem).grid.template tile<tile_rows, tile_columns>(index);
       if (reread(problem).output.skips(tile)) continue;
       Sums sums = {};
-      if (problem.grid.depth > 0) accumulate(sums, a(tile), b(tile), problem.grid.depth);
+      const i64 depth = reread(problem).grid.depth_of(index);
+      if (depth > 0) accumulate(sums, a(tile), b(tile), depth);
       const auto& output = reread(problem).output;
       const auto scaling = output.scaling();
       const bool is_plain = output.is_plain(tile);

@@ -8,6 +8,25 @@ struct Tile {
   i64 batch, row, column;
   // How much of the tile lies inside the output.
   int rows, columns;
+  // Where in the depth this block starts, if it shares the tile.
+  int first_depth = 0;
+};
+
+// Stream-K. The tiles that would leave some blocks idle are laid end to end, and each block takes
+// an equal run of their steps. Its sums for each tile go to a slot, and a later kernel adds those
+// up.
+struct Sharing {
+  // The tiles before these, of which each is left to one block.
+  i64 whole_tiles;
+  // Row-major tiles of sums. A block's slot for the ith shared tile is `block + i`.
+  void* slots;
+  Divisor steps_in_tile, steps_in_run;
+  u32 steps, slot_elements;
+
+  template <class Sum>
+  WL_DEVICE Sum* slot(u32 number) const {
+    return static_cast<Sum*>(slots) + u64(number) * slot_elements;
+  }
 };
 
 struct TileGrid {
@@ -15,6 +34,11 @@ struct TileGrid {
   i64 tiles_down, tiles_across, tiles;
   // Where the batch shares out one long depth, the tiles of the last share have less of it.
   i64 first_short_tile, short_depth;
+  // Only Hopper's pipeline heeds these two.
+  Sharing sharing;
+  // The lines of a stage that lie past the matrix for every tile, and that the loader leaves out.
+  u32 absent_lines;
+  Divisor tiles_in_member, tiles_in_band, last_band_height;
 
   // Tiles go down bands of this many, so that those in flight share their inputs in the L2 cache.
   static constexpr int band = 16;
@@ -23,24 +47,69 @@ struct TileGrid {
 
   template <int TileRows, int TileColumns>
   WL_DEVICE Tile tile(i64 index) const {
-    // GPUs divide 64-bit numbers slowly.
-    if (tiles >> 27 == 0) return locate<TileRows, TileColumns>(u32(index));
-    return locate<TileRows, TileColumns>(u64(index));
+    return tile(index, TileRows, TileColumns);
+  }
+
+  WL_DEVICE Tile tile(i64 index, int tile_rows, int tile_columns) const {
+    if (tiles >> 27 != 0) return locate_among_many(index, tile_rows, tile_columns);
+    const Division in_member = tiles_in_member.divide(u32(index));
+    const Division in_band = tiles_in_band.divide(in_member.remainder);
+    const u32 top = in_band.quotient * band;
+    const Division at = top + band <= u32(tiles_down)
+                            ? Division{in_band.remainder / band, in_band.remainder % band}
+                            : last_band_height.divide(in_band.remainder);
+    return at_corner(in_member.quotient, i64(top + at.remainder) * tile_rows,
+                     i64(at.quotient) * tile_columns, tile_rows, tile_columns);
   }
 
  private:
-  template <int TileRows, int TileColumns, class Index>
-  WL_DEVICE Tile locate(Index index) const {
-    const Index down = Index(tiles_down), across = Index(tiles_across);
-    const Index batch = index / (down * across), in_batch = index - batch * down * across;
-    const Index band_top = in_batch / (band * across) * band;
-    const Index in_band = in_batch - band_top * across;
-    const Index height = smaller<Index>(band, down - band_top);
-    const i64 row = i64(band_top + in_band % height) * TileRows;
-    const i64 column = i64(in_band / height) * TileColumns;
-    return {i64(batch), row, column, capped(rows - row, TileRows),
-            capped(columns - column, TileColumns)};
+  // Slow, and with no bands, but for any count.
+  WL_DEVICE Tile locate_among_many(u64 index, int tile_rows, int tile_columns) const {
+    const u64 line = index / u64(tiles_across), member = line / u64(tiles_down);
+    return at_corner(member, (line - member * tiles_down) * tile_rows,
+                     (index - line * tiles_across) * tile_columns, tile_rows, tile_columns);
   }
+
+  WL_DEVICE Tile at_corner(i64 member, i64 row, i64 column, int tile_rows, int tile_columns) const {
+    return {member, row, column, capped(rows - row, tile_rows),
+            capped(columns - column, tile_columns)};
+  }
+};
+
+// A block's turn at one tile.
+struct Stint {
+  i64 tile;
+  int first_step, steps;
+  // Negative if the tile is the block's alone.
+  int slot;
+};
+
+template <int StepDepth>
+class Stints {
+ public:
+  // Returns false when the block has done its last.
+  template <class Grid>
+  WL_DEVICE bool next(const Grid& grid, Stint& stint) {
+    const Sharing& sharing = grid.sharing;
+    if (tile < sharing.whole_tiles) {
+      stint = {tile, 0, int(u64(grid.depth_of(tile) + StepDepth - 1) / StepDepth), -1};
+      tile += block_count();
+      return true;
+    }
+    const u32 start = block_id() * sharing.steps_in_run.value + steps_done;
+    const u32 end = smaller((block_id() + 1) * sharing.steps_in_run.value, sharing.steps);
+    if (start >= end) return false;
+    const Division at = sharing.steps_in_tile.divide(start);
+    const u32 steps = smaller(end - start, sharing.steps_in_tile.value - at.remainder);
+    stint = {sharing.whole_tiles + at.quotient, int(at.remainder), int(steps),
+             int(block_id() + at.quotient)};
+    steps_done += steps;
+    return true;
+  }
+
+ private:
+  i64 tile = block_id();
+  u32 steps_done = 0;
 };
 
 }  // namespace wl

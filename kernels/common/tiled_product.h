@@ -29,21 +29,6 @@ struct alignas(16) Panel {
   }
 };
 
-// Writes four sums of a row, as far as they are inside the tile.
-template <class Output, class Scaling, class Sum>
-WL_DEVICE void write_pack(const Output& output, const Scaling& scaling, bool is_plain,
-                          const Tile& tile, int row, int first, Pack<Sum, 4> pack) {
-  auto* line = output.row(tile.batch, tile.row + row) + tile.column;
-  if (is_plain && first + 4 <= tile.columns && output.column_stride == 1 && is_aligned<4>(line)) {
-    return scaling.write(line + first, pack);
-  }
-#pragma unroll 1
-  for (int column = first; column < smaller(first + 4, tile.columns); ++column) {
-    output.finish(scaling, tile.batch, tile.row + row, tile.column + column, pack.at[0]);
-    pack = {{pack.at[1], pack.at[2], pack.at[3], pack.at[3]}};
-  }
-}
-
 template <class Config>
 struct TiledProduct {
   using Sum = Wide<typename Config::Element>;
@@ -63,7 +48,8 @@ struct TiledProduct {
       const Tile tile = problem.grid.template tile<tile_rows, tile_columns>(index);
       if (problem.output.skips(tile)) continue;
       Sums sums = {};
-      if (problem.grid.depth > 0) accumulate(sums, a(tile), b(tile), problem.grid.depth);
+      const i64 depth = problem.grid.depth_of(index);
+      if (depth > 0) accumulate(sums, a(tile), b(tile), depth);
       write(problem.output, tile, sums);
       sync_block();
     }

@@ -33,6 +33,11 @@ pub(crate) struct OriginParams {
 }
 
 impl OriginParams {
+    /// Members that lie `step` elements apart.
+    pub fn spaced(data: DevicePtr, step: isize) -> Self {
+        Self { data, step, is_listed: 0 }
+    }
+
     /// The same origin for an array of bytes.
     pub fn scaled(self, element_bytes: usize) -> Self {
         Self { step: self.step.wrapping_mul(element_bytes as isize), ..self }

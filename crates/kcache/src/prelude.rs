@@ -21,7 +21,9 @@ pub(crate) static HEADERS: &[Source] = &[
     embed!("matrix_product.h"),
     embed!("hopper.h"),
     embed!("hopper_nvidia.h"),
+    embed!("hopper_pipeline.h"),
     embed!("hopper_product.h"),
+    embed!("split.h"),
 ];
 
 /// The kernel parameter `wl::Scaling` of `epilogue.h`: output = alpha · sum + beta · output.

@@ -88,7 +88,8 @@ pub(crate) fn template(source: &Source, name: &str, element: ElementType) -> Ker
 
 /// Lets a kernel include this crate's headers.
 pub(crate) fn with_headers(kernel: Kernel) -> Kernel {
-    static HEADERS: [Source; 3] = [embed!("array.h"), embed!("vectors.h"), embed!("gemm_output.h")];
+    static HEADERS: [Source; 4] =
+        [embed!("array.h"), embed!("vectors.h"), embed!("gemm_output.h"), embed!("gemm_mapped.h")];
     HEADERS.iter().fold(kernel, Kernel::with_header)
 }
 

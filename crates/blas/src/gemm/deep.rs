@@ -93,7 +93,7 @@ impl Plan for DeepPlan {
         for (launch, is_merging) in [(&self.share, false), (&self.merge, true)] {
             let params = Params {
                 output: product.output_params(),
-                lines: [product.a.params(), product.b.transposed().params()],
+                lines: product.lines(),
                 partials: partials.access().address(),
                 members: product.c.members,
                 shares: self.shares,

@@ -4,8 +4,11 @@ mod cpu;
 mod deep;
 mod epilogue;
 mod hopper;
+mod merge;
 mod problem;
 mod tiled;
+mod tiny;
+mod wave;
 
 pub use epilogue::{Activation, Epilogue, SummedInto};
 pub(crate) use problem::{Problem, Product};
@@ -22,8 +25,17 @@ use crate::routine::{Invocation, Routine};
 use crate::scalar::Factor;
 use crate::{Blas, Matrices, MatricesMut, Result, Scalar, reference};
 
-pub(crate) static SOLVERS: &[&dyn Solver<Problem>] =
-    &[&hopper::Hopper, &tiled::Tiled::MatrixCores, &tiled::Tiled::Portable, &deep::Deep, &cpu::Cpu];
+pub(crate) static SOLVERS: &[&dyn Solver<Problem>] = &[
+    &hopper::Hopper::Narrow,
+    &hopper::Hopper::Split,
+    &hopper::Hopper::Double,
+    &tiled::Tiled::MatrixCores,
+    &tiled::Tiled::Portable,
+    &deep::Deep,
+    &tiny::Tiny,
+    &wave::Wave,
+    &cpu::Cpu,
+];
 
 /// The types that products take as inputs.
 const ELEMENTS: [ElementType; 7] = {

@@ -6,7 +6,7 @@ use wavelane_kcache::{Handle, Kernel};
 
 use super::Activation;
 use crate::Triangle;
-use crate::array::{Accesses, Array, Flag, OriginParams};
+use crate::array::{Accesses, Array, ArrayParams, Flag, OriginParams};
 use crate::engine::{accesses, with_headers};
 use crate::scalar::{Factor, ScalarParams};
 use crate::tiling::Extents;
@@ -73,6 +73,11 @@ impl<'a> Product<'a> {
         accesses
     }
 
+    /// The rows of A, and the columns of B as rows.
+    pub fn lines(&self) -> [ArrayParams; 2] {
+        [self.a.params(), self.b.transposed().params()]
+    }
+
     pub fn output_params(&self) -> OutputParams {
         let (element, bias) = (self.a.element, self.bias.as_ref());
         OutputParams {
@@ -102,6 +107,22 @@ pub(crate) struct OutputParams {
     is_wide: Flag,
 }
 
+impl OutputParams {
+    /// Has the sums stored as they are, in row-major slots of this shape.
+    pub fn slots(element: ElementType, first: DevicePtr, [rows, columns]: [usize; 2]) -> Self {
+        Self {
+            factors: [Factor::ONE, Factor::ZERO].map(|factor| factor.params(element)),
+            origin: OriginParams::spaced(first, (rows * columns) as isize),
+            strides: [columns as isize, 1],
+            bias: DevicePtr::NULL,
+            bias_strides: [0; 2],
+            activation: Activation::None,
+            part: 0,
+            is_wide: (element.size() == 2).into(),
+        }
+    }
+}
+
 /// A batch of matrices, seen as lines: the rows of A and C, and the columns of B.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Operand {
@@ -126,17 +147,19 @@ impl Operand {
         }
     }
 
-    /// The order, and whether wide loads are possible.
-    fn class(&self, element: ElementType) -> &'static str {
+    /// Whether loads of 16 bytes are possible in the first member.
+    pub fn is_regular(&self, element: ElementType) -> bool {
         let Self { between_lines, within_line, .. } = *self;
         let (fine, coarse) = if self.is_along_lines {
             (within_line, between_lines)
         } else {
             (between_lines, within_line)
         };
-        let is_regular =
-            self.is_aligned && fine == 1 && coarse % (16 / element.size() as isize) == 0;
-        match (self.is_along_lines, is_regular) {
+        self.is_aligned && fine == 1 && coarse % (16 / element.size() as isize) == 0
+    }
+
+    fn class(&self, element: ElementType) -> &'static str {
+        match (self.is_along_lines, self.is_regular(element)) {
             (true, true) => "lines",
             (true, false) => "unaligned-lines",
             (false, true) => "across",
@@ -157,6 +180,16 @@ pub(crate) struct Problem {
 }
 
 impl Problem {
+    /// Of the three operands, each moved once.
+    pub fn bytes(&self) -> usize {
+        let Extents { batch, rows, columns, depth } = self.extents;
+        let members = |input: &Operand| if input.between_members == Some(0) { 1 } else { batch };
+        let inputs = (members(&self.a) * rows + members(&self.b) * columns).saturating_mul(depth);
+        inputs
+            .saturating_mul(self.element.size())
+            .saturating_add(batch * rows * columns * self.output.size())
+    }
+
     pub fn orders(&self) -> Orders {
         Orders { a_along_depth: self.a.is_along_lines, b_along_depth: self.b.is_along_lines }
     }

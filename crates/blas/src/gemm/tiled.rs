@@ -1,15 +1,19 @@
 //! The GPU solvers that accept any strides: the portable one, and the one on matrix instructions.
 
 use wavelane_hal::{Architecture, ElementType, Properties};
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
 use super::ELEMENTS;
+use super::merge::{Merge, Merging};
 use super::problem::{Orders, OutputParams, Plan, Problem, Product};
 use crate::array::{Array, Flag, OriginParams};
 use crate::tiling::{Extents, PortableTile, TileGrid};
 
 static SOURCE: Source = embed!("gemm_tiled.hip");
+/// A shorter share of the depth would not repay setting its sums aside.
+const FEWEST_STEPS: usize = 16;
 
 fn kernel(element: ElementType, tile: &PortableTile, orders: Orders) -> Kernel {
     let name = if tile.is_on_matrix_cores() { "wl::GemmMatrix" } else { "wl::GemmTiled" };
@@ -53,20 +57,45 @@ impl Solver<Problem> for Tiled {
         } else {
             extents
         };
-        let offer = |tile: &'static PortableTile| {
-            let offer = Offer::<Problem>::new(tile, tile.seconds(busy, device), move |loader| {
-                let launch = loader
-                    .prepare(&kernel(element, tile, problem.orders()), tile.geometry(extents))?;
+        let mut offers = Vec::new();
+        for tile in tiles {
+            let kernel = move || kernel(element, tile, problem.orders());
+            offers.push(Offer::<Problem>::new(tile, tile.seconds(busy, device), move |loader| {
+                let launch = loader.prepare(&kernel(), tile.geometry(extents))?;
                 Ok(Box::new(TiledPlan { grid: tile.grid(extents), launch }))
-            });
-            if tile.is_on_matrix_cores() { offer.architecture_specific() } else { offer }
-        };
-        Ok(tiles.iter().map(offer).collect())
+            }));
+            let Some(split) = Split::of(&problem, tile, device) else { continue };
+            let seconds = tile.seconds(split.shares, device)
+                + LAUNCH_SECONDS
+                + bytes_to_seconds(device, 2 * split.workspace);
+            let offer =
+                Offer::<Problem>::new(format_args!("{tile}-split-k"), seconds, move |loader| {
+                    let Extents { batch, depth, .. } = split.shares;
+                    let grid = tile
+                        .grid(split.shares)
+                        .shortened(batch - 1, extents.depth - (batch - 1) * depth);
+                    let shares = TiledPlan {
+                        grid,
+                        launch: loader.prepare(&kernel(), tile.geometry(split.shares))?,
+                    };
+                    Ok(Box::new(SplitPlan {
+                        split,
+                        shares,
+                        merge: split.merging.prepare(loader, element)?,
+                    }))
+                });
+            offers.push(offer.workspace(split.workspace));
+        }
+        Ok(match self {
+            Self::Portable => offers,
+            Self::MatrixCores => offers.into_iter().map(Offer::architecture_specific).collect(),
+        })
     }
 
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
         let mut kernels = Vec::new();
         for element in ELEMENTS {
+            kernels.extend(matches!(self, Self::Portable).then(|| Merging::kernel(element)));
             for tile in self.tiles(element, target) {
                 kernels.extend(Orders::all().map(|orders| kernel(element, tile, orders)));
             }
@@ -97,16 +126,82 @@ struct TiledPlan {
     launch: Launch,
 }
 
+fn inputs(product: &Product<'_>) -> [Input; 2] {
+    [product.a, product.b.transposed()].map(|lines: Array<'_>| Input {
+        origin: lines.origin_params(),
+        strides: lines.form.strides,
+        is_conjugated: lines.form.is_conjugated,
+    })
+}
+
 impl Plan for TiledPlan {
     unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
-        let input = |lines: Array<'_>| Input {
-            origin: lines.origin_params(),
-            strides: lines.form.strides,
-            is_conjugated: lines.form.is_conjugated,
-        };
-        let inputs = [product.a, product.b.transposed()].map(input);
-        let params = Params { grid: self.grid, output: product.output_params(), inputs };
+        let params =
+            Params { grid: self.grid, output: product.output_params(), inputs: inputs(product) };
         // SAFETY: the kernel keeps within the problem's extents, which the caller vouches for.
         unsafe { self.launch.run(handle.stream(), &params, &product.accesses()) }
+    }
+}
+
+/// Split-K: a product with too few tiles, as a batch whose members share its depth.
+#[derive(Clone, Copy)]
+struct Split {
+    shares: Extents,
+    /// To the merging kernel the whole output is one tile, of this shape.
+    slot: [usize; 2],
+    grid: TileGrid,
+    merging: Merging,
+    workspace: usize,
+}
+
+impl Split {
+    fn of(problem: &Problem, tile: &PortableTile, device: &Properties) -> Option<Self> {
+        let (extents, step) = (problem.extents, tile.depth as usize);
+        let room = (device.compute_units * tile.resident_blocks(device)) as usize;
+        let most =
+            (room / tile.grid(extents).tiles().max(1)).min(extents.depth / (FEWEST_STEPS * step));
+        let is_spaced = problem.a.between_members.and(problem.b.between_members).is_some();
+        if most < 2 || extents.batch > 1 || !is_spaced {
+            return None;
+        }
+        let depth = extents.depth.div_ceil(most).next_multiple_of(step);
+        let shares = Extents { batch: extents.depth.div_ceil(depth), depth, ..extents };
+        let slot @ [rows, columns] = [extents.rows, extents.columns.next_multiple_of(4)];
+        let mut grid = TileGrid::new(extents, rows as u32, columns as u32);
+        grid.sharing = grid.sharing.of_last(1, shares.batch, shares.batch, rows * columns)?;
+        let merging = Merging::of(&grid, slot.map(|side| side as u32), device)?;
+        let workspace = grid.sharing.sums() * problem.element.compute().size();
+        Some(Self { shares, slot, grid, merging, workspace })
+    }
+}
+
+struct SplitPlan {
+    split: Split,
+    shares: TiledPlan,
+    merge: Merge,
+}
+
+impl Plan for SplitPlan {
+    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+        let Split { shares, slot, mut grid, workspace, .. } = self.split;
+        let mut scratch = handle.workspace().lease(handle.stream(), workspace)?;
+        let Some(slots) = scratch.bytes() else { return Ok(()) };
+        let mut accesses = product.accesses();
+        accesses.push(slots.access());
+        grid.sharing.slots = slots.access().address();
+        let in_shares = |input: Input| {
+            let step = input.strides[1] * shares.depth as isize;
+            Input { origin: OriginParams::spaced(input.origin.data, step), ..input }
+        };
+        let params = Params {
+            grid: self.shares.grid,
+            output: OutputParams::slots(product.a.element, grid.sharing.slots, slot),
+            inputs: inputs(product).map(in_shares),
+        };
+        // SAFETY: the shares make up the problem's depth, and the scratch has a slot for each.
+        unsafe {
+            self.shares.launch.run(handle.stream(), &params, &accesses)?;
+            self.merge.run(handle.stream(), grid, product.output_params(), &accesses)
+        }
     }
 }

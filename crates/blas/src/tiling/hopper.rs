@@ -1,4 +1,4 @@
-//! The tiles of hopper_product.h, and what they cost.
+//! The tiles of the main loops on hopper_pipeline.h.
 
 use std::fmt;
 
@@ -13,7 +13,7 @@ use super::{Extents, TileGrid};
 
 /// Elements in one line of a tile, and so the depth of one step.
 pub const LINE_ELEMENTS: u32 = 64;
-const LINE_BYTES: u32 = 128;
+pub(crate) const LINE_BYTES: u32 = 128;
 const ROWS_PER_WAVE: u32 = 16;
 /// The copy engine's coordinates are `i32`, and a tile may reach past the end.
 const LARGEST_EXTENT: usize = (1 << 31) - 1024;
@@ -21,24 +21,70 @@ const LARGEST_EXTENT: usize = (1 << 31) - 1024;
 /// The copy engine is slow on a line that it fills with zeros, even in part.
 const CYCLES_PER_PADDED_LINE: f64 = 8.0;
 
+/// The parts of an `f32` in split precision.
+pub const SPLIT_PLANES: usize = 3;
+
+/// The main loop that a tile is for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Engine {
+    /// Warpgroup products of 16-bit elements.
+    Narrow,
+    /// Warpgroup products of the `bf16` planes of `f32`.
+    Split,
+    /// Products in `f64`, by eight waves that have this many rows each.
+    Double { wave_rows: u32 },
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct HopperTile {
     pub rows: u32,
     pub columns: u32,
     stages: u32,
+    pub(crate) engine: Engine,
     step_cycles: f64,
+}
+
+const fn narrow(rows: u32, columns: u32, stages: u32, step_cycles: f64) -> HopperTile {
+    HopperTile { rows, columns, stages, engine: Engine::Narrow, step_cycles }
+}
+
+const fn split(rows: u32, columns: u32, stages: u32, step_cycles: f64) -> HopperTile {
+    HopperTile { rows, columns, stages, engine: Engine::Split, step_cycles }
+}
+
+const fn double(rows: u32, columns: u32, stages: u32, wave_rows: u32) -> HopperTile {
+    HopperTile { rows, columns, stages, engine: Engine::Double { wave_rows }, step_cycles: 0.0 }
 }
 
 impl HopperTile {
     pub const ALL: &[Self] = &[
-        Self { rows: 128, columns: 256, stages: 4, step_cycles: 1280.0 },
-        Self { rows: 128, columns: 128, stages: 6, step_cycles: 720.0 },
-        Self { rows: 128, columns: 64, stages: 8, step_cycles: 620.0 },
-        Self { rows: 64, columns: 64, stages: 8, step_cycles: 390.0 },
+        narrow(128, 256, 4, 1280.0),
+        narrow(128, 128, 6, 720.0),
+        narrow(128, 64, 8, 620.0),
+        narrow(64, 64, 12, 390.0),
     ];
 
     /// For products with few rows, whose columns come in threes: the weight gradients of 3 × 3 filters.
-    pub const FLAT: Self = Self { rows: 64, columns: 192, stages: 6, step_cycles: 700.0 };
+    pub const FLAT: Self = narrow(64, 192, 6, 700.0);
+
+    /// They fill the gaps between the sizes of the others.
+    pub const BETWEEN: &[Self] =
+        &[narrow(128, 192, 4, 1000.0), narrow(64, 256, 5, 900.0), narrow(64, 128, 8, 620.0)];
+
+    /// For `f32` in split precision. A step loads each operand's three planes.
+    pub const SPLIT: &[Self] =
+        &[split(128, 128, 6, 3900.0), split(128, 64, 8, 2500.0), split(64, 64, 12, 1500.0)];
+
+    pub(crate) const DOUBLE: &[Self] = &[
+        double(128, 128, 6, 64),
+        double(64, 128, 8, 32),
+        double(64, 64, 12, 32),
+        double(32, 128, 10, 32),
+        double(32, 64, 16, 16),
+        double(16, 128, 10, 16),
+        double(16, 64, 16, 16),
+        double(32, 32, 16, 16),
+    ];
 
     const ELEMENTS: &[ElementType] = &[ElementType::F16, ElementType::Bf16];
 
@@ -52,34 +98,64 @@ impl HopperTile {
         extents: Extents,
         device: &Properties,
     ) -> Result<(), Declined> {
+        Self::check_extents(extents, device)?;
+        Declined::unless(Self::ELEMENTS.contains(&element), "takes only f16 and bf16")
+    }
+
+    /// What every kind of tile needs.
+    pub fn check_extents(extents: Extents, device: &Properties) -> Result<(), Declined> {
         let Extents { batch, rows, columns, depth } = extents;
         Declined::unless(
             device.architecture.is_hopper() && device.tensor_maps,
             "needs a Hopper GPU",
         )?;
-        Declined::unless(Self::ELEMENTS.contains(&element), "takes only f16 and bf16")?;
         Declined::unless(depth > 0, "has nothing to multiply")?;
         Declined::unless(
-            batch.max(rows).max(columns).max(depth) <= LARGEST_EXTENT,
+            batch.saturating_mul(SPLIT_PLANES).max(rows).max(columns).max(depth) <= LARGEST_EXTENT,
             "has 32-bit coordinates",
         )
     }
 
     /// Adds the tile's part of `Config`.
     pub fn configure(&self, kernel: Kernel, element: ElementType) -> Kernel {
-        kernel
+        let kernel = kernel
             .with_type("Element", element)
             .with_int("tile_rows", self.rows)
             .with_int("tile_columns", self.columns)
             .with_int("stages", self.stages)
-            .with_int("shared_bytes", self.shared_bytes())
+            .with_int("multiplying_waves", self.multiplying_waves())
+            .with_int("registers", self.claimed_registers().unwrap_or(0))
+            .with_int("shared_bytes", self.shared_bytes());
+        match self.engine {
+            Engine::Double { wave_rows } => kernel.with_int("wave_rows", wave_rows),
+            Engine::Narrow | Engine::Split => kernel,
+        }
+    }
+
+    fn multiplying_waves(&self) -> u32 {
+        if matches!(self.engine, Engine::Double { .. }) { 8 } else { self.rows / ROWS_PER_WAVE }
+    }
+
+    /// With nine waves, an even share of the registers cannot hold 128 of sums and all the rest.
+    fn claimed_registers(&self) -> Option<u32> {
+        let waves = self.multiplying_waves();
+        let sums = self.rows * self.columns / (waves * 32);
+        match self.engine {
+            Engine::Narrow if waves == 8 && sums >= 128 => Some(224),
+            Engine::Split if waves == 8 && sums >= 64 => Some(224),
+            Engine::Double { .. } if sums >= 64 => Some(232),
+            _ => None,
+        }
     }
 
     /// The kernel asserts that this is enough.
     fn shared_bytes(&self) -> u32 {
-        let (stages, output_pieces) = (self.stages * (self.rows + self.columns), 2 * self.rows);
+        let (rows, output_pieces) = match self.engine {
+            Engine::Double { .. } => (self.rows.max(32), 0),
+            Engine::Narrow | Engine::Split => (self.rows, 2 * self.rows),
+        };
         let barriers_and_alignment = 2048;
-        (stages + output_pieces) * LINE_BYTES + barriers_and_alignment
+        (self.stages * (rows + self.columns) + output_pieces) * LINE_BYTES + barriers_and_alignment
     }
 
     pub fn grid(&self, extents: Extents) -> TileGrid {
@@ -87,11 +163,16 @@ impl HopperTile {
     }
 
     pub fn geometry(&self, extents: Extents, device: &Properties) -> Geometry {
-        let blocks = self.grid(extents).tiles.min(device.compute_units.into());
-        // The widest tile has a whole warpgroup for loading, which gives up its registers.
-        let waves = self.rows / ROWS_PER_WAVE + if self.columns == 256 { 4 } else { 1 };
-        Geometry::strided(blocks as usize, waves * device.wave_size)
+        self.geometry_of(self.grid(extents).tiles().min(device.compute_units as usize))
+    }
+
+    /// A block fills a compute unit, so it is harmless to start early.
+    pub(crate) fn geometry_of(&self, blocks: usize) -> Geometry {
+        let waves =
+            self.multiplying_waves() + if self.claimed_registers().is_some() { 4 } else { 1 };
+        Geometry::strided(blocks, waves * 32)
             .with_shared_bytes(self.shared_bytes())
+            .starting_early()
     }
 
     /// The time of the busiest compute unit. The depth is made of runs of `run` elements, each of
@@ -145,11 +226,21 @@ pub fn mappable_strides<const N: usize>(
     shape: [usize; N],
     strides: [isize; N],
 ) -> Option<[usize; N]> {
-    let mut mapped = [1; N];
+    strides_for_map(ElementType::F16, shape, strides)
+}
+
+/// As [`mappable_strides`], for any type.
+pub(crate) fn strides_for_map<const N: usize>(
+    element: ElementType,
+    shape: [usize; N],
+    strides: [isize; N],
+) -> Option<[usize; N]> {
+    let (mut mapped, size) = ([1; N], element.size());
     for axis in 1..N {
         // The stride of an axis with one index is never used, but is checked.
         mapped[axis] = if shape[axis] == 1 { 8 } else { usize::try_from(strides[axis]).ok()? };
     }
-    let is_valid = |stride: &usize| stride.is_multiple_of(8) && (1..1 << 39).contains(stride);
+    let is_valid =
+        |stride: &usize| stride.is_multiple_of(16 / size) && (1..(1 << 40) / size).contains(stride);
     ((shape[0] == 1 || strides[0] == 1) && mapped[1..].iter().all(is_valid)).then_some(mapped)
 }

@@ -8,7 +8,7 @@ use super::PortableTile;
 
 /// Mirrors `Unit` in matrix.h.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum MatrixUnit {
+pub(crate) enum MatrixUnit {
     Cdna2 = 1,
     Cdna3,
     Rdna3,
@@ -33,7 +33,7 @@ const PEAKS: &[(MatrixUnit, &[(ElementType, f64)])] = {
 
 impl MatrixUnit {
     /// An architecture that is not listed may have changed the instructions, and so has none.
-    fn of(target: &Architecture, element: ElementType) -> Option<Self> {
+    pub fn of(target: &Architecture, element: ElementType) -> Option<Self> {
         let is = |family: &str| {
             target.processor() == family || target.fit(&Architecture::new(family)).is_some()
         };

@@ -4,10 +4,14 @@ mod hopper;
 mod matrix;
 mod portable;
 mod repack;
+mod sharing;
 
-pub use hopper::{HopperTile, LINE_ELEMENTS, mappable_strides};
+pub(crate) use hopper::{Engine, LINE_BYTES, strides_for_map};
+pub use hopper::{HopperTile, LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
+pub(crate) use matrix::MatrixUnit;
 pub use portable::PortableTile;
-pub use repack::{Repack, Staged, Staging};
+pub(crate) use repack::{Parts, Repack, Staged, Staging};
+pub(crate) use sharing::Sharing;
 
 /// The sizes of a batch of products.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -30,10 +34,17 @@ pub struct TileGrid {
     tiles: u64,
     first_short_tile: u64,
     short_depth: u64,
+    pub(crate) sharing: Sharing,
+    pub(crate) absent_lines: u32,
+    tiles_in_member: Divisor,
+    tiles_in_band: Divisor,
+    last_band_height: Divisor,
 }
 
 impl TileGrid {
-    fn new(
+    const BAND: u64 = 16;
+
+    pub(crate) fn new(
         Extents { batch, rows, columns, depth }: Extents,
         tile_rows: u32,
         tile_columns: u32,
@@ -41,15 +52,21 @@ impl TileGrid {
         let [batch, rows, columns, depth] = [batch, rows, columns, depth].map(|size| size as u64);
         let (tiles_down, tiles_across) =
             (rows.div_ceil(tile_rows.into()), columns.div_ceil(tile_columns.into()));
+        let tiles = batch * tiles_down * tiles_across;
         Self {
             rows,
             columns,
             depth,
             tiles_down,
             tiles_across,
-            tiles: batch * tiles_down * tiles_across,
+            tiles,
             first_short_tile: u64::MAX,
             short_depth: depth,
+            sharing: Sharing::none(tiles as usize),
+            absent_lines: 0,
+            tiles_in_member: Divisor::new((tiles_down * tiles_across) as usize),
+            tiles_in_band: Divisor::new((Self::BAND * tiles_across) as usize),
+            last_band_height: Divisor::new((tiles_down % Self::BAND) as usize),
         }
     }
 
@@ -82,6 +99,10 @@ impl Divisor {
         let shift = value.next_power_of_two().ilog2();
         let multiplier = (((1 << shift) - value) << 32) / value + 1;
         Self { value: value as u32, multiplier: multiplier as u32, shift }
+    }
+
+    pub fn get(self) -> usize {
+        self.value as usize
     }
 }
 

@@ -89,6 +89,17 @@ impl PortableTile {
             .with_int("blocks_per_unit", self.blocks_per_unit)
     }
 
+    /// For a kernel with a long epilogue. CDNA's compiler would hold all its constants in scalar
+    /// registers throughout, and spill them.
+    pub fn without_hoisting(&self, kernel: Kernel) -> Kernel {
+        match self.unit {
+            Some(MatrixUnit::Cdna2 | MatrixUnit::Cdna3) => {
+                kernel.with_option("-mllvm").with_option("-disable-machine-licm")
+            }
+            _ => kernel,
+        }
+    }
+
     pub fn grid(&self, extents: Extents) -> TileGrid {
         TileGrid::new(extents, self.rows, self.columns)
     }

@@ -5,11 +5,25 @@ use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
 
-use super::{Divisor, mappable_strides};
+use super::{Divisor, SPLIT_PLANES, strides_for_map};
 
 static SOURCE: Source = embed!("repack.hip");
 const THREADS: u32 = 256;
-const PACK: usize = 8;
+const PACK_BYTES: usize = 16;
+
+/// What the copy engine reads of each element.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Parts {
+    Whole,
+    /// The planes of split.h, one after another along the last axis.
+    Split,
+}
+
+impl Parts {
+    pub fn count(self) -> usize {
+        if self == Self::Split { SPLIT_PLANES } else { 1 }
+    }
+}
 
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
@@ -33,14 +47,18 @@ pub struct Repack {
 }
 
 impl Repack {
-    pub fn kernel(element: ElementType) -> Kernel {
-        Kernel::template(&SOURCE, "wl::Repack").with_type("Element", element)
+    pub fn kernel(element: ElementType, parts: Parts) -> Kernel {
+        Kernel::template(&SOURCE, "wl::Repack")
+            .with_type("Element", element)
+            .with_flag("splits", parts == Parts::Split)
     }
 }
 
-/// How one operand of 16-bit elements reaches the copy engine. Its first axis runs along lines.
+/// How one operand reaches the copy engine. Its first axis runs along lines.
 #[derive(Debug, Clone, Copy)]
 pub struct Staging<const N: usize> {
+    element: ElementType,
+    parts: Parts,
     source: TensorMapSource<N>,
     repack: Option<Repack>,
 }
@@ -48,30 +66,37 @@ pub struct Staging<const N: usize> {
 impl<const N: usize> Staging<N> {
     pub fn new(
         element: ElementType,
-        shape: [usize; N],
+        parts: Parts,
+        mut shape: [usize; N],
         strides: [isize; N],
         is_aligned: bool,
     ) -> Result<Self, Declined> {
-        let source =
-            |strides| TensorMapSource { address: DevicePtr::NULL, element, shape, strides };
-        if let Some(strides) = mappable_strides(shape, strides).filter(|_| is_aligned) {
-            return Ok(Self { source: source(strides), repack: None });
+        let read = if parts == Parts::Split { ElementType::Bf16 } else { element };
+        let staging = |shape, strides, repack| {
+            let source =
+                TensorMapSource { address: DevicePtr::NULL, element: read, shape, strides };
+            Self { element, parts, source, repack }
+        };
+        let in_place = strides_for_map(element, shape, strides);
+        if let Some(strides) = in_place.filter(|_| is_aligned && parts == Parts::Whole) {
+            return Ok(staging(shape, strides, None));
         }
 
+        let pack = PACK_BYTES / read.size();
         let unit =
             Axis { from_stride: 0, into_stride: 0, extent: Divisor::new(1), position_step: 0 };
         let (mut axes, mut packed, mut packs) = ([unit; 4], [1; N], 1usize);
         for axis in 0..N {
-            let (step, position_step) = if axis == 0 { (PACK, PACK as u32) } else { (1, 0) };
+            let (step, position_step) = if axis == 0 { (pack, pack as u32) } else { (1, 0) };
             let extent = shape[axis].div_ceil(step);
             let from_stride = (strides[axis] as i64).wrapping_mul(step as i64);
             axes[axis] = Axis {
                 from_stride,
-                into_stride: (packs * PACK) as i64,
+                into_stride: (packs * pack) as i64,
                 extent: Divisor::new(extent),
                 position_step,
             };
-            packed[axis] = if axis == 0 { 1 } else { packs * PACK };
+            packed[axis] = if axis == 0 { 1 } else { packs * pack };
             packs = packs.saturating_mul(extent);
             Declined::unless(packs < Divisor::LIMIT / 2, "cannot repack an operand this large")?;
         }
@@ -87,17 +112,24 @@ impl<const N: usize> Staging<N> {
             line_length: shape[0] as u32,
             packs: packs as u32,
         };
-        Ok(Self { source: source(packed), repack: Some(repack) })
+        shape[N - 1] *= parts.count();
+        Ok(staging(shape, packed, Some(repack)))
+    }
+
+    /// What the copy engine reads.
+    pub fn read_element(&self) -> ElementType {
+        self.source.element
     }
 
     /// A multiple of 16.
     pub fn workspace(&self) -> usize {
-        self.repack.map_or(0, |repack| repack.packs as usize * PACK * self.source.element.size())
+        self.repack.map_or(0, |repack| repack.packs as usize * PACK_BYTES * self.parts.count())
     }
 
     pub fn seconds(&self, device: &Properties) -> f64 {
-        // One and a half times a plain copy, since one side is seldom contiguous.
-        self.repack.map_or(0.0, |_| LAUNCH_SECONDS + bytes_to_seconds(device, 3 * self.workspace()))
+        let read = self.source.shape.iter().product::<usize>() / self.parts.count();
+        let moved = || bytes_to_seconds(device, read * self.element.size() + self.workspace());
+        self.repack.map_or(0.0, |_| 0.75 * LAUNCH_SECONDS + 1.25 * moved())
     }
 
     /// Loads the repacking kernel, if one is needed. It will write `offset` bytes into the scratch.
@@ -105,7 +137,7 @@ impl<const N: usize> Staging<N> {
         let launch = |repack: Repack| {
             let geometry = Geometry::strided(repack.packs.div_ceil(THREADS) as usize, THREADS);
             loader
-                .prepare(&Repack::kernel(self.source.element), geometry)
+                .prepare(&Repack::kernel(self.element, self.parts), geometry.starting_early())
                 .map(|launch| (launch, repack))
         };
         Ok(Staged { source: self.source, repack: self.repack.map(launch).transpose()?, offset })
@@ -130,7 +162,7 @@ impl<const N: usize> Staged<N> {
         stream: &Stream,
         operand: Access<'a>,
         scratch: Option<Access<'a>>,
-    ) -> Result<(TensorMapSource<N>, Access<'a>)> {
+    ) -> Result<TensorMapSource<N>> {
         let mut readable = operand;
         if let Some(((launch, repack), scratch)) = self.repack.as_ref().zip(scratch) {
             readable = scratch.byte_offset(self.offset as isize);
@@ -138,6 +170,6 @@ impl<const N: usize> Staged<N> {
             // SAFETY: the caller's promise.
             unsafe { launch.run(stream, &params, &[operand, readable]) }?;
         }
-        Ok((TensorMapSource { address: readable.address(), ..self.source }, readable))
+        Ok(TensorMapSource { address: readable.address(), ..self.source })
     }
 }

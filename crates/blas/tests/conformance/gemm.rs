@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use testkit::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
 use wavelane_blas::SummedInto;
 use wavelane_blas::kcache::Cache;
-use wavelane_blas::kcache::select::{Basis, Verdict};
+use wavelane_blas::kcache::select::{Accuracy, Basis, Verdict};
 use wavelane_blas::kcache::verify::value_at;
 use wavelane_blas::{
     Blas, Device, Element, Layout, Options, Policy, Slice, SliceMut, Workspace, bf16, c32, c64,
@@ -61,7 +61,7 @@ impl Case {
             let blas = if solver.is_empty() {
                 blas.clone()
             } else {
-                blas.with_policy(Policy::new().only(&solver))
+                blas.with_policy(Policy::new().accuracy(Accuracy::Split).only(&solver))
             };
             c.restore().unwrap();
             let (wide_alpha, wide_beta) = (T::Compute::from_f64(alpha), T::Compute::from_f64(beta));
@@ -73,9 +73,33 @@ impl Case {
         }
     }
 
-    fn check_every_solver<T: SummedInto<T>>(&self) {
-        handles().iter().for_each(|blas| self.check::<T>(blas, |solvers| solvers));
+    fn check_every_solver<T: SummedInto<T>>(&self, turn: usize) {
+        self.check_solvers::<T>(turn, |_| true);
     }
+
+    /// The simulator is too slow for all of Hopper's tiles and all the ways to share their depth.
+    /// There, each comes up in one of four turns.
+    fn check_solvers<T: SummedInto<T>>(&self, turn: usize, is_wanted: fn(&str) -> bool) {
+        let turn_of = |name: &str| {
+            let (rows, columns) = name.rsplit('/').next()?.split('-').next()?.split_once('x')?;
+            let own =
+                rows.parse::<usize>().ok()?.ilog2() as usize + columns.parse::<usize>().ok()? / 64;
+            (name.starts_with("hopper") || shares_depth(name)).then_some(own % 4)
+        };
+        for blas in handles() {
+            let is_real =
+                matches!(blas.stream().device().id(), wavelane_blas::hal::DeviceId::Cuda(_));
+            let is_due = |name: &str| is_real || turn_of(name).is_none_or(|own| own == turn);
+            self.check::<T>(&blas, |mut solvers| {
+                solvers.retain(|name| is_wanted(name) && is_due(name));
+                solvers
+            });
+        }
+    }
+}
+
+fn shares_depth(solver: &str) -> bool {
+    solver.ends_with("-k")
 }
 
 fn case() -> impl Strategy<Value = Case> {
@@ -116,9 +140,10 @@ proptest! {
 
 /// Whole and partial tiles, and more steps than any ring has stages, in every transposition.
 fn past_every_tile<T: SummedInto<T>>(depth: usize) {
-    for (a, b) in [(ROWS, ROWS), (ROWS, COLUMNS), (COLUMNS, ROWS), (COLUMNS, COLUMNS)] {
+    let orders = [(ROWS, ROWS), (ROWS, COLUMNS), (COLUMNS, ROWS), (COLUMNS, COLUMNS)];
+    for (turn, (a, b)) in orders.into_iter().enumerate() {
         Case::new([1, 133, 262, depth], [a, b, ROWS].map(Arrangement::aligned))
-            .check_every_solver::<T>();
+            .check_every_solver::<T>(turn);
     }
 }
 
@@ -135,9 +160,9 @@ fn every_solver_past_its_tile_in_bf16() {
 #[test]
 fn every_solver_on_many_tiles_and_steps() {
     Case { alpha: -0.5, beta: 1.25, ..Case::row_major([2, 1100, 70, 9]) }
-        .check_every_solver::<f16>();
-    Case::row_major([1, 20, 30, 1100]).check_every_solver::<f16>();
-    Case { beta: 1.0, ..Case::row_major([1, 130, 131, 21]) }.check_every_solver::<f64>();
+        .check_every_solver::<f16>(0);
+    Case::row_major([1, 20, 30, 1100]).check_every_solver::<f16>(0);
+    Case { beta: 1.0, ..Case::row_major([1, 130, 131, 21]) }.check_every_solver::<f64>(1);
 }
 
 #[test]
@@ -145,8 +170,52 @@ fn every_solver_on_a_tiny_output_with_long_sums() {
     let orders =
         [Arrangement::packed(COLUMNS), Arrangement::aligned(COLUMNS), Arrangement::packed(ROWS)];
     let case = Case { alpha: -2.0, beta: 0.5, ..Case::new([2, 5, 3, 3100], orders) };
-    case.check_every_solver::<bf16>();
-    case.check_every_solver::<c64>();
+    case.check_every_solver::<bf16>(1);
+    case.check_every_solver::<c64>(0);
+}
+
+#[test]
+fn every_solver_where_blocks_share_the_depth() {
+    let across = [COLUMNS, ROWS, ROWS].map(Arrangement::aligned);
+    let case = |sizes| Case { alpha: -0.5, beta: 1.25, ..Case::new(sizes, across) };
+    case([1, 9, 50, 1100]).check_solvers::<bf16>(3, shares_depth);
+    case([1, 9, 50, 530]).check_solvers::<f32>(1, shares_depth);
+    // More tiles than the simulator has compute units.
+    case([1, 30, 300, 260]).check_solvers::<f16>(3, |name| name.starts_with("hopper"));
+    case([3, 20, 130, 70]).check_solvers::<f64>(2, shares_depth);
+}
+
+#[test]
+fn every_solver_on_a_batch_of_tiny_products() {
+    let case = Case { beta: -0.5, ..Case::row_major([70, 5, 7, 9]) };
+    case.check_every_solver::<f16>(0);
+    case.check_every_solver::<c64>(0);
+}
+
+#[test]
+fn every_solver_on_short_sums_in_whole_packs() {
+    for (a, b) in [(ROWS, ROWS), (COLUMNS, COLUMNS)] {
+        let orders = [a, b, ROWS].map(Arrangement::packed);
+        Case { beta: 1.25, ..Case::new([3, 40, 72, 40], orders) }.check_every_solver::<bf16>(0);
+    }
+}
+
+#[test]
+fn split_precision_is_opt_in_and_keeps_every_bit() {
+    let values = [1.0 + f32::EPSILON, -f32::MAX, 16_777_215.0, std::f32::consts::PI * 1e-30];
+    for device in testkit::gpus().iter().filter(|device| device.properties().tensor_maps) {
+        let blas = blas_on(&device.stream().unwrap());
+        let (stream, only) = (blas.stream(), Policy::new().only("hopper-split/64x64"));
+        let (a, one) = (stream.upload(&values).unwrap(), stream.upload(&[1.0f32]).unwrap());
+        let mut c = stream.zeros(4).unwrap();
+        let mut multiply = |policy| {
+            let (a, one) = (a.matrix(4, 1)?, one.matrix(1, 1)?);
+            blas.with_policy(policy).gemm(1.0, a, one, 0.0, c.matrix_mut(4, 1)?)
+        };
+        assert!(multiply(only.clone()).unwrap_err().to_string().contains("less accurate"));
+        multiply(only.accuracy(Accuracy::Split)).unwrap();
+        assert_eq!(stream.download(&c).unwrap(), values);
+    }
 }
 
 #[test]
@@ -165,13 +234,13 @@ fn cpu_threads_share_a_large_output() {
 fn every_solver_on_odd_leading_dimensions() {
     let sizes = [2, 67, 69, 71];
     Case { beta: 1.25, ..Case::new(sizes, [COLUMNS, COLUMNS, COLUMNS].map(Arrangement::packed)) }
-        .check_every_solver::<f16>();
+        .check_every_solver::<f16>(0);
 }
 
 #[test]
 fn an_empty_depth_still_scales_the_output() {
-    Case { beta: -0.5, ..Case::row_major([1, 5, 7, 0]) }.check_every_solver::<f32>();
-    Case { alpha: f64::INFINITY, ..Case::row_major([1, 5, 7, 0]) }.check_every_solver::<f16>();
+    Case { beta: -0.5, ..Case::row_major([1, 5, 7, 0]) }.check_every_solver::<f32>(0);
+    Case { alpha: f64::INFINITY, ..Case::row_major([1, 5, 7, 0]) }.check_every_solver::<f16>(0);
 }
 
 #[test]

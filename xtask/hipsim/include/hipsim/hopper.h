@@ -8,6 +8,8 @@ enum Unit { stores, products };
 
 inline u32 shared_address(const void* pointer) { return machine->shared_address(pointer); }
 
+inline bool elect() { return lane_id() == 0; }
+
 inline void init(Barrier& barrier, u32 arrivals) { machine->barrier_init(&barrier, arrivals); }
 inline void fence_barrier_init() {}
 inline void arrive(Barrier& barrier) { machine->barrier_arrive(&barrier, 0); }
@@ -15,6 +17,8 @@ inline void arrive_expecting(Barrier& barrier, u32 bytes) {
   machine->barrier_arrive(&barrier, bytes);
 }
 inline void wait(Barrier& barrier, u32 parity) { machine->barrier_wait(&barrier, parity); }
+
+inline void prefetch(const TensorMap&) {}
 
 inline void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z,
                       int w = 0) {
@@ -28,7 +32,15 @@ inline void load_windows(void* into, const TensorMap& map, Barrier& barrier, Win
   machine->load_tile(into, &map, &barrier, at, taps);
 }
 
-inline void fence_before_store() {}
+template <class T>
+void put_square(u8* lines, int column, const f32* sums) {
+  for (int i = 0; i < 8; ++i) {
+    const int across = column + i / 4 * 8 + own_column() + i % 2;
+    *reinterpret_cast<T*>(lines + swizzled(own_row(i / 2 % 2), across * 2)) = narrow<T>(sums[i]);
+  }
+}
+
+inline void fence_for_copies() {}
 inline void store_tile(const TensorMap& map, const void* from, int x, int y, int z) {
   const int at[] = {x, y, z, 0};
   machine->store_tile(&map, from, at);
@@ -55,18 +67,35 @@ void wait_products() {
 template <int N>
 void pin(f32 (&)[N]) {}
 
+// Two rounds of operands, so that a lane may start one while others still read the last.
+__attribute__((noinline)) inline void product_in_f64(f64 (&sums)[4], const f64 (&a)[4],
+                                                     const f64 (&b)[2]) {
+  static f64 operands[32][2][16 + 8][8];
+  static int rounds[1024];
+  auto& lines = operands[wave_id()][rounds[thread_id()] ^= 1];
+  const int line = lane_id() / 4, depth = lane_id() % 4;
+  for (int i = 0; i < 4; ++i) lines[line + i % 2 * 8][depth + i / 2 * 4] = a[i];
+  for (int i = 0; i < 2; ++i) lines[16 + line][depth + i * 4] = b[i];
+  sync_wave();
+  for (int i = 0; i < 4; ++i) {
+    for (int k = 0; k < 8; ++k)
+      sums[i] += lines[own_row(i / 2)][k] * lines[16 + own_column() + i % 2][k];
+  }
+}
+
 constexpr bool is_bf16(f16) { return false; }
 constexpr bool is_bf16(bf16) { return true; }
 
 template <class T, bool ATransposed, bool BTransposed, int N>
-void product(f32 (&sums)[N], u64 a, u64 b, bool accumulate) {
+void product(f32 (&sums)[N], u32 a, u32 b, bool accumulate) {
   // Mirrors `Product` in machine/wgmma.rs.
   const struct {
     f32* sums;
     u64 a, b;
     u32 count;
     bool a_transposed, b_transposed, is_bf16, accumulate;
-  } product = {sums, a, b, N, ATransposed, BTransposed, is_bf16(T{}), accumulate};
+  } product = {sums,        whole_descriptor(a), whole_descriptor(b), N,
+               ATransposed, BTransposed,         is_bf16(T{}),        accumulate};
   machine->product(&product);
 }
 

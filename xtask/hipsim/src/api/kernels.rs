@@ -78,7 +78,7 @@ extern "C" fn hipsim_fail_launch(after: usize) {
     world().failing_launch.0 = Some(after);
 }
 
-/// What both kinds of map start with. Only 16-bit elements in 128-byte swizzled lines are modelled.
+/// What both kinds of map start with. Only floats in 128-byte swizzled lines are modelled.
 unsafe fn array(
     data_type: c_int,
     rank: u32,
@@ -87,10 +87,21 @@ unsafe fn array(
     strides: *const u64,
     swizzle: c_int,
 ) -> Result<TensorMap> {
-    require(matches!(data_type, 6 | 9) && swizzle == 3 && (1..=4).contains(&rank))?;
+    let size = match data_type {
+        6 | 9 => 2,
+        7 => 4,
+        8 => 8,
+        _ => return Err(Status::InvalidValue),
+    };
+    require(swizzle == 3 && (1..=4).contains(&rank))?;
     require(address.is_multiple_of(16))?;
-    let mut map =
-        TensorMap { address, extents: [1; 4], strides: [2, 0, 0, 0], tile: [1; 4], windows: None };
+    let mut map = TensorMap {
+        address,
+        extents: [1; 4],
+        strides: [size, 0, 0, 0],
+        tile: [1; 4],
+        windows: None,
+    };
     for axis in 0..rank as usize {
         map.extents[axis] = extents.add(axis).read() as i64;
         require((1..=1 << 32).contains(&map.extents[axis]))?;
@@ -120,7 +131,8 @@ unsafe extern "C" fn cuTensorMapEncodeTiled(
         for axis in 0..rank as usize {
             map.tile[axis] = tile.add(axis).read();
         }
-        require(map.tile[0] == 64 && map.tile.iter().all(|extent| (1..=256).contains(extent)))?;
+        require(i64::from(map.tile[0]) * map.strides[0] == 128)?;
+        require(map.tile.iter().all(|extent| (1..=256).contains(extent)))?;
         Ok(map)
     })
 }
@@ -143,7 +155,9 @@ unsafe extern "C" fn cuTensorMapEncodeIm2col(
 ) -> Status {
     answer(out, |_| {
         let map = array(data_type, rank, address, extents, strides, swizzle)?;
-        require(rank == 4 && channels == 64 && (1..=1024).contains(&count))?;
+        require(
+            rank == 4 && i64::from(channels) * map.strides[0] == 128 && (1..=1024).contains(&count),
+        )?;
         let (lower, upper, steps) = (lower.read(), upper.read(), steps.read());
         require(steps.iter().all(|step| (1..=8).contains(step)))?;
         require(lower.iter().chain(&upper).all(|corner| (-128..128).contains(corner)))?;

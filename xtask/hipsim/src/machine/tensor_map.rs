@@ -1,6 +1,5 @@
-//! The tile copy engine, for 16-bit elements in swizzled lines of 128 bytes.
+//! The tile copy engine, for swizzled lines of 128 bytes.
 
-const LINE_ELEMENTS: i64 = 64;
 const LINE_BYTES: usize = 128;
 
 /// Exchanges the 16-byte pieces of a line according to its place among eight lines.
@@ -37,22 +36,27 @@ impl TensorMap {
         at: [i32; 4],
         taps: [i32; 2],
     ) -> Result<usize, &'static str> {
+        let size = self.strides[0] as usize;
         // SAFETY: the caller's promise.
         self.visit(into, at, taps, |shared, global| unsafe {
-            shared.write(global.map_or(0, |g| g.read()))
+            match global {
+                Some(global) => shared.copy_from(global, size),
+                None => shared.write_bytes(0, size),
+            }
         })
     }
 
     /// # Safety
     /// As for `load`.
     pub unsafe fn store(&self, from: *mut u8, at: [i32; 4]) -> Result<(), &'static str> {
+        let size = self.strides[0];
         // SAFETY: the caller's promise.
-        let write = |shared: *mut u16, global: Option<*mut u16>| unsafe {
-            global.inspect(|global| global.write(shared.read()));
+        let write = |shared: *mut u8, global: Option<*mut u8>| unsafe {
+            global.inspect(|global| global.copy_from(shared, size as usize));
         };
         // As on the hardware, the last 16 bytes of a line are written whole.
         let mut rounded = *self;
-        rounded.extents[0] = (self.extents[0] + 7) / 8 * 8;
+        rounded.extents[0] = (self.extents[0] * size + 15) / 16 * 16 / size;
         rounded.visit(from, at, [0, 0], write).map(drop)
     }
 
@@ -62,9 +66,10 @@ impl TensorMap {
         tile: *mut u8,
         at: [i32; 4],
         taps: [i32; 2],
-        mut pair: impl FnMut(*mut u16, Option<*mut u16>),
+        mut pair: impl FnMut(*mut u8, Option<*mut u8>),
     ) -> Result<usize, &'static str> {
-        if !(tile as usize).is_multiple_of(8 * LINE_BYTES) || at[0] % 8 != 0 {
+        let size = self.strides[0];
+        if !(tile as usize).is_multiple_of(8 * LINE_BYTES) || i64::from(at[0]) * size % 16 != 0 {
             return Err("a tile is misaligned");
         }
         if taps.iter().any(|tap| !(0..256).contains(tap)) {
@@ -72,14 +77,14 @@ impl TensorMap {
         }
         let lines = self.lines(at.map(i64::from), taps.map(i64::from));
         for (line, start) in lines.iter().enumerate() {
-            for element in 0..LINE_ELEMENTS {
+            for element in 0..LINE_BYTES as i64 / size {
                 let index = [start[0] + element, start[1], start[2], start[3]];
                 let is_inside = (0..4).all(|axis| (0..self.extents[axis]).contains(&index[axis]));
                 let offset = || (0..4).map(|axis| index[axis] * self.strides[axis]).sum::<i64>();
-                let shared = swizzle(tile as usize + line * LINE_BYTES + element as usize * 2);
+                let shared = swizzle(tile as usize + line * LINE_BYTES + (element * size) as usize);
                 pair(
-                    shared as *mut u16,
-                    is_inside.then(|| (self.address + offset() as usize) as *mut u16),
+                    shared as *mut u8,
+                    is_inside.then(|| (self.address + offset() as usize) as *mut u8),
                 );
             }
         }

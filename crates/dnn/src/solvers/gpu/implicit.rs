@@ -28,7 +28,8 @@ fn kernel(
 ) -> Kernel {
     let engine = if tile.is_on_matrix_cores() { "Matrix" } else { "Tiled" };
     let name = format!("wl::Implicit{engine}{}", if is_for_weights { "Weights" } else { "" });
-    tile.configure(template(&SOURCE, &name), element).with_flag("channels_last", channels_last)
+    let kernel = tile.configure(template(&SOURCE, &name), element);
+    tile.without_hoisting(kernel).with_flag("channels_last", channels_last)
 }
 
 pub(in crate::solvers) enum Implicit {

@@ -1,0 +1,111 @@
+//! The solvers for Hopper's tensor cores, whose operands come through its copy engine.
+
+mod cost;
+mod input;
+mod plan;
+mod schedule;
+
+use wavelane_hal::{Architecture, ElementType, Properties};
+use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
+use wavelane_kcache::{Kernel, Source, embed};
+
+use super::merge::Merging;
+use super::problem::{Orders, Problem};
+use crate::tiling::{Engine, HopperTile, Parts, Repack, strides_for_map};
+use input::Input;
+use plan::Design;
+use schedule::Schedule;
+
+static WARPGROUP_SOURCE: Source = embed!("gemm_hopper.hip");
+static DOUBLE_SOURCE: Source = embed!("gemm_double.hip");
+
+fn kernel(element: ElementType, tile: &HopperTile, orders: Orders) -> Kernel {
+    let template = match tile.engine {
+        Engine::Double { .. } => Kernel::template(&DOUBLE_SOURCE, "wl::hopper::GemmDouble"),
+        _ => Kernel::template(&WARPGROUP_SOURCE, "wl::hopper::GemmHopper"),
+    };
+    orders.configure(tile.configure(template, element))
+}
+
+/// One solver for each [`Engine`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Hopper {
+    Narrow,
+    Split,
+    Double,
+}
+
+impl Hopper {
+    fn elements(self) -> &'static [ElementType] {
+        match self {
+            Self::Narrow => &[ElementType::F16, ElementType::Bf16],
+            Self::Split => &[ElementType::F32],
+            Self::Double => &[ElementType::F32, ElementType::F64],
+        }
+    }
+
+    fn tiles(self) -> impl Iterator<Item = &'static HopperTile> {
+        let (tiles, more) = match self {
+            Self::Narrow => (HopperTile::ALL, HopperTile::BETWEEN),
+            Self::Split => (HopperTile::SPLIT, &[][..]),
+            Self::Double => (HopperTile::DOUBLE, &[][..]),
+        };
+        tiles.iter().chain(more)
+    }
+
+    fn parts(self) -> Parts {
+        if self == Self::Split { Parts::Split } else { Parts::Whole }
+    }
+}
+
+impl Solver<Problem> for Hopper {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Narrow => "hopper",
+            Self::Split => "hopper-split",
+            Self::Double => "hopper-double",
+        }
+    }
+
+    fn offers(
+        &self,
+        &problem: &Problem,
+        device: &Properties,
+    ) -> Result<Vec<Offer<Problem>>, Declined> {
+        let Problem { element, extents, c, .. } = problem;
+        HopperTile::check_extents(extents, device)?;
+        Declined::unless(self.elements().contains(&element), "takes other types")?;
+        let input = |operand, lines| Input::new(&problem, operand, lines, self.parts());
+        let inputs = [input(&problem.a, extents.rows)?, input(&problem.b, extents.columns)?];
+        let output_shape = [extents.columns, extents.rows, extents.batch];
+        let output_strides = [c.within_line, c.between_lines, c.between_members.unwrap_or(0)];
+        let output_strides = strides_for_map(element, output_shape, output_strides)
+            .filter(|_| c.is_aligned && problem.output == element && *self == Self::Narrow);
+        let accuracy = if *self == Self::Split { Accuracy::Split } else { Accuracy::Full };
+
+        let mut offers = Vec::new();
+        for tile in self.tiles() {
+            for schedule in Schedule::all(&problem, tile, &inputs, device) {
+                let merging = Merging::of(&schedule.grid, [tile.rows, tile.columns], device);
+                let design = Design { problem, tile, schedule, inputs, merging, output_strides };
+                let name = format_args!("{tile}{}", schedule.kind.suffix());
+                let offer = Offer::new(name, design.seconds(device), move |it| design.prepare(it));
+                offers.push(
+                    offer.workspace(design.workspace()).accuracy(accuracy).architecture_specific(),
+                );
+            }
+        }
+        Ok(offers)
+    }
+
+    fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
+        let mut kernels = Vec::new();
+        for &element in self.elements().iter().filter(|_| target.is_hopper()) {
+            kernels.push(Repack::kernel(element, self.parts()));
+            for tile in self.tiles() {
+                kernels.extend(Orders::all().map(|orders| kernel(element, tile, orders)));
+            }
+        }
+        kernels
+    }
+}

@@ -1,0 +1,110 @@
+//! Running a product: repacking, the main loop, and merging.
+
+use wavelane_hal::{DevicePtr, TensorMap};
+use wavelane_kcache::{Handle, Launch, Loader, Result};
+
+use super::input::{Input, InputParams};
+use super::{Schedule, kernel};
+use crate::gemm::merge::{Merge, Merging};
+use crate::gemm::problem::{OutputParams, Plan, Problem, Product};
+use crate::tiling::{HopperTile, Staged, TileGrid};
+
+/// All that an offer has settled. Its scratch has the copies of A and B, and then the slots.
+#[derive(Clone, Copy)]
+pub(super) struct Design {
+    pub problem: Problem,
+    pub tile: &'static HopperTile,
+    pub schedule: Schedule,
+    pub inputs: [Input; 2],
+    pub merging: Option<Merging>,
+    /// Present if the copy engine stores the output.
+    pub output_strides: Option<[usize; 3]>,
+}
+
+impl Design {
+    fn copy_bytes(&self) -> usize {
+        self.inputs.iter().map(|input| input.staging.workspace()).sum()
+    }
+
+    pub fn workspace(&self) -> usize {
+        self.copy_bytes()
+            + self.schedule.grid.sharing.sums() * self.problem.element.compute().size()
+    }
+
+    pub fn prepare(self, loader: Loader<'_>) -> Result<Box<dyn Plan>> {
+        let (Self { problem, tile, .. }, [a, b]) = (self, self.inputs.map(|input| input.staging));
+        let kernel = kernel(problem.element, tile, problem.orders());
+        let merge = self.merging.map(|merging| merging.prepare(loader, problem.element));
+        Ok(Box::new(HopperPlan {
+            design: self,
+            a: a.prepare(loader, 0)?,
+            b: b.prepare(loader, a.workspace())?,
+            launch: loader.prepare(&kernel, tile.geometry_of(self.schedule.blocks))?,
+            merge: merge.transpose()?,
+        }))
+    }
+}
+
+/// Mirrors `MappedGemm` in gemm_mapped.h.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    a_map: TensorMap,
+    b_map: TensorMap,
+    output_map: TensorMap,
+    grid: TileGrid,
+    output: OutputParams,
+    inputs: [InputParams; 2],
+    output_is_mapped: u32,
+}
+
+struct HopperPlan {
+    design: Design,
+    a: Staged<3>,
+    b: Staged<3>,
+    launch: Launch,
+    merge: Option<Merge>,
+}
+
+impl Plan for HopperPlan {
+    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+        let (stream, device) = (handle.stream(), handle.device());
+        let Design { problem, tile, schedule, inputs: [a, b], output_strides, .. } = &self.design;
+        let Some(((a_first, _), (b_first, _))) = product.a.spacing().zip(product.b.spacing())
+        else {
+            unreachable!("listed inputs were declined");
+        };
+        let mut lease = handle.workspace().lease(stream, self.design.workspace())?;
+        let scratch = lease.bytes().map(|bytes| bytes.access());
+        // SAFETY: the caller vouches for the layouts, and the lease has room for both copies.
+        let (a_source, b_source) = unsafe {
+            (self.a.run(stream, a_first, scratch)?, self.b.run(stream, b_first, scratch)?)
+        };
+
+        let (mut grid, output) = (schedule.grid, product.output_params());
+        let slots = scratch.map(|scratch| scratch.byte_offset(self.design.copy_bytes() as isize));
+        grid.sharing.slots = slots.map_or(DevicePtr::NULL, |slots| slots.address());
+        let params = Params {
+            a_map: TensorMap::tiled(device, &a_source, a.piece(tile.rows))?,
+            b_map: TensorMap::tiled(device, &b_source, b.piece(tile.columns))?,
+            output_map: HopperTile::output_map(
+                device,
+                problem.element,
+                product.c.origin_params().data,
+                problem.extents,
+                *output_strides,
+            )?,
+            grid,
+            output,
+            inputs: [a.params(tile.rows), b.params(tile.columns)],
+            output_is_mapped: output_strides.is_some().into(),
+        };
+        let mut accesses = product.accesses();
+        accesses.extend(scratch);
+        // SAFETY: the maps and the grid keep the kernels within these operands and the scratch.
+        unsafe {
+            self.launch.run(stream, &params, &accesses)?;
+            self.merge.iter().try_for_each(|merge| merge.run(stream, grid, output, &accesses))
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Stream-K: blocks share the depth of the tiles that would otherwise leave some of them idle.
+
+use wavelane_hal::DevicePtr;
+
+use super::Divisor;
+
+/// Mirrors `Sharing` in tile_grid.h.
+#[derive(Debug, Clone, Copy)]
+#[repr(C)]
+pub struct Sharing {
+    pub whole_tiles: usize,
+    pub slots: DevicePtr,
+    pub steps_in_tile: Divisor,
+    pub steps_in_run: Divisor,
+    steps: u32,
+    pub slot_elements: u32,
+}
+
+impl Sharing {
+    pub fn none(tiles: usize) -> Self {
+        let one = Divisor::new(1);
+        Self {
+            whole_tiles: tiles,
+            slots: DevicePtr::NULL,
+            steps_in_tile: one,
+            steps_in_run: one,
+            steps: 0,
+            slot_elements: 0,
+        }
+    }
+
+    /// Deals the steps of the last `tiles` out to at most `blocks`, if the kernels can count them.
+    pub fn of_last(
+        self,
+        tiles: usize,
+        steps_in_tile: usize,
+        blocks: usize,
+        slot_elements: usize,
+    ) -> Option<Self> {
+        let steps = tiles.checked_mul(steps_in_tile).filter(|&steps| steps < 1 << 22)?;
+        (tiles.checked_mul(slot_elements)? < 1 << 26).then(|| Self {
+            whole_tiles: self.whole_tiles - tiles,
+            steps_in_tile: Divisor::new(steps_in_tile),
+            steps_in_run: Divisor::new(steps.div_ceil(blocks)),
+            steps: steps as u32,
+            slot_elements: slot_elements as u32,
+            ..self
+        })
+    }
+
+    pub fn shared_tiles(&self) -> usize {
+        self.steps as usize / self.steps_in_tile.get()
+    }
+
+    /// The blocks that have a share.
+    pub fn runs(&self) -> usize {
+        (self.steps as usize).div_ceil(self.steps_in_run.get())
+    }
+
+    /// The sums that all the slots have room for.
+    pub fn sums(&self) -> usize {
+        (self.runs() + self.shared_tiles()).saturating_sub(1) * self.slot_elements as usize
+    }
+}
