@@ -1,15 +1,29 @@
 //! Checking contenders, and then timing them in turns.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use wavelane_hal::{Element, Graph, Stream, ViewMut};
 use wavelane_kcache::verify::{Expected, Sample};
 
 use crate::rig::Rotating;
 
-const WARM_UP_ROUNDS: usize = 2;
-const ROUNDS: usize = 11;
 /// A replay has at least this many calls, so that its own cost does not count.
 const FEWEST_CALLS: usize = 4;
+const SHORT_REPLAY: Duration = Duration::from_micros(250);
+const LONGEST_REST: Duration = Duration::from_millis(15);
+
+#[derive(Clone, Copy)]
+pub struct Rounds {
+    warm_up: usize,
+    timed: usize,
+}
+
+impl Rounds {
+    pub const ONE: Self = Self { warm_up: 0, timed: 1 };
+    pub const FEW: Self = Self { warm_up: 1, timed: 3 };
+    pub const MANY: Self = Self { warm_up: 2, timed: 11 };
+}
 
 #[derive(Clone, PartialEq)]
 pub enum Side {
@@ -55,7 +69,7 @@ impl<'a, T: Element, const N: usize> Race<'a, T, N> {
         }
         ensure!(comparison.passed(), "{comparison}");
 
-        let turns = (0..self.calls()).map(|call| call % self.rotations);
+        let turns = (0..calls(self.rotations)).map(|call| call % self.rotations);
         let graph = self.stream.capture(|| {
             turns.into_iter().try_for_each(|turn| call(turn, self.output.view_mut(turn)?))
         })?;
@@ -63,32 +77,44 @@ impl<'a, T: Element, const N: usize> Race<'a, T, N> {
         Ok(())
     }
 
-    fn calls(&self) -> usize {
-        FEWEST_CALLS.next_multiple_of(self.rotations)
-    }
-
     /// Each contender's median microseconds for one call.
     pub fn run(self) -> Result<Vec<(Side, f64)>> {
-        let mut samples = vec![Vec::new(); self.entries.len()];
-        for round in 0..WARM_UP_ROUNDS + ROUNDS {
-            // The order turns round, because a hot card slows whoever comes later.
-            for entry in (0..samples.len()).map(|place| (place + round) % self.entries.len()) {
-                let start = self.stream.record()?;
-                self.stream.replay(&self.entries[entry].1)?;
-                let time = self.stream.record()?.elapsed_since(&start)?;
-                samples[entry].extend(
-                    (round >= WARM_UP_ROUNDS)
-                        .then(|| time.as_secs_f64() * 1e6 / self.calls() as f64),
-                );
-            }
-        }
-        Ok(self
-            .entries
-            .into_iter()
-            .zip(samples)
-            .map(|((side, _), times)| (side, median(times)))
-            .collect())
+        let graphs: Vec<_> = self.entries.iter().map(|(_, graph)| graph).collect();
+        let times = take_turns(self.stream, &graphs, calls(self.rotations), Rounds::MANY)?;
+        Ok(self.entries.into_iter().map(|(side, _)| side).zip(times).collect())
     }
+}
+
+/// The calls in a graph that rotates through this many sets of operands.
+pub fn calls(rotations: usize) -> usize {
+    FEWEST_CALLS.next_multiple_of(rotations)
+}
+
+/// The median microseconds for one of each graph's calls.
+pub fn take_turns(
+    stream: &Stream,
+    graphs: &[&Graph],
+    calls: usize,
+    rounds: Rounds,
+) -> Result<Vec<f64>> {
+    let mut samples = vec![Vec::new(); graphs.len()];
+    for round in 0..rounds.warm_up + rounds.timed {
+        // The order turns round, because a hot card slows whoever comes later.
+        for entry in (0..graphs.len()).map(|place| (place + round) % graphs.len()) {
+            let start = stream.record()?;
+            stream.replay(graphs[entry])?;
+            let time = stream.record()?.elapsed_since(&start)?;
+            std::thread::sleep(rest_after(time));
+            let time = time.as_secs_f64() * 1e6;
+            samples[entry].extend((round >= rounds.warm_up).then_some(time / calls as f64));
+        }
+    }
+    Ok(samples.into_iter().map(median).collect())
+}
+
+/// Without a rest the card runs into its power limit, and one side's heat slows the other.
+fn rest_after(work: Duration) -> Duration {
+    if work < SHORT_REPLAY { Duration::ZERO } else { (2 * work).min(LONGEST_REST) }
 }
 
 pub fn median(mut values: Vec<f64>) -> f64 {

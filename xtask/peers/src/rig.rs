@@ -21,7 +21,7 @@ pub struct Selection {
     only: String,
     /// Also times each of our solvers that is not estimated to be hopeless
     #[arg(long)]
-    every_solver: bool,
+    pub every_solver: bool,
 }
 
 impl Selection {

@@ -1,0 +1,163 @@
+//! GEMM beside cuBLAS.
+
+mod pool;
+mod workload;
+
+pub use workload::{Transpose, Workload};
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use wavelane_blas::{Blas, Float, Policy, Stream, SummedInto, bf16, f16};
+use wavelane_hal::{Architecture, Element as _, Graph};
+use wavelane_kcache::Kernel;
+use wavelane_kcache::select::{Accuracy, Explanation, Verdict};
+use wavelane_kcache::verify::Expected;
+
+use crate::race::{self, Rounds, Side};
+use crate::rig::{self, Selection};
+use crate::table::Table;
+use crate::vendor::Cublas;
+use pool::{Operands, Places, Pool};
+
+/// A call this long hides the cost of a replay, and varies little.
+const LONG_CALL: Duration = Duration::from_millis(1);
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Element {
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+#[derive(clap::Args)]
+pub struct Benchmark {
+    /// The element types
+    #[arg(long = "type", value_delimiter = ',', default_value = "bf16")]
+    elements: Vec<Element>,
+    /// Allows split precision, and requires that its error is no larger than the peer's
+    #[arg(long)]
+    split: bool,
+    /// DeepBench's list of products, instead of the project's own
+    #[arg(long, value_name = "CSV")]
+    deepbench: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Benchmark {
+    pub fn run(&self) -> Result<()> {
+        let stream = rig::open()?;
+        let mut workloads = Workload::list(self.deepbench.as_deref())?;
+        workloads.retain(|workload| self.selection.includes(&workload.set, &workload.to_string()));
+        self.elements.iter().try_for_each(|element| match element {
+            Element::F16 => self.run_as::<f16>(&stream, &workloads),
+            Element::Bf16 => self.run_as::<bf16>(&stream, &workloads),
+            Element::F32 => self.run_as::<f32>(&stream, &workloads),
+            Element::F64 => self.run_as::<f64>(&stream, &workloads),
+        })
+    }
+
+    fn run_as<T: Float + SummedInto<T>>(
+        &self,
+        stream: &Stream,
+        workloads: &[Workload],
+    ) -> Result<()> {
+        let accuracy = if self.split { Accuracy::Split } else { Accuracy::Normwise };
+        let policy = Policy::new().accuracy(accuracy).installed_records(self.deepbench.is_none());
+        let [options, _] = rig::options::<T>(stream, product_kernels)?;
+        let blas = Blas::with_options(stream, options)?.with_policy(policy.clone());
+        let (mut cublas, mut pool) = (Cublas::new(stream)?, Pool::<T>::new(stream, workloads)?);
+        let list = if self.deepbench.is_some() { "DeepBench " } else { "" };
+        let mut table = Table::new(&format!(
+            "{list}GEMM {}{}",
+            T::TYPE,
+            if self.split { " split" } else { "" }
+        ));
+
+        for workload in workloads {
+            let places = Places::of::<T>(stream, workload);
+            let (a, b, c) = pool.operands(&places, 0)?;
+            let explanation = blas.explain_gemm(a, b, c.as_shared())?;
+            let is_long = explanation.considered[0].estimate >= Some(LONG_CALL);
+            let mut heat = Heat {
+                stream,
+                expected: pool.expected(&places)?,
+                pool: &mut pool,
+                calls: if is_long { places.rotations } else { race::calls(places.rotations) },
+                places,
+            };
+
+            let mut times = Vec::new();
+            let mut best: Option<(f64, Graph)> = None;
+            for name in contenders(&explanation) {
+                let (graph, _) = heat
+                    .ours(&blas.with_policy(policy.clone().only(name)))
+                    .with_context(|| format!("{name} on {workload}"))?;
+                let rounds = if is_long { Rounds::ONE } else { Rounds::FEW };
+                let time = race::take_turns(stream, &[&graph], heat.calls, rounds)?[0];
+                times
+                    .extend(self.selection.every_solver.then(|| (Side::Solver(name.into()), time)));
+                best = best.filter(|(best, _)| *best < time).or(Some((time, graph)));
+            }
+            let (_, tuned) = best.context("no solver applies")?;
+            let (installed, error) = heat.ours(&blas)?;
+            let (peer, peer_error) = heat.enter(|(a, b, c)| cublas.gemm(workload, a, b, c))?;
+            let rounds = if is_long { Rounds::FEW } else { Rounds::MANY };
+            let raced = race::take_turns(stream, &[&peer, &installed, &tuned], heat.calls, rounds)?;
+            times.extend([Side::Peer, Side::Installed, Side::Tuned].into_iter().zip(raced));
+            table.add(&workload.set, &workload.to_string(), 1, explanation.chosen(), &times)?;
+            if self.split {
+                println!("    normwise error {error:.1e}, and the peer's {peer_error:.1e}");
+                ensure!(error <= peer_error, "split precision is less accurate than the peer");
+            }
+        }
+        table.summarise();
+        Ok(())
+    }
+}
+
+fn product_kernels(target: &Architecture) -> Vec<Kernel> {
+    let mut kernels = wavelane_blas::catalogue(target);
+    kernels.retain(|kernel| ["Gemm", "Repack"].iter().any(|name| kernel.name().starts_with(name)));
+    kernels
+}
+
+/// The solvers that could be the fastest. The estimates are closer for long calls.
+fn contenders(explanation: &Explanation) -> impl Iterator<Item = &str> {
+    let allowed = (explanation.considered.iter())
+        .filter(|line| matches!(line.verdict, Verdict::Chosen(_) | Verdict::Outranked));
+    let best = allowed.clone().filter_map(|line| line.estimate).min().unwrap_or_default();
+    let cutoff = (3 * best).min(best.mul_f64(1.12) + Duration::from_micros(150));
+    allowed.filter(move |line| line.estimate <= Some(cutoff)).map(|line| &*line.solver)
+}
+
+/// One product, and what its contenders are checked against.
+struct Heat<'a, T> {
+    stream: &'a Stream,
+    pool: &'a mut Pool<T>,
+    places: Places,
+    expected: Vec<Expected>,
+    calls: usize,
+}
+
+impl<T: Float + SummedInto<T>> Heat<'_, T> {
+    /// Checks a contender, and returns a graph of its calls and its normwise error.
+    fn enter(
+        &mut self,
+        mut call: impl FnMut(Operands<'_, T>) -> Result<()>,
+    ) -> Result<(Graph, f64)> {
+        let comparison = self.pool.check(&self.places, &self.expected, &mut call)?;
+        ensure!(comparison.passed(), "{comparison}");
+        let mut turns = (0..self.calls).map(|call| call % self.places.rotations);
+        let calls = || turns.try_for_each(|turn| call(self.pool.operands(&self.places, turn)?));
+        Ok((self.stream.capture(calls)?, comparison.relative_error()))
+    }
+
+    fn ours(&mut self, blas: &Blas) -> Result<(Graph, f64)> {
+        let [one, zero] = [1.0, 0.0].map(T::Compute::from_f64);
+        self.enter(|(a, b, c)| Ok(blas.gemm(one, a, b, zero, c)?))
+    }
+}
