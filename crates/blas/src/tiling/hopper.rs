@@ -136,12 +136,12 @@ impl HopperTile {
         if matches!(self.engine, Engine::Double { .. }) { 8 } else { self.rows / ROWS_PER_WAVE }
     }
 
-    /// With nine waves, an even share of the registers cannot hold 128 of sums and all the rest.
+    /// With nine waves, an even share of the registers cannot hold 96 of sums and all the rest.
     fn claimed_registers(&self) -> Option<u32> {
         let waves = self.multiplying_waves();
         let sums = self.rows * self.columns / (waves * 32);
         match self.engine {
-            Engine::Narrow if waves == 8 && sums >= 128 => Some(224),
+            Engine::Narrow if waves == 8 && sums >= 96 => Some(224),
             Engine::Split if waves == 8 && sums >= 64 => Some(224),
             Engine::Double { .. } if sums >= 64 => Some(232),
             _ => None,
