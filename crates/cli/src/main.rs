@@ -2,6 +2,7 @@
 
 mod command_log;
 mod commands;
+mod launcher;
 mod npy;
 mod report;
 mod run;
@@ -42,12 +43,18 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    env_logger::Builder::from_env(env_logger::Env::new().filter_or("WAVELANE_LOG", "warn"))
+    let level = if launcher::is_follower() { "off" } else { "warn" };
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("WAVELANE_LOG", level))
         .format(|out, record| {
             writeln!(out, "{}: {}", record.level().as_str().to_lowercase(), record.args())
         })
         .init();
-    let passed = match Command::parse() {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(usage) if launcher::is_follower() => return ExitCode::from(usage.exit_code() as u8),
+        Err(usage) => usage.exit(),
+    };
+    let passed = match command {
         Command::Demo(demo) => demo.run(),
         Command::Info(info) => info.run().map(|()| true),
         Command::Blas(call) => call.run(),
@@ -64,11 +71,15 @@ fn main() -> ExitCode {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(1),
         Err(error) => {
-            if !is_broken_pipe(&error) {
-                eprintln!("error: {error:#}");
-            }
+            print_error(&error);
             ExitCode::from(2)
         }
+    }
+}
+
+fn print_error(error: &anyhow::Error) {
+    if !is_broken_pipe(error) && !error.is::<launcher::Reported>() {
+        eprintln!("error: {error:#}");
     }
 }
 

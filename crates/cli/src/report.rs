@@ -26,6 +26,8 @@ pub struct MatrixFacts {
     pub cols: usize,
     pub nnz: usize,
     pub format: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ranks: Option<usize>,
 }
 
 #[derive(Serialize)]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use wavelane_hal::{Buffer, DeviceRequest, Discovery, Element, Layout, Pod, Stream};
+use wavelane_hal::{Buffer, Choice, DeviceRequest, Discovery, Element, Layout, Pod, Stream};
 use wavelane_kcache::select::{Explanation, Policy, Verdict};
 use wavelane_kcache::verify::{Comparison, Coverage, Expected, Specimen};
 use wavelane_kcache::{Cache, Options};
@@ -82,8 +82,15 @@ impl Common {
     }
 
     pub fn open(self) -> Result<Run> {
+        self.open_by(|discovery, request| Ok(discovery.open(request)?))
+    }
+
+    pub fn open_by(
+        self,
+        choose: impl FnOnce(&Discovery, DeviceRequest) -> Result<Choice>,
+    ) -> Result<Run> {
         let request = self.device.map_or_else(DeviceRequest::from_env, Ok)?;
-        let choice = Discovery::from_env().open(request)?;
+        let choice = choose(&Discovery::from_env(), request)?;
         let fallback = choice
             .skipped
             .iter()
@@ -102,6 +109,8 @@ pub struct Run {
     pub tuning_budget: Option<Duration>,
     /// Whether calls only tune, select and load their kernels, and compute nothing.
     pub is_dry: bool,
+    /// Whether another process does the printing.
+    pub is_silent: bool,
     /// The one solver that calls may take.
     pub only: Option<String>,
     /// The results so far, while they are being [gathered](Self::gather).
@@ -119,6 +128,7 @@ impl Run {
             fallback: Vec::new(),
             tuning_budget: options.tune.then_some(TUNING_BUDGET),
             is_dry: false,
+            is_silent: false,
             only: None,
             gathered: RefCell::default(),
             runners_up: RefCell::default(),
@@ -137,8 +147,15 @@ impl Run {
         self.options.load.is_some()
     }
 
+    pub fn saves_results(&self) -> bool {
+        self.options.save.is_some()
+    }
+
     /// Text for people, which stays off standard output under `--json`.
     pub fn say(&self, text: impl std::fmt::Display) -> Result<()> {
+        if self.is_silent {
+            return Ok(());
+        }
         if self.options.json {
             writeln!(std::io::stderr(), "{text}")?
         } else {
@@ -259,6 +276,9 @@ impl Run {
     }
 
     fn print(&self, report: &Report) -> Result<bool> {
+        if self.is_silent {
+            return Ok(report.failure().is_none());
+        }
         let device = self.stream.device().id();
         let line = if self.options.json {
             report.json(device, self.cache.stats().compiled, self.is_dry)?

@@ -56,6 +56,9 @@ pub enum Error {
     /// A failure in the caller's own [`Operator`](crate::Operator).
     #[error(transparent)]
     Operator(Box<dyn std::error::Error + Send + Sync>),
+    /// A failure on one of the processes that share a matrix, as all of them report it.
+    #[error("rank {rank}: {message}")]
+    Rank { rank: usize, message: String },
     /// A foreign buffer, exhausted memory or a failing device.
     #[error(transparent)]
     Device(#[from] wavelane_hal::Error),

@@ -4,8 +4,10 @@ use std::str::FromStr;
 
 use wavelane_hal::Field;
 
+#[cfg(feature = "mpi")]
+use crate::distributed::{HostShare, Partition};
 use crate::host::{Triplet, assemble, check_size};
-use crate::memory::{check_room, filled};
+use crate::memory::{check_room, collected};
 use crate::{Error, HostCsr, Result, parallel};
 
 /// A model matrix. Parses from names such as `poisson3d:64`.
@@ -50,91 +52,165 @@ impl FromStr for Generator {
 }
 
 impl Generator {
+    /// The number of rows, and of columns.
+    pub fn side(self) -> Result<u64> {
+        let (count, limit) = (self.model().side(), i64::MAX as usize);
+        if count > limit as u128 {
+            return Err(Error::TooLarge { what: "rows", count, limit });
+        }
+        Ok(count as u64)
+    }
+
     /// The matrix.
     pub fn generate<T: Field>(self) -> Result<HostCsr<T>> {
+        let (model, side) = (self.model(), self.model().side());
+        check_size([side; 2], model.entries())?;
+        let shape = [side as usize; 2];
+        match &model {
+            Model::Stencil(stencil) => {
+                check_room::<(u32, T)>(model.entries() as usize)?;
+                HostCsr::from_rows(shape, &|mut rows, part| {
+                    rows.try_for_each(|row| {
+                        stencil
+                            .row(row as u64, |column, value| part.push(column as usize, value))?;
+                        part.end_row()
+                    })
+                })
+            }
+            Model::Rmat(rmat) => {
+                check_room::<Triplet<T>>(2 * model.entries() as usize)?;
+                let pieces = parallel::try_map(rmat.seeds() as usize, &|seed| {
+                    collected(rmat.edges(seed as u64).map(|[i, j]| (i as u32, j as u32, T::ONE)))
+                })?;
+                assemble(shape, pieces, None)
+            }
+        }
+    }
+
+    /// This rank's rows of the matrix. For R-MAT, each rank draws all edges and keeps its own.
+    /// Collective.
+    #[cfg(feature = "mpi")]
+    pub fn generate_share<T: Field>(self, rows: &Partition) -> Result<HostShare<T>> {
+        rows.ranks().together(|| {
+            let (model, own) = (self.model(), rows.own());
+            rows.expect_rows(self.side()?)?;
+            let entries = model.entries().div_ceil(model.side().max(1)) * rows.own_len() as u128;
+            check_size([rows.own_len() as u128; 2], entries)?;
+            check_room::<(u32, T)>(entries as usize)?;
+            match model {
+                Model::Stencil(stencil) => HostShare::from_rows(rows, rows, &|position, push| {
+                    stencil.row(own.start + position as u64, push)
+                }),
+                Model::Rmat(rmat) => {
+                    let edges = (0..rmat.seeds()).flat_map(|seed| rmat.edges(seed));
+                    let own = edges.filter(|[row, _]| own.contains(row));
+                    HostShare::from_triplets(rows, own.map(|[row, column]| (row, column, T::ONE)))
+                }
+            }
+        })
+    }
+
+    fn model(self) -> Model {
+        let stencil = |grid: [u32; 3], reach: usize, centre, block| {
+            let steps = (0..27).map(|i| [i / 9 - 1, i / 3 % 3 - 1, i % 3 - 1]);
+            // A neighbour is one step away along at most `reach` axes.
+            let steps = steps.filter(|step| step.iter().filter(|&&by| by != 0).count() <= reach);
+            Model::Stencil(Stencil { grid, steps: steps.collect(), centre, block })
+        };
         match self {
-            Self::Poisson2d(n) => {
-                Stencil { grid: [1, n, n], reach: 1, centre: 4.0, block: 1 }.build()
+            Self::Poisson2d(n) => stencil([1, n, n], 1, 4.0, 1),
+            Self::Poisson3d(n) => stencil([n; 3], 1, 6.0, 1),
+            Self::Stencil27(n) => stencil([n; 3], 3, 26.0, 1),
+            Self::Block27(n) => stencil([n; 3], 3, 26.0, 3),
+            Self::Rmat(scale) => Model::Rmat(Rmat { scale: scale.min(100) }),
+        }
+    }
+}
+
+enum Model {
+    Stencil(Stencil),
+    Rmat(Rmat),
+}
+
+impl Model {
+    fn side(&self) -> u128 {
+        match self {
+            Self::Stencil(stencil) => stencil.pairs(&[0; 3]) * u128::from(stencil.block),
+            Self::Rmat(rmat) => 1 << rmat.scale,
+        }
+    }
+
+    /// Before duplicates are summed.
+    fn entries(&self) -> u128 {
+        match self {
+            Self::Stencil(stencil @ Stencil { steps, block, .. }) => {
+                steps.iter().map(|step| stencil.pairs(step) * u128::from(block * block)).sum()
             }
-            Self::Poisson3d(n) => Stencil { grid: [n; 3], reach: 1, centre: 6.0, block: 1 }.build(),
-            Self::Stencil27(n) => {
-                Stencil { grid: [n; 3], reach: 3, centre: 26.0, block: 1 }.build()
-            }
-            Self::Block27(n) => Stencil { grid: [n; 3], reach: 3, centre: 26.0, block: 3 }.build(),
-            Self::Rmat(scale) => rmat(scale),
+            Self::Rmat(rmat) => rmat.edge_count(),
         }
     }
 }
 
 struct Stencil {
     grid: [u32; 3],
-    /// A neighbour is one step away along at most this many axes.
-    reach: usize,
+    /// From a point to itself and to each neighbour.
+    steps: Vec<[i64; 3]>,
     centre: f64,
-    block: usize,
+    block: u64,
 }
 
 impl Stencil {
-    fn build<T: Field>(&self) -> Result<HostCsr<T>> {
-        let steps = (0..27).map(|i| [i / 9 - 1, i / 3 % 3 - 1, i % 3 - 1]);
-        let steps: Vec<[i64; 3]> =
-            steps.filter(|step| step.iter().filter(|&&by| by != 0).count() <= self.reach).collect();
-        let pairs = |step: &[i64; 3]| -> u128 {
-            (0..3)
-                .map(|axis| {
-                    u128::from(self.grid[axis]).saturating_sub(step[axis].unsigned_abs().into())
-                })
-                .product()
-        };
-        let block = self.block;
-        let (rows, entries) = (
-            pairs(&[0; 3]) * block as u128,
-            steps.iter().map(pairs).sum::<u128>() * (block * block) as u128,
-        );
-        check_size([rows; 2], entries)?;
-        check_room::<(u32, T)>(entries as usize)?;
+    /// How many points can take a step without leaving the grid.
+    fn pairs(&self, step: &[i64; 3]) -> u128 {
+        let along = |(side, by): (u32, &i64)| side.saturating_sub(by.unsigned_abs() as u32);
+        self.grid.into_iter().zip(step).map(along).map(u128::from).product()
+    }
 
-        let grid @ [_, height, width] = self.grid.map(i64::from);
-        HostCsr::from_rows([rows as usize; 2], &|rows, part| {
-            rows.into_iter().try_for_each(|row| {
-                let point = (row / block) as i64;
-                let at = [point / width / height, point / width % height, point % width];
-                let is_inside = |step: &&[i64; 3]| {
-                    (0..3).all(|axis| (0..grid[axis]).contains(&(at[axis] + step[axis])))
-                };
-                for &step @ [z, y, x] in steps.iter().filter(is_inside) {
-                    let neighbour = (point + (z * height + y) * width + x) as usize;
-                    let value = if step == [0; 3] { self.centre } else { -1.0 };
-                    for within in 0..block {
-                        let coupled = if within == row % block { value } else { value / 4.0 };
-                        part.push(neighbour * block + within, T::from_f64(coupled))?;
-                    }
-                }
-                part.end_row()
-            })
-        })
+    #[inline]
+    fn row<T: Field>(&self, row: u64, mut push: impl FnMut(u64, T) -> Result<()>) -> Result<()> {
+        let (grid @ [_, height, width], block) = (self.grid.map(i64::from), self.block);
+        let point = (row / block) as i64;
+        let at = [point / width / height, point / width % height, point % width];
+        let is_inside = |step: &&[i64; 3]| {
+            (0..3).all(|axis| (0..grid[axis]).contains(&(at[axis] + step[axis])))
+        };
+        for &step @ [z, y, x] in self.steps.iter().filter(is_inside) {
+            let neighbour = (point + (z * height + y) * width + x) as u64;
+            let value = if step == [0; 3] { self.centre } else { -1.0 };
+            for within in 0..block {
+                let coupled = if within == row % block { value } else { value / 4.0 };
+                push(neighbour * block + within, T::from_f64(coupled))?;
+            }
+        }
+        Ok(())
     }
 }
 
-fn rmat<T: Field>(scale: u32) -> Result<HostCsr<T>> {
+struct Rmat {
+    scale: u32,
+}
+
+impl Rmat {
     const EDGES_PER_VERTEX: u128 = 16;
-    const EDGES_PER_SEED: usize = 1 << 16;
-    let vertices = 1u128 << scale.min(100);
-    check_size([vertices; 2], vertices * EDGES_PER_VERTEX)?;
-    let edges = (vertices * EDGES_PER_VERTEX) as usize;
-    check_room::<Triplet<T>>(2 * edges)?;
-    let pieces = parallel::try_map(edges.div_ceil(EDGES_PER_SEED), &|seed| {
-        let mut rng = fastrand::Rng::with_seed(seed as u64);
-        let mut piece = filled(edges.min(EDGES_PER_SEED), (0, 0, T::ONE))?;
-        for (row, column, _) in &mut piece {
-            for _ in 0..scale {
+    const EDGES_PER_SEED: u128 = 1 << 16;
+
+    fn edge_count(&self) -> u128 {
+        Self::EDGES_PER_VERTEX << self.scale
+    }
+
+    fn seeds(&self) -> u64 {
+        self.edge_count().div_ceil(Self::EDGES_PER_SEED) as u64
+    }
+
+    fn edges(&self, seed: u64) -> impl ExactSizeIterator<Item = [u64; 2]> {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        (0..self.edge_count().min(Self::EDGES_PER_SEED) as usize).map(move |_| {
+            (0..self.scale).fold([0; 2], |[row, column], _| {
                 let draw = rng.f32();
                 let quadrant =
-                    u32::from(draw >= 0.57) + u32::from(draw >= 0.76) + u32::from(draw >= 0.95);
-                (*row, *column) = (*row << 1 | quadrant >> 1, *column << 1 | quadrant & 1);
-            }
-        }
-        Ok(piece)
-    })?;
-    assemble([vertices as usize; 2], pieces, None)
+                    u64::from(draw >= 0.57) + u64::from(draw >= 0.76) + u64::from(draw >= 0.95);
+                [row << 1 | quadrant >> 1, column << 1 | quadrant & 1]
+            })
+        })
+    }
 }

@@ -29,13 +29,14 @@ pub(crate) enum Family {
     Sweep,
     Restart,
     Cg,
+    SingleReductionCg,
     BiCgStab,
     Minres,
     Gmres,
 }
 
 impl Family {
-    const FOR_EVERY_TYPE: [Self; 14] = [
+    const FOR_EVERY_TYPE: [Self; 15] = [
         Self::TiledByOffsets,
         Self::TiledByRows,
         Self::Padded,
@@ -47,6 +48,7 @@ impl Family {
         Self::Sweep,
         Self::Restart,
         Self::Cg,
+        Self::SingleReductionCg,
         Self::BiCgStab,
         Self::Minres,
         Self::Gmres,
@@ -66,6 +68,7 @@ impl Family {
             Self::Sweep => (embed!("sweep.hip"), "Sweep"),
             Self::Restart => (embed!("restart.hip"), "Restart"),
             Self::Cg => (embed!("cg.hip"), "Cg"),
+            Self::SingleReductionCg => (embed!("single_reduction_cg.hip"), "SingleReductionCg"),
             Self::BiCgStab => (embed!("bicgstab.hip"), "BiCgStab"),
             Self::Minres => (embed!("minres.hip"), "Minres"),
             Self::Gmres => (embed!("gmres.hip"), "Gmres"),

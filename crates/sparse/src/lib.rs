@@ -16,8 +16,11 @@
 //!
 //! A [`HostCsr`] is built, read and reshaped on the host. A [`Sparse`] handle copies it to a device
 //! as a [`SparseMatrix`], and multiplies by it there. Matrices, [`Preconditioner`]s and [`Solver`]s
-//! are all [`Operator`]s, as one's own code can be.
+//! are all [`Operator`]s, as one's own code can be. With the `mpi` feature, the `distributed` module
+//! spreads a solve over processes and machines.
 
+#[cfg(feature = "mpi")]
+pub mod distributed;
 mod elementwise;
 mod error;
 mod generator;

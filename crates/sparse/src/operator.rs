@@ -37,10 +37,15 @@ pub trait Operator<T: Field>: Send + Sync {
 /// The only communication that a solver needs, beyond what its operators do.
 ///
 /// All processes make the same calls in the same order, provided that they use the same settings
-/// and the same kind of device, and that their callbacks cancel together.
+/// and that their callbacks cancel together.
 pub trait Reduction {
     /// Replaces each element by its sum over all processes, which must all get the same bits.
     fn sum(&self, sparse: &Sparse, values: SliceMut<'_, c64>) -> Result<()>;
+
+    /// Runs a whole solve. If it fails on one process, this is where to tell the others.
+    fn together(&self, solve: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        solve()
+    }
 }
 
 macro_rules! forward_through {

@@ -14,6 +14,20 @@ pub fn product<T: Field>(a: &HostCsr<T>, x: &[T], row: usize) -> Expected {
     sum
 }
 
+/// This rank's elements of `a · x`, from its share of `x`. Collective.
+#[cfg(feature = "mpi")]
+pub fn distributed_product<T: Field>(
+    a: &crate::distributed::HostShare<T>,
+    x: &[T],
+) -> crate::Result<impl Iterator<Item = Expected>> {
+    let ghosts = a.partition().ranks().together(|| a.ghosts_of(x))?;
+    Ok((0..x.len()).map(move |row| {
+        let mut sum = product(a.block(), x, row);
+        a.outer.row(row).for_each(|(ghost, value)| sum.add_product(value, ghosts[ghost]));
+        sum
+    }))
+}
+
 /// ‖b − a · x‖ / ‖b‖, or the numerator alone if `b` is zero.
 pub fn relative_residual<T: Field>(a: &HostCsr<T>, x: &[T], b: &[T]) -> f64 {
     let residual = |(row, &b): (usize, &T)| {

@@ -14,7 +14,8 @@ pub use operand::{Arrangement, applicable, arrangement, assert_matches, operand,
 pub use simulator::Simulator;
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use proptest::test_runner::{Config, RngSeed};
 
@@ -34,6 +35,14 @@ pub fn data(path: &str) -> Option<PathBuf> {
         skip("WAVELANE_TEST_DATA is not set");
     }
     root.map(|root| PathBuf::from(root).join(path))
+}
+
+/// Starts a program on several ranks of this machine, with MPICH's launcher. A hang is a failure.
+pub fn mpiexec(ranks: usize, program: &Path) -> Command {
+    let mut command = Command::new("mpiexec");
+    command.args(["-launcher", "fork", "-hosts", "127.0.0.1", "-n", &ranks.to_string()]);
+    command.arg(program).env("UCX_TLS", "sm,self").env("MPIEXEC_TIMEOUT", "300");
+    command
 }
 
 /// This many cases, the same on every run unless `PROPTEST_RNG_SEED` is set.

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use wavelane_sparse::market::{Reader, Values};
-use wavelane_sparse::{Field, Format, Generator, HostCsr, Sparse, SparseMatrix, c64};
+use wavelane_sparse::{Format, Generator, HostCsr, Sparse, c64};
 
+use super::rows::Rows;
 use crate::report::{MatrixFacts, Report};
 use crate::run::Run;
 
@@ -19,49 +20,68 @@ pub struct MatrixArgument {
     format: Format,
 }
 
+pub enum Source {
+    Generator(Generator),
+    File(Reader<'static>),
+}
+
 pub enum AnyMatrix {
-    Real(Matrix<f64>),
-    Complex(Matrix<c64>),
+    Real(Matrix<HostCsr<f64>>),
+    Complex(Matrix<HostCsr<c64>>),
 }
 
 impl MatrixArgument {
-    pub fn read(&self) -> Result<AnyMatrix> {
-        let (name, format) = (self.matrix.display().to_string(), self.format);
+    pub fn open(&self) -> Result<Source> {
+        let name = self.matrix.to_string_lossy();
         if name.contains(':') && !name.contains(['/', '\\']) && !self.matrix.exists() {
-            let host = name.parse::<Generator>()?.generate()?;
-            return Ok(AnyMatrix::Real(Matrix { name, format, host }));
+            return Ok(Source::Generator(name.parse()?));
         }
-        let context = format!("cannot read {name}");
-        let read = |reader: Reader<'_>| {
-            Ok(match reader.header().values {
-                Values::Complex => {
-                    AnyMatrix::Complex(Matrix { name, format, host: reader.read()? })
-                }
-                _ => AnyMatrix::Real(Matrix { name, format, host: reader.read()? }),
-            })
-        };
-        Reader::open(&self.matrix).and_then(read).context(context)
+        Reader::open(&self.matrix).map(Source::File).with_context(|| self.unreadable())
+    }
+
+    pub fn read(&self) -> Result<AnyMatrix> {
+        Ok(match self.open()? {
+            Source::Generator(generator) => AnyMatrix::Real(self.holding(generator.generate()?)),
+            Source::File(reader) if reader.header().values == Values::Complex => {
+                AnyMatrix::Complex(self.read_from(reader.read())?)
+            }
+            Source::File(reader) => AnyMatrix::Real(self.read_from(reader.read())?),
+        })
+    }
+
+    pub fn holding<R>(&self, host: R) -> Matrix<R> {
+        Matrix { name: self.matrix.display().to_string(), format: self.format, host }
+    }
+
+    pub fn read_from<R>(&self, outcome: wavelane_sparse::Result<R>) -> Result<Matrix<R>> {
+        outcome.map(|host| self.holding(host)).with_context(|| self.unreadable())
+    }
+
+    fn unreadable(&self) -> String {
+        format!("cannot read {}", self.matrix.display())
     }
 }
 
-pub struct Matrix<T> {
+pub struct Matrix<R> {
     pub name: String,
     pub format: Format,
-    pub host: HostCsr<T>,
+    pub host: R,
 }
 
-impl<T: Field> Matrix<T> {
+impl<R: Rows> Matrix<R> {
     /// The matrix on the device, and a report that names it and its product's solver.
-    pub fn upload(&self, run: &Run, op: &'static str) -> Result<(Sparse, SparseMatrix<T>, Report)> {
+    pub fn upload(&self, run: &Run, op: &'static str) -> Result<(Sparse, R::OnDevice, Report)> {
         let sparse = Sparse::with_options(&run.stream, run.options())?;
         if let Some(budget) = run.tuning_budget {
-            sparse.tune_spmv(&self.host, self.format, budget)?;
+            sparse.tune_spmv(self.host.block(), self.format, budget)?;
         }
-        let a = sparse.upload_as(&self.host, self.format)?;
-        let ([rows, cols], nnz, format) = (a.shape(), a.nnz(), a.format());
-        let solver = run.explain(&sparse.explain_spmv(&a))?;
-        let problem = format!("{} ({rows}×{cols}, {nnz} entries, {format})", self.name);
-        let matrix = Some(MatrixFacts { rows, cols, nnz, format: format.name() });
+        let a = self.host.upload(&sparse, self.format)?;
+        let (block, [rows, cols, nnz]) = (R::block_on_device(&a), self.host.size());
+        let (format, ranks) = (block.format(), self.host.ranks());
+        let solver = run.explain(&sparse.explain_spmv(block))?;
+        let spread = ranks.map_or_else(String::new, |count| format!(", {count} ranks"));
+        let problem = format!("{} ({rows}×{cols}, {nnz} entries, {format}{spread})", self.name);
+        let matrix = Some(MatrixFacts { rows, cols, nnz, format: format.name(), ranks });
         Ok((sparse, a, Report { op, problem, solver, matrix, ..Report::default() }))
     }
 }

@@ -8,6 +8,7 @@ pub mod demo;
 pub mod info;
 mod matrix;
 pub mod replay;
+mod rows;
 pub mod selftest;
 pub mod solve;
 pub mod spmv;

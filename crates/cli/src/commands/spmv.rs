@@ -1,7 +1,7 @@
 use anyhow::Result;
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::Specimen;
-use wavelane_sparse::{Field, reference};
+use wavelane_sparse::{Field, HostCsr, reference};
 
 use super::SAMPLES;
 use super::matrix::{AnyMatrix, Matrix, MatrixArgument};
@@ -30,7 +30,7 @@ impl Product {
     }
 }
 
-fn multiply<T: Field>(run: &Run, matrix: &Matrix<T>) -> Result<Report> {
+fn multiply<T: Field>(run: &Run, matrix: &Matrix<HostCsr<T>>) -> Result<Report> {
     let (sparse, a, report) = matrix.upload(run, "spmv")?;
     let [rows, columns] = a.shape();
     let host_x: Vec<_> = (0..columns).map(|j| T::from_f64(1.0 + (j % 7) as f64)).collect();

@@ -5,6 +5,8 @@ mod bundle;
 #[cfg(feature = "sqlite")]
 mod cache;
 mod conv;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod replay;
 mod shell;
 mod sparse;

@@ -1,6 +1,6 @@
 //! Running the binary as a script would.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use npyz::{NpyFile, Order, WriteOptions, WriterBuilder};
@@ -21,6 +21,12 @@ pub struct Outcome {
     pub stderr: String,
 }
 
+/// A packed test has the binary beside it.
+fn binary() -> PathBuf {
+    let packed = std::env::current_exe().unwrap().with_file_name("wavelane");
+    if packed.exists() { packed } else { env!("CARGO_BIN_EXE_wavelane").into() }
+}
+
 impl Shell {
     pub fn on(device: Device) -> Self {
         Self { folder: TempDir::new().unwrap(), device }
@@ -31,13 +37,15 @@ impl Shell {
     }
 
     pub fn run_with(&self, line: &str, variables: &[(&str, &str)]) -> Outcome {
-        // A packed test has the binary beside it.
-        let packed = std::env::current_exe().unwrap().with_file_name("wavelane");
-        let mut command = Command::new(if packed.exists() {
-            &packed
-        } else {
-            Path::new(env!("CARGO_BIN_EXE_wavelane"))
-        });
+        self.finish(Command::new(binary()), line, variables)
+    }
+
+    #[cfg(feature = "mpi")]
+    pub fn run_on_ranks(&self, count: usize, line: &str) -> Outcome {
+        self.finish(testkit::mpiexec(count, &binary()), line, &[])
+    }
+
+    fn finish(&self, mut command: Command, line: &str, variables: &[(&str, &str)]) -> Outcome {
         command.args(line.split_whitespace()).current_dir(&self.folder);
         command
             .env("WAVELANE_CACHE_DIR", "cache")

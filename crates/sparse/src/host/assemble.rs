@@ -10,10 +10,11 @@ use wavelane_hal::Field;
 
 use super::pattern::count_up;
 use super::{HostCsr, HostPattern, check_size};
-use crate::Result;
-use crate::memory::{filled, zeroed};
+use crate::memory::{filled, try_push, with_room, zeroed};
 use crate::parallel::{self, Shared};
+use crate::{Error, Result};
 
+const ENTRIES_PER_PIECE: usize = 1 << 16;
 const ENTRIES_PER_BAND: usize = 1 << 15;
 const MOST_BANDS: usize = 1024;
 /// Rows up to this length are sorted by counting, which has no branches to guess.
@@ -21,6 +22,37 @@ const SHORT_ROW: usize = 16;
 
 /// A row, a column and a value.
 pub(crate) type Triplet<T> = (u32, u32, T);
+
+/// Triplets that come one at a time.
+pub(crate) struct Pieces<T> {
+    shape: [usize; 2],
+    full: Vec<Vec<Triplet<T>>>,
+    last: Vec<Triplet<T>>,
+}
+
+impl<T: Field> Pieces<T> {
+    pub fn new(shape: [usize; 2]) -> Result<Self> {
+        check_size(shape.map(|side| side as u128), 0)?;
+        Ok(Self { shape, full: Vec::new(), last: Vec::new() })
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: usize, column: usize, value: T) -> Result<()> {
+        let [rows, columns] = self.shape;
+        if row >= rows || column >= columns {
+            return Err(Error::OutOfRange { row, column, rows, columns });
+        }
+        if self.last.len() == ENTRIES_PER_PIECE {
+            self.full.push(std::mem::replace(&mut self.last, with_room(ENTRIES_PER_PIECE)?));
+        }
+        try_push(&mut self.last, (row as u32, column as u32, value))
+    }
+
+    pub fn assemble(mut self) -> Result<HostCsr<T>> {
+        self.full.push(self.last);
+        assemble(self.shape, self.full, None)
+    }
+}
 
 struct Banded<T> {
     triplets: Vec<Triplet<T>>,

@@ -6,15 +6,15 @@ mod ordering;
 mod pattern;
 mod rows;
 
-pub(crate) use assemble::{Triplet, assemble};
+pub(crate) use assemble::{Pieces, Triplet, assemble};
 pub use ordering::Permutation;
 pub(crate) use pattern::{Graph, HostPattern, LARGEST_SIDE, MOST_ENTRIES, check_size};
 
 use wavelane_hal::Field;
 
+use crate::Result;
 use crate::error::{expect_size, invalid};
-use crate::memory::{collected, try_push, with_room};
-use crate::{Error, Result};
+use crate::memory::collected;
 
 /// A matrix in compressed sparse rows, on the host. The columns of each row rise strictly.
 ///
@@ -28,23 +28,14 @@ pub struct HostCsr<T> {
 impl<T: Field> HostCsr<T> {
     /// A matrix from (row, column, value) in any order. Duplicates are summed, and zeros kept.
     pub fn from_triplets(
-        shape @ [rows, columns]: [usize; 2],
+        shape: [usize; 2],
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self> {
-        const PIECE: usize = 1 << 16;
-        check_size(shape.map(|side| side as u128), 0)?;
-        let (mut pieces, mut piece) = (Vec::new(), Vec::new());
-        for (row, column, value) in triplets {
-            if row >= rows || column >= columns {
-                return Err(Error::OutOfRange { row, column, rows, columns });
-            }
-            if piece.len() == PIECE {
-                pieces.push(std::mem::replace(&mut piece, with_room(PIECE)?));
-            }
-            try_push(&mut piece, (row as u32, column as u32, value))?;
-        }
-        pieces.push(piece);
-        assemble(shape, pieces, None)
+        let mut pieces = Pieces::new(shape)?;
+        triplets
+            .into_iter()
+            .try_for_each(|(row, column, value)| pieces.push(row, column, value))?;
+        pieces.assemble()
     }
 
     /// A matrix from CSR arrays of any integer types, which count from zero. Within a row the

@@ -3,7 +3,7 @@
 
 use wavelane_hal::{Field, c64};
 
-use super::header::{Header, Values};
+use super::header::{Header, Listing, Values};
 use super::text::{after_line_end, is_data, split_line};
 use crate::host::Triplet;
 use crate::scalar::Scalar;
@@ -15,8 +15,9 @@ pub(super) struct Piece<T> {
     /// For each blank line or comment, the entries before it.
     gaps: Vec<u32>,
     pub failure: Option<String>,
-    /// The lines of the file before this block.
+    /// What the file holds before this block.
     pub lines_before: u64,
+    pub entries_before: usize,
 }
 
 impl<T> Piece<T> {
@@ -35,7 +36,8 @@ impl<T> Piece<T> {
 impl<T: Field> Piece<T> {
     pub fn parse(mut bytes: &[u8], header: &Header) -> Self {
         let triplets = Vec::with_capacity(memchr::memchr_iter(b'\n', bytes).count() + 1);
-        let mut piece = Self { triplets, gaps: Vec::new(), failure: None, lines_before: 0 };
+        let mut piece =
+            Self { triplets, gaps: Vec::new(), failure: None, lines_before: 0, entries_before: 0 };
         while !bytes.is_empty() {
             if let Some((triplet, rest)) = quick(bytes, header) {
                 piece.triplets.push(triplet);
@@ -51,6 +53,26 @@ impl<T: Field> Piece<T> {
             }
         }
         piece
+    }
+}
+
+impl Header {
+    /// Gives the entries of an array file their positions. The pieces may have gaps between them.
+    pub(super) fn place<T>(&self, pieces: &mut [Piece<T>]) {
+        let ([rows, columns], symmetry) = (self.shape, self.symmetry);
+        let positions =
+            (0..columns).flat_map(|j| (symmetry.first_row(j)..rows).map(move |i| (i, j)));
+        let (mut positions, mut placed) = (positions, 0);
+        for piece in pieces
+            .iter_mut()
+            .filter(|piece| self.listing == Listing::Array && !piece.triplets.is_empty())
+        {
+            let own = positions.by_ref().skip(piece.entries_before - placed);
+            for (triplet, (row, column)) in piece.triplets.iter_mut().zip(own) {
+                (triplet.0, triplet.1) = (row as u32, column as u32);
+            }
+            placed = piece.entries_before + piece.triplets.len();
+        }
     }
 }
 

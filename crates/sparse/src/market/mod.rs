@@ -4,9 +4,12 @@
 //! exponents, and strict about anything that could change a value. A line holds at most 1 MiB. A
 //! header may claim at most 2²⁶ rows or columns, and 16 more for each entry.
 
+mod checks;
 mod entries;
 mod header;
 mod reader;
+#[cfg(feature = "mpi")]
+mod shares;
 mod text;
 mod writer;
 

@@ -1,6 +1,5 @@
 //! Reading a file's blocks on all threads, and making a matrix of them.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -8,6 +7,7 @@ use std::path::Path;
 
 use wavelane_hal::Field;
 
+use super::checks::{Tally, check_diagonal, check_mirrors, off_diagonal};
 use super::entries::Piece;
 use super::header::{Header, Listing, Symmetry, Values};
 use super::text::{Text, error_at};
@@ -20,8 +20,8 @@ const MOST_BLOCKS_AT_ONCE: usize = 16;
 
 /// A file whose header has been read, so that the element type can be chosen to suit it.
 pub struct Reader<'a> {
-    text: Text<'a>,
-    header: Header,
+    pub(super) text: Text<'a>,
+    pub(super) header: Header,
 }
 
 impl<'a> Reader<'a> {
@@ -49,8 +49,23 @@ impl<'a> Reader<'a> {
     /// Reads the entries. Symmetric halves are mirrored, duplicates summed, and a pattern's entries
     /// are one. A complex file needs a complex type.
     pub fn read<T: Field>(mut self) -> Result<HostCsr<T>> {
-        let header @ Header { listing, values, symmetry, shape, entries, .. } = self.header;
-        if values == Values::Complex && !T::TYPE.is_complex() {
+        let header @ Header { listing, symmetry, shape, entries, .. } = self.header;
+        self.expect_readable::<T>(entries)?;
+        let mut pieces = self.pieces()?;
+        header.place(&mut pieces);
+        if symmetry != Symmetry::General && check_diagonal(&pieces, &header)? == [true; 2] {
+            check_mirrors(off_diagonal(&pieces))?;
+        }
+        let mut pieces: Vec<_> = pieces.into_iter().map(|piece| piece.triplets).collect();
+        if (listing, symmetry) == (Listing::Array, Symmetry::SkewSymmetric) {
+            pieces.push(collected((0..shape[0] as u32).map(|row| (row, row, T::ZERO)))?);
+        }
+        assemble(shape, pieces, symmetry.mirror())
+    }
+
+    /// Whether the type can hold the values, and the host this many entries.
+    pub(super) fn expect_readable<T: Field>(&self, entries: usize) -> Result<()> {
+        if self.header.values == Values::Complex && !T::TYPE.is_complex() {
             return Err(error_at(1, format!("the values are complex, and {} is real", T::TYPE)));
         }
         let bytes =
@@ -61,25 +76,7 @@ impl<'a> Reader<'a> {
                 host_bytes()
             )));
         }
-        let mut pieces = self.pieces()?;
-        if listing == Listing::Array {
-            let (rows, columns) = (shape[0], 0..shape[1]);
-            let positions =
-                columns.flat_map(|j| (symmetry.first_row(j)..rows).map(move |i| (i, j)));
-            for (triplet, (row, column)) in
-                pieces.iter_mut().flat_map(|piece| &mut piece.triplets).zip(positions)
-            {
-                (triplet.0, triplet.1) = (row as u32, column as u32);
-            }
-        }
-        if symmetry != Symmetry::General {
-            check_triangle(&pieces, &header)?;
-        }
-        let mut pieces: Vec<_> = pieces.into_iter().map(|piece| piece.triplets).collect();
-        if (listing, symmetry) == (Listing::Array, Symmetry::SkewSymmetric) {
-            pieces.push(collected((0..shape[0] as u32).map(|row| (row, row, T::ZERO)))?);
-        }
-        assemble(shape, pieces, symmetry.mirror())
+        Ok(())
     }
 
     /// This thread reads the next batch of blocks while the pool parses the last.
@@ -87,7 +84,7 @@ impl<'a> Reader<'a> {
         let Self { text, header } = self;
         let batch = (BLOCKS_PER_THREAD * rayon::current_num_threads()).min(MOST_BLOCKS_AT_ONCE);
         let (mut current, mut next) = (vec![Vec::new(); batch], vec![Vec::new(); batch]);
-        let (mut pieces, mut lines, mut found) = (Vec::new(), text.lines, 0);
+        let (mut pieces, mut tally) = (Vec::new(), Tally { lines: text.lines, entries: 0 });
         let mut fill = |blocks: &mut [Vec<u8>]| {
             blocks.iter_mut().map_while(|block| text.next_block(block).then_some(())).count()
         };
@@ -99,67 +96,13 @@ impl<'a> Reader<'a> {
             };
             filled = parallel::beside(&mut parse, &mut || fill(&mut next));
             for mut piece in parsed? {
-                piece.lines_before = lines;
-                let allowed = header.entries - found;
-                if piece.triplets.len() > allowed {
-                    let reason = format!(
-                        "the header promises {} entries, and there are more",
-                        header.entries
-                    );
-                    return Err(error_at(piece.line_of(allowed), reason));
-                }
-                if let Some(reason) = &piece.failure {
-                    return Err(error_at(piece.last_line() + 1, reason));
-                }
-                (lines, found) = (piece.last_line(), found + piece.triplets.len());
+                tally.admit(&mut piece, header)?;
                 pieces.push(piece);
             }
             std::mem::swap(&mut current, &mut next);
         }
-        text.expect_whole(lines)?;
-        if found < header.entries {
-            let reason = format!(
-                "the header promises {} entries, and the file ends after {found}",
-                header.entries
-            );
-            return Err(error_at(lines, reason));
-        }
-        Ok(pieces)
+        tally.expect_complete(text, header).map(|()| pieces)
     }
-}
-
-/// Checks the diagonal, and that no entry is listed beside its mirror image. Mirroring such a pair
-/// would double it, which its writer is unlikely to have meant.
-fn check_triangle<T: Field>(pieces: &[Piece<T>], header: &Header) -> Result<()> {
-    let (mut has_lower, mut has_upper) = (false, false);
-    for piece in pieces {
-        for (entry, &(row, column, value)) in piece.triplets.iter().enumerate() {
-            (has_lower, has_upper) = (has_lower | (row > column), has_upper | (row < column));
-            let needed = match header.symmetry {
-                _ if row != column => continue,
-                Symmetry::SkewSymmetric if value != T::ZERO => "zeros",
-                Symmetry::Hermitian if value.to_c64().im != 0.0 => "real numbers",
-                _ => continue,
-            };
-            let reason = format!("a {} matrix has only {needed} on its diagonal", header.symmetry);
-            return Err(error_at(piece.line_of(entry), reason));
-        }
-    }
-    let mut lines = HashMap::new();
-    for piece in pieces.iter().filter(|_| has_lower && has_upper) {
-        for (entry, &(i, j, _)) in piece.triplets.iter().enumerate().filter(|(_, (i, j, _))| i != j)
-        {
-            let (row, column) = (i + 1, j + 1);
-            if let Some(earlier) = lines.get(&(column, row)) {
-                let reason = format!(
-                    "({row}, {column}) mirrors ({column}, {row}) of line {earlier}: keep one triangle, or say 'general'"
-                );
-                return Err(error_at(piece.line_of(entry), reason));
-            }
-            lines.insert((row, column), piece.line_of(entry));
-        }
-    }
-    Ok(())
 }
 
 impl fmt::Debug for Reader<'_> {

@@ -2,11 +2,12 @@
 
 use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
-use super::{Origin, Preconditioner, inverse_diagonal, replayable_operator, spectrum};
+use super::spectrum::{self, Whole};
+use super::{Origin, Preconditioner, inverse_diagonal, replayable_operator};
 use crate::elementwise::Relaxation;
 use crate::error::invalid;
 use crate::memory::Scratch;
-use crate::{HostCsr, Result, Sparse, SparseMatrix};
+use crate::{HostCsr, Operator, Result, Sparse, SparseMatrix};
 
 const HIGHEST_DEGREE: usize = 64;
 /// The polynomial is small from the spectral radius down to that over this.
@@ -25,10 +26,10 @@ pub(super) enum Guess {
 }
 
 #[derive(Debug)]
-pub(super) struct Smoother<T> {
-    pub matrix: SparseMatrix<T>,
+pub(super) struct Smoother<T, A = SparseMatrix<T>> {
+    pub matrix: A,
     inverse_diagonal: Buffer<T>,
-    radius: f64,
+    pub radius: f64,
     degree: usize,
 }
 
@@ -39,16 +40,21 @@ impl<T: Field> Smoother<T> {
         inverse_diagonal: &[T],
         degree: usize,
     ) -> Result<Self> {
-        Ok(Self {
-            radius: spectrum::radius(matrix, inverse_diagonal)?,
-            inverse_diagonal: sparse.stream().upload(inverse_diagonal)?,
-            matrix: sparse.upload(matrix)?,
-            degree,
-        })
+        let radius = spectrum::radius(matrix, inverse_diagonal, &Whole)?;
+        Self::over(sparse, sparse.upload(matrix)?, inverse_diagonal, radius, degree)
     }
+}
 
-    pub fn radius(&self) -> f64 {
-        self.radius
+impl<T: Field, A: Operator<T>> Smoother<T, A> {
+    pub fn over(
+        sparse: &Sparse,
+        matrix: A,
+        inverse_diagonal: &[T],
+        radius: f64,
+        degree: usize,
+    ) -> Result<Self> {
+        let inverse_diagonal = sparse.stream().upload(inverse_diagonal)?;
+        Ok(Self { matrix, inverse_diagonal, radius, degree })
     }
 
     /// Moves x towards the solution. `scratch` is twice as long as it.
@@ -67,7 +73,7 @@ impl<T: Field> Smoother<T> {
         for round in 0..self.degree {
             let has_guess = round > 0 || guess == Guess::Given;
             if has_guess {
-                sparse.spmv(T::ONE, &self.matrix, x.as_shared(), T::ZERO, product.reborrow())?;
+                self.matrix.apply(sparse, x.as_shared(), product.reborrow())?;
             }
             let (diagonal, step) = (&self.inverse_diagonal, step.reborrow());
             let product = has_guess.then(|| product.as_shared());

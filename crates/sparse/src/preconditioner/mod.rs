@@ -11,6 +11,8 @@ mod spectrum;
 mod sweep;
 mod triangular;
 
+#[cfg(feature = "mpi")]
+pub use amg::Schwarz;
 pub use amg::{Amg, AmgOptions};
 pub use block_jacobi::BlockJacobi;
 pub use chebyshev::Chebyshev;

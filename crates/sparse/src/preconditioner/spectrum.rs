@@ -13,8 +13,32 @@ const LANCZOS_STEPS: usize = 15;
 /// Lanczos comes at the largest eigenvalue from below.
 const MARGIN: f64 = 1.05;
 
+/// The other ranks, where a matrix is one rank's rows. Their columns follow its own.
+pub(super) trait Spread<T> {
+    /// Fills in their elements of a vector.
+    fn complete(&self, _: &mut [T]) -> Result<()> {
+        Ok(())
+    }
+
+    fn sum(&self, own: f64) -> Result<f64> {
+        Ok(own)
+    }
+
+    fn largest(&self, own: f64) -> Result<f64> {
+        Ok(own)
+    }
+}
+
+pub(super) struct Whole;
+
+impl<T> Spread<T> for Whole {}
+
 /// A little more than the spectral radius of D⁻¹·A.
-pub(super) fn radius<T: Field>(matrix: &HostCsr<T>, inverse_diagonal: &[T]) -> Result<f64> {
+pub(super) fn radius<T: Field>(
+    matrix: &HostCsr<T>,
+    inverse_diagonal: &[T],
+    spread: &dyn Spread<T>,
+) -> Result<f64> {
     let row_sum = |(row, inverse): (usize, &T)| {
         matrix.row(row).map(|(_, value)| value.modulus()).sum::<f64>() * inverse.modulus()
     };
@@ -25,20 +49,26 @@ pub(super) fn radius<T: Field>(matrix: &HostCsr<T>, inverse_diagonal: &[T]) -> R
         }
         gershgorin = gershgorin.max(sum);
     }
-    let (diagonal, beside) = lanczos(matrix, inverse_diagonal)?;
+    let gershgorin = spread.largest(gershgorin)?;
+    let (diagonal, beside) = lanczos(matrix, inverse_diagonal, spread)?;
     // The scaled matrix has ones on its diagonal, so its radius is at least one.
     Ok((MARGIN * tridiagonal_radius(&diagonal, &beside, gershgorin)).clamp(1.0, gershgorin))
 }
 
 /// The tridiagonal matrix that Lanczos makes of |D|^-½ · A · |D|^-½.
-fn lanczos<T: Field>(matrix: &HostCsr<T>, inverse_diagonal: &[T]) -> Result<(Vec<f64>, Vec<f64>)> {
+fn lanczos<T: Field>(
+    matrix: &HostCsr<T>,
+    inverse_diagonal: &[T],
+    spread: &dyn Spread<T>,
+) -> Result<(Vec<f64>, Vec<f64>)> {
     let size = inverse_diagonal.len();
     let scales = collected(inverse_diagonal.iter().map(|d| T::from_f64(d.modulus().sqrt())))?;
-    let (mut last, mut current, mut scaled) = (zeroed::<T>(size)?, zeroed(size)?, zeroed(size)?);
+    let (mut last, mut current, mut scaled) =
+        (zeroed::<T>(size)?, zeroed(size)?, zeroed(matrix.shape()[1])?);
     current.iter_mut().zip(random::<T>(1)).for_each(|(element, draw)| *element = draw);
     let (mut diagonal, mut beside) = (Vec::new(), Vec::new());
-    let mut length = dot(&current, &current).re.sqrt();
-    for _ in 0..LANCZOS_STEPS.min(size) {
+    let mut length = spread.sum(dot(&current, &current).re)?.sqrt();
+    for _ in 0..LANCZOS_STEPS.min(spread.sum(size as f64)? as usize) {
         let (shared, factor) = (Shared::new(&mut scaled), T::from_f64(length.recip()));
         parallel::for_chunks(&mut current, GRAIN, &|first, chunk| {
             for (i, element) in (first..).zip(chunk) {
@@ -47,18 +77,20 @@ fn lanczos<T: Field>(matrix: &HostCsr<T>, inverse_diagonal: &[T]) -> Result<(Vec
                 unsafe { shared.set(i, scales[i] * *element) };
             }
         });
+        spread.complete(&mut scaled)?;
         let grain = parallel::row_grain(size, matrix.nnz());
         let alpha = update(&mut last, grain, &|row, old| {
             let sum = matrix.row(row).fold(T::ZERO, |sum, (j, value)| sum + value * scaled[j]);
             let new = scales[row] * sum - old.times(length);
             (new, current[row].dot(new))
         });
+        let alpha = spread.sum(alpha)?;
         let squares = update(&mut last, GRAIN, &|i, old| {
             let new = old - current[i].times(alpha);
             (new, new.dot(new))
         });
         diagonal.push(alpha);
-        length = squares.sqrt();
+        length = spread.sum(squares)?.sqrt();
         if length <= T::EPSILON.sqrt() {
             break;
         }

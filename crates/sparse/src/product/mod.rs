@@ -7,7 +7,45 @@ mod several;
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use crate::operator::check_lengths;
-use crate::{Result, Sparse, SparseView};
+use crate::{Operator, Result, Sparse, SparseMatrix, SparseView};
+
+/// A matrix on one device, or spread over many.
+pub(crate) trait Multiply<T: Field>: Operator<T> {
+    /// y = alpha · self · x + beta · y.
+    fn multiply(
+        &self,
+        sparse: &Sparse,
+        alpha: T,
+        x: Slice<'_, T>,
+        beta: T,
+        y: SliceMut<'_, T>,
+    ) -> Result<()>;
+
+    /// r = b − self · x.
+    fn residual(
+        &self,
+        sparse: &Sparse,
+        b: Slice<'_, T>,
+        x: Slice<'_, T>,
+        mut r: SliceMut<'_, T>,
+    ) -> Result<()> {
+        sparse.stream().copy(b, r.reborrow())?;
+        self.multiply(sparse, -T::ONE, x, T::ONE, r)
+    }
+}
+
+impl<T: Field> Multiply<T> for SparseMatrix<T> {
+    fn multiply(
+        &self,
+        sparse: &Sparse,
+        alpha: T,
+        x: Slice<'_, T>,
+        beta: T,
+        y: SliceMut<'_, T>,
+    ) -> Result<()> {
+        sparse.spmv(alpha, self, x, beta, y)
+    }
+}
 
 /// output = alpha · sum + beta · output. A zero factor ignores what it multiplies, even NaN.
 #[derive(Clone, Copy)]

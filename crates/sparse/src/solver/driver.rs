@@ -150,8 +150,9 @@ impl<T: Field> Driver<'_, '_, T> {
             if done > 0 {
                 engine.record_graph(sparse, system)?;
             }
-            let burst =
-                if sparse.is_cpu() { 1 } else { burst(&state, engine.iterations_in_graph()) };
+            // Sums across processes already wait for the host, and all must stop at the same one.
+            let is_in_step = sparse.is_cpu() || system.operator.reduction().is_some();
+            let burst = if is_in_step { 1 } else { burst(&state, engine.iterations_in_graph()) };
             engine.iterate(sparse, system, burst)?;
             state = engine.state(sparse)?;
             // The run's last iteration is told later, with its true residual.

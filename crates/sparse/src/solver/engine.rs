@@ -33,7 +33,8 @@ impl<T: Field> System<'_, T> {
     }
 
     pub fn preconditioning(&self, method: Method) -> Preconditioning {
-        let can_fuse = matches!(method, Method::Cg | Method::FlexibleCg);
+        let can_fuse =
+            matches!(method, Method::Cg | Method::SingleReductionCg | Method::FlexibleCg);
         match self.preconditioner {
             None => Preconditioning::None,
             Some(given) if can_fuse && given.as_diagonal().is_some() => Preconditioning::Diagonal,

@@ -10,6 +10,8 @@ use crate::{Error, Result};
 pub enum Method {
     /// `cg`: conjugate gradients, for a Hermitian definite operator and preconditioner.
     Cg,
+    /// `srcg`: CG with a single sum across processes in each iteration, for one more vector.
+    SingleReductionCg,
     /// `fcg`: CG with a preconditioner that may vary, such as another solver.
     FlexibleCg,
     /// `minres`: for a Hermitian operator, and a positive definite preconditioner.
@@ -32,6 +34,7 @@ impl Method {
     /// Every method.
     pub const ALL: &[Self] = &[
         Self::Cg,
+        Self::SingleReductionCg,
         Self::FlexibleCg,
         Self::Minres,
         Self::BiCgStab,
@@ -41,10 +44,16 @@ impl Method {
         Self::Refinement,
     ];
 
+    /// Whether the operator must be symmetric, or Hermitian if it is complex.
+    pub fn needs_hermitian(self) -> bool {
+        matches!(self, Self::Cg | Self::SingleReductionCg | Self::FlexibleCg | Self::Minres)
+    }
+
     /// The name in lower case.
     pub fn name(self) -> &'static str {
         match self {
             Self::Cg => "cg",
+            Self::SingleReductionCg => "srcg",
             Self::FlexibleCg => "fcg",
             Self::Minres => "minres",
             Self::BiCgStab => "bicgstab",

@@ -11,6 +11,7 @@ mod minres;
 mod pass;
 mod program;
 mod restart;
+mod single_reduction_cg;
 mod state;
 mod stopping;
 
@@ -24,7 +25,7 @@ use parking_lot::Mutex;
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use crate::error::{expect_size, expect_square, invalid};
-use crate::{Identity, Operator, Result, Sparse};
+use crate::{Identity, Operator, Reduction, Result, Sparse};
 use driver::{Driver, Goal, Observer};
 use engine::{Engine, System};
 use program::Recipe;
@@ -146,7 +147,7 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
         sparse: &Sparse,
         goal: Goal,
         b: Slice<'_, T>,
-        x: SliceMut<'_, T>,
+        mut x: SliceMut<'_, T>,
         callback: &mut dyn FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Report> {
         let preconditioner = self.settings.is_preconditioned.then_some(&self.preconditioner as _);
@@ -154,15 +155,13 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
         // A second thread that applies the solver meanwhile gets an engine of its own.
         let (mut shared, mut private) = (self.engine.try_lock(), None);
         let engine = shared.as_deref_mut().unwrap_or(&mut private);
-        solve(
-            sparse,
-            Settings { goal, ..self.settings },
-            system,
-            engine,
-            b,
-            x,
-            Observer::new(callback),
-        )
+        let settings = Settings { goal, ..self.settings };
+        let mut attempt =
+            || solve(sparse, settings, system, engine, b, x.reborrow(), Observer::new(callback));
+        let Some(reduction) = self.operator.reduction() else { return attempt() };
+        let mut report = None;
+        reduction.together(&mut || attempt().map(|made| report = Some(made)))?;
+        report.ok_or_else(|| invalid("reduction", "it did not run the solve"))
     }
 }
 
@@ -201,6 +200,10 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Operator<T> for Solver<T, A, M> {
         sparse.stream().check_operands(&[x.access()])?;
         sparse.stream().fill_zero(y.reborrow())?;
         self.run(sparse, Goal::Approximation, x, y, &mut |_| ControlFlow::Continue(())).map(drop)
+    }
+
+    fn reduction(&self) -> Option<&dyn Reduction> {
+        self.operator.reduction()
     }
 }
 

@@ -4,7 +4,7 @@ use wavelane_hal::{Field, c64};
 
 use super::pass::Pass;
 use super::state::State;
-use super::{Method, bicgstab, cg, gmres, minres, restart};
+use super::{Method, bicgstab, cg, gmres, minres, restart, single_reduction_cg};
 use crate::kernels::Family;
 
 /// A vector of the engine. Each method numbers its own after the three that all have.
@@ -61,6 +61,7 @@ impl Recipe {
     pub fn program(&self) -> Program {
         match self.method {
             Method::Cg | Method::FlexibleCg => cg::program(self),
+            Method::SingleReductionCg => single_reduction_cg::program(self),
             Method::Minres => minres::program(self),
             Method::BiCgStab => bicgstab::program(self),
             Method::Gmres | Method::LeftGmres | Method::FlexibleGmres => gmres::program(self),
@@ -140,7 +141,14 @@ macro_rules! steps {
     };
 }
 
-steps!(Restart: restart, Cg: cg, Minres: minres, BiCgStab: bicgstab, Gmres: gmres);
+steps!(
+    Restart: restart,
+    Cg: cg,
+    SingleReductionCg: single_reduction_cg,
+    Minres: minres,
+    BiCgStab: bicgstab,
+    Gmres: gmres
+);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Parts {

@@ -9,6 +9,8 @@ mod market;
 mod multigrid;
 mod preconditioners;
 mod product;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod real_input;
 mod solvers;
 mod stopping;

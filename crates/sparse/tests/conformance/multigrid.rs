@@ -37,7 +37,7 @@ fn on_poisson() {
 
 /// Plane stress in bilinear squares with Poisson's ratio 0.3, clamped along x = −1, and the plate's
 /// three rigid motions.
-fn plate(side: usize) -> (HostCsr<f64>, [Vec<f64>; 3]) {
+pub fn plate(side: usize) -> (HostCsr<f64>, [Vec<f64>; 3]) {
     const RATIO: f64 = 0.3;
     const CORNERS: [[f64; 2]; 4] = [[-1.0, -1.0], [1.0, -1.0], [-1.0, 1.0], [1.0, 1.0]];
     // The integral of one corner's shape function along axis p times another's along q.

@@ -40,8 +40,8 @@ fn every_method_converges_as_on_the_cpu() {
         for (sparse, &method) in
             handles::<T>().iter().flat_map(|s| KRYLOV.iter().map(move |m| (s, m)))
         {
-            let is_hermitian = matches!(method, Method::Cg | Method::FlexibleCg | Method::Minres);
-            let host = model::<T>(side(sparse), 3.0, if is_hermitian { 0.0 } else { 0.5 });
+            let host =
+                model::<T>(side(sparse), 3.0, if method.needs_hermitian() { 0.0 } else { 0.5 });
             let b = drawn(host.shape()[0], 1);
             let counts = |sparse| {
                 let trial = Trial { sparse, host: &host, b: &b, stopping: attainable::<T>() };
@@ -92,7 +92,7 @@ fn solvers_and_the_callers_operators_nest() {
         let trial = Trial { sparse: &sparse, host: &host, b: &b, stopping: Stopping::new() };
         let jacobi = Jacobi::new(&sparse, &host).unwrap();
         let fused = trial.iterations(Method::Cg, Some(&jacobi));
-        for method in [Method::Cg, Method::FlexibleCg] {
+        for method in [Method::Cg, Method::SingleReductionCg, Method::FlexibleCg] {
             assert!(trial.iterations(method, Some(&Opaque(&jacobi))).abs_diff(fused) <= 1);
         }
         let inner =

@@ -2,6 +2,8 @@
 
 mod monitor;
 mod plot;
+#[cfg(feature = "mpi")]
+mod ranks;
 mod recipe;
 mod system;
 mod vectors;
@@ -13,11 +15,13 @@ use wavelane_sparse::{Double, Format, Generator};
 
 use super::demo::Scale;
 use super::matrix::{AnyMatrix, Matrix, MatrixArgument};
+use super::rows::Rows;
+use crate::launcher;
 use crate::report::Report;
 use crate::run::{Common, Run};
 pub use recipe::PreconditionerKind;
 use recipe::Recipe;
-use system::System;
+use system::{Solution, System};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -47,20 +51,32 @@ pub struct Solve {
 
 impl Solve {
     pub fn run(self) -> Result<bool> {
+        #[cfg(feature = "mpi")]
+        if launcher::rank().is_some() {
+            return ranks::run(&self);
+        }
+        if launcher::rank() == Some(0) {
+            log::warn!("this build lacks the mpi feature, so each rank solves the whole system");
+        }
         self.run_on(&self.common.clone().without_inputs()?.open()?)
     }
 
     /// Follows the options of `run` instead of the command's own.
     pub fn run_on(&self, run: &Run) -> Result<bool> {
-        self.out.iter().chain(&self.plot).try_for_each(|path| vectors::check_writable(path))?;
+        self.check_outputs()?;
         run.publish(match self.matrix.read()? {
             AnyMatrix::Real(matrix) => self.solve(run, matrix)?,
             AnyMatrix::Complex(matrix) => self.solve(run, matrix)?,
         })
     }
 
-    fn solve<T: Double>(&self, run: &Run, matrix: Matrix<T>) -> Result<Report> {
-        let read = |path: &PathBuf| vectors::read(path, matrix.host.shape()[0]);
+    fn check_outputs(&self) -> Result<()> {
+        self.out.iter().chain(&self.plot).try_for_each(|path| vectors::check_writable(path))
+    }
+
+    fn solve<R: Rows<Value: Double>>(&self, run: &Run, matrix: Matrix<R>) -> Result<Report> {
+        let (length, own) = (matrix.host.size()[0], matrix.host.own());
+        let read = |path: &PathBuf| Ok(vectors::read(path, length)?[own.clone()].to_vec());
         let system = System {
             rhs: self.rhs.as_ref().map(read).transpose()?,
             guess: self.guess.as_ref().map(read).transpose()?,
@@ -69,10 +85,14 @@ impl Solve {
         };
         let solution = system.solve(run, &self.recipe)?;
         let failed = |path: &PathBuf| format!("cannot write {}", path.display());
-        if let Some(path) = &self.out {
-            vectors::write(path, &solution.x).with_context(|| failed(path))?;
+        let is_kept = self.out.is_some() || run.saves_results();
+        if is_kept && let Some(x) = system.matrix.host.gather(solution.x)? {
+            if let Some(path) = &self.out {
+                vectors::write(path, &x).with_context(|| failed(path))?;
+            }
+            run.save("x", &[x.len()], || Ok(x))?;
         }
-        if let Some(path) = &self.plot {
+        if let Some(path) = self.plot.as_ref().filter(|_| !run.is_silent) {
             let title = format!("{}, by {}", system.matrix.name, self.recipe);
             std::fs::write(path, plot::svg(&title, &solution.history))
                 .with_context(|| failed(path))?;
@@ -90,5 +110,6 @@ pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
     let (name, host) = (format!("poisson3d:{grid}"), Generator::Poisson3d(grid).generate::<f64>()?);
     let matrix = Matrix { name, format: Format::Auto, host };
     let system = System { matrix, rhs: None, guess: None, near_null_space: Vec::new() };
-    Ok(system.solve(run, &Recipe::cg(PreconditionerKind::Jacobi))?.report)
+    let Solution { report, x, .. } = system.solve(run, &Recipe::cg(PreconditionerKind::Jacobi))?;
+    run.save("x", &[x.len()], || Ok(x)).map(|()| report)
 }

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use wavelane_sparse::{
-    Amg, AmgOptions, BlockJacobi, Chebyshev, Field, HostCsr, Ic0, Ilu0, Jacobi, Method, Operator,
-    Sparse, Stopping, SymmetricGaussSeidel,
+    Amg, AmgOptions, BlockJacobi, Chebyshev, Field, HostCsr, Ic0, Ilu0, Jacobi, Method, Sparse,
+    Stopping, SymmetricGaussSeidel,
 };
+
+use crate::commands::rows::{AnyOperator, Rows};
 
 const RTOL: f64 = 1e-8;
 const MAX_ITER: usize = 10_000;
@@ -31,7 +33,7 @@ pub enum PreconditionerKind {
 
 #[derive(clap::Args)]
 pub struct Recipe {
-    /// cg, fcg, minres, bicgstab, gmres, gmres-left, fgmres or refinement
+    /// cg, srcg, fcg, minres, bicgstab, gmres, gmres-left, fgmres or refinement
     #[arg(long = "solver", value_name = "SOLVER", default_value = "cg")]
     pub method: Method,
     /// The preconditioner
@@ -58,9 +60,10 @@ pub struct Recipe {
     /// The degree of chebyshev, or of amg's smoother
     #[arg(long, default_value_t = DEGREE)]
     degree: usize,
+    /// Under mpiexec, leaves out the coarse correction around sgs, chebyshev, ilu0, ic0 and amg
+    #[arg(long)]
+    no_coarse: bool,
 }
-
-pub type AnyOperator<'a, T> = Box<dyn Operator<T> + 'a>;
 
 impl Recipe {
     pub fn cg(precond: PreconditionerKind) -> Self {
@@ -74,6 +77,7 @@ impl Recipe {
             restart: RESTART,
             block_size: None,
             degree: DEGREE,
+            no_coarse: false,
         }
     }
 
@@ -81,32 +85,52 @@ impl Recipe {
         Stopping::new().relative(self.rtol).absolute(self.atol).max_iterations(self.max_iter)
     }
 
-    pub fn preconditioner<T: Field>(
+    /// The rows that belong together, and so on one rank.
+    pub fn block_size(&self) -> usize {
+        let is_blocked = self.precond == PreconditionerKind::BlockJacobi;
+        self.block_size.unwrap_or(if is_blocked { JACOBI_BLOCK } else { 1 })
+    }
+
+    pub fn preconditioner<R: Rows>(
         &self,
         sparse: &Sparse,
-        a: &HostCsr<T>,
-        near_null_space: Vec<Vec<T>>,
-    ) -> Result<Option<AnyOperator<'static, T>>> {
+        (host, a): (&R, &R::OnDevice),
+        near_null_space: Vec<Vec<R::Value>>,
+    ) -> Result<Option<AnyOperator<R::Value>>> {
         use PreconditionerKind as Kind;
         ensure!(
             near_null_space.is_empty() || self.precond == Kind::Amg,
             "--near-null needs --precond amg"
         );
+        let options = AmgOptions::new().block_size(self.block_size()).degree(self.degree);
+        let options = options.near_null_space(near_null_space);
+        let local = match (self.of_block(sparse, host.block(), &options), host.own().start) {
+            (local, 0) => local?,
+            (local, first) => local.with_context(|| format!("counting rows from {first}"))?,
+        };
+        // Splitting the rows between ranks takes nothing from these two.
+        if self.no_coarse || matches!(self.precond, Kind::Jacobi | Kind::BlockJacobi) {
+            return Ok(local);
+        }
+        local.map(|local| host.corrected(sparse, a, local, options)).transpose()
+    }
+
+    fn of_block<T: Field>(
+        &self,
+        sparse: &Sparse,
+        a: &HostCsr<T>,
+        options: &AmgOptions<T>,
+    ) -> Result<Option<AnyOperator<T>>> {
+        use PreconditionerKind as Kind;
         Ok(Some(match self.precond {
             Kind::None => return Ok(None),
             Kind::Jacobi => Box::new(Jacobi::new(sparse, a)?),
-            Kind::BlockJacobi => {
-                Box::new(BlockJacobi::new(sparse, a, self.block_size.unwrap_or(JACOBI_BLOCK))?)
-            }
+            Kind::BlockJacobi => Box::new(BlockJacobi::new(sparse, a, self.block_size())?),
             Kind::Sgs => Box::new(SymmetricGaussSeidel::new(sparse, a)?),
             Kind::Chebyshev => Box::new(Chebyshev::new(sparse, a, self.degree)?),
             Kind::Ilu0 => Box::new(Ilu0::new(sparse, a)?),
             Kind::Ic0 => Box::new(Ic0::new(sparse, a)?),
-            Kind::Amg => {
-                let options =
-                    AmgOptions::new().block_size(self.block_size.unwrap_or(1)).degree(self.degree);
-                Box::new(Amg::with_options(sparse, a, options.near_null_space(near_null_space))?)
-            }
+            Kind::Amg => Box::new(Amg::with_options(sparse, a, options.clone())?),
         }))
     }
 }

@@ -11,6 +11,7 @@ const FREE: u32 = u32::MAX;
 
 /// The unknowns of each aggregate, as the rows of a pattern. `nodes` says where each node's
 /// unknowns start. A node without strong neighbours is left out, since smoothing solves for it.
+/// Columns past the last row are other ranks'. A node whose neighbours are all there stays alone.
 pub(super) fn aggregates<T: Field>(
     matrix: &HostCsr<T>,
     inverse_diagonal: &[T],
@@ -24,7 +25,7 @@ pub(super) fn aggregates<T: Field>(
     let strong = HostCsr::<f32>::from_rows([count; 2], &|mut own, part| {
         own.try_for_each(|node| {
             for row in unknowns(node) {
-                for (column, value) in matrix.row(row) {
+                for (column, value) in matrix.row(row).take_while(|entry| entry.0 < node_of.len()) {
                     let other = node_of[column] as usize;
                     if other != node && value.modulus() * scales[row] * scales[column] > strength {
                         part.push(other, 1.0)?;
@@ -34,7 +35,13 @@ pub(super) fn aggregates<T: Field>(
             part.end_row()
         })
     })?;
-    let (aggregate_of, width) = group(&strong.pattern)?;
+    let (mut aggregate_of, mut width) = group(&strong.pattern)?;
+    let reaches_out = |row| matrix.pattern.row(row).last() >= Some(&(node_of.len() as u32));
+    for (node, aggregate) in aggregate_of.iter_mut().enumerate() {
+        if *aggregate == FREE && unknowns(node).any(reaches_out) {
+            (*aggregate, width) = (width as u32, width + 1);
+        }
+    }
 
     let mut membership =
         HostPattern { width, offsets: with_room(node_of.len() + 1)?, columns: Vec::new() };

@@ -1,10 +1,17 @@
 //! Smoothed-aggregation algebraic multigrid.
 
+#[cfg(feature = "mpi")]
+mod across_ranks;
 mod aggregate;
+mod cycle;
 mod options;
+#[cfg(feature = "mpi")]
+mod schwarz;
 mod tentative;
 
 pub use options::AmgOptions;
+#[cfg(feature = "mpi")]
+pub use schwarz::Schwarz;
 
 use std::borrow::Cow;
 
@@ -16,6 +23,7 @@ use super::{Origin, Preconditioner, inverse_diagonal, replayable_operator};
 use crate::memory::Scratch;
 use crate::scalar::Scalar;
 use crate::{HostCsr, Result, Sparse, SparseMatrix};
+use cycle::{Cycle, Level};
 use tentative::Candidates;
 
 /// A level with at most this many unknowns is solved by its dense inverse.
@@ -37,19 +45,10 @@ pub struct Amg<T> {
 
 #[derive(Debug)]
 struct Hierarchy<T> {
-    levels: Vec<Level<T>>,
-    /// Absent if coarsening stopped early, when the last level is only smoothed.
-    coarsest_inverse: Option<SparseMatrix<T>>,
+    cycle: Cycle<T>,
     /// The unknowns and entries of each matrix.
     sizes: Vec<[usize; 2]>,
     scratch: Scratch<T>,
-}
-
-#[derive(Debug)]
-struct Level<T> {
-    smoother: Smoother<T>,
-    /// To the next level, and back.
-    transfers: Option<[SparseMatrix<T>; 2]>,
 }
 
 /// Gives a level's tentative prolongator, from its number, matrix and inverse diagonal.
@@ -101,8 +100,8 @@ impl<T: Field> Amg<T> {
     }
 
     fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
-        let hierarchy = &self.hierarchy;
-        hierarchy.scratch.lend(sparse.stream(), |scratch| hierarchy.cycle(sparse, 0, x, y, scratch))
+        let Hierarchy { cycle, scratch, .. } = &self.hierarchy;
+        scratch.lend(sparse.stream(), |scratch| cycle.run(sparse, 0, x, (y, Guess::Zero), scratch))
     }
 }
 
@@ -119,11 +118,7 @@ impl<T: Field> Hierarchy<T> {
             let size = matrix.shape()[0];
             sizes.push([size, matrix.nnz()]);
             if size <= COARSEST {
-                let inverse = Inverse::new(&matrix, 0..size);
-                let dense = HostCsr::from_rows([size; 2], &|mut rows, part| {
-                    rows.try_for_each(|row| part.push_row(inverse.row(row).enumerate()))
-                })?;
-                coarsest_inverse = Some(sparse.upload(&dense)?);
+                coarsest_inverse = Some(dense_inverse(sparse, &matrix)?);
                 break;
             }
             let inverse = if levels.is_empty() {
@@ -136,7 +131,9 @@ impl<T: Field> Hierarchy<T> {
                 levels.push(Level { smoother, transfers: None });
                 break;
             };
-            let prolongator = smoothed(&tentative, &matrix, &inverse, DAMPING / smoother.radius())?;
+            let damping = DAMPING / smoother.radius;
+            let prolongator =
+                HostCsr::product(&jacobi_step(&matrix, &inverse, damping)?, &tentative)?;
             let restrictor = prolongator.adjoint()?;
             matrix = Cow::Owned(HostCsr::product(
                 &restrictor,
@@ -145,43 +142,16 @@ impl<T: Field> Hierarchy<T> {
             let transfers = Some([sparse.upload(&restrictor)?, sparse.upload(&prolongator)?]);
             levels.push(Level { smoother, transfers });
         }
-        // Each level needs two vectors to smooth in, and all but the finest a b and an x.
-        let elements = 4 * sizes.iter().map(|size| size[0]).sum::<usize>() - 2 * finest.shape()[0];
-        Ok(Self {
-            levels,
-            coarsest_inverse,
-            sizes,
-            scratch: Scratch::new(sparse.stream(), elements)?,
-        })
+        let cycle = Cycle { levels, coarsest_inverse };
+        Ok(Self { scratch: Scratch::new(sparse.stream(), cycle.scratch_len())?, cycle, sizes })
     }
+}
 
-    fn cycle(
-        &self,
-        sparse: &Sparse,
-        level: usize,
-        b: Slice<'_, T>,
-        mut x: SliceMut<'_, T>,
-        scratch: SliceMut<'_, T>,
-    ) -> Result<()> {
-        let Some(Level { smoother, transfers }) = self.levels.get(level) else {
-            let solve = |inverse| sparse.spmv(T::ONE, inverse, b, T::ZERO, x);
-            return self.coarsest_inverse.as_ref().map_or(Ok(()), solve);
-        };
-        let (mut own, rest) = scratch.split_at(2 * b.len())?;
-        smoother.smooth(sparse, b, x.reborrow(), Guess::Zero, own.reborrow())?;
-        if let Some([restrictor, prolongator]) = transfers {
-            let mut residual = own.reborrow().slice(..b.len())?;
-            sparse.stream().copy(b, residual.reborrow())?;
-            sparse.spmv(-T::ONE, &smoother.matrix, x.as_shared(), T::ONE, residual.reborrow())?;
-
-            let (mut coarse_b, rest) = rest.split_at(restrictor.shape()[0])?;
-            let (mut coarse_x, rest) = rest.split_at(coarse_b.len())?;
-            sparse.spmv(T::ONE, restrictor, residual.as_shared(), T::ZERO, coarse_b.reborrow())?;
-            self.cycle(sparse, level + 1, coarse_b.as_shared(), coarse_x.reborrow(), rest)?;
-            sparse.spmv(T::ONE, prolongator, coarse_x.as_shared(), T::ONE, x.reborrow())?;
-        }
-        smoother.smooth(sparse, b, x, Guess::Given, own)
-    }
+fn dense_inverse<T: Field>(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<SparseMatrix<T>> {
+    let inverse = Inverse::new(matrix, 0..matrix.shape()[0]);
+    sparse.upload(&HostCsr::from_rows(matrix.shape(), &|mut rows, part| {
+        rows.try_for_each(|row| part.push_row(inverse.row(row).enumerate()))
+    })?)
 }
 
 /// A coarse unknown without energy belongs to a singular matrix's null space, and is left alone.
@@ -194,18 +164,12 @@ fn coarse_inverse_diagonal<T: Field>(matrix: &HostCsr<T>) -> Result<Vec<T>> {
     Ok(inverse)
 }
 
-/// (I − damping · D⁻¹·A) · tentative.
-fn smoothed<T: Field>(
-    tentative: &HostCsr<T>,
-    matrix: &HostCsr<T>,
-    inverse: &[T],
-    damping: f64,
-) -> Result<HostCsr<T>> {
-    let jacobi = matrix.filter_map(&|row, column, value| {
+/// I − damping · D⁻¹·A, which smooths a tentative prolongator.
+fn jacobi_step<T: Field>(matrix: &HostCsr<T>, inverse: &[T], damping: f64) -> Result<HostCsr<T>> {
+    matrix.filter_map(&|row, column, value| {
         let identity = if row == column { T::ONE } else { T::ZERO };
         (value != T::ZERO).then(|| identity - (inverse[row] * value).times(damping))
-    })?;
-    HostCsr::product(&jacobi, tentative)
+    })
 }
 
 impl<T: Field> Preconditioner<T> for Amg<T> {

@@ -12,7 +12,7 @@ const RELAXATIONS: usize = 4;
 
 /// A level's near-null space, and where the unknowns of each of its nodes start.
 pub(super) struct Candidates<T> {
-    vectors: Vec<Vec<T>>,
+    pub vectors: Vec<Vec<T>>,
     pub nodes: Vec<u32>,
 }
 

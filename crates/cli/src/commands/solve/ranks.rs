@@ -1,0 +1,124 @@
+//! `wavelane solve` under `mpiexec`.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use wavelane_kcache::verify::Expected;
+use wavelane_sparse::distributed::{DistributedMatrix, HostShare, Partition, Ranks, Schwarz, mpi};
+use wavelane_sparse::market::Values;
+use wavelane_sparse::{AmgOptions, Field, Format, HostCsr, Sparse, SparseMatrix, c64, reference};
+
+use super::Solve;
+use crate::commands::matrix::Source;
+use crate::commands::rows::{AnyOperator, Rows};
+use crate::launcher::Reported;
+
+pub fn run(solve: &Solve) -> Result<bool> {
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled)
+        .context("MPI was already started")?;
+    let ranks = Ranks::new(&universe.world())?;
+    // The message comes before MPI ends, since a launcher may stop all ranks once one has left.
+    ranks.together(|| run_share(solve, &ranks)).map_err(|error| {
+        if ranks.rank() == 0 {
+            crate::print_error(&error);
+        }
+        Reported.into()
+    })
+}
+
+fn run_share(solve: &Solve, ranks: &Ranks) -> Result<bool> {
+    share_cores(ranks)?;
+    let options = solve.common.clone().without_inputs()?;
+    let mut run = options.open_by(|discovery, request| Ok(ranks.open(discovery, request)?))?;
+    run.is_silent = ranks.rank() > 0;
+    if !run.is_silent {
+        solve.check_outputs()?;
+    }
+    let (argument, block) = (&solve.matrix, solve.recipe.block_size());
+    let shares = |rows: u64| Partition::even_blocks(ranks, rows, block);
+    run.publish(match argument.open()? {
+        Source::Generator(generator) => {
+            let share = generator.generate_share::<f64>(&shares(generator.side()?))?;
+            solve.solve(&run, argument.holding(share))?
+        }
+        Source::File(reader) => {
+            let rows = shares(reader.header().shape[0] as u64);
+            if reader.header().values == Values::Complex {
+                solve.solve(&run, argument.read_from(reader.read_share::<c64>(&rows))?)?
+            } else {
+                solve.solve(&run, argument.read_from(reader.read_share::<f64>(&rows))?)?
+            }
+        }
+    })
+}
+
+/// Each rank would otherwise start a thread for every core of its machine.
+fn share_cores(ranks: &Ranks) -> Result<()> {
+    if std::env::var_os("RAYON_NUM_THREADS").is_none() {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = (cores / ranks.count_on_node()).max(1);
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
+    }
+    Ok(())
+}
+
+impl<T: Field> Rows for HostShare<T> {
+    type Value = T;
+    type OnDevice = DistributedMatrix<T>;
+    type Of<U: Field> = HostShare<U>;
+
+    fn size(&self) -> [usize; 3] {
+        [self.partition().rows(), self.partition().rows(), self.nnz()].map(|count| count as usize)
+    }
+
+    fn own(&self) -> Range<usize> {
+        let Range { start, end } = self.partition().own();
+        start as usize..end as usize
+    }
+
+    fn block(&self) -> &HostCsr<T> {
+        self.block()
+    }
+
+    fn block_on_device(a: &DistributedMatrix<T>) -> &SparseMatrix<T> {
+        a.block()
+    }
+
+    fn row_sum(&self, position: usize) -> T {
+        self.row(position).fold(T::ZERO, |sum, (_, value)| sum + value)
+    }
+
+    fn converted<U: Field>(&self, convert: fn(T) -> U) -> Result<HostShare<U>> {
+        Ok(self.map(convert)?)
+    }
+
+    fn upload(&self, sparse: &Sparse, format: Format) -> Result<DistributedMatrix<T>> {
+        Ok(DistributedMatrix::with_format(sparse, self, format)?)
+    }
+
+    fn reference(&self, x: &[T]) -> Result<impl Iterator<Item = Expected>> {
+        Ok(reference::distributed_product(self, x)?)
+    }
+
+    fn ranks(&self) -> Option<usize> {
+        Some(self.partition().ranks().count())
+    }
+
+    fn corrected(
+        &self,
+        sparse: &Sparse,
+        a: &DistributedMatrix<T>,
+        local: AnyOperator<T>,
+        options: AmgOptions<T>,
+    ) -> Result<AnyOperator<T>> {
+        Ok(Box::new(Schwarz::with_options(sparse, a, self, local, options)?))
+    }
+
+    fn all(&self, own: f64) -> Result<Vec<f64>> {
+        Ok(self.partition().ranks().all_gather(own)?)
+    }
+
+    fn gather(&self, own: Vec<T>) -> Result<Option<Vec<T>>> {
+        Ok(self.partition().gather(&own)?)
+    }
+}
