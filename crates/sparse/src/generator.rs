@@ -70,11 +70,8 @@ impl Generator {
             Model::Stencil(stencil) => {
                 check_room::<(u32, T)>(model.entries() as usize)?;
                 HostCsr::from_rows(shape, &|mut rows, part| {
-                    rows.try_for_each(|row| {
-                        stencil
-                            .row(row as u64, |column, value| part.push(column as usize, value))?;
-                        part.end_row()
-                    })
+                    let narrow = |(column, value)| (column as usize, value);
+                    rows.try_for_each(|row| part.push_row(stencil.row(row as u64).map(narrow)))
                 })
             }
             Model::Rmat(rmat) => {
@@ -98,9 +95,12 @@ impl Generator {
             check_size([rows.own_len() as u128; 2], entries)?;
             check_room::<(u32, T)>(entries as usize)?;
             match model {
-                Model::Stencil(stencil) => HostShare::from_rows(rows, rows, &|position, push| {
-                    stencil.row(own.start + position as u64, push)
-                }),
+                Model::Stencil(stencil) => {
+                    HostShare::from_rows(rows, rows, &|mut positions, part| {
+                        positions
+                            .try_for_each(|at| part.push_row(stencil.row(own.start + at as u64)))
+                    })
+                }
                 Model::Rmat(rmat) => {
                     let edges = (0..rmat.seeds()).flat_map(|seed| rmat.edges(seed));
                     let own = edges.filter(|[row, _]| own.contains(row));
@@ -167,22 +167,21 @@ impl Stencil {
     }
 
     #[inline]
-    fn row<T: Field>(&self, row: u64, mut push: impl FnMut(u64, T) -> Result<()>) -> Result<()> {
+    fn row<T: Field>(&self, row: u64) -> impl Iterator<Item = (u64, T)> {
         let (grid @ [_, height, width], block) = (self.grid.map(i64::from), self.block);
-        let point = (row / block) as i64;
+        let (point, own) = ((row / block) as i64, row % block);
         let at = [point / width / height, point / width % height, point % width];
-        let is_inside = |step: &&[i64; 3]| {
+        let is_inside = move |step: &&[i64; 3]| {
             (0..3).all(|axis| (0..grid[axis]).contains(&(at[axis] + step[axis])))
         };
-        for &step @ [z, y, x] in self.steps.iter().filter(is_inside) {
+        self.steps.iter().filter(is_inside).flat_map(move |&step @ [z, y, x]| {
             let neighbour = (point + (z * height + y) * width + x) as u64;
             let value = if step == [0; 3] { self.centre } else { -1.0 };
-            for within in 0..block {
-                let coupled = if within == row % block { value } else { value / 4.0 };
-                push(neighbour * block + within, T::from_f64(coupled))?;
-            }
-        }
-        Ok(())
+            (0..block).map(move |within| {
+                let coupled = if within == own { value } else { value / 4.0 };
+                (neighbour * block + within, T::from_f64(coupled))
+            })
+        })
     }
 }
 

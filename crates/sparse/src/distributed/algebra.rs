@@ -4,7 +4,7 @@ use wavelane_hal::Field;
 
 use super::ranks::Neighbour;
 use super::{Assembly, Entry, HostShare};
-use crate::host::check_size;
+use crate::host::{RowSums, check_size};
 use crate::memory::{collected, try_push};
 use crate::{HostCsr, Result};
 
@@ -15,11 +15,15 @@ impl<T: Field> HostShare<T> {
         let shape = [rows, own + self.halo.ghosts.len()];
         check_size(shape.map(|side| side as u128), 0)?;
         HostCsr::from_rows(shape, &|mut rows, part| {
-            rows.try_for_each(|row| {
-                let outer = self.outer.row(row).map(|(ghost, value)| (own + ghost, value));
-                part.push_row(self.block().row(row).chain(outer))
-            })
+            rows.try_for_each(|row| part.push_row(self.joined_row(row)))
         })
+    }
+
+    #[inline]
+    fn joined_row(&self, row: usize) -> impl Iterator<Item = (usize, T)> {
+        let own = self.block().shape()[1];
+        let outer = self.outer.row(row).map(move |(ghost, value)| (own + ghost, value));
+        self.block().row(row).chain(outer)
     }
 
     /// What follows this rank's share of a vector, for the joined rows to multiply. Collective.
@@ -27,8 +31,13 @@ impl<T: Field> HostShare<T> {
         self.halo.fetch(own)
     }
 
-    /// `joined · b`, where `joined` has the columns of [`Self::joined`]. Collective.
-    pub(crate) fn product(&self, joined: &HostCsr<T>, b: &Self) -> Result<Self> {
+    /// `self · b`, in which each entry of `self` counts as what `keep` makes of its joined row,
+    /// column and value. Collective.
+    pub(crate) fn product(
+        &self,
+        b: &Self,
+        keep: &(dyn Fn(usize, usize, T) -> Option<T> + Sync),
+    ) -> Result<Self> {
         let (columns, fetched) = (&b.halo.partition, self.ghost_rows_of(b)?);
         let mut far = collected(b.halo.ghosts.iter().copied())?;
         for column in fetched.iter().map(|entry| entry.column) {
@@ -39,30 +48,31 @@ impl<T: Field> HostShare<T> {
         far.sort_unstable();
         far.dedup();
 
-        let [own_rows, own] = b.block().shape();
-        let narrow = |(column, value): (u64, T)| {
+        // The sums number the product's columns as a joined row does.
+        let ([own_rows, own], first) = (b.block().shape(), columns.own().start);
+        let narrow = |column: u64| {
             let ghost = || own + far.partition_point(|&other| other < column);
-            (columns.local(column).unwrap_or_else(ghost), value)
+            columns.local(column).unwrap_or_else(ghost)
         };
-        let shape = [joined.shape()[1], own + far.len()];
-        check_size(shape.map(|side| side as u128), 0)?;
-        let stacked = HostCsr::from_rows(shape, &|mut rows, part| {
-            rows.try_for_each(|row| {
-                let Some(ghost) = row.checked_sub(own_rows).map(|at| self.halo.ghosts[at]) else {
-                    return part.push_row(b.row(row).map(narrow));
-                };
-                let rest = &fetched[fetched.partition_point(|entry| entry.row < ghost)..];
-                let entries = rest.iter().take_while(|entry| entry.row == ghost);
-                part.push_row(entries.map(|entry| narrow((entry.column, entry.value))))
-            })
-        })?;
-        let product = HostCsr::product(joined, &stacked)?;
-        drop(stacked);
-
-        let first = columns.own().start;
         let wide = |j: usize| j.checked_sub(own).map_or(first + j as u64, |ghost| far[ghost]);
-        Self::from_rows(self.partition(), columns, &|row, push| {
-            product.row(row).try_for_each(|(column, value)| push(wide(column), value))
+        let add_row = |sums: &mut RowSums<T>, factor: T, row: usize| {
+            let Some(ghost) = row.checked_sub(own_rows).map(|at| self.halo.ghosts[at]) else {
+                sums.add(factor, b.block().row(row))?;
+                return sums
+                    .add(factor, b.outer.row(row).map(|(j, x)| (narrow(b.halo.ghosts[j]), x)));
+            };
+            let rest = &fetched[fetched.partition_point(|entry| entry.row < ghost)..];
+            let entries = rest.iter().take_while(|entry| entry.row == ghost);
+            sums.add(factor, entries.map(|entry| (narrow(entry.column), entry.value)))
+        };
+        Self::from_rows(self.partition(), columns, &|mut rows, part| {
+            let mut sums = RowSums::new(own + far.len())?;
+            rows.try_for_each(|row| {
+                self.joined_row(row).try_for_each(|(middle, value)| {
+                    keep(row, middle, value).map_or(Ok(()), |left| add_row(&mut sums, left, middle))
+                })?;
+                part.push_row(sums.drain().map(|(column, sum)| (wide(column), sum)))
+            })
         })
     }
 

@@ -10,7 +10,7 @@ use wavelane_hal::Field;
 use super::Partition;
 use super::halo::Halo;
 use crate::error::{expect_size, invalid};
-use crate::host::{Pieces, check_size};
+use crate::host::{Part, Pieces, check_size};
 use crate::memory::{collected, try_push};
 use crate::{HostCsr, Result};
 
@@ -35,10 +35,31 @@ pub struct HostShare<T> {
     entries: u64,
 }
 
-/// Takes a column and a value.
-pub(crate) type Push<'a, T> = dyn FnMut(u64, T) -> Result<()> + 'a;
-/// Pushes the entries of the row at this position in the share.
-type Fill<'a, T> = dyn Fn(usize, &mut Push<'_, T>) -> Result<()> + Sync + 'a;
+/// A run of a share's rows that is being built.
+pub(crate) struct SharePart<'a, T> {
+    block: &'a mut Part<T>,
+    outer: &'a Mutex<Vec<Entry<T>>>,
+    row: u64,
+    own_columns: Range<u64>,
+}
+
+impl<T: Field> SharePart<'_, T> {
+    #[inline]
+    pub fn push_row(&mut self, entries: impl Iterator<Item = (u64, T)>) -> Result<()> {
+        for (column, value) in entries {
+            if self.own_columns.contains(&column) {
+                self.block.push((column - self.own_columns.start) as usize, value)?;
+            } else {
+                try_push(&mut self.outer.lock(), Entry { row: self.row, column, value })?;
+            }
+        }
+        self.row += 1;
+        self.block.end_row()
+    }
+}
+
+/// Gives a part exactly the rows at these positions in the share.
+type Fill<'a, T> = dyn Fn(Range<usize>, &mut SharePart<'_, T>) -> Result<()> + Sync + 'a;
 
 impl<T: Field> HostShare<T> {
     /// A share from (row, column, value) in any order, which must all lie in this rank's rows.
@@ -77,9 +98,9 @@ impl<T: Field> HostShare<T> {
                 let reason = format!("the offsets must rise from 0 to {}", values.len());
                 return Err(invalid("CSR arrays", reason));
             }
-            Self::from_rows(rows, rows, &|row, push| {
-                (offset(row)..offset(row + 1))
-                    .try_for_each(|at| push(columns[at].try_into().unwrap_or(u64::MAX), values[at]))
+            let entry = |at: usize| (columns[at].try_into().unwrap_or(u64::MAX), values[at]);
+            Self::from_rows(rows, rows, &|mut own, part| {
+                own.try_for_each(|row| part.push_row((offset(row)..offset(row + 1)).map(entry)))
             })
         })
     }
@@ -90,18 +111,10 @@ impl<T: Field> HostShare<T> {
         columns: &Partition,
         fill: &Fill<'_, T>,
     ) -> Result<Self> {
-        let (shape, first) = (block_shape(rows, columns)?, rows.own().start);
-        let (outer, Range { start, end }) = (Mutex::new(Vec::new()), columns.own());
-        let block = HostCsr::from_rows(shape, &|mut own, part| {
-            own.try_for_each(|row| {
-                fill(row, &mut |column, value| {
-                    if (start..end).contains(&column) {
-                        return part.push((column - start) as usize, value);
-                    }
-                    try_push(&mut outer.lock(), Entry { row: first + row as u64, column, value })
-                })?;
-                part.end_row()
-            })
+        let outer = Mutex::default();
+        let block = HostCsr::from_rows(block_shape(rows, columns)?, &|own, block| {
+            let row = rows.own().start + own.start as u64;
+            fill(own, &mut SharePart { block, outer: &outer, row, own_columns: columns.own() })
         })?;
         Self::from_parts(rows, columns, block, &outer.into_inner())
     }

@@ -39,21 +39,10 @@ impl<T: Field> HostCsr<T> {
         let ([rows, inner], [depth, width]) = (a.shape(), b.shape());
         expect_size("the row count of b", depth, inner)?;
         Self::from_rows([rows, width], &|mut rows, part| {
-            // Where each column was last put among the sums, which may have been in another row.
-            let (mut places, mut sums) = (zeroed::<u32>(width)?, Vec::<(usize, T)>::new());
+            let mut sums = RowSums::new(width)?;
             rows.try_for_each(|row| {
-                for (middle, left) in a.row(row) {
-                    for (column, right) in b.row(middle) {
-                        match sums.get_mut(places[column] as usize) {
-                            Some((known, sum)) if *known == column => *sum += left * right,
-                            _ => {
-                                places[column] = sums.len() as u32;
-                                try_push(&mut sums, (column, left * right))?;
-                            }
-                        }
-                    }
-                }
-                part.push_row(sums.drain(..))
+                a.row(row).try_for_each(|(middle, left)| sums.add(left, b.row(middle)))?;
+                part.push_row(sums.drain())
             })
         })
     }
@@ -69,5 +58,37 @@ impl<T: Field> HostCsr<T> {
                 part.push_row(entries.map(|(column, value)| (moved.0[column] as usize, value)))
             })
         })
+    }
+}
+
+/// One row of a product, as it is summed.
+pub(crate) struct RowSums<T> {
+    /// Where each column was last put among the sums, which may have been in another row.
+    places: Vec<u32>,
+    sums: Vec<(usize, T)>,
+}
+
+impl<T: Field> RowSums<T> {
+    pub fn new(width: usize) -> Result<Self> {
+        Ok(Self { places: zeroed(width)?, sums: Vec::new() })
+    }
+
+    /// Adds a multiple of a row.
+    #[inline]
+    pub fn add(&mut self, factor: T, row: impl Iterator<Item = (usize, T)>) -> Result<()> {
+        for (column, value) in row {
+            match self.sums.get_mut(self.places[column] as usize) {
+                Some((known, sum)) if *known == column => *sum += factor * value,
+                _ => {
+                    self.places[column] = self.sums.len() as u32;
+                    try_push(&mut self.sums, (column, factor * value))?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn drain(&mut self) -> impl Iterator<Item = (usize, T)> {
+        self.sums.drain(..)
     }
 }

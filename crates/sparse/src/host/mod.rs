@@ -9,6 +9,8 @@ mod rows;
 pub(crate) use assemble::{Pieces, Triplet, assemble};
 pub use ordering::Permutation;
 pub(crate) use pattern::{Graph, HostPattern, LARGEST_SIDE, MOST_ENTRIES, check_size};
+#[cfg(feature = "mpi")]
+pub(crate) use {algebra::RowSums, rows::Part};
 
 use wavelane_hal::Field;
 

@@ -103,6 +103,7 @@ impl<T: Field> Coarsener<'_, T> {
     fn coarsen(&mut self, fine: Fine<'_, T>) -> Result<Option<Coarsened<T>>> {
         let (Fine { share, joined, inverse, radius }, nodes) = (fine, &self.candidates.nodes);
         let aggregates = aggregate::aggregates(&joined, &inverse, nodes, self.strength)?;
+        drop(joined);
         let tentative = self.candidates.coarsen(&aggregates)?;
         let (rows, ranks) = (share.partition(), share.partition().ranks());
         let counts = ranks.all_gather(tentative.shape()[1] as u64)?;
@@ -112,16 +113,14 @@ impl<T: Field> Coarsener<'_, T> {
         }
         self.move_candidates(first, &coarse)?;
 
-        let tentative = HostShare::from_rows(rows, &coarse, &|row, push| {
-            tentative.row(row).try_for_each(|(column, value)| push(first + column as u64, value))
+        let tentative = HostShare::from_rows(rows, &coarse, &|mut own, part| {
+            let numbered = |(column, value)| (first + column as u64, value);
+            own.try_for_each(|row| part.push_row(tentative.row(row).map(numbered)))
         })?;
-        let prolongator =
-            share.product(&jacobi_step(&joined, &inverse, DAMPING / radius)?, &tentative)?;
-        let product = share.product(&joined, &prolongator)?;
-        drop((tentative, joined));
-        let restrictor = prolongator.adjoint()?;
-        let matrix = restrictor.product(&restrictor.joined()?, &product)?;
-        drop(product);
+        let prolongator = share.product(&tentative, &jacobi_step(&inverse, DAMPING / radius))?;
+        drop(tentative);
+        let (restrictor, as_it_is) = (prolongator.adjoint()?, &|_, _, value| Some(value));
+        let matrix = restrictor.product(&share.product(&prolongator, as_it_is)?, as_it_is)?;
         let upload = |share| DistributedMatrix::new(self.sparse, &share);
         Ok(Some(([upload(restrictor)?, upload(prolongator)?], matrix)))
     }

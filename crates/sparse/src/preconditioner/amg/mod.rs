@@ -131,9 +131,8 @@ impl<T: Field> Hierarchy<T> {
                 levels.push(Level { smoother, transfers: None });
                 break;
             };
-            let damping = DAMPING / smoother.radius;
-            let prolongator =
-                HostCsr::product(&jacobi_step(&matrix, &inverse, damping)?, &tentative)?;
+            let step = jacobi_step(&inverse, DAMPING / smoother.radius);
+            let prolongator = HostCsr::product(&matrix.filter_map(&step)?, &tentative)?;
             let restrictor = prolongator.adjoint()?;
             matrix = Cow::Owned(HostCsr::product(
                 &restrictor,
@@ -164,12 +163,15 @@ fn coarse_inverse_diagonal<T: Field>(matrix: &HostCsr<T>) -> Result<Vec<T>> {
     Ok(inverse)
 }
 
-/// I − damping · D⁻¹·A, which smooths a tentative prolongator.
-fn jacobi_step<T: Field>(matrix: &HostCsr<T>, inverse: &[T], damping: f64) -> Result<HostCsr<T>> {
-    matrix.filter_map(&|row, column, value| {
+/// Turns an entry of A into one of I − damping · D⁻¹·A, which smooths a tentative prolongator.
+fn jacobi_step<T: Field>(
+    inverse: &[T],
+    damping: f64,
+) -> impl Fn(usize, usize, T) -> Option<T> + Sync {
+    move |row, column, value| {
         let identity = if row == column { T::ONE } else { T::ZERO };
         (value != T::ZERO).then(|| identity - (inverse[row] * value).times(damping))
-    })
+    }
 }
 
 impl<T: Field> Preconditioner<T> for Amg<T> {
