@@ -109,12 +109,7 @@ impl Benchmark {
     pub fn run(&self) -> Result<()> {
         let (stream, mut peer) = if self.cpu {
             let openblas = OpenBlas::load()?;
-            println!(
-                "{} with {} threads; {}",
-                Device::cpu(),
-                rayon::current_num_threads(),
-                openblas.configuration()
-            );
+            println!("{}", openblas.beside_ours());
             (Device::cpu().stream()?, Peer::OpenBlas(openblas))
         } else {
             let stream = rig::open()?;

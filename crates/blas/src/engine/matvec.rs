@@ -128,6 +128,16 @@ unsafe fn on_cpu<T: Field>(params: &Params, factors: [Factor<'_>; 2]) {
     });
 }
 
+/// Adds A · x to `sums`, on this thread.
+///
+/// # Safety
+/// `a` has this form, with a row for each sum and a column for each element of `x`.
+pub(crate) unsafe fn add_product<T: Field>(a: *mut T, form: Form, x: Line<T>, sums: &mut [T]) {
+    let (rows, sums) = (0..sums.len(), Line { first: sums.as_mut_ptr(), stride: 1 });
+    // SAFETY: the caller's promise.
+    unsafe { Product { a, x, rows, sums }.add_all(form) }
+}
+
 /// Some rows of A · x. The sums are indexed by row.
 struct Product<T> {
     a: *mut T,

@@ -231,6 +231,18 @@ fn cpu_threads_share_a_large_output() {
 }
 
 #[test]
+fn cpu_threads_share_a_matrix_times_a_few_vectors() {
+    let blas = Blas::new(&Device::cpu().stream().unwrap()).unwrap();
+    for sizes in [[1, 3, 4100, 131], [1, 70, 2, 9001], [2, 1, 33, 40]] {
+        for order in [ROWS, COLUMNS] {
+            let case = Case::new(sizes, [order, order, ROWS].map(Arrangement::aligned));
+            Case { alpha: -0.5, beta: 1.25, ..case }.check::<f32>(&blas, |solvers| solvers);
+            case.check::<bf16>(&blas, |solvers| solvers);
+        }
+    }
+}
+
+#[test]
 fn every_solver_on_odd_leading_dimensions() {
     let sizes = [2, 67, 69, 71];
     Case { beta: 1.25, ..Case::new(sizes, [COLUMNS, COLUMNS, COLUMNS].map(Arrangement::packed)) }

@@ -1,5 +1,6 @@
 //! GEMM beside cuBLAS.
 
+mod cpu;
 mod pool;
 mod workload;
 
@@ -43,15 +44,21 @@ pub struct Benchmark {
     /// DeepBench's list of products, instead of the project's own
     #[arg(long, value_name = "CSV")]
     deepbench: Option<PathBuf>,
+    /// Runs in f32 on the CPU, beside OpenBLAS
+    #[arg(long, conflicts_with_all = ["elements", "split"])]
+    cpu: bool,
     #[command(flatten)]
     selection: Selection,
 }
 
 impl Benchmark {
     pub fn run(&self) -> Result<()> {
-        let stream = rig::open()?;
         let mut workloads = Workload::list(self.deepbench.as_deref())?;
         workloads.retain(|workload| self.selection.includes(&workload.set, &workload.to_string()));
+        if self.cpu {
+            return cpu::run(&workloads);
+        }
+        let stream = rig::open()?;
         self.elements.iter().try_for_each(|element| match element {
             Element::F16 => self.run_as::<f16>(&stream, &workloads),
             Element::Bf16 => self.run_as::<bf16>(&stream, &workloads),

@@ -1,5 +1,7 @@
 //! The CPU solver, on the `gemm` crate.
 
+mod skinny;
+
 use std::ops::Range;
 
 use gemm::Parallelism;
@@ -21,6 +23,8 @@ const SMALL_TRIANGLE: usize = 48;
 /// A thread's tile needs this many elements, and this depth, to repay packing its own inputs.
 const SMALLEST_TILE: usize = 128 * 128;
 const SHALLOWEST_TILE: usize = 64;
+/// Of a matrix that is multiplied by a few vectors.
+const SMALLEST_SKINNY_SIDE: usize = 32;
 const MULTIPLY_ADDS_PER_THREAD_SECOND: f64 = 2e10;
 
 pub(super) struct Cpu;
@@ -97,6 +101,9 @@ struct Block<T> {
     strides: [isize; 2],
     is_conjugated: bool,
 }
+
+// SAFETY: a block is only an address, and whoever shares one keeps the threads' writes apart.
+unsafe impl<T> Sync for Block<T> {}
 
 impl<T: Copy> Block<T> {
     fn at(self, row: usize, column: usize) -> *mut T {
@@ -240,6 +247,17 @@ impl Member {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
+            if rows.min(columns) <= skinny::MOST_VECTORS
+                && rows.max(columns).min(depth) >= SMALLEST_SKINNY_SIDE
+                && !(a.is_conjugated || b.is_conjugated)
+            {
+                return if columns <= rows {
+                    skinny::multiply([rows, columns, depth], [alpha, beta], [a, b, c])
+                } else {
+                    let blocks = [b, a, c].map(Block::transposed);
+                    skinny::multiply([columns, rows, depth], [alpha, beta], blocks)
+                };
+            }
             gemm::gemm::<S>(
                 rows,
                 columns,
