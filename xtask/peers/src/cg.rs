@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use wavelane_sparse::{Buffer, Format, Generator, Method, Solver, Sparse, reference};
 
 use crate::race::median;
+use crate::results::{self, Row};
 use crate::rig;
 use crate::vendor::{DirectionUpdate, VendorCg};
 
@@ -76,6 +77,17 @@ fn race(sparse: &Sparse, name: &str) -> Result<()> {
     }
     let best_peer =
         sides[..updates.len()].iter().map(|side| median(side.2.clone())).fold(f64::MAX, f64::min);
+    let automatic = sides.last().map_or(f64::NAN, |side| median(side.2.clone()));
+    let [peer_us, installed_us] = [best_peer, automatic].map(|milliseconds| milliseconds * 1e3);
+    let [benchmark, set, problem] = [&format!("CG f64 {name}"), "", name].map(str::to_owned);
+    results::record(Row {
+        benchmark,
+        set,
+        problem,
+        peer_us,
+        installed_us,
+        tuned_us: installed_us,
+    })?;
     for (side, iterations, times) in sides {
         let time = median(times);
         println!("{name:<16}{side:<20}{iterations:>11}{time:>11.2}{:>7.2}", best_peer / time);

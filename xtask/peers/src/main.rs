@@ -5,6 +5,8 @@ mod cg;
 mod conv;
 mod gemm;
 mod race;
+mod report;
+mod results;
 mod rig;
 mod routines;
 mod spmv;
@@ -14,6 +16,15 @@ mod vendor;
 use clap::Parser;
 
 #[derive(Parser)]
+struct Arguments {
+    /// Keeps each problem's times in this file, in place of any earlier ones
+    #[arg(long, global = true, value_name = "CSV")]
+    results: Option<std::path::PathBuf>,
+    #[command(subcommand)]
+    benchmark: Benchmark,
+}
+
+#[derive(clap::Subcommand)]
 enum Benchmark {
     /// GEMM beside cuBLAS
     Gemm(gemm::Benchmark),
@@ -29,12 +40,16 @@ enum Benchmark {
     Overhead,
     /// A handle and its first GEMM in a new process, with an empty cache and a warm one
     Startup,
+    /// Prints the table of a results file, and draws its chart
+    Report(report::Report),
     #[command(hide = true)]
     FirstCall { element: gemm::Element, size: usize },
 }
 
 fn main() -> anyhow::Result<()> {
-    match Benchmark::parse() {
+    let Arguments { results, benchmark } = Arguments::parse();
+    results.into_iter().for_each(results::keep_in);
+    match benchmark {
         Benchmark::Gemm(benchmark) => benchmark.run(),
         Benchmark::Conv(benchmark) => benchmark.run(),
         Benchmark::Spmv(benchmark) => benchmark.run(),
@@ -42,6 +57,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Routines(benchmark) => benchmark.run(),
         Benchmark::Overhead => calls::overhead(),
         Benchmark::Startup => calls::startup(),
+        Benchmark::Report(report) => report.run(),
         Benchmark::FirstCall { element, size } => calls::first_call(element, size),
     }
 }

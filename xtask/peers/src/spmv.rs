@@ -71,7 +71,7 @@ impl Benchmark {
             }
         }
         for (index, format) in FORMATS.iter().enumerate() {
-            let mut table = Table::new(&format!("Product in f64, format {format}"));
+            let mut table = Table::new(&format!("Sparse product f64 {format}"));
             for (set, name, rows) in &results {
                 table.add(set, name, 1, Some(&rows[index].0), &rows[index].1)?;
             }

@@ -3,24 +3,19 @@
 use anyhow::{Context, Result};
 
 use crate::race::Side;
+use crate::results::{self, RATIO_CAP, Row, mean, worst};
 
-/// So that a few easy wins cannot hide many losses.
-const RATIO_CAP: f64 = 2.0;
-
-struct Row {
-    set: String,
-    count: f64,
-    peer: f64,
-    /// As installed, and after tuning.
-    ours: [f64; 2],
+pub struct Table {
+    title: String,
+    rows: Vec<Row>,
+    /// Each row's weight in its set's summed time.
+    counts: Vec<f64>,
 }
-
-pub struct Table(Vec<Row>);
 
 impl Table {
     pub fn new(title: &str) -> Self {
         println!("{title:<36}{:>9}{:>9}{:>7}{:>7}  solver", "peer µs", "our µs", "ratio", "tuned");
-        Self(Vec::new())
+        Self { title: title.to_owned(), rows: Vec::new(), counts: Vec::new() }
     }
 
     /// `count` is the problem's weight in its set's summed time.
@@ -55,30 +50,38 @@ impl Table {
             }
         }
         println!();
-        self.0.push(Row { set: set.to_owned(), count: count.into(), peer, ours });
-        Ok(())
+        let (benchmark, [installed_us, tuned_us]) = (self.title.clone(), ours);
+        let (set, problem) = (set.to_owned(), problem.to_owned());
+        let row = Row { benchmark, set, problem, peer_us: peer, installed_us, tuned_us };
+        self.rows.push(row.clone());
+        self.counts.push(count.into());
+        results::record(row)
     }
 
     pub fn summarise(&self) {
-        let sets = self.0.chunk_by(|a, b| a.set == b.set).map(|rows| (&*rows[0].set, rows));
-        let whole = (sets.clone().count() > 1).then_some(("all", &self.0[..]));
-        for (set, rows) in sets.chain(whole) {
-            let total = |time: &dyn Fn(&Row) -> f64| {
-                rows.iter().map(|row| row.count * time(row)).sum::<f64>()
-            };
-            let [installed, tuned] = [0, 1].map(|side| {
-                let ratios = || rows.iter().map(|row| row.peer / row.ours[side]);
-                let mean = (ratios().map(|ratio| ratio.min(RATIO_CAP).ln()).sum::<f64>()
-                    / rows.len() as f64)
-                    .exp();
-                let (worst, ours) =
-                    (ratios().fold(f64::INFINITY, f64::min), total(&|row| row.ours[side]));
-                format!(
-                    "mean {mean:.2}, worst {worst:.2}, summed {:.2} ({ours:.0} µs)",
-                    total(&|row| row.peer) / ours
-                )
-            });
-            println!("  {set}: {installed}; tuned: {tuned}");
+        let mut counts = &self.counts[..];
+        for rows in self.rows.chunk_by(|a, b| a.set == b.set) {
+            summarise(&rows[0].set, rows, counts);
+            counts = &counts[rows.len()..];
+        }
+        if self.rows.iter().any(|row| row.set != self.rows[0].set) {
+            summarise("all", &self.rows, &self.counts);
         }
     }
+}
+
+fn summarise(set: &str, rows: &[Row], counts: &[f64]) {
+    let total = |time: &dyn Fn(&Row) -> f64| -> f64 {
+        rows.iter().zip(counts).map(|(row, count)| count * time(row)).sum()
+    };
+    let [installed, tuned] = [Row::installed, Row::tuned].map(|ratio| {
+        let ours = total(&|row| row.peer_us / ratio(row));
+        format!(
+            "mean {:.2}, worst {:.2}, summed {:.2} ({ours:.0} µs)",
+            mean(rows, ratio, RATIO_CAP),
+            worst(rows, ratio),
+            total(&|row| row.peer_us) / ours
+        )
+    });
+    println!("  {set}: {installed}; tuned: {tuned}");
 }
