@@ -47,15 +47,23 @@ class MappedLoader {
 
   WL_DEVICE void load(u8* a, u8* b, Barrier& barrier) {
     lines<Config::tile_rows, Config::a_along_depth>(a, p.a_map, p.a, barrier, row);
-    lines<Config::tile_columns, Config::b_along_depth>(b, p.b_map, p.b, barrier, column);
+    if constexpr (is_paired) {
+      columns_for_pair(b, barrier);
+    } else {
+      lines<Config::tile_columns, Config::b_along_depth>(b, p.b_map, p.b, barrier, column);
+    }
     if (Planes == 1 || ++plane == Planes) plane = 0, depth += StepDepth;
   }
 
  private:
+  WL_DEVICE int member_of(const MappedInput& input) const {
+    return batch * input.batch_step + plane * input.plane_step;
+  }
+
   template <int Count, bool AlongDepth>
   WL_DEVICE void lines(u8* into, const TensorMap& map, const MappedInput& input, Barrier& barrier,
                        int first) const {
-    const int member = batch * input.batch_step + plane * input.plane_step;
+    const int member = member_of(input);
     if constexpr (AlongDepth) {
       load_tile(into, map, barrier, depth, first, member);
     } else {
@@ -65,6 +73,17 @@ class MappedLoader {
         load_tile(into + slab * StepDepth * line_bytes, map, barrier, first + slab * StepDepth,
                   depth, member);
       }
+    }
+  }
+
+  // The two blocks have tiles one above the other. Each loads every other 64 columns, for both.
+  WL_DEVICE void columns_for_pair(u8* into, Barrier& barrier) const {
+#pragma unroll
+    for (int first = 0; first < Config::tile_columns; first += StepDepth) {
+      if (!sends_to_pair(first / StepDepth % 2)) continue;
+      const int x = Config::b_along_depth ? depth : column + first;
+      const int y = Config::b_along_depth ? column + first : depth;
+      load_tile_for_pair(into + first * line_bytes, p.b_map, barrier, x, y, member_of(p.b));
     }
   }
 

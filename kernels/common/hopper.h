@@ -9,6 +9,7 @@
 //   prefetch(map)
 //   load_tile(into, map, barrier, coordinates...)        three or four coordinates
 //   load_windows(into, map, barrier, corner, tap_x, tap_y)
+//   sync_pair(), arrive_in_pair(barrier), sends_to_pair(half), load_tile_for_pair(...)
 //   put_square<T>(lines, column, sums)                   a wave's 16 x 16 sums, rounded
 //   fence_for_copies(), store_tile(map, from, x, y, z), commit_stores(), wait_store_reads<N>()
 //   claim_registers<N>(), release_registers<N>()         N is what each thread of a warpgroup keeps
@@ -23,6 +24,13 @@ namespace wl::hopper {
 struct alignas(64) TensorMap {
   u64 opaque[16];
 };
+
+// Whether each two blocks form a cluster, and share their loads of B.
+#if defined(WL_PAIRED)
+constexpr bool is_paired = true;
+#else
+constexpr bool is_paired = false;
+#endif
 
 struct Barrier {
   u64 opaque;

@@ -1,6 +1,11 @@
 // hopper.h's functions as PTX.
 #pragma once
 
+#if defined(WL_PAIRED)
+#undef WL_BOUNDS
+#define WL_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks) __cluster_dims__(2, 1, 1)
+#endif
+
 namespace wl::hopper {
 
 WL_DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
@@ -71,6 +76,32 @@ WL_DEVICE void load_windows(void* into, const TensorMap& map, Barrier& barrier, 
       " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(shared_address(into)),
       "l"(&map), "r"(shared_address(&barrier)), "r"(corner.channel), "r"(corner.x), "r"(corner.y),
       "r"(corner.image), "h"(tap_x), "h"(tap_y)
+      : "memory");
+}
+
+WL_DEVICE void sync_pair() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::
+                   : "memory");
+}
+
+// One arrival for the wave, in each of the two blocks.
+WL_DEVICE void arrive_in_pair(Barrier& barrier) {
+  if (lane_id() >= 2) return;
+  asm volatile(
+      "{ .reg .b32 there; mapa.shared::cluster.u32 there, %0, %1;\n"
+      "mbarrier.arrive.shared::cluster.b64 _, [there]; }" ::"r"(shared_address(&barrier)),
+      "r"(lane_id())
+      : "memory");
+}
+
+WL_DEVICE bool sends_to_pair(int half) { return block_id() % 2 == half; }
+
+WL_DEVICE void load_tile_for_pair(void* into, const TensorMap& map, Barrier& barrier, int x, int y,
+                                  int z) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%3, %4, %5}], [%2], %6;" ::"r"(shared_address(into)),
+      "l"(&map), "r"(shared_address(&barrier)), "r"(x), "r"(y), "r"(z), "h"(u16(3))
       : "memory");
 }
 

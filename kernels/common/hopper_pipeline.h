@@ -56,7 +56,11 @@ struct Pipeline {
 
     // No lane of the wave may still be reading it. Ordinary reads need `fence_for_copies` too.
     WL_DEVICE void give_back(u32 taken) {
-      if (lane_id() == 0) arrive(memory.emptied[taken]);
+      if constexpr (is_paired) {
+        arrive_in_pair(memory.emptied[taken]);
+      } else if (lane_id() == 0) {
+        arrive(memory.emptied[taken]);
+      }
     }
   };
 
@@ -67,10 +71,11 @@ struct Pipeline {
     Memory& memory = *reinterpret_cast<Memory*>(start + (0u - shared_address(start)) % atom_bytes);
     if (thread_id() < stages) {
       init(memory.filled[thread_id()], 1);
-      init(memory.emptied[thread_id()], multiplying_waves);
+      init(memory.emptied[thread_id()], multiplying_waves * (is_paired ? 2 : 1));
       fence_barrier_init();
     }
     sync_block();
+    if constexpr (is_paired) sync_pair();
 
     // The shuffle shows the compiler that the whole wave takes the same branch.
     const int wave = shuffle_bits(wave_id(), 0);
@@ -102,6 +107,10 @@ struct Pipeline {
         arrive_expecting(filled, bytes);
         loader.load(stage.a, stage.b, filled);
       }
+    }
+    // The block must outlast its partner's arrivals.
+    for (int left = is_paired ? stages : 0; left > 0; --left, ring.advance()) {
+      wait(ring.memory.emptied[ring.stage], ring.lap ^ 1);
     }
   }
 };

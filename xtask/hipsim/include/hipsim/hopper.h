@@ -32,6 +32,17 @@ inline void load_windows(void* into, const TensorMap& map, Barrier& barrier, Win
   machine->load_tile(into, &map, &barrier, at, taps);
 }
 
+// Blocks run one after another, so each does its partner's part too.
+inline void sync_pair() { sync_block(); }
+inline void arrive_in_pair(Barrier& barrier) {
+  if (lane_id() < 2) arrive(barrier);
+}
+inline bool sends_to_pair(int) { return true; }
+inline void load_tile_for_pair(void* into, const TensorMap& map, Barrier& barrier, int x, int y,
+                               int z) {
+  load_tile(into, map, barrier, x, y, z);
+}
+
 template <class T>
 void put_square(u8* lines, int column, const f32* sums) {
   for (int i = 0; i < 8; ++i) {

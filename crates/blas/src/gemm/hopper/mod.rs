@@ -14,17 +14,22 @@ use super::problem::{Orders, Problem};
 use crate::tiling::{Engine, HopperTile, Parts, Repack, strides_for_map};
 use input::Input;
 use plan::Design;
-use schedule::Schedule;
+use schedule::{Kind, Schedule, can_pair};
 
 static WARPGROUP_SOURCE: Source = embed!("gemm_hopper.hip");
 static DOUBLE_SOURCE: Source = embed!("gemm_double.hip");
 
-fn kernel(element: ElementType, tile: &HopperTile, orders: Orders) -> Kernel {
+fn kernel(element: ElementType, tile: &HopperTile, orders: Orders, kind: Kind) -> Kernel {
     let template = match tile.engine {
         Engine::Double { .. } => Kernel::template(&DOUBLE_SOURCE, "wl::hopper::GemmDouble"),
         _ => Kernel::template(&WARPGROUP_SOURCE, "wl::hopper::GemmHopper"),
     };
-    orders.configure(tile.configure(template, element))
+    let kernel = orders.configure(tile.configure(template, element));
+    if kind == Kind::Paired {
+        kernel.with_flag("paired", true).with_option("-DWL_PAIRED")
+    } else {
+        kernel
+    }
 }
 
 /// One solver for each [`Engine`].
@@ -103,7 +108,10 @@ impl Solver<Problem> for Hopper {
         for &element in self.elements().iter().filter(|_| target.is_hopper()) {
             kernels.push(Repack::kernel(element, self.parts()));
             for tile in self.tiles() {
-                kernels.extend(Orders::all().map(|orders| kernel(element, tile, orders)));
+                for kind in [Kind::Whole].into_iter().chain(can_pair(tile).then_some(Kind::Paired))
+                {
+                    kernels.extend(Orders::all().map(|orders| kernel(element, tile, orders, kind)));
+                }
             }
         }
         kernels

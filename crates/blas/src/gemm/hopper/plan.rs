@@ -4,7 +4,7 @@ use wavelane_hal::{DevicePtr, TensorMap};
 use wavelane_kcache::{Handle, Launch, Loader, Result};
 
 use super::input::{Input, InputParams};
-use super::{Schedule, kernel};
+use super::{Kind, Schedule, kernel};
 use crate::gemm::merge::{Merge, Merging};
 use crate::gemm::problem::{OutputParams, Plan, Problem, Product};
 use crate::tiling::{HopperTile, Staged, TileGrid};
@@ -33,7 +33,7 @@ impl Design {
 
     pub fn prepare(self, loader: Loader<'_>) -> Result<Box<dyn Plan>> {
         let (Self { problem, tile, .. }, [a, b]) = (self, self.inputs.map(|input| input.staging));
-        let kernel = kernel(problem.element, tile, problem.orders());
+        let kernel = kernel(problem.element, tile, problem.orders(), self.schedule.kind);
         let merge = self.merging.map(|merging| merging.prepare(loader, problem.element));
         Ok(Box::new(HopperPlan {
             design: self,
@@ -84,9 +84,10 @@ impl Plan for HopperPlan {
         let (mut grid, output) = (schedule.grid, product.output_params());
         let slots = scratch.map(|scratch| scratch.byte_offset(self.design.copy_bytes() as isize));
         grid.sharing.slots = slots.map_or(DevicePtr::NULL, |slots| slots.address());
+        let b_lines = if schedule.kind == Kind::Paired { b.step_depth } else { tile.columns };
         let params = Params {
             a_map: TensorMap::tiled(device, &a_source, a.piece(tile.rows))?,
-            b_map: TensorMap::tiled(device, &b_source, b.piece(tile.columns))?,
+            b_map: TensorMap::tiled(device, &b_source, b.piece(b_lines))?,
             output_map: HopperTile::output_map(
                 device,
                 problem.element,

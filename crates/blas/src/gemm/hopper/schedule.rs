@@ -4,7 +4,7 @@ use wavelane_hal::Properties;
 
 use super::Input;
 use crate::gemm::Problem;
-use crate::tiling::{HopperTile, TileGrid};
+use crate::tiling::{Engine, HopperTile, TileGrid};
 
 /// A shorter run would not repay setting its sums aside.
 const FEWEST_STEPS: usize = 2;
@@ -13,6 +13,8 @@ const FEWEST_STEPS: usize = 2;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Whole,
+    /// They are whole too, and each two blocks share their loads of B.
+    Paired,
     /// Split-K: each has the same number of blocks.
     Split,
     /// Stream-K: all compute units get as many of their steps.
@@ -23,10 +25,17 @@ impl Kind {
     pub fn suffix(self) -> &'static str {
         match self {
             Self::Whole => "",
+            Self::Paired => "-paired",
             Self::Split => "-split-k",
             Self::Stream => "-stream-k",
         }
     }
+}
+
+/// Pairs have kernels of their own.
+pub(super) fn can_pair(tile: &HopperTile) -> bool {
+    tile.engine == Engine::Narrow
+        && matches!([tile.rows, tile.columns], [128, 256] | [128, 128] | [64, 128])
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +58,12 @@ impl Schedule {
         // Half of a triangle's tiles are skipped, so the GPU is left to deal out the others.
         let blocks = if problem.is_triangular { grid.tiles() } else { grid.tiles().min(units) };
         let whole = Self { kind: Kind::Whole, grid, blocks };
+        let paired = (can_pair(tile)
+            && !problem.is_triangular
+            && problem.extents.columns >= tile.columns as usize
+            && problem.extents.rows.div_ceil(tile.rows as usize).is_multiple_of(2)
+            && blocks.is_multiple_of(2))
+        .then_some(Self { kind: Kind::Paired, ..whole });
 
         let left = if problem.is_triangular { 0 } else { grid.tiles() % units };
         let steps = problem.extents.depth.div_ceil(a.step_depth as usize);
@@ -64,6 +79,6 @@ impl Schedule {
         let runs = units.min(left * (steps / FEWEST_STEPS));
         let even_runs = runs - runs % left.max(1);
         let stream = shared(Kind::Stream, runs).filter(|_| runs > even_runs);
-        [Some(whole), shared(Kind::Split, even_runs), stream].into_iter().flatten()
+        [Some(whole), paired, shared(Kind::Split, even_runs), stream].into_iter().flatten()
     }
 }
