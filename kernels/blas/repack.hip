@@ -22,7 +22,7 @@ struct Repack {
     void* into;
     Axis axes[4];
     i64 element_stride;
-    u32 line_length, packs;
+    u32 line_length, packs, plane_packs;
   };
 
   static WL_DEVICE void run(const Params& p) {
@@ -52,7 +52,7 @@ struct Repack {
       const Split<pack> split(values);
 #pragma unroll
       for (int plane = 0; plane < split_planes; ++plane) {
-        store(static_cast<bf16*>(p.into) + plane * i64(p.packs) * pack + into, split.planes[plane]);
+        store(static_cast<bf16*>(p.into) + plane * i64(p.plane_packs) * pack + into, split.planes[plane]);
       }
     } else {
       store(static_cast<T*>(p.into) + into, values);

@@ -21,7 +21,7 @@ pub struct Rounds {
 
 impl Rounds {
     pub const ONE: Self = Self { warm_up: 0, timed: 1 };
-    pub const FEW: Self = Self { warm_up: 1, timed: 3 };
+    pub const FEW: Self = Self { warm_up: 1, timed: 5 };
     pub const MANY: Self = Self { warm_up: 2, timed: 11 };
 }
 

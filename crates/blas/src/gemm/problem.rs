@@ -1,7 +1,7 @@
 //! A product in the one orientation that solvers handle: the output's rows are its finer lines.
 
 use wavelane_hal::{DevicePtr, ElementType};
-use wavelane_kcache::select::{self, Signature};
+use wavelane_kcache::select::{self, ShippedRecords, Signature};
 use wavelane_kcache::{Handle, Kernel};
 
 use super::Activation;
@@ -207,6 +207,12 @@ impl select::Problem for Problem {
             format!("{routine} {element} to {output} a={a} b={b} c={c}"),
             [batch, rows, columns, depth],
         )
+    }
+
+    fn shipped_records() -> &'static [ShippedRecords] {
+        static RECORDS: [ShippedRecords; 1] =
+            [ShippedRecords::new("sm_90a", include_bytes!("../../tuning/h100.bundle"))];
+        &RECORDS
     }
 }
 

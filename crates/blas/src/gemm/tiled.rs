@@ -1,7 +1,7 @@
 //! The GPU solvers that accept any strides: the portable one, and the one on matrix instructions.
 
 use wavelane_hal::{Architecture, ElementType, Properties};
-use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
@@ -57,15 +57,17 @@ impl Solver<Problem> for Tiled {
         } else {
             extents
         };
-        let mut offers = Vec::new();
+        let (mut offers, memory) = (Vec::new(), 1.15 * bytes_to_seconds(device, problem.bytes()));
         for tile in tiles {
+            let seconds =
+                |extents| overlapped([tile.seconds(extents, device), LAUNCH_SECONDS + memory]);
             let kernel = move || kernel(element, tile, problem.orders());
-            offers.push(Offer::<Problem>::new(tile, tile.seconds(busy, device), move |loader| {
+            offers.push(Offer::<Problem>::new(tile, seconds(busy), move |loader| {
                 let launch = loader.prepare(&kernel(), tile.geometry(extents))?;
                 Ok(Box::new(TiledPlan { grid: tile.grid(extents), launch }))
             }));
             let Some(split) = Split::of(&problem, tile, device) else { continue };
-            let seconds = tile.seconds(split.shares, device)
+            let seconds = seconds(split.shares)
                 + LAUNCH_SECONDS
                 + bytes_to_seconds(device, 2 * split.workspace);
             let offer =

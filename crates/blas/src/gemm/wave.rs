@@ -1,7 +1,9 @@
 //! The NVIDIA solver for 16-bit products with short sums and a narrow output.
 
 use wavelane_hal::{Architecture, ElementType, Geometry, Properties};
-use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds};
+use wavelane_kcache::select::cost::{
+    LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
+};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
@@ -17,7 +19,7 @@ const SIDE: u32 = 32;
 const PACK: usize = 8;
 const DEEPEST: usize = 128;
 /// What a compute unit spends on one step of one square, and how long a step waits for its loads.
-const STEP_CYCLES: f64 = 130.0;
+const STEP_CYCLES: f64 = 190.0;
 const LATENCY_CYCLES: f64 = 1400.0;
 
 fn kernel(element: ElementType, orders: Orders) -> Kernel {
@@ -64,7 +66,7 @@ impl Solver<Problem> for Wave {
         let squares = grid.tiles().div_ceil(device.compute_units as usize) as f64;
         let cycles = ((steps + 0.5) * squares * STEP_CYCLES).max(steps * LATENCY_CYCLES);
         let memory = 1.1 * bytes_to_seconds(device, problem.bytes());
-        let seconds = LAUNCH_SECONDS + cycles_to_seconds(device, cycles).max(memory);
+        let seconds = LAUNCH_SECONDS + overlapped([cycles_to_seconds(device, cycles), memory]);
         let blocks = grid.tiles().div_ceil((THREADS / device.wave_size) as usize);
         let offer = Offer::<Problem>::new("", seconds, move |loader| {
             let geometry = Geometry::strided(blocks, THREADS).starting_early();

@@ -10,6 +10,8 @@ use super::{Divisor, SPLIT_PLANES, strides_for_map};
 static SOURCE: Source = embed!("repack.hip");
 const THREADS: u32 = 256;
 const PACK_BYTES: usize = 16;
+/// The copy engine is much quicker on lines that start with a line of the cache.
+const PACKS_IN_CACHE_LINE: usize = 8;
 
 /// What the copy engine reads of each element.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +46,8 @@ pub struct Repack {
     element_stride: i64,
     line_length: u32,
     packs: u32,
+    /// What one plane takes up, with the padding of its lines.
+    plane_packs: u32,
 }
 
 impl Repack {
@@ -86,19 +90,26 @@ impl<const N: usize> Staging<N> {
         let unit =
             Axis { from_stride: 0, into_stride: 0, extent: Divisor::new(1), position_step: 0 };
         let (mut axes, mut packed, mut packs) = ([unit; 4], [1; N], 1usize);
+        let mut room = 1usize;
         for axis in 0..N {
             let (step, position_step) = if axis == 0 { (pack, pack as u32) } else { (1, 0) };
             let extent = shape[axis].div_ceil(step);
             let from_stride = (strides[axis] as i64).wrapping_mul(step as i64);
             axes[axis] = Axis {
                 from_stride,
-                into_stride: (packs * pack) as i64,
+                into_stride: (room * pack) as i64,
                 extent: Divisor::new(extent),
                 position_step,
             };
-            packed[axis] = if axis == 0 { 1 } else { packs * pack };
+            packed[axis] = if axis == 0 { 1 } else { room * pack };
             packs = packs.saturating_mul(extent);
-            Declined::unless(packs < Divisor::LIMIT / 2, "cannot repack an operand this large")?;
+            let is_padded = axis == 0 && extent > 2 * PACKS_IN_CACHE_LINE;
+            room = room.saturating_mul(if is_padded {
+                extent.next_multiple_of(PACKS_IN_CACHE_LINE)
+            } else {
+                extent
+            });
+            Declined::unless(room < Divisor::LIMIT / 2, "cannot repack an operand this large")?;
         }
         // Neighbouring threads then read neighbouring elements.
         axes.sort_by_key(|axis| {
@@ -111,6 +122,7 @@ impl<const N: usize> Staging<N> {
             element_stride: strides[0] as i64,
             line_length: shape[0] as u32,
             packs: packs as u32,
+            plane_packs: room as u32,
         };
         shape[N - 1] *= parts.count();
         Ok(staging(shape, packed, Some(repack)))
@@ -121,9 +133,17 @@ impl<const N: usize> Staging<N> {
         self.source.element
     }
 
-    /// A multiple of 16.
+    /// Whether the copy engine's lines lie as the cache's do, if the first one does.
+    pub fn has_whole_cache_lines(&self) -> bool {
+        (self.source.strides[1] * self.source.element.size())
+            .is_multiple_of(PACKS_IN_CACHE_LINE * PACK_BYTES)
+    }
+
+    /// Whole lines of the cache.
     pub fn workspace(&self) -> usize {
-        self.repack.map_or(0, |repack| repack.packs as usize * PACK_BYTES * self.parts.count())
+        let packs =
+            self.repack.map_or(0, |repack| repack.plane_packs as usize * self.parts.count());
+        packs.next_multiple_of(PACKS_IN_CACHE_LINE) * PACK_BYTES
     }
 
     pub fn seconds(&self, device: &Properties) -> f64 {

@@ -57,6 +57,12 @@ impl Case {
         if alpha == 0.0 || solvers.is_empty() {
             solvers = vec![String::new()];
         }
+        let (host_a, host_b, old) =
+            (a.initial().unwrap(), b.initial().unwrap(), c.initial().unwrap());
+        let in_order = Layout::row_major(self.c.shape);
+        let expected = Vec::from_iter(in_order.indices().map(|index| {
+            reference::gemm(host_a, host_b, index).blend(alpha, beta, value_at(&old, index))
+        }));
         for solver in solvers {
             let blas = if solver.is_empty() {
                 blas.clone()
@@ -66,9 +72,7 @@ impl Case {
             c.restore().unwrap();
             let (wide_alpha, wide_beta) = (T::Compute::from_f64(alpha), T::Compute::from_f64(beta));
             blas.gemm(wide_alpha, a_view, b_view, wide_beta, c.view_mut().unwrap()).unwrap();
-            let (a, b, old) = (a.initial().unwrap(), b.initial().unwrap(), c.initial().unwrap());
-            let expected =
-                |index| reference::gemm(a, b, index).blend(alpha, beta, value_at(&old, index));
+            let expected = |index| expected[in_order.position(index)];
             assert_matches(stream, &c, &format!("{solver} for {self:?}"), expected);
         }
     }

@@ -80,10 +80,18 @@ impl<'a, T: Pod, const N: usize, M: Mutability> View<'a, T, N, M> {
     #[inline]
     pub fn get(&self, index: [usize; N]) -> Option<T> {
         let on_host = self.access.allocation.is_none_or(|memory| memory.device.is_cpu());
-        if !on_host || (0..N).any(|axis| index[axis] >= self.shape[axis]) {
+        // The references' inner loop. In a debug build an iterator here makes them ten times slower.
+        let (mut axis, mut offset) = (0, 0);
+        while axis < N && index[axis] < self.shape[axis] {
+            offset = isize::wrapping_add(
+                offset,
+                (index[axis] as isize).wrapping_mul(self.strides[axis]),
+            );
+            axis += 1;
+        }
+        if !on_host || axis < N {
             return None;
         }
-        let offset = (0..N).map(|axis| index[axis] as isize * self.strides[axis]).sum();
         // SAFETY: every index within the shape lies in the host memory that the view borrows.
         Some(unsafe { self.access.address.as_ptr::<T>().offset(offset).read() })
     }

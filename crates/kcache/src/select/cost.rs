@@ -15,3 +15,8 @@ pub fn bytes_to_seconds(device: &Properties, bytes: usize) -> f64 {
     const IF_UNKNOWN: u64 = 1 << 34;
     bytes as f64 / device.memory_bandwidth.max(IF_UNKNOWN) as f64
 }
+
+/// The time of things that go on at once: the longest, and a little more if another comes close.
+pub fn overlapped<const N: usize>(times: [f64; N]) -> f64 {
+    times.iter().map(|time| time.powi(4)).sum::<f64>().sqrt().sqrt()
+}

@@ -23,7 +23,7 @@ use crate::vendor::Cublas;
 use pool::{Operands, Places, Pool};
 
 /// A call this long hides the cost of a replay, and varies little.
-const LONG_CALL: Duration = Duration::from_millis(1);
+const LONG_CALL: Duration = Duration::from_micros(250);
 const SMALLEST_SPLIT_SIDE: usize = 2048;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -100,7 +100,7 @@ impl Benchmark {
             };
 
             let mut times = Vec::new();
-            let mut best: Option<(f64, Graph)> = None;
+            let mut best: Option<(f64, &str, Graph)> = None;
             for name in contenders(&explanation) {
                 let (graph, _) = heat
                     .ours(&blas.with_policy(policy.clone().only(name)))
@@ -109,14 +109,24 @@ impl Benchmark {
                 let time = race::take_turns(stream, &[&graph], heat.calls, rounds)?[0];
                 times
                     .extend(self.selection.every_solver.then(|| (Side::Solver(name.into()), time)));
-                best = best.filter(|(best, _)| *best < time).or(Some((time, graph)));
+                best = best.filter(|(best, ..)| *best < time).or(Some((time, name, graph)));
             }
-            let (_, tuned) = best.context("no solver applies")?;
+            let (_, fastest, tuned) = best.context("no solver applies")?;
             let (installed, error) = heat.ours(&blas)?;
             let (peer, peer_error) = heat.enter(|(a, b, c)| cublas.gemm(workload, a, b, c))?;
             let rounds = if is_long { Rounds::FEW } else { Rounds::MANY };
-            let raced = race::take_turns(stream, &[&peer, &installed, &tuned], heat.calls, rounds)?;
-            times.extend([Side::Peer, Side::Installed, Side::Tuned].into_iter().zip(raced));
+            let sides = if explanation.chosen() == Some(fastest) { 2 } else { 3 };
+            let raced = race::take_turns(
+                stream,
+                &[&peer, &installed, &tuned][..sides],
+                heat.calls,
+                rounds,
+            )?;
+            times.extend([
+                (Side::Peer, raced[0]),
+                (Side::Installed, raced[1]),
+                (Side::Tuned, raced[sides - 1]),
+            ]);
             table.add(&workload.set, &workload.to_string(), 1, explanation.chosen(), &times)?;
             if self.split {
                 println!("    normwise error {error:.1e}, and the peer's {peer_error:.1e}");
@@ -139,7 +149,7 @@ fn contenders(explanation: &Explanation) -> impl Iterator<Item = &str> {
     let allowed = (explanation.considered.iter())
         .filter(|line| matches!(line.verdict, Verdict::Chosen(_) | Verdict::Outranked));
     let best = allowed.clone().filter_map(|line| line.estimate).min().unwrap_or_default();
-    let cutoff = (3 * best).min(best.mul_f64(1.12) + Duration::from_micros(150));
+    let cutoff = (2 * best).min(best.mul_f64(1.1) + Duration::from_micros(30));
     allowed.filter(move |line| line.estimate <= Some(cutoff)).map(|line| &*line.solver)
 }
 

@@ -1,43 +1,117 @@
-//! What a product costs.
+//! What a product costs. The constants are fitted to every variant's times on an H100.
 
 use wavelane_hal::Properties;
-use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds};
+use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 
-use super::Design;
+use super::{Design, Kind};
 use crate::tiling::{Engine, Extents};
+
+/// Cycles, unless named otherwise.
+struct Rates {
+    start_seconds: f64,
+    /// Of one depth of a tile: for each of its sums, and for each of its lines.
+    per_sum: f64,
+    per_line: f64,
+    /// No step is quicker.
+    shortest_step: f64,
+    /// To load a line from the L2 cache, when all compute units do.
+    per_loaded_line: f64,
+    /// How much of an idle compute unit's share the others gain, as power and bandwidth.
+    idle_gain: f64,
+    /// For each output, and for each that has no aligned neighbours.
+    per_output: f64,
+    per_ragged_output: f64,
+}
+
+const WARPGROUPS: Rates = Rates {
+    start_seconds: 2e-6,
+    per_sum: 0.0266 / 64.0,
+    per_line: 1.16 / 64.0,
+    shortest_step: 350.0,
+    per_loaded_line: 1.6,
+    idle_gain: 0.4,
+    per_output: 0.07,
+    per_ragged_output: 0.64,
+};
+
+const DOUBLE: Rates = Rates {
+    start_seconds: 4.5e-6,
+    per_sum: 0.483 / 64.0,
+    per_line: 3.36 / 64.0,
+    shortest_step: 470.0,
+    per_loaded_line: 1.2,
+    idle_gain: 0.27,
+    per_output: 0.09,
+    per_ragged_output: 1.2,
+};
+
+const CYCLES_PER_TILE: f64 = 960.0;
+/// How many times as long a line takes that straddles two of the cache's.
+const STRADDLING: f64 = 2.5;
+/// Of the three planes of each operand.
+const SPLIT_PRODUCTS: f64 = 6.0;
+const PAIRING_SECONDS: f64 = 0.5e-6;
+const MERGE_SECONDS: f64 = 1.7e-6;
+/// The time of streaming from memory, against its peak. Narrow tiles read in shorter runs.
+const STREAMING: f64 = 1.15;
+const NARROW_STREAMING: f64 = 1.18;
 
 impl Design {
     pub fn seconds(&self, device: &Properties) -> f64 {
-        let Self { problem, tile, schedule, inputs: [a, b], .. } = self;
-        let (Extents { batch, rows, columns, depth }, sharing) =
-            (problem.extents, schedule.grid.sharing);
-        let area = f64::from(tile.rows * tile.columns);
-        let lines = f64::from(a.loaded_lines(tile.rows) + b.loaded_lines(tile.columns));
-        let sides = f64::from(tile.rows + tile.columns);
-        let step = match tile.engine {
-            Engine::Narrow => (area * 0.034 + sides * 0.45).max(lines * 3.0),
-            Engine::Split => 6.0 * (area * 0.034 + sides * 0.45),
-            Engine::Double { .. } => {
-                (f64::from(a.step_depth) * (area / 128.0 + sides * 0.04) + 60.0).max(lines * 3.0)
-            }
+        let Self { problem, tile, schedule, inputs, .. } = self;
+        let rates =
+            if matches!(tile.engine, Engine::Double { .. }) { &DOUBLE } else { &WARPGROUPS };
+        let streaming = if tile.columns > 64 { STREAMING } else { NARROW_STREAMING };
+        let main = overlapped([
+            cycles_to_seconds(device, self.cycles(rates, device)),
+            streaming * bytes_to_seconds(device, problem.bytes()),
+        ]);
+        let slots = schedule.grid.sharing.sums() * problem.element.compute().size();
+        let extra = match schedule.kind {
+            Kind::Whole => 0.0,
+            Kind::Paired => PAIRING_SECONDS,
+            Kind::Split | Kind::Stream => MERGE_SECONDS + bytes_to_seconds(device, 2 * slots),
         };
-        let busy = sharing.whole_tiles / if problem.is_triangular { 2 } else { 1 };
-        let rounds = busy
-            .div_ceil(device.compute_units.max(1) as usize)
-            .max(sharing.whole_tiles.min(1)) as f64;
-        let is_shared = f64::from(u8::from(self.merging.is_some()));
-        let steps = rounds * depth.div_ceil(a.step_depth as usize) as f64
-            + is_shared * sharing.steps_in_run.get() as f64;
-        let compute =
-            cycles_to_seconds(device, steps * step + (rounds + is_shared) * (400.0 + area * 0.05));
-        let bytes =
-            batch * (rows * depth + columns * depth + rows * columns) * problem.element.size();
-        let memory = bytes_to_seconds(device, bytes) * 1.08;
-        let merge = is_shared * 2e-6
-            + bytes_to_seconds(device, sharing.sums() * problem.element.compute().size());
-        2e-6 + (compute.powi(4) + memory.powi(4)).powf(0.25)
-            + merge
-            + a.staging.seconds(device)
-            + b.staging.seconds(device)
+        let repacking: f64 = inputs.iter().map(|input| input.staging.seconds(device)).sum();
+        rates.start_seconds + repacking + main + extra
+    }
+
+    /// Of the busiest compute unit.
+    fn cycles(&self, rates: &Rates, device: &Properties) -> f64 {
+        let Self { problem, tile, schedule, inputs: [a, _], .. } = self;
+        let (Extents { rows, columns, depth, .. }, sharing) =
+            (problem.extents, schedule.grid.sharing);
+        let units = f64::from(device.compute_units.max(1));
+        let share = if problem.is_triangular { 0.5 } else { 1.0 } / units;
+        let steps = depth.div_ceil(a.step_depth as usize) as f64;
+        let rounds = (sharing.whole_tiles as f64 * share).ceil();
+        let run = self.merging.map_or(0, |_| sharing.steps_in_run.get());
+        let busiest = rounds * steps + run as f64;
+        let average = schedule.grid.tiles() as f64 * share * steps;
+        let step = self.step_cycles(rates, (schedule.blocks as f64 / units).min(1.0));
+
+        let outputs = rows.min(tile.rows as usize) * columns.min(tile.columns as usize);
+        let is_regular = problem.c.is_regular(problem.output);
+        let per_output = if is_regular { rates.per_output } else { rates.per_ragged_output };
+        (busiest - rates.idle_gain * (busiest - average)) * step
+            + rounds * (CYCLES_PER_TILE + outputs as f64 * per_output)
+    }
+
+    /// `busy` is the share of the compute units that have a block.
+    fn step_cycles(&self, rates: &Rates, busy: f64) -> f64 {
+        let Self { tile, schedule, inputs: [a, b], .. } = self;
+        let (sums, lines) = (tile.rows * tile.columns, tile.rows + tile.columns);
+        let per_depth = f64::from(sums) * rates.per_sum + f64::from(lines) * rates.per_line;
+        let products = if tile.engine == Engine::Split { SPLIT_PRODUCTS } else { 1.0 };
+        let [of_a, of_b] = [(a, tile.rows), (b, tile.columns)].map(|(input, lines)| {
+            let straddling = if input.staging.has_whole_cache_lines() { 1.0 } else { STRADDLING };
+            f64::from(input.loaded_lines(lines)) * straddling
+        });
+        let loaded = of_a + if schedule.kind == Kind::Paired { of_b / 2.0 } else { of_b };
+        overlapped([
+            products * f64::from(a.step_depth) * per_depth,
+            loaded * rates.per_loaded_line * busy,
+            rates.shortest_step,
+        ])
     }
 }

@@ -20,8 +20,11 @@ fn blas(is_quick: bool) -> Vec<String> {
     for (element, name) in types.into_iter().take(if is_quick { 1 } else { types.len() }) {
         let functions = Function::all().filter(|function| function.takes(element, element));
         lines.extend(functions.map(|function| format!("blas -f {function} -r {name} {sizes}")));
-        lines
-            .push(format!("blas -f gemm_batched -r {name} -m 3 -n 5 -k 2100 --batch_count 2 -i 1"));
+        // For the solvers of tiny outputs, and those that share the depth among blocks.
+        for sizes in ["-m 3 -n 5 -k 2100 --batch_count 2", "-m 3 -n 5 -k 7 --batch_count 40"] {
+            lines.push(format!("blas -f gemm_batched -r {name} {sizes} -i 1"));
+        }
+        lines.push(format!("blas -f gemm -r {name} -m 40 -n 9 -k 1100 -i 1"));
     }
     for (input, output) in [("h", "s"), ("i8_r", "i32_r")] {
         lines.push(format!("blas -f gemm_ex --a_type {input} --b_type {input} --c_type {output} --d_type {output} {sizes}"));
