@@ -55,9 +55,9 @@ struct Activation {
     }
   }
 
- private:
   WL_DEVICE S straight(S x) const { return smaller(larger(x < 0 ? alpha * x : x, beta), gamma); }
 
+ private:
   WL_DEVICE i32 curved(i32 x) const { return x; }
 
   template <class Real>

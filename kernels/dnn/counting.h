@@ -23,6 +23,18 @@ struct Counter {
     const Division in_block = z.divide(in_plane.quotient);
     return {in_row.remainder, in_plane.remainder, in_block.remainder, in_block.quotient};
   }
+
+  // The point of the sum of two indices.
+  WL_DEVICE Point<u32> sum(const Point<u32>& a, const Point<u32>& b) const {
+    bool carries = false;
+    const auto digit = [&](u32 sum, const Divisor& extent) {
+      sum += carries;
+      carries = sum >= extent.value;
+      return carries ? sum - extent.value : sum;
+    };
+    return {digit(a.x + b.x, x), digit(a.y + b.y, y), digit(a.z + b.z, z),
+            a.rest + b.rest + carries};
+  }
 };
 
 // Counts through axes in an order that the host chooses. A Place is a struct of 32-bit numbers,

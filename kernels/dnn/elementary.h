@@ -4,6 +4,22 @@
 
 namespace wl {
 
+template <class T, int N>
+WL_DEVICE Pack<Wide<T>, N> widened(const Pack<T, N>& pack) {
+  Pack<Wide<T>, N> wide;
+#pragma unroll
+  for (int i = 0; i < N; ++i) wide.at[i] = widen(pack.at[i]);
+  return wide;
+}
+
+template <class T, int N>
+WL_DEVICE Pack<T, N> narrowed(const Pack<Wide<T>, N>& wide) {
+  Pack<T, N> pack;
+#pragma unroll
+  for (int i = 0; i < N; ++i) pack.at[i] = narrow<T>(wide.at[i]);
+  return pack;
+}
+
 #if defined(__CUDACC__)
 WL_DEVICE f32 square_root(f32 x) { return ::sqrtf(x); }
 WL_DEVICE f32 logarithm(f32 x) { return ::logf(x); }

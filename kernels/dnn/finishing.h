@@ -42,17 +42,12 @@ struct Run {
         if (i < count) pack.at[i] = first[i * stride];
       }
     }
-    Pack<Wide<T>, N> wide;
-#pragma unroll
-    for (int i = 0; i < N; ++i) wide.at[i] = widen(pack.at[i]);
-    return wide;
+    return widened(pack);
   }
 
   template <int N>
   WL_DEVICE void write(const Pack<Wide<T>, N>& wide) const {
-    Pack<T, N> pack;
-#pragma unroll
-    for (int i = 0; i < N; ++i) pack.at[i] = narrow<T>(wide.at[i]);
+    const Pack<T, N> pack = narrowed<T>(wide);
     if (is_pack<N>()) return store(first, pack);
 #pragma unroll
     for (int i = 0; i < N; ++i) {
@@ -85,6 +80,8 @@ struct Finishing {
   u32 has_residual;
   // Whether there is more to do than scaling, and whether there is not even that.
   u32 is_fused, is_bare;
+  // Whether there is no scaling and no curve, and the residual is aligned as the output is.
+  u32 is_simple;
 
   // The bias and the normalization of N outputs, as one multiply-add each.
   template <int N>
@@ -121,6 +118,36 @@ struct Finishing {
     run.write(sums);
   }
 
+  // The residual of a whole pack of outputs as whole registers, or zeros.
+  template <int N>
+  using Words = Pack<u32, N * sizeof(T) / 4>;
+
+  template <int N>
+  WL_DEVICE Words<N> residual_of(const T* outputs) const {
+    const u64 address = reinterpret_cast<u64>(outputs) + residual_distance;
+    return has_residual ? *reinterpret_cast<const Words<N>*>(address) : Words<N>{};
+  }
+
+  // Starts bringing a line of the residual into the L2 cache.
+  WL_DEVICE void fetch_residual([[maybe_unused]] const T* outputs) const {
+#if defined(__CUDACC__)
+    asm volatile(
+        "prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<u64>(outputs) + residual_distance));
+#endif
+  }
+
+  template <int N>
+  WL_DEVICE Pack<T, N> simply_finished(const Affine<N>& affine, Pack<Sum, N> sums,
+                                       const Words<N>& residual) const {
+    const auto terms = bit_cast<Pack<T, N>>(residual);
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const Sum normalized = fma(sums.at[i], affine.factor[i], affine.offset[i]);
+      sums.at[i] = activation.straight(normalized + widen(terms.at[i]));
+    }
+    return narrowed<T>(sums);
+  }
+
   // Writes the first `count` packs of sums, where `place(i)` says. The sums are then spent.
   template <int Packs, int N, class Place>
   WL_DEVICE void write(Pack<Sum, N> (&sums)[Packs], int count, Place place) const {
@@ -131,17 +158,51 @@ struct Finishing {
       }
       return;
     }
-    // Registers cannot be indexed, so this loop stays rolled by moving the next sums to the front.
+    in_turn(sums, count, [&](int i, const Pack<Sum, N>& own) {
+      const Outputs<T> outputs = place(i);
+      write(outputs.run, affine<N>(outputs), own);
+    });
+  }
+
+  // The same for packs that all have up to `channels` channels from `channel` on.
+  template <int Packs, int N, class Place>
+  WL_DEVICE void write_alike(Pack<Sum, N> (&sums)[Packs], i64 channel, int channels,
+                             bool are_whole_packs, Place run) const {
+    if (is_bare) {
+#pragma unroll
+      for (int i = 0; i < Packs; ++i) {
+        if (!are_whole_packs) run(i).write(sums[i]);
+      }
+#pragma unroll
+      for (int i = 0; i < Packs; ++i) {
+        if (are_whole_packs && run(i).count > 0) store(run(i).first, narrowed<T>(sums[i]));
+      }
+      return;
+    }
+    const Affine<N> common = affine<N>({{nullptr, 0, channels}, channel, 1});
+    if (is_simple && are_whole_packs) {
+#pragma unroll
+      for (int i = 0; i < Packs; ++i) {
+        if (run(i).count <= 0) continue;
+        store(run(i).first, simply_finished(common, sums[i], residual_of<N>(run(i).first)));
+      }
+      return;
+    }
+    in_turn(sums, Packs, [&](int i, const Pack<Sum, N>& own) { write(run(i), common, own); });
+  }
+
+ private:
+  // Registers cannot be indexed, so this loop stays rolled by moving the next sums to the front.
+  template <int Packs, int N, class Visit>
+  static WL_DEVICE void in_turn(Pack<Sum, N> (&sums)[Packs], int count, Visit visit) {
 #pragma unroll 1
     for (int i = 0; i < smaller(count, Packs); ++i) {
-      const Outputs<T> outputs = place(i);
-      write(outputs.run, affine<N>(outputs), sums[0]);
+      visit(i, sums[0]);
 #pragma unroll
       for (int next = 1; next < Packs; ++next) sums[next - 1] = sums[next];
     }
   }
 
- private:
   WL_DEVICE void normalize(i64, i32&, i32&) const {}
 
   template <class Real>

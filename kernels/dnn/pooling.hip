@@ -9,6 +9,7 @@ struct Pool {
   using S = Wide<T>;
   static constexpr int threads = layer_threads, blocks_per_unit = 4;
   static constexpr u32 nowhere = ~0u;
+  static constexpr int pack = 16 / sizeof(T);
 
   enum class Kind : u32 { max, average, padded_average };
 
@@ -56,6 +57,8 @@ struct Pool {
     Teams teams;
     Kind kind;
     u32 is_backward;
+    // Whether the walk counts whole, aligned packs of channels. There are then no indices.
+    u32 has_packs;
   };
 
   struct Largest {
@@ -113,6 +116,56 @@ struct Pool {
     if (p.indices.data) p.indices[window] = largest.index;
   }
 
+  // NaN wins a maximum.
+  static WL_DEVICE Pack<S, pack> merged(Kind kind, Pack<S, pack> a, const Pack<S, pack>& b) {
+#pragma unroll
+    for (int i = 0; i < pack; ++i) {
+      const S largest = b.at[i] > a.at[i] || b.at[i] != b.at[i] ? b.at[i] : a.at[i];
+      a.at[i] = kind == Kind::max ? largest : a.at[i] + b.at[i];
+    }
+    return a;
+  }
+
+  // As `forward`, for flat images. A few of a row's loads are in flight at once.
+  template <Kind Merging>
+  static WL_DEVICE void forward_packs(const Params& p, Index window, bool exists) {
+    constexpr int at_once = 4;
+    window.at[1] *= pack;
+    const Axis &down = p.axes[1], &across = p.axes[2];
+    const Taps rows = down.within(window.at[3], 0, down.pixels);
+    const Taps columns = across.within(window.at[4], 0, across.pixels);
+    const T* corner = &p.source[{{window.at[0], window.at[1], 0, rows.first, columns.first}}];
+    const i64 step = across.dilation * p.source.strides[4];
+    Pack<S, pack> result;
+#pragma unroll
+    for (S& value : result.at) value = Merging == Kind::max ? negative_infinity<S>() : 0;
+#pragma unroll 1
+    for (int row = p.teams.member(); row < int(rows.count); row += p.teams.size) {
+      const T* line = corner + row * down.dilation * p.source.strides[3];
+#pragma unroll 1
+      for (int left = int(columns.count); left > 0; left -= at_once, line += at_once * step) {
+        Pack<u32, 4> words[at_once] = {};
+#pragma unroll
+        for (int i = 0; i < at_once; ++i) {
+          if (i < left) words[i] = load<4>(reinterpret_cast<const u32*>(line + i * step));
+        }
+#pragma unroll
+        for (int i = 0; i < at_once; ++i) {
+          if (i < left)
+            result = merged(Merging, result, widened(bit_cast<Pack<T, pack>>(words[i])));
+        }
+      }
+    }
+    result = p.teams.reduce(result, [](auto a, auto b) { return merged(Merging, a, b); });
+    if (!exists || p.teams.member() != 0) return;
+    if constexpr (Merging != Kind::max) {
+      const S count = larger<S>(divisor(p, 0, window.at[3], window.at[4]), 1);
+#pragma unroll
+      for (S& sum : result.at) sum /= count;
+    }
+    store(&p.target[window], narrowed<T>(result));
+  }
+
   static WL_DEVICE void backward(const Params& p, const Index& pixel) {
     const u32 own = flat_index(p, pixel.at[2], pixel.at[3], pixel.at[4]);
     S sum = 0;
@@ -133,8 +186,11 @@ struct Pool {
 
   static WL_DEVICE void run(const Params& p) {
     p.teams.share(p.walk.count(), [&](i64 rank, bool exists) {
-      if (!p.is_backward) return forward(p, p.walk[rank], exists);
-      if (exists) backward(p, p.walk[rank]);
+      const Index index = p.walk[rank];
+      if (p.has_packs && p.kind == Kind::max) return forward_packs<Kind::max>(p, index, exists);
+      if (p.has_packs) return forward_packs<Kind::average>(p, index, exists);
+      if (!p.is_backward) return forward(p, index, exists);
+      if (exists) backward(p, index);
     });
   }
 };

@@ -86,6 +86,11 @@ impl Activation {
         }
     }
 
+    /// Whether it is made of straight lines.
+    pub(crate) fn is_straight(self) -> bool {
+        matches!(self.params(ElementType::F32).curve, Curve::Straight)
+    }
+
     /// The kernel parameter `wl::Activation<Wide<T>>`, for elements `T`.
     pub(crate) fn params(self, element: ElementType) -> ActivationParams {
         const ENDLESS: f64 = f64::INFINITY;

@@ -38,6 +38,23 @@ pub struct Normalization<'a, S> {
     pub epsilon: f64,
 }
 
+impl<'a, S: Element> Normalization<'a, S> {
+    /// The scale, shift, mean and variance, if each has this many channels.
+    pub(crate) fn checked(&self, channels: usize) -> Result<[Access<'a>; 4]> {
+        let Self { scale, shift, mean, variance, epsilon } = *self;
+        require(epsilon >= 0.0, "epsilon", || format!("it is {epsilon}"))?;
+        let vectors = [("scale", scale), ("shift", shift), ("mean", mean), ("variance", variance)];
+        vectors
+            .iter()
+            .try_for_each(|(field, vector)| per_channel(field, vector.len(), channels))?;
+        Ok(vectors.map(|(_, vector)| vector.access()))
+    }
+}
+
+pub(crate) fn per_channel(field: &'static str, len: usize, channels: usize) -> Result<()> {
+    require(len == channels, field, || format!("it has {len} values, for {channels} channels"))
+}
+
 /// `y = activation(normalization(alpha · sum + beta · y + bias) + residual)`, computed before the
 /// one rounding to `T`, by the kernel that writes `y`.
 #[derive(Debug, Clone, Copy)]
@@ -89,26 +106,17 @@ impl<'a, T: Element, const N: usize> Epilogue<'a, T, N> {
 
     pub(crate) fn checked(self, output: View<'_, T, N>) -> Result<Finishing<'a>> {
         let (shape, is_integer) = (output.shape(), T::TYPE == ElementType::I32);
-        let per_channel = |field, len: usize| {
-            require(len == shape[1], field, || {
-                format!("it has {len} values, for {} output channels", shape[1])
-            })
-        };
         let mut finishing = Finishing { activation: self.activation, ..self.blend.into() };
         let is_known = matches!(self.activation, Activation::Identity | Activation::Relu);
         require(is_known || !is_integer, "activation", || "integers have only ReLU".to_owned())?;
         if let Some(bias) = self.bias {
-            per_channel("bias", bias.len())?;
+            per_channel("bias", bias.len(), shape[1])?;
             finishing.bias = Some(bias.access());
         }
-        if let Some(Normalization { scale, shift, mean, variance, epsilon }) = self.normalization {
+        if let Some(normalization) = self.normalization {
             require(!is_integer, "normalization", || "integers have none".to_owned())?;
-            require(epsilon >= 0.0, "epsilon", || format!("it is {epsilon}"))?;
-            let vectors =
-                [("scale", scale), ("shift", shift), ("mean", mean), ("variance", variance)];
-            vectors.iter().try_for_each(|(field, vector)| per_channel(field, vector.len()))?;
-            finishing.statistics = Some(vectors.map(|(_, vector)| vector.access()));
-            finishing.epsilon = epsilon;
+            finishing.statistics = Some(normalization.checked(shape[1])?);
+            finishing.epsilon = normalization.epsilon;
         }
         if let Some(residual) = self.residual {
             let steps_alike = |axis: usize| {
@@ -190,6 +198,13 @@ impl PlacedFinishing {
             || self.statistics.is_some()
             || self.residual_distance.is_some()
             || self.activation != Activation::Identity
+    }
+
+    /// Whether there is no blending and no curve, and the residual is aligned as the output is.
+    pub fn is_simple(&self) -> bool {
+        self.blend == Blend::OVERWRITE
+            && self.activation.is_straight()
+            && self.residual_distance.unwrap_or(0) % 16 == 0
     }
 
     /// Whether the sums are stored as they are.

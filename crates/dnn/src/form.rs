@@ -183,6 +183,17 @@ impl Form {
         }
     }
 
+    /// The pixels of each phase in the x of a flat data gradient. The first has the most.
+    pub fn lattices(&self) -> Vec<Tensor> {
+        let along = |image: Tensor, axis: usize| {
+            let (step, pixels) = (self.slides[axis - Z].step, image.shape[axis]);
+            let count = move |first: usize| (pixels - first).div_ceil(step);
+            (0..step.min(pixels))
+                .map(move |first| image.sampled(axis, first, step as isize, count(first)))
+        };
+        along(self.x.sampled(Z, 0, 1, 1), Y).flat_map(|rows| along(rows, X)).collect()
+    }
+
     /// The same sums with every dilation positive, by walking the filter backwards.
     pub fn with_rising_taps(mut self) -> Self {
         for (axis, slide) in SPATIAL.into_iter().zip(&mut self.slides) {

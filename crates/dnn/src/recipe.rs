@@ -94,6 +94,12 @@ impl<'a> Recipe<'a> {
         Parts { first, count, stride: len }
     }
 
+    /// What some steps would take, if they can be done. They are not added.
+    pub fn seconds_of(&self, write: impl FnOnce(&mut Self) -> Outcome) -> Option<f64> {
+        let mut estimate = Self::new(self.device, None);
+        write(&mut estimate).ok().map(|()| estimate.seconds)
+    }
+
     /// Later steps may reuse the scratch memory that `write` takes.
     pub fn scoped(&mut self, write: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
         let in_use = self.scratch_in_use;

@@ -6,6 +6,7 @@ mod conv;
 mod gemm;
 mod race;
 mod report;
+mod resnet;
 mod results;
 mod rig;
 mod routines;
@@ -30,6 +31,8 @@ enum Benchmark {
     Gemm(gemm::Benchmark),
     /// Convolutions beside cuDNN
     Conv(conv::Benchmark),
+    /// ResNet-50 inference in f16 beside PyTorch, both as graphs
+    Resnet(resnet::Benchmark),
     /// Sparse products in f64 beside cuSPARSE
     Spmv(spmv::Benchmark),
     /// CG to 1e-8 beside CG written on cuSPARSE and cuBLAS
@@ -52,6 +55,7 @@ fn main() -> anyhow::Result<()> {
     match benchmark {
         Benchmark::Gemm(benchmark) => benchmark.run(),
         Benchmark::Conv(benchmark) => benchmark.run(),
+        Benchmark::Resnet(benchmark) => benchmark.run(),
         Benchmark::Spmv(benchmark) => benchmark.run(),
         Benchmark::Cg(benchmark) => benchmark.run(),
         Benchmark::Routines(benchmark) => benchmark.run(),

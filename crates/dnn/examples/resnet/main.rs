@@ -10,7 +10,7 @@ mod network;
 
 use anyhow::{Context, Result, bail};
 use image::imageops::FilterType;
-use wavelane_dnn::{Device, Dnn, Softmax};
+use wavelane_dnn::{Device, Dnn, Layout, Softmax};
 
 use network::ResNet;
 
@@ -50,8 +50,9 @@ fn main() -> Result<()> {
 
     let stream = Device::best()?.stream()?;
     let dnn = Dnn::new(&stream)?;
-    let logits =
-        ResNet::load(&dnn, &read(weights)?)?.logits(&dnn, &prepare(image)?, SIDE as usize)?;
+    let network = ResNet::load(&dnn, &read(weights)?, Layout::row_major)?;
+    let (pixels, mut logits) = (stream.upload(&prepare(image)?)?, stream.zeros(network.classes())?);
+    network.classify(pixels.view([1, 3, SIDE as usize, SIDE as usize])?, &mut logits)?;
     let mut chances = stream.zeros::<f32>(logits.len())?;
     dnn.softmax(
         Softmax::along(0),

@@ -1,35 +1,69 @@
 //! A ResNet of any depth, from the weights of a `timm` or torchvision model.
 
+use std::cell::RefCell;
+
 use anyhow::{Context, Result, ensure};
 use safetensors::{Dtype, SafeTensors};
 use wavelane_dnn::{
-    Activation, Buffer, Convolution, Dnn, Epilogue, Layout, Normalization, Pooling, View,
+    Activation, Buffer, Convolution, Dnn, Element, Epilogue, Float, Layout, Normalization, Operand,
+    Pooling, View, ViewMut,
 };
 
-struct Tensor {
-    values: Buffer<f32>,
+/// An order in memory, such as [`Layout::channels_last`].
+pub type Order = fn([usize; 4]) -> Layout<4>;
+
+pub trait Number: Float + Operand<Output = Self> {}
+
+impl<T: Float + Operand<Output = T>> Number for T {}
+
+struct Tensor<T> {
+    values: Buffer<T>,
     layout: Layout<4>,
 }
 
-impl Tensor {
-    fn zeros(dnn: &Dnn, shape: [usize; 4]) -> Result<Self> {
-        let layout = Layout::row_major(shape);
-        Ok(Self { values: dnn.stream().zeros(layout.len())?, layout })
-    }
-
-    fn view(&self) -> Result<View<'_, f32, 4>> {
+impl<T: Number> Tensor<T> {
+    fn view(&self) -> Result<View<'_, T, 4>> {
         Ok(self.values.view(self.layout)?)
     }
 
-    fn pooled(&self, dnn: &Dnn, pooling: Pooling) -> Result<Self> {
-        let mut y = Self::zeros(dnn, pooling.output_shape(self.layout.shape)?)?;
-        dnn.pool(&pooling, self.view()?, y.values.view_mut(y.layout)?)?;
+    fn view_mut(&mut self) -> Result<ViewMut<'_, T, 4>> {
+        Ok(self.values.view_mut(self.layout)?)
+    }
+}
+
+/// Where activations live. They reuse each other's buffers, so only the first pass allocates.
+struct Room<T> {
+    dnn: Dnn,
+    order: Order,
+    spare: RefCell<Vec<Buffer<T>>>,
+}
+
+impl<T: Number> Room<T> {
+    fn take(&self, shape: [usize; 4]) -> Result<Tensor<T>> {
+        let (layout, mut spare) = ((self.order)(shape), self.spare.borrow_mut());
+        let fitting = (0..spare.len()).filter(|&index| spare[index].len() >= layout.len());
+        let values = match fitting.min_by_key(|&index| spare[index].len()) {
+            Some(index) => spare.swap_remove(index),
+            None => self.dnn.stream().zeros(layout.len())?,
+        };
+        Ok(Tensor { values, layout })
+    }
+
+    fn give_back(&self, tensors: impl IntoIterator<Item = Tensor<T>>) {
+        self.spare.borrow_mut().extend(tensors.into_iter().map(|tensor| tensor.values));
+    }
+
+    fn pooled(&self, x: Tensor<T>, pooling: Pooling) -> Result<Tensor<T>> {
+        let mut y = self.take(pooling.output_shape(x.layout.shape)?)?;
+        self.dnn.pool(&pooling, x.view()?, y.view_mut()?)?;
+        self.give_back([x]);
         Ok(y)
     }
 }
 
 struct Weights<'a> {
     dnn: &'a Dnn,
+    order: Order,
     file: SafeTensors<'a>,
 }
 
@@ -38,17 +72,24 @@ impl Weights<'_> {
         self.file.tensor(&format!("{name}.weight")).is_ok()
     }
 
-    fn tensor(&self, name: &str) -> Result<Tensor> {
+    fn tensor<T: Element>(&self, name: &str) -> Result<Tensor<T>> {
         let stored = self.file.tensor(name).with_context(|| format!("a ResNet has {name}"))?;
         ensure!(stored.dtype() == Dtype::F32, "{name} is {}, and not F32", stored.dtype());
-        let values = Vec::from_iter(
-            stored.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)),
-        );
         let shape = std::array::from_fn(|axis| stored.shape().get(axis).copied().unwrap_or(1));
-        Ok(Tensor { values: self.dnn.stream().upload(&values)?, layout: shape.into() })
+        let layout = (self.order)(shape);
+        let mut values = vec![T::from_f64(0.0); layout.len()];
+        for (index, &bytes) in layout.indices().zip(stored.data().as_chunks().0) {
+            values[layout.position(index)] = T::from_f64(f32::from_le_bytes(bytes).into());
+        }
+        Ok(Tensor { values: self.dnn.stream().upload(&values)?, layout })
     }
 
-    fn unit(&self, convolution: &str, normalization: &str, stride: usize) -> Result<Unit> {
+    fn unit<T: Number>(
+        &self,
+        convolution: &str,
+        normalization: &str,
+        stride: usize,
+    ) -> Result<Unit<T>> {
         let filters = self.tensor(&format!("{convolution}.weight"))?;
         let [scale, shift, mean, variance] = ["weight", "bias", "running_mean", "running_var"]
             .map(|part| self.tensor(&format!("{normalization}.{part}")));
@@ -57,7 +98,7 @@ impl Weights<'_> {
         Ok(Unit { convolution, filters, statistics: [scale?, shift?, mean?, variance?] })
     }
 
-    fn block(&self, name: &str, stride: usize) -> Result<Block> {
+    fn block<T: Number>(&self, name: &str, stride: usize) -> Result<Block<T>> {
         // A bottleneck has three convolutions, and strides in its second.
         let (length, striding) = if self.has(&format!("{name}.conv3")) { (3, 2) } else { (2, 1) };
         let unit = |i| {
@@ -79,21 +120,21 @@ impl Weights<'_> {
 }
 
 /// A convolution and its batch normalisation.
-struct Unit {
+struct Unit<T: Number> {
     convolution: Convolution,
-    filters: Tensor,
-    statistics: [Tensor; 4],
+    filters: Tensor<T>,
+    statistics: [Tensor<T::Compute>; 4],
 }
 
-impl Unit {
+impl<T: Number> Unit<T> {
     /// All of it is one kernel.
     fn apply(
         &self,
-        dnn: &Dnn,
-        x: &Tensor,
-        residual: Option<&Tensor>,
+        room: &Room<T>,
+        x: View<'_, T, 4>,
+        residual: Option<&Tensor<T>>,
         activation: Activation,
-    ) -> Result<Tensor> {
+    ) -> Result<Tensor<T>> {
         let [scale, shift, mean, variance] =
             self.statistics.each_ref().map(|vector| vector.values.as_slice());
         let normalization = Normalization { scale, shift, mean, variance, epsilon: 1e-5 };
@@ -101,57 +142,48 @@ impl Unit {
         if let Some(residual) = residual {
             epilogue = epilogue.residual(residual.view()?);
         }
-        let mut y = Tensor::zeros(
-            dnn,
-            self.convolution.output_shape(x.layout.shape, self.filters.layout.shape)?,
-        )?;
-        dnn.forward_ex(
-            &self.convolution,
-            x.view()?,
-            self.filters.view()?,
-            y.values.view_mut(y.layout)?,
-            epilogue,
-        )?;
+        let (convolution, w) = (&self.convolution, self.filters.view()?);
+        let mut y = room.take(convolution.output_shape(x.shape(), w.shape())?)?;
+        room.dnn.forward_ex(convolution, x, w, y.view_mut()?, epilogue)?;
         Ok(y)
     }
 }
 
-struct Block {
-    path: Vec<Unit>,
-    last: Unit,
-    shortcut: Option<Unit>,
+struct Block<T: Number> {
+    path: Vec<Unit<T>>,
+    last: Unit<T>,
+    shortcut: Option<Unit<T>>,
 }
 
-impl Block {
-    fn apply(&self, dnn: &Dnn, x: &Tensor) -> Result<Tensor> {
+impl<T: Number> Block<T> {
+    fn apply(&self, room: &Room<T>, x: Tensor<T>) -> Result<Tensor<T>> {
         let mut inner = None;
         for unit in &self.path {
-            inner = Some(unit.apply(dnn, inner.as_ref().unwrap_or(x), None, Activation::Relu)?);
+            let next =
+                unit.apply(room, inner.as_ref().unwrap_or(&x).view()?, None, Activation::Relu)?;
+            room.give_back(inner.replace(next));
         }
-        let shortcut = self
-            .shortcut
-            .as_ref()
-            .map(|unit| unit.apply(dnn, x, None, Activation::Identity))
-            .transpose()?;
-        self.last.apply(
-            dnn,
-            inner.as_ref().unwrap_or(x),
-            Some(shortcut.as_ref().unwrap_or(x)),
-            Activation::Relu,
-        )
+        let project = |unit: &Unit<T>| unit.apply(room, x.view()?, None, Activation::Identity);
+        let shortcut = self.shortcut.as_ref().map(project).transpose()?;
+        let [input, residual] = [&inner, &shortcut].map(|tensor| tensor.as_ref().unwrap_or(&x));
+        let y = self.last.apply(room, input.view()?, Some(residual), Activation::Relu)?;
+        room.give_back([Some(x), inner, shortcut].into_iter().flatten());
+        Ok(y)
     }
 }
 
-pub struct ResNet {
-    stem: Unit,
-    blocks: Vec<Block>,
-    classes: Tensor,
-    bias: Tensor,
+pub struct ResNet<T: Number> {
+    room: Room<T>,
+    stem: Unit<T>,
+    blocks: Vec<Block<T>>,
+    classes: Tensor<T>,
+    bias: Tensor<T>,
 }
 
-impl ResNet {
-    pub fn load(dnn: &Dnn, safetensors: &[u8]) -> Result<Self> {
-        let weights = Weights { dnn, file: SafeTensors::deserialize(safetensors)? };
+impl<T: Number> ResNet<T> {
+    /// The filters and the activations get this order.
+    pub fn load(dnn: &Dnn, safetensors: &[u8], order: Order) -> Result<Self> {
+        let weights = Weights { dnn, order, file: SafeTensors::deserialize(safetensors)? };
         let mut blocks = Vec::new();
         for stage in 1..=4 {
             let names = (0..).map(|index| (index, format!("layer{stage}.{index}")));
@@ -160,25 +192,36 @@ impl ResNet {
                 blocks.push(weights.block(&name, if stage > 1 && index == 0 { 2 } else { 1 })?);
             }
         }
+        let room = Room { dnn: dnn.with_policy(dnn.policy()), order, spare: RefCell::default() };
         let (classes, bias) = (weights.tensor("fc.weight")?, weights.tensor("fc.bias")?);
-        Ok(Self { stem: weights.unit("conv1", "bn1", 2)?, blocks, classes, bias })
+        Ok(Self { room, stem: weights.unit("conv1", "bn1", 2)?, blocks, classes, bias })
     }
 
-    /// One logit for each class, for a square image whose colours are planes.
-    pub fn logits(&self, dnn: &Dnn, pixels: &[f32], side: usize) -> Result<Buffer<f32>> {
-        let image =
-            Tensor { values: dnn.stream().upload(pixels)?, layout: [1, 3, side, side].into() };
-        let stem = self.stem.apply(dnn, &image, None, Activation::Relu)?;
-        let mut x = stem.pooled(dnn, Pooling::max([3, 3]).stride([2, 2]).padding([1, 1]))?;
-        for block in &self.blocks {
-            x = block.apply(dnn, &x)?;
-        }
-        let features = x.pooled(dnn, Pooling::average(&x.layout.shape[2..]))?;
+    pub fn classes(&self) -> usize {
+        self.classes.layout.shape[0]
+    }
 
-        let mut logits = Tensor::zeros(dnn, [1, self.classes.layout.shape[0], 1, 1])?;
-        let (y, epilogue) =
-            (logits.values.view_mut(logits.layout)?, Epilogue::new().bias(&self.bias.values));
-        dnn.forward_ex(&Convolution::new(), features.view()?, self.classes.view()?, y, epilogue)?;
-        Ok(logits.values)
+    /// Writes a logit for each class of each image.
+    pub fn classify(&self, images: View<'_, T, 4>, logits: &mut Buffer<T>) -> Result<()> {
+        let room = &self.room;
+        let stem = self.stem.apply(room, images, None, Activation::Relu)?;
+        let mut x = room.pooled(stem, Pooling::max([3, 3]).stride([2, 2]).padding([1, 1]))?;
+        for block in &self.blocks {
+            x = block.apply(room, x)?;
+        }
+        let whole_image = Pooling::average(&x.layout.shape[2..]);
+        let features = room.pooled(x, whole_image)?;
+
+        let y = logits.view_mut([images.shape()[0], self.classes(), 1, 1])?;
+        let (x, w) = (features.view()?, self.classes.view()?);
+        room.dnn.forward_ex(
+            &Convolution::new(),
+            x,
+            w,
+            y,
+            Epilogue::new().bias(&self.bias.values),
+        )?;
+        room.give_back([features]);
+        Ok(())
     }
 }

@@ -7,6 +7,7 @@ use super::elementwise::{Elementwise, Formula};
 use super::grid::{Grid, Teams, Tensor, Walk};
 use super::{Family, LayerKernel, THREADS};
 use crate::activation::Wide;
+use crate::epilogue::per_channel;
 use crate::error::require;
 use crate::{Dnn, Normalization, Result};
 
@@ -72,19 +73,9 @@ pub(super) struct ChannelsParams {
     epsilon: Wide,
 }
 
-pub(super) fn per_channel(field: &'static str, len: usize, x: &Tensor<'_>) -> Result<()> {
-    require(len == x.shape[1], field, || {
-        format!("it has {len} values, for {} channels", x.shape[1])
-    })
-}
-
 impl<'a> Channels<'a> {
     pub fn new<S: Element>(normalization: Normalization<'a, S>, x: &Tensor<'_>) -> Result<Self> {
-        let Normalization { scale, shift, mean, variance, epsilon } = normalization;
-        require(epsilon >= 0.0, "epsilon", || format!("it is {epsilon}"))?;
-        let vectors = [("scale", scale), ("shift", shift), ("mean", mean), ("variance", variance)];
-        vectors.iter().try_for_each(|(field, vector)| per_channel(field, vector.len(), x))?;
-        Ok(Self { vectors: vectors.map(|(_, vector)| vector.access()), epsilon })
+        Ok(Self { vectors: normalization.checked(x.shape[1])?, epsilon: normalization.epsilon })
     }
 
     pub fn params(channels: Option<Self>, element: ElementType) -> ChannelsParams {
@@ -160,7 +151,11 @@ impl Dnn {
         let (x, mean, variance) = (Tensor::of(x), mean.into(), variance.into());
         let count = x.walk().pixels().count() as f64;
         require(count > 0.0, "x", || "an empty batch has no statistics".to_owned())?;
-        per_channel("mean", mean.len(), &x).and(per_channel("variance", variance.len(), &x))?;
+        per_channel("mean", mean.len(), x.shape[1]).and(per_channel(
+            "variance",
+            variance.len(),
+            x.shape[1],
+        ))?;
         let results = [mean.access(), variance.access()];
         let mut moments = Moments {
             element: T::TYPE,
@@ -172,8 +167,8 @@ impl Dnn {
             correction: 1.0,
         };
         if let Some(RunningStatistics { mean, variance, momentum, is_biased }) = running {
-            per_channel("running mean", mean.len(), &x)?;
-            per_channel("running variance", variance.len(), &x)?;
+            per_channel("running mean", mean.len(), x.shape[1])?;
+            per_channel("running variance", variance.len(), x.shape[1])?;
             require((0.0..=1.0).contains(&momentum), "momentum", || {
                 format!("{momentum} is not from 0 to 1")
             })?;
@@ -198,10 +193,10 @@ impl Dnn {
         let (dy, dx) =
             (Tensor::of(dy).shaped("dy", x.shape)?, Tensor::of(dx).shaped("dx", x.shape)?);
         let channels = Channels::new(normalization, &x)?;
-        per_channel("scale gradient", scale.len(), &x).and(per_channel(
+        per_channel("scale gradient", scale.len(), x.shape[1]).and(per_channel(
             "shift gradient",
             shift.len(),
-            &x,
+            x.shape[1],
         ))?;
         self.stream().check_operands(&[dx.access])?;
 

@@ -2,9 +2,10 @@
 
 use wavelane_hal::{Element, Float, Slice, View, ViewMut};
 
-use super::batch_norm::{Channels, per_channel};
+use super::batch_norm::Channels;
 use super::elementwise::Elementwise;
 use super::grid::Tensor;
+use crate::epilogue::per_channel;
 use crate::{Activation, Blend, Convolution, Dnn, Epilogue, Normalization, Operand, Result};
 
 /// Something done to a convolution's result.
@@ -68,7 +69,7 @@ impl<'a, T: Float, const N: usize> Step<'a, T, N> {
         match *self {
             Self::Scale(factor) => Elementwise::adding(T::TYPE, Blend::new(factor, 0.0), y, y),
             Self::Bias(bias) => {
-                per_channel("bias", bias.len(), &y)?;
+                per_channel("bias", bias.len(), y.shape[1])?;
                 Elementwise::adding(
                     T::TYPE,
                     Blend::ACCUMULATE,

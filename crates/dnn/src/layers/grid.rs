@@ -60,6 +60,16 @@ impl<'a> Tensor<'a> {
         self.shaped(name, shape)
     }
 
+    /// Whether the channels are made of whole packs of this many, each aligned to 16 bytes.
+    pub fn has_packs(&self, pack: usize) -> bool {
+        let keeps_alignment =
+            |axis: usize| self.shape[axis] == 1 || self.strides[axis] % pack as isize == 0;
+        self.strides[1] == 1
+            && self.shape[1].is_multiple_of(pack)
+            && self.access.address().is_aligned_to(16)
+            && [0, 2, 3, 4].into_iter().all(keeps_alignment)
+    }
+
     pub fn grid(&self) -> Grid {
         Grid { data: self.access.address(), strides: self.strides }
     }

@@ -76,7 +76,8 @@ impl Dnn {
         } else if self.stream().device().is_cpu() {
             return Ok(self.stream().run_on_host(accesses, on_cpu)?);
         }
-        let geometry = Geometry::strided(threads.div_ceil(THREADS), THREADS as u32);
+        let geometry =
+            Geometry::strided(threads.div_ceil(THREADS), THREADS as u32).starting_early();
         let launch = self.layers.prepare(self.handle.loader(), kernel, geometry)?;
         // SAFETY: the caller's promise.
         Ok(unsafe { launch.run(self.stream(), params, accesses) }?)

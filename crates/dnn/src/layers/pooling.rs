@@ -9,6 +9,9 @@ use crate::convolution::AxisSettings;
 use crate::error::require;
 use crate::{Convolution, Dnn, Result};
 
+const PACK_BYTES: usize = 16;
+/// Too few to fill a GPU with one thread each.
+const FEW_WINDOWS: usize = 1 << 15;
 /// The index of a window that lies wholly in the padding.
 const NOWHERE: u32 = u32::MAX;
 
@@ -198,6 +201,7 @@ struct Params {
     teams: Teams,
     kind: Kind,
     is_backward: u32,
+    has_packs: u32,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -286,12 +290,24 @@ impl Pooling {
         }
 
         let (source, target) = if pass == Pass::Forward { (x, y) } else { (y, x) };
-        let (walk, taps) = (target.walk(), axes.map(|axis| axis.taps.min(axis.pixels) as usize));
-        // A team's members take whole rows, so a small window gets one thread.
-        let steps = if pass == Pass::Forward && taps[0] * taps[1] >= 16 {
-            4 * taps[0] * taps[1]
-        } else {
-            1
+        let (mut walk, taps) =
+            (target.walk(), axes.map(|axis| axis.taps.min(axis.pixels) as usize));
+        let pack = PACK_BYTES / element.size();
+        let has_packs = pass == Pass::Forward
+            && indices.is_none()
+            && dnn.stream().device().properties().architecture.is_gpu()
+            && [axes[0].pixels, axes[0].windows, axes[0].taps] == [1; 3]
+            && axes[0].before == 0
+            && taps.iter().all(|&count| i32::try_from(2 * count).is_ok())
+            && [x, y].iter().all(|image| image.has_packs(pack));
+        if has_packs {
+            walk.shape[1] /= pack;
+        }
+        // A team's members take whole rows, so a small window gets one thread unless there are few.
+        let steps = match (pass, taps[0] * taps[1]) {
+            (Pass::Forward, rows @ 16..) => 4 * rows,
+            (Pass::Forward, rows @ 4..) if walk.count() <= FEW_WINDOWS => 8 * rows,
+            _ => 1,
         };
         let teams = Teams::new(
             walk.count(),
@@ -307,6 +323,7 @@ impl Pooling {
             teams,
             kind: self.kind,
             is_backward: (pass == Pass::Backward).into(),
+            has_packs: has_packs.into(),
         };
         let accesses: SmallVec<[_; 3]> =
             [x, y].into_iter().chain(indices).map(|tensor| tensor.access).collect();

@@ -16,13 +16,17 @@ type Offers = Outcome<Vec<Offer<Form>>>;
 
 /// Of two equal estimates the earlier wins.
 pub(crate) static ALL: &[&dyn Solver<Form>] = &[
-    &gpu::hopper::POINTWISE,
-    &gpu::hopper::IMPLICIT,
+    &gpu::hopper::Hopper::Pointwise,
+    &gpu::hopper::Hopper::Implicit,
+    &gpu::hopper::Hopper::Split,
     &gpu::pointwise::Pointwise,
     &gpu::implicit::Implicit::MatrixCores,
     &gpu::implicit::Implicit::Portable,
     &gpu::im2col::ON_HOPPER,
     &gpu::im2col::PORTABLE,
+    &gpu::col2im::Col2im,
+    &gpu::halo::Matrix,
+    &gpu::halo::Depthwise,
     &gpu::strips::DEPTHWISE,
     &gpu::strips::ONE_BY_ONE,
     &gpu::strips::THREE_BY_THREE,

@@ -33,7 +33,7 @@ pub(super) trait Domain: Copy {
     fn has_channels_last(image: &Tensor) -> bool;
     fn transform(&self, recipe: &mut Recipe<'_>, transform: Transform);
     /// The form is pointwise.
-    fn multiply(recipe: &mut Recipe<'_>, form: &Form) -> Outcome;
+    fn multiply(&self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome;
 }
 
 /// Filling the planes from an input, or the result from the planes.
@@ -101,7 +101,7 @@ pub(super) fn write<D: Domain>(recipe: &mut Recipe<'_>, form: &Form, domain: D) 
             if is_for_weights {
                 cut.transform(recipe, &piece, Role::Y, y);
             }
-            D::multiply(recipe, &product)?;
+            domain.multiply(recipe, &product)?;
             if !is_for_weights {
                 cut.transform(recipe, &piece, Role::Y, y);
             }

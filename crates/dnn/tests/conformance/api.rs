@@ -2,9 +2,7 @@
 
 use testkit::{Simulator, assert_matches, operand, poisoned};
 use wavelane_dnn::hal::ElementType::F32;
-use wavelane_dnn::{
-    Activation, Convolution, Direction, Epilogue, Error, Layout, Problem, hal, reference,
-};
+use wavelane_dnn::{Convolution, Direction, Epilogue, Error, Layout, Problem, hal, reference};
 
 use crate::case::{Case, NCHW, handles_for};
 
@@ -34,19 +32,7 @@ fn one_spatial_axis_in_every_direction() {
 
 #[test]
 fn every_activation_can_be_fused_and_named() {
-    for activation in [
-        Activation::Identity,
-        Activation::Logistic,
-        Activation::Tanh { alpha: 0.5, beta: -1.5 },
-        Activation::Relu,
-        Activation::SoftRelu,
-        Activation::Abs,
-        Activation::Power { alpha: 0.25, beta: 0.125, gamma: 3.0 },
-        Activation::ClippedRelu { ceiling: 1.5 },
-        Activation::LeakyRelu { slope: 0.1 },
-        Activation::Elu { alpha: 1.25 },
-        Activation::Clamp { low: -1.0, high: 0.5 },
-    ] {
+    for activation in crate::layers::ACTIVATIONS {
         assert_eq!(activation.to_string().parse(), Ok(activation));
         for x in [-0.7, 0.3, 2.0] {
             let slope = (activation.apply(x + 1e-6) - activation.apply(x - 1e-6)) / 2e-6;

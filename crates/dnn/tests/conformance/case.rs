@@ -22,7 +22,8 @@ const fn packed(order: [usize; 5]) -> Arrangement<5> {
 pub fn handle(stream: &Stream) -> Dnn {
     static WARM_UP: Once = Once::new();
     let (dnn, device) = (Dnn::with_options(stream, testkit::options()).unwrap(), stream.device());
-    if is_real(&dnn) && !device.is_cpu() {
+    let is_whole_suite = std::env::args().skip(1).all(|argument| argument.starts_with('-'));
+    if is_whole_suite && is_real(&dnn) && !device.is_cpu() {
         // The tests need nearly every kernel, and this compiles them on all cores.
         WARM_UP.call_once(|| {
             let kernels = catalogue(&device.properties().architecture);

@@ -5,7 +5,7 @@ mod resnet;
 #[path = "../../examples/train/network.rs"]
 mod train;
 
-use wavelane_dnn::Dnn;
+use wavelane_dnn::{Dnn, Layout};
 
 /// The simulator would take minutes over a whole network.
 fn handles() -> impl Iterator<Item = Dnn> {
@@ -29,8 +29,12 @@ fn resnet_18_gives_pytorch_s_logits() {
         (0..3 * 224 * 224).map(|i| ((i % 224 * (i / 224)) % 251) as f32 / 64.0 - 2.0),
     );
     for dnn in handles() {
-        let network = resnet::ResNet::load(&dnn, &std::fs::read(&path).unwrap()).unwrap();
-        let found = dnn.stream().download(&network.logits(&dnn, &pixels, 224).unwrap()).unwrap();
+        let (stream, weights) = (dnn.stream(), std::fs::read(&path).unwrap());
+        let network = resnet::ResNet::load(&dnn, &weights, Layout::row_major).unwrap();
+        let image = stream.upload(&pixels).unwrap();
+        let mut logits = stream.zeros(network.classes()).unwrap();
+        network.classify(image.view([1, 3, 224, 224]).unwrap(), &mut logits).unwrap();
+        let found = stream.download(&logits).unwrap();
         let gaps = Vec::from_iter(
             found.iter().zip(&expected).map(|(found, expected)| (found - expected).abs()),
         );

@@ -11,7 +11,7 @@ use wavelane_dnn::{
     Softmax, Statistics, Step, Stream, bf16, f16,
 };
 
-const ACTIVATIONS: [Activation; 11] = [
+pub const ACTIVATIONS: [Activation; 11] = [
     Activation::Identity,
     Activation::Logistic,
     Activation::Tanh { alpha: 1.5, beta: -2.0 },
@@ -288,6 +288,27 @@ fn long_sums_are_shared_by_teams_and_blocks() {
         case(Layer::BatchNorm(Statistics::OfBatch), [5, 3, 1, 40, 44]).check_everywhere();
         case(Layer::Softmax(Softmax::along(1)), [2, 700, 1, 1, 3]).check_everywhere();
         case(Layer::Pooling(Pooling::max([3, 20, 4]), true), [1, 5, 3, 20, 9]).check_everywhere();
+    }
+}
+
+#[test]
+fn pooling_packs_of_channels_agrees_with_the_cpu() {
+    let (shape, window) = ([2, 16, 9, 11], [6, 5]);
+    let x = Vec::from_iter(values(1, 3168).into_iter().map(f16::from_f64));
+    for pooling in [Pooling::max([3, 3]), Pooling::max(window), Pooling::padded_average(window)] {
+        let pooling = pooling.stride([2, 1]).padding([1, 3]).dilation([1, 2]);
+        let layouts = [shape, pooling.output_shape(shape).unwrap()].map(Layout::channels_last);
+        let pooled = |dnn: &Dnn| {
+            let stream = dnn.stream();
+            let (x, mut y) = (stream.upload(&x).unwrap(), stream.zeros(layouts[1].len()).unwrap());
+            dnn.pool(&pooling, x.view(layouts[0]).unwrap(), y.view_mut(layouts[1]).unwrap())
+                .unwrap();
+            stream.download(&y).unwrap()
+        };
+        for stream in testkit::streams() {
+            let mut pairs = pooled(&dnn_on(&stream)).into_iter().zip(pooled(&cpu()));
+            assert!(pairs.all(|(a, b)| a == b || (a.to_f32() - b.to_f32()).abs() < 1e-3));
+        }
     }
 }
 

@@ -8,7 +8,9 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
 use testkit::arrangement;
+use wavelane_dnn::hal::Architecture;
 use wavelane_dnn::hal::ElementType::{self, Bf16, F16, F32, F64, I8};
+use wavelane_dnn::kcache::select::Accuracy;
 use wavelane_dnn::{Activation, Blend, Convolution, Direction, Dnn};
 
 use crate::case::{Case, NCHW, NHWC, handles_for, is_real};
@@ -116,6 +118,7 @@ struct Trial {
     /// The types for real devices, and those for the simulator.
     elements: [&'static [ElementType]; 2],
     is_on: fn(&Dnn) -> bool,
+    accuracy: Accuracy,
 }
 
 fn is_cpu(dnn: &Dnn) -> bool {
@@ -129,6 +132,7 @@ const ON_GPUS: Trial = Trial {
     directions: &Direction::ALL,
     elements: [&[F32, F16, Bf16], &[F32, Bf16]],
     is_on: |dnn| !is_cpu(dnn),
+    accuracy: Accuracy::Normwise,
 };
 const ON_THE_CPU: Trial = Trial { is_on: is_cpu, elements: [EVERY_TYPE, &[]], ..ON_GPUS };
 
@@ -136,9 +140,10 @@ impl Trial {
     fn run(&self) {
         for &element in self.elements[0] {
             let is_wanted = |dnn: &&Dnn| is_real(dnn) || self.elements[1].contains(&element);
-            let handles = handles_for(element);
+            // Split precision runs on the simulated device that f16 does.
+            let handles = handles_for(if self.accuracy == Accuracy::Split { F16 } else { element });
             for dnn in handles.iter().filter(|dnn| (self.is_on)(dnn)).filter(is_wanted) {
-                self.run_on(dnn, element);
+                self.run_on(&dnn.with_policy(dnn.policy().accuracy(self.accuracy)), element);
             }
         }
     }
@@ -197,10 +202,38 @@ fn direct_strips() {
 }
 
 #[test]
+fn direct_halo() {
+    let is_on = |dnn: &Dnn| {
+        let architecture = &dnn.stream().device().properties().architecture;
+        architecture.fit(&Architecture::new("compute_80")).is_some()
+    };
+    let halves = Trial { elements: [&[F16, Bf16], &[F16]], ..ON_GPUS };
+    let flat = Shapes { pixels: 1..24, has_depth: false, ..ANY };
+    let narrow = Shapes { groups: &[1, 1, 3, 10], channels: &[1, 3, 4, 4, 16], ..flat.clone() };
+    let wide =
+        Shapes { groups: &[1, 2], channels: &[3, 24, 64, 72], pixels: 1..11, ..flat.clone() };
+    for shapes in [narrow, wide] {
+        Trial { solver: "direct/halo", shapes, is_on, ..halves.clone() }.run();
+    }
+    let depthwise = Shapes { groups: &[1, 3, 8, 70, 72], channels: &[1], dilation: 1..2, ..flat };
+    let shapes = Shapes { taps: &[1, 2, 3, 3, 6, 7], stride: 1..3, ..depthwise };
+    Trial { solver: "direct/halo-depthwise", shapes, ..halves }.run();
+}
+
+#[test]
 fn gemm() {
     let elements = [EVERY_TYPE, &[F32, Bf16]];
     Trial { solver: "gemm/1x1", shapes: POINTWISE, elements, ..ON_GPUS }.run();
     Trial { solver: "gemm/im2col", elements, ..ON_GPUS }.run();
+    let (shapes, elements) = (Shapes { dilation: 1..2, has_depth: false, ..ANY }, [&[F32][..]; 2]);
+    Trial {
+        solver: "gemm/col2im",
+        shapes,
+        elements,
+        directions: &[Direction::BackwardData],
+        ..ON_GPUS
+    }
+    .run();
 }
 
 #[test]
@@ -225,6 +258,52 @@ fn tensor_cores() {
     let pointwise = Shapes { channels: &[8, 64, 264], groups: &[1], ..POINTWISE };
     Trial { solver: "gemm/hopper-1x1", shapes: pointwise, ..on_hopper.clone() }.run();
     Trial { solver: "gemm/hopper-im2col", ..on_hopper }.run();
+}
+
+/// Random cases seldom have all that these paths ask for.
+#[test]
+fn fused_and_strided_outputs_with_their_channels_last() {
+    let fused = |x, w| Case { fusion: Some(Activation::Relu), ..Case::square(x, w, NHWC) };
+    let gradient = |side, blend| {
+        let case = Case::square([2, 72, 7, 6], [64, side, 2, 1], NHWC);
+        Case { blend, ..case.going(Direction::BackwardData) }
+    };
+    let blends = [Blend::OVERWRITE, Blend::new(-2.0, 3.0)];
+    let gradients = blends.into_iter().flat_map(|blend| [1, 3].map(|side| gradient(side, blend)));
+    let on_hopper = gradients.chain([fused([1, 64, 5, 9], [136, 1, 1, 1])]);
+    let cases = on_hopper.map(|case| ("implicit-gemm/hopper/128x128", case)).chain([
+        ("direct/halo", fused([1, 3, 21, 19], [64, 7, 2, 1])),
+        ("direct/halo-depthwise", fused([1, 24, 9, 9], [24, 3, 1, 24])),
+    ]);
+    let is_hopper = |dnn: &Dnn| dnn.stream().device().properties().architecture.is_hopper();
+    let handles = Vec::from_iter(handles_for(F16).into_iter().filter(is_hopper));
+    for (solver, case) in cases {
+        for dnn in &handles {
+            case.check(dnn, F16, &case.solutions(dnn, F16, solver)[0]);
+        }
+    }
+}
+
+#[test]
+fn split_precision() {
+    let is_on = |dnn: &Dnn| dnn.stream().device().properties().architecture.is_hopper();
+    let split = Trial { is_on, elements: [&[F32]; 2], accuracy: Accuracy::Split, ..ON_GPUS };
+    let shapes = Shapes {
+        groups: &[1, 1, 2],
+        channels: &[3, 8, 64],
+        pixels: 1..8,
+        has_depth: false,
+        taps: &[1, 2, 3],
+        ..ANY
+    };
+    let split = Trial { shapes, ..split };
+    Trial { solver: "implicit-gemm/hopper-split", ..split.clone() }.run();
+    Trial { solver: "direct/halo", ..split.clone() }.run();
+    let shapes = Shapes { dilation: 1..2, ..split.shapes };
+    Trial { solver: "gemm/col2im/split", shapes, directions: &[Direction::BackwardData], ..split }
+        .run();
+    let shapes = Shapes { groups: &[1], channels: &[64], pixels: 3..6, taps: &[3], ..PATCHES };
+    Trial { solver: "winograd/multi-pass/f2x3-split", shapes, ..split }.run();
 }
 
 #[test]

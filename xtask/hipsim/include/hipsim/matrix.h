@@ -28,7 +28,7 @@ __attribute__((always_inline)) inline Place sum_place(int lane, int i) {
   return {lane / 4 + 8 * (i / 2), 2 * (lane % 4) + i % 2};
 }
 
-// A wave's instructions are queued, and run at the block's next barrier: passing from lane to lane
+// A wave's instructions are queued, and run at its next barrier: passing from lane to lane
 // for each would take most of a test's time. Sums that are read before that barrier are stale.
 template <Unit U, class T, int OfA, int OfB, int Sums>
 struct Queue {
@@ -41,8 +41,8 @@ struct Queue {
   static inline int lengths[1024];
 
   __attribute__((noinline)) static void push(Sum* sums, const T* a, const T* b) {
+    if (lengths[thread_id()] == longest) sync_wave();
     const int lane = lane_id(), turn = lengths[thread_id()]++;
-    expect(turn < longest);
     auto& own = operands[wave_id()][turn][U == Unit::rdna_3 ? lane / 16 : 0];
     for (int i = 0; i < OfA + OfB; ++i) {
       const bool is_a = i < OfA;
@@ -56,7 +56,7 @@ struct Queue {
   static void run() {
     const int thread = thread_id(), lane = lane_id(), length = lengths[thread];
     lengths[thread] = 0;
-    sync_wave();
+    if (length > 0) machine->exchange(0);
     for (int turn = 0; turn < length; ++turn) {
       const auto& halves = operands[thread / wave_size][turn];
       if constexpr (U == Unit::rdna_3) {

@@ -23,7 +23,11 @@ inline void sync_block() {
   if (before_barrier) before_barrier();
   __syncthreads();
 }
-inline void sync_wave() { machine->exchange(0); }
+
+inline void sync_wave() {
+  if (before_barrier) before_barrier();
+  machine->exchange(0);
+}
 
 inline u32 shuffle_bits(u32 bits, int lane) { return machine->exchange(bits)[lane % wave_size]; }
 

@@ -142,14 +142,14 @@ impl<S: Sum> Multiply<'_, S> {
 
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
-fn prefetch(address: *const i8) {
+pub(super) fn prefetch(address: *const i8) {
     use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
     // SAFETY: every x86-64 processor has the instruction, and it takes any address.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address) }
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn prefetch(_address: *const i8) {}
+pub(super) fn prefetch(_address: *const i8) {}
 
 /// Made only by [`Multiply::run`].
 struct Vouched<'a, S>(Multiply<'a, S>);

@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use wavelane_hal::{DevicePtr, Element, ElementType, Real, bf16, f16};
 
-use super::kernel::Line;
+use super::kernel::{Line, prefetch};
 use crate::epilogue::PlacedFinishing;
 use crate::form::Ending;
 use crate::recipe::Running;
 use crate::tensor::{CHANNEL, GROUP, Tensor};
+
+/// The side of the squares that a panel is transposed in.
+const SQUARE: usize = 4;
 
 /// A tensor in the host's memory. Offsets count elements from index zero.
 #[derive(Clone, Copy)]
@@ -58,6 +61,16 @@ impl Host {
         columns: Range<usize>,
     ) {
         const COLUMNS_AT_ONCE: usize = 8;
+        let are_squares = self.tensor.element == S::TYPE
+            && stride != 1
+            && columns.len().is_multiple_of(SQUARE)
+            && depths.len().is_multiple_of(SQUARE)
+            && depths.windows(2).all(|pair| pair[1] == pair[0] + 1);
+        if let Some(first) = depths.first().filter(|_| are_squares) {
+            let lines = &mut panel[..depths.len()];
+            // SAFETY: the caller's promise.
+            return unsafe { transpose(self.at::<S>(offset + first), stride, lines, columns) };
+        }
         // Columns far apart would evict each other, so only a few are read side by side.
         let width = if stride.abs() > 16 { COLUMNS_AT_ONCE } else { columns.len() };
         for first in columns.clone().step_by(width) {
@@ -80,6 +93,42 @@ impl Host {
             }
         }
     }
+}
+
+/// Fills columns from runs that are `stride` apart, and asks for what follows each run.
+unsafe fn transpose<S: Real>(
+    first: *const S,
+    stride: isize,
+    lines: &mut [Line<S>],
+    columns: Range<usize>,
+) {
+    let length = lines.len();
+    for column in columns.clone().step_by(SQUARE) {
+        let runs: [_; SQUARE] = std::array::from_fn(|i| {
+            first.wrapping_offset((column + i - columns.start) as isize * stride)
+        });
+        for (square, lines) in lines.as_chunks_mut::<SQUARE>().0.iter_mut().enumerate() {
+            let depth = square * SQUARE;
+            prefetch(runs[square % SQUARE].wrapping_add(length + depth).cast());
+            // SAFETY: the caller's promise.
+            let read = runs.map(|run| unsafe { run.add(depth).cast::<[S; SQUARE]>().read() });
+            for (line, values) in lines.iter_mut().zip(transposed(read)) {
+                line.0[column..column + SQUARE].copy_from_slice(&values);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn transposed<S: Real>(square: [[S; SQUARE]; SQUARE]) -> [[S; SQUARE]; SQUARE] {
+    // The compiler would move the elements one by one.
+    #[cfg(target_arch = "x86_64")]
+    if let Ok([mut a, mut b, mut c, mut d]) = bytemuck::try_cast::<_, [_; SQUARE]>(square) {
+        // SAFETY: every x86-64 processor has SSE.
+        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
+        return bytemuck::cast([a, b, c, d]);
+    }
+    std::array::from_fn(|i| square.map(|run| run[i]))
 }
 
 #[inline(always)]

@@ -60,7 +60,7 @@ impl Domain for OnHost {
         true
     }
 
-    fn multiply(recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
+    fn multiply(&self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
         product::write(recipe, form, Vectors::Filters)
     }
 

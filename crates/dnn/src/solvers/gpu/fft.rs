@@ -31,7 +31,7 @@ impl Solver<Form> for Fft {
         require_single(form)?;
         any_of(SPECTRA.map(|domain| {
             let write = move |recipe: &mut Recipe<'_>, form: &Form| {
-                patches::write(recipe, form, OnGpu(domain))
+                patches::write(recipe, form, OnGpu { basis: domain, is_split: false })
             };
             Ok(normwise(Recipe::offer(domain.0, form, device, write)?, form.element()))
         }))

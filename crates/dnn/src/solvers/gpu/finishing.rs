@@ -18,6 +18,7 @@ pub(super) struct FinishingParams {
     has_residual: u32,
     is_fused: u32,
     is_bare: u32,
+    is_simple: u32,
 }
 
 impl FinishingParams {
@@ -33,6 +34,7 @@ impl FinishingParams {
             has_residual: finishing.residual_distance.is_some().into(),
             is_fused: finishing.is_fused().into(),
             is_bare: finishing.is_bare().into(),
+            is_simple: finishing.is_simple().into(),
         }
     }
 }

@@ -181,7 +181,7 @@ impl Columns {
                 })
             };
             let geometry = Geometry::strided((packs * row_step).div_ceil(THREADS), THREADS as u32);
-            (kernel(image.element), geometry, params)
+            (kernel(image.element), geometry.starting_early(), params)
         });
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! The solvers that launch kernels, and the parts that they share.
 
+pub(super) mod col2im;
 mod counting;
 pub(super) mod fft;
 mod finishing;
 pub(super) mod general;
+pub(super) mod halo;
 pub(super) mod hopper;
 pub(super) mod im2col;
 pub(super) mod implicit;
@@ -24,10 +26,12 @@ use crate::activation;
 use crate::form::Form;
 use crate::recipe::Outcome;
 
-static HEADERS: [Source; 5] = [
+static HEADERS: [Source; 7] = [
     embed!("counting.h"),
     embed!("finishing.h"),
     embed!("gather.h"),
+    embed!("halo.h"),
+    embed!("hopper_output.h"),
     embed!("patches.h"),
     embed!("product_output.h"),
 ];

@@ -17,8 +17,8 @@ static SOURCE: Source = embed!("pointwise.hip");
 /// An operand that is not made of packs slows the main loop by this much.
 const NARROW_LOADS: f64 = 1.15;
 
-/// A weight gradient with no more rows would leave half of a taller tile idle.
-const FEW_FILTERS: usize = 64;
+/// A weight gradient whose filters would fill less of the taller tiles takes the smallest.
+const MOST_PADDING: f64 = 1.15;
 
 fn kernel(element: ElementType, tile: &PortableTile, [a, b]: [bool; 2]) -> Kernel {
     let kernel = tile.configure(template(&SOURCE, "wl::Pointwise"), element);
@@ -62,8 +62,15 @@ pub(super) fn write(recipe: &mut Recipe<'_>, form: &Form, scratch: Scratch) -> O
     Declined::unless(form.is_small(), "has 32-bit indices")?;
     let (product, element) = (Product::new(form)?, form.element());
     let smallest = portable::smallest_tile(element);
-    let is_flat = form.direction == Direction::BackwardWeights && form.filters() <= FEW_FILTERS;
-    let tile = portable::tiles(element).nth(1).filter(|_| !is_flat).unwrap_or(smallest);
+    let down = |tile: &PortableTile| {
+        tile.grid(Extents { batch: 1, rows: form.filters(), columns: 1, depth: 1 }).tiles() as f64
+    };
+    // The taller tile has twice the rows.
+    let wastes = |tile: &PortableTile| {
+        form.direction == Direction::BackwardWeights
+            && 2.0 * down(tile) > MOST_PADDING * down(smallest)
+    };
+    let tile = portable::tiles(element).nth(1).filter(|tile| !wastes(tile)).unwrap_or(smallest);
     product.write(recipe, tile, product.split(recipe, tile, scratch))
 }
 

@@ -148,9 +148,9 @@ pub(super) struct OutputParams {
 }
 
 impl Output {
-    /// Whether a kernel can write the result itself, if its depth is not split.
-    pub fn is_direct(form: &Form, arrangement: Arrangement) -> bool {
-        let (result, element) = (form.result(), form.element());
+    /// Whether a kernel for this type can write the result itself, if its depth is not split.
+    pub fn is_direct(form: &Form, element: ElementType, arrangement: Arrangement) -> bool {
+        let result = form.result();
         let is_matrix = match arrangement {
             Arrangement::TapsInColumns(multiple) if form.taps() > 1 => {
                 form.channels().is_multiple_of(multiple)
@@ -167,6 +167,17 @@ impl Output {
         arrangement: Arrangement,
         split: &Split,
     ) -> Outcome<Self> {
+        Self::written_as(form.element(), recipe, form, arrangement, split)
+    }
+
+    /// For a kernel whose type is not that of the form's inputs.
+    pub fn written_as(
+        element: ElementType,
+        recipe: &mut Recipe<'_>,
+        form: &Form,
+        arrangement: Arrangement,
+        split: &Split,
+    ) -> Outcome<Self> {
         Declined::unless(split.extents.batch <= LARGEST_INDEX, "has too many products")?;
         let (result, sum) = (form.result(), form.element().compute());
         let (order, pitch) = match arrangement {
@@ -174,7 +185,7 @@ impl Output {
             Arrangement::TapsInBatch => ([CHANNEL, OUTER, X, Y, Z, GROUP], 8),
             Arrangement::TapsInColumns(multiple) => (CHANNELS_LAST_BY_GROUP, multiple),
         };
-        let partials = (split.shares > 1 || !Self::is_direct(form, arrangement))
+        let partials = (split.shares > 1 || !Self::is_direct(form, element, arrangement))
             .then(|| recipe.scratch_copies(split.shares, sum, result.shape, order, pitch));
         Ok(Self { result, ending: form.ending, arrangement, partials })
     }

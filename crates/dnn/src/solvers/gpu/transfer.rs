@@ -97,7 +97,8 @@ pub(in crate::solvers) fn write(
                 lanes_log_2,
             })
         };
-        (kernel(from.element, into.element), Geometry::strided(blocks, THREADS as u32), params)
+        let geometry = Geometry::strided(blocks, THREADS as u32).starting_early();
+        (kernel(from.element, into.element), geometry, params)
     });
     Ok(())
 }

@@ -6,7 +6,7 @@ use wavelane_kcache::Kernel;
 use super::counting::Walk;
 use super::finishing::FinishingParams;
 use super::product::Scratch;
-use super::{SINGLES, pointwise};
+use super::{SINGLES, hopper, pointwise};
 use crate::form::Form;
 use crate::recipe::{Outcome, Recipe, Running};
 use crate::solvers::patches::{Domain, Role, Transform};
@@ -57,28 +57,35 @@ struct Params {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct OnGpu<B>(pub B);
+pub(super) struct OnGpu<B> {
+    pub basis: B,
+    /// Whether the planes are multiplied on Hopper's tensor cores, in split precision.
+    pub is_split: bool,
+}
 
 impl<B: Basis> Domain for OnGpu<B> {
     const NUMBERS: usize = B::NUMBERS;
 
     fn size(&self) -> usize {
-        self.0.size()
+        self.basis.size()
     }
 
     fn planes(&self) -> usize {
-        self.0.planes()
+        self.basis.planes()
     }
 
     fn taps(&self, filter: usize) -> usize {
-        self.0.taps(filter)
+        self.basis.taps(filter)
     }
 
     fn has_channels_last(image: &Tensor) -> bool {
         image.is_channels_last()
     }
 
-    fn multiply(recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
+    fn multiply(&self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
+        if self.is_split {
+            return hopper::write_pointwise(recipe, form);
+        }
         pointwise::write(recipe, form, Scratch::ShortSums(LONGEST_SUM))
     }
 
@@ -92,7 +99,8 @@ impl<B: Basis> Domain for OnGpu<B> {
             let second_half =
                 |axis: usize| planes.strides[axis] * (planes.shape[axis] / 2) as isize;
             let twin_stride = if role == Role::W { second_half(OUTER) } else { 0 };
-            let (imaginary_stride, table) = (second_half(CHANNEL), self.0.table(role, is_inverse));
+            let (imaginary_stride, table) =
+                (second_half(CHANNEL), self.basis.table(role, is_inverse));
             let params = move |running: &Running<'_>| {
                 Ok(Params {
                     finishing: FinishingParams::new(running.finishing(ending), tensor.element),
@@ -109,8 +117,9 @@ impl<B: Basis> Domain for OnGpu<B> {
                     table,
                 })
             };
-            let blocks = walk.count().div_ceil(self.0.patches_in_block());
-            (kernel(&self.0, tensor.element), Geometry::strided(blocks, B::THREADS), params)
+            let blocks = walk.count().div_ceil(self.basis.patches_in_block());
+            let geometry = Geometry::strided(blocks, B::THREADS).starting_early();
+            (kernel(&self.basis, tensor.element), geometry, params)
         });
     }
 }

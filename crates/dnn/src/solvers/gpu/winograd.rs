@@ -1,11 +1,11 @@
 //! Winograd's F(2 × 2, 3 × 3) and F(4 × 4, 3 × 3), in all three directions.
 
 use wavelane_hal::{Architecture, Properties};
-use wavelane_kcache::select::Solver;
+use wavelane_kcache::select::{Accuracy, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::transforms::{self, Basis, OnGpu};
-use super::{require_ordinary, require_single, template};
+use super::{hopper, require_ordinary, require_single, template};
 use crate::form::Form;
 use crate::recipe::Recipe;
 use crate::solvers::patches::{self, Role, require_patches};
@@ -25,12 +25,19 @@ impl Solver<Form> for Winograd {
         require_patches(form)?;
         require_ordinary(form, device)?;
         require_single(form)?;
-        any_of(ToomCook::ALL.map(|domain| {
+        let offer = |basis: ToomCook, is_split: bool| {
+            let name = [basis.name, if is_split { "-split" } else { "" }].concat();
             let write = move |recipe: &mut Recipe<'_>, form: &Form| {
-                patches::write(recipe, form, OnGpu(domain))
+                patches::write(recipe, form, OnGpu { basis, is_split })
             };
-            Ok(normwise(Recipe::offer(domain.name, form, device, write)?, form.element()))
-        }))
+            Ok(normwise(Recipe::offer(name, form, device, write)?, form.element()))
+        };
+        let split = |basis| {
+            hopper::require_split(form, device)?;
+            Ok(offer(basis, true)?.architecture_specific().accuracy(Accuracy::Split))
+        };
+        let plain = ToomCook::ALL.map(|basis| offer(basis, false));
+        any_of(ToomCook::ALL.map(split).into_iter().chain(plain))
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {

@@ -1,6 +1,6 @@
 //! Describing tensors and windows to Hopper's copy engine.
 
-use wavelane_blas::tiling::{LINE_ELEMENTS, mappable_strides};
+use wavelane_blas::tiling::{LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
 use wavelane_hal::{Im2col, TensorMap, TensorMapSource};
 use wavelane_kcache::Result;
 use wavelane_kcache::select::Declined;
@@ -26,6 +26,15 @@ impl<const N: usize> Map<N> {
         }
         let strides = mappable_strides(shape, strides).filter(|_| tensor.is_aligned_to(16))?;
         Some(Self { tensor, shape, strides })
+    }
+
+    /// With the planes of a split tensor, if it has a stride for them, along the last axis.
+    pub fn in_planes(mut self, plane_stride: Option<usize>) -> Self {
+        if let Some(stride) = plane_stride {
+            self.strides[N - 1] = stride / self.shape[N - 1];
+            self.shape[N - 1] *= SPLIT_PLANES;
+        }
+        self
     }
 
     fn source(&self, running: &Running<'_>) -> TensorMapSource<N> {
@@ -87,38 +96,42 @@ struct Sliding {
     first_corner: i32,
     last_corner: i32,
     step: i32,
-    /// From the corner, which is under the last tap if the dilation is negative.
-    first_tap: i32,
     dilation: i32,
 }
 
 impl Windows {
-    pub fn new(form: &Form) -> Outcome<Self> {
+    /// For the windows of `form`, whose corners lie under the earliest tap of any of the phases.
+    pub fn new(form: &Form, phases: &[Form]) -> Outcome<Self> {
         let along = |axis: usize| {
+            let ends = phases.iter().flat_map(|phase| {
+                [0, phase.w.shape[axis] - 1].map(|tap| phase.slides[axis - Z].pixel(0, tap))
+            });
+            let (first, last_tap) = (ends.clone().min().unwrap_or(0), ends.max().unwrap_or(0));
             let slide = form.slides[axis - Z];
-            let last_tap = (form.w.shape[axis] as isize - 1) * slide.dilation;
-            let first = slide.origin + last_tap.min(0);
             let last = first + ((form.y.shape[axis] - 1) * slide.step) as isize;
             let corners = [first, last + 1 - form.x.shape[axis] as isize];
             let is_in_range =
-                last_tap.abs() < 256 && corners.iter().all(|c| (-128..128).contains(c));
+                last_tap - first < 256 && corners.iter().all(|c| (-128..128).contains(c));
             Declined::unless(is_in_range, "takes padding and filter reach up to 127")?;
             Declined::unless(slide.step <= 8, "takes strides up to 8")?;
             Ok(Sliding {
                 first_corner: corners[0] as i32,
                 last_corner: corners[1] as i32,
                 step: slide.step as i32,
-                first_tap: -last_tap.min(0) as i32,
                 dilation: slide.dilation as i32,
             })
         };
         Ok(Self([along(X)?, along(Y)?]))
     }
 
+    /// How far from a window's corner a phase's first tap lies.
+    pub fn first_tap(&self, phase: &Form) -> [i32; 2] {
+        [0, 1].map(|i| phase.slides[2 - i].origin as i32 - self.0[i].first_corner)
+    }
+
     /// As the kernels' parameters have it.
-    pub fn sliding(&self) -> [[i32; 2]; 4] {
-        let [x, y] =
-            self.0.map(|axis| [axis.first_corner, axis.step, axis.first_tap, axis.dilation]);
+    pub fn sliding(&self) -> [[i32; 2]; 3] {
+        let [x, y] = self.0.map(|axis| [axis.first_corner, axis.step, axis.dilation]);
         std::array::from_fn(|field| [x[field], y[field]])
     }
 }

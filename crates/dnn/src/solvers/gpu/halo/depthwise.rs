@@ -1,0 +1,243 @@
+//! One channel in each group, with the channels last.
+
+use wavelane_blas::tiling::Divisor;
+use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
+use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::{Kernel, Source, embed};
+
+use super::tiling::{
+    Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,
+    RegionParams, THREADS, Tile, Tiling, TilingParams,
+};
+use super::{HALVES, even_part, require_flat};
+use crate::Direction;
+use crate::form::Form;
+use crate::recipe::{Outcome, Recipe, Running};
+use crate::solvers::gpu::finishing::FinishingParams;
+use crate::solvers::gpu::{template, transfer};
+use crate::solvers::{Offers, any_of, each_phase};
+use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y, Z};
+
+static SOURCE: Source = embed!("halo_depthwise.hip");
+/// The rows of a filter that a kernel has room for.
+const TAPS: [usize; 3] = [3, 5, 7];
+const MOST_COLUMNS: usize = 16;
+/// The most channels in a set. Each is whole sectors of memory.
+const SETS: [usize; 2] = [32, 64];
+const SECTOR: usize = 16;
+/// Pixels times channels in a tile of x.
+const TILE_ELEMENTS: [usize; 3] = [1 << 13, 1 << 14, 1 << 15];
+const SUMS_BYTES: usize = QUAD * size_of::<f32>();
+
+/// What a kernel has compiled in.
+#[derive(Clone, Copy)]
+struct Shape {
+    taps: usize,
+    step: usize,
+}
+
+impl Shape {
+    /// The windows of a strip, as many as the registers allow.
+    fn height(&self) -> usize {
+        8 / self.step
+    }
+
+    fn kernel(&self, element: ElementType, is_for_weights: bool) -> Kernel {
+        let name = ["wl::halo::HaloDepthwise", "wl::halo::HaloDepthwiseWeights"];
+        template(&SOURCE, name[usize::from(is_for_weights)])
+            .with_type("Element", element)
+            .with_int("height", self.height() as u32)
+            .with_int("step", self.step as u32)
+            .with_int("taps", self.taps as u32)
+    }
+
+    /// To slide one column of the filter down a strip.
+    fn instructions(&self, rows: usize) -> usize {
+        ((self.height() - 1) * self.step + self.taps) * 6 + rows * (self.height() * QUAD + 4)
+    }
+}
+
+pub(in crate::solvers) struct Depthwise;
+
+impl Solver<Form> for Depthwise {
+    fn name(&self) -> &'static str {
+        "direct/halo-depthwise"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        let is_depthwise = form.channels() == 1 && form.filters() == 1;
+        Declined::unless(is_depthwise, "takes one channel in each group")?;
+        require_flat(form, device)?;
+        Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
+        any_of(SETS.map(|channels| {
+            Recipe::offer(channels, form, device, move |recipe, form| {
+                each_phase(recipe, form, |recipe, phase| {
+                    Work::new(recipe, phase.with_rising_taps(), channels)?.write(recipe)
+                })
+            })
+        }))
+    }
+
+    fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
+        let shapes = TAPS.into_iter().flat_map(|taps| [1, 2].map(|step| Shape { taps, step }));
+        let of_shape = |shape: Shape| {
+            HALVES.into_iter().flat_map(move |half| [false, true].map(|w| shape.kernel(half, w)))
+        };
+        shapes.flat_map(of_shape).collect()
+    }
+}
+
+/// Mirrors `Filter` in halo_depthwise.hip.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Filter {
+    columns: Divisor,
+    rows: u32,
+    across: u32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    finishing: FinishingParams,
+    input: RegionParams,
+    output: Image,
+    weights: Image,
+    tiling: TilingParams,
+    filter: Filter,
+    workers: u32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct WeightsParams {
+    input: RegionParams,
+    gradient: RegionParams,
+    partials: DevicePtr,
+    tiling: TilingParams,
+    filter: Filter,
+    gradient_place: u32,
+    workers: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Sets {
+    /// With its groups as the channels of one.
+    form: Form,
+    shape: Shape,
+    channels: usize,
+}
+
+impl Sets {
+    fn is_for_weights(&self) -> bool {
+        self.form.direction == Direction::BackwardWeights
+    }
+
+    /// The teams that share out a tile's strips.
+    fn workers(&self) -> usize {
+        let columns = if self.is_for_weights() { self.form.w.shape[X] } else { 1 };
+        THREADS / (self.channels / QUAD * columns)
+    }
+
+    fn regions(&self, tile: Tile) -> [Region; 2] {
+        let (form, set) = (&self.form, [1, self.channels]);
+        [Region::of_input(form, tile, self.shape.taps, set), Region::of_gradient(form, tile, set)]
+    }
+
+    fn needs(&self, tile: Tile) -> Needs {
+        let (Self { form, shape, channels }, [input, gradient]) = (*self, self.regions(tile));
+        let turns = (tile.windows() / shape.height()).div_ceil(self.workers());
+        let working = |instructions: usize| Cost {
+            busy: (turns * instructions * THREADS) as f64 * INSTRUCTION_CYCLES,
+            waiting: (300 + turns * instructions) as f64,
+        };
+        let (sliding, columns) = (shape.instructions(form.w.shape[Y]), form.w.shape[X]);
+        let forward = Needs {
+            tile,
+            most_blocks_per_unit: MOST_BLOCKS_PER_UNIT,
+            sets: form.channels().div_ceil(channels),
+            fixed_bytes: columns * shape.taps * channels / QUAD * SUMS_BYTES,
+            buffer_bytes: input.bytes(),
+            final_bytes: 0,
+            once: Cost { busy: 300.0, waiting: 0.5 * LOAD_CYCLES },
+            each_tile: input.cost() + working(columns * sliding + 60 + 12 * shape.height()),
+            partial_bytes: 0,
+        };
+        if !self.is_for_weights() {
+            return forward;
+        }
+        Needs {
+            fixed_bytes: 0,
+            buffer_bytes: input.bytes() + gradient.bytes(),
+            final_bytes: shape.taps * THREADS * SUMS_BYTES,
+            each_tile: input.cost() + gradient.cost() + working(sliding + 60 + 9 * shape.height()),
+            partial_bytes: form.w.len() * size_of::<f32>(),
+            ..forward
+        }
+    }
+}
+
+struct Work(Sets, Tiling);
+
+impl Work {
+    fn new(recipe: &Recipe<'_>, mut form: Form, most: usize) -> Outcome<Self> {
+        let (rows, down) = (form.w.shape[Y], form.slides[1]);
+        let taps = TAPS.into_iter().find(|&taps| taps >= rows && form.w.shape[X] <= MOST_COLUMNS);
+        let taps = taps.ok_or(Declined::new("takes filters up to 7 × 16"))?;
+        let is_regular = down.step <= 2 && (down.dilation == 1 || rows == 1);
+        Declined::unless(is_regular, "takes a stride up to 2 and no dilation along the height")?;
+        form.slides[1].dilation = 1;
+        for tensor in [&mut form.x, &mut form.w, &mut form.y] {
+            *tensor = tensor.swapped(GROUP, CHANNEL);
+        }
+        let channels = even_part(form.channels().div_ceil(SECTOR), most / SECTOR) * SECTOR;
+        let sets = Sets { form, shape: Shape { taps, step: down.step }, channels };
+        let in_window = channels.saturating_mul(down.step * form.slides[2].step);
+        let tiles = TILE_ELEMENTS.into_iter().flat_map(|elements| {
+            Tile::candidates(&form.y, elements / in_window, sets.shape.height())
+        });
+        Ok(Self(sets, Tiling::best(recipe, &form, tiles.map(|tile| sets.needs(tile)))?))
+    }
+
+    fn write(self, recipe: &mut Recipe<'_>) -> Outcome {
+        let Self(sets @ Sets { form, shape, .. }, tiling) = self;
+        let (Form { w, y, ending, .. }, workers) = (form, sets.workers() as u32);
+        let [input, gradient] = sets.regions(tiling.needs.tile);
+        let filter = Filter {
+            columns: Divisor::new(w.shape[X]),
+            rows: w.shape[Y] as u32,
+            across: input.tap_strides()[0],
+        };
+        let kernel = || shape.kernel(form.element(), sets.is_for_weights());
+        if !sets.is_for_weights() {
+            let params = move |running: &Running<'_>| {
+                Ok(Params {
+                    finishing: FinishingParams::new(running.finishing(ending), y.element),
+                    input: input.params(running),
+                    output: Image::new(running, &y, y.has_packs(&[CHANNEL], QUAD)),
+                    weights: Image::new(running, &w, false),
+                    tiling: tiling.params(),
+                    filter,
+                    workers,
+                })
+            };
+            recipe.launch(tiling.seconds, || (kernel(), tiling.geometry(), params));
+            return Ok(());
+        }
+        let (parts, order) = (tiling.blocks_in_set, [CHANNEL, X, Y, Z, OUTER, GROUP]);
+        let partials = recipe.scratch_copies(parts, ElementType::F32, w.shape, order, QUAD);
+        let params = move |running: &Running<'_>| {
+            Ok(WeightsParams {
+                input: input.params(running),
+                gradient: gradient.params(running),
+                partials: running.address(&partials.first),
+                tiling: tiling.params(),
+                filter,
+                gradient_place: input.bytes() as u32,
+                workers,
+            })
+        };
+        recipe.launch(tiling.seconds, || (kernel(), tiling.geometry(), params));
+        transfer::write(recipe, partials, w, ending)
+    }
+}

@@ -1,0 +1,201 @@
+//! Few channels in a group, on `mma.sync`: first layers, and narrow groups.
+
+use wavelane_blas::tiling::{Divisor, PortableTile};
+use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties, Vendor};
+use wavelane_kcache::select::{Accuracy, Declined, Solver};
+use wavelane_kcache::{Kernel, Source, embed};
+
+use super::tiling::{
+    Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,
+    RegionParams, THREADS, Tile, Tiling, TilingParams,
+};
+use super::{even_part, matrix_weights, planes, products, require_flat};
+use crate::Direction;
+use crate::form::Form;
+use crate::recipe::{Outcome, Recipe, Running};
+use crate::solvers::gpu::counting::{Counter, Point};
+use crate::solvers::gpu::finishing::FinishingParams;
+use crate::solvers::gpu::{SINGLES, require_single, template};
+use crate::solvers::{Offers, any_of, each_phase};
+use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y};
+
+pub(super) static SOURCE: Source = embed!("halo_matrix.hip");
+/// Wider groups are better served by a main loop that streams their filters.
+const MOST_CHANNELS: usize = 64;
+/// The filters that a block may multiply at once.
+const SLICES: [usize; 3] = [16, 32, 64];
+/// The most windows in a tile. The smaller spread a small image over more of the device.
+const TILES: [usize; 2] = [256, 64];
+/// A set of narrow groups has about this many channels, which are two whole sectors of memory.
+pub(super) const CHANNELS_IN_SET: usize = 32;
+const WAVE: usize = 32;
+
+fn kernel(element: ElementType, filters: usize) -> Kernel {
+    let kernel = template(&SOURCE, "wl::halo::HaloMatrix").with_type("Element", element);
+    kernel.with_int("filters", filters as u32)
+}
+
+fn has_instruction(target: &Architecture) -> bool {
+    target.vendor() == Vendor::Nvidia
+        && !PortableTile::on_matrix_cores(ElementType::F16, target).is_empty()
+}
+
+pub(in crate::solvers) struct Matrix;
+
+impl Solver<Form> for Matrix {
+    fn name(&self) -> &'static str {
+        "direct/halo"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        let has_instruction = has_instruction(&device.architecture);
+        Declined::unless(has_instruction, "needs an NVIDIA GPU from Ampere on")?;
+        require_flat(form, device)?;
+        require_single(form)?;
+        let is_gradient = form.direction == Direction::BackwardData;
+        let channels = if is_gradient { form.filters() } else { form.channels() };
+        Declined::unless(channels <= MOST_CHANNELS, "takes up to 64 channels in a group")?;
+        let accuracy = if planes(form.element()) > 1 { Accuracy::Split } else { Accuracy::Full };
+        any_of(TILES.map(|windows| {
+            let offer = Recipe::offer(windows, form, device, move |recipe, form| {
+                if form.direction == Direction::BackwardWeights {
+                    return matrix_weights::write(recipe, form, windows);
+                }
+                each_phase(recipe, form, |recipe, phase| {
+                    write(recipe, phase.with_rising_taps(), windows)
+                })
+            });
+            Ok(offer?.architecture_specific().accuracy(accuracy))
+        }))
+    }
+
+    fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
+        let of_type = |element| {
+            let forward = SLICES.map(|filters| kernel(element, filters));
+            forward.into_iter().chain([matrix_weights::kernel(element)])
+        };
+        SINGLES.into_iter().filter(|_| has_instruction(target)).flat_map(of_type).collect()
+    }
+}
+
+/// Mirrors `Depth` in halo_matrix.hip.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Depth {
+    quads: Counter,
+    count: u32,
+    strides: [u32; 2],
+}
+
+impl Depth {
+    pub fn quads(form: &Form) -> usize {
+        form.channels().div_ceil(QUAD) * form.taps()
+    }
+
+    pub fn new(form: &Form, input: &Region) -> Self {
+        let quads = Counter::new([input.quads_in_group, form.w.shape[X], form.w.shape[Y]]);
+        Self { quads, count: Self::quads(form) as u32, strides: input.tap_strides() }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    finishing: FinishingParams,
+    input: RegionParams,
+    output: Image,
+    filter: DevicePtr,
+    tiling: TilingParams,
+    depth: Depth,
+    filter_strides: Point,
+    filter_group_stride: u32,
+    filter_is_wide: u32,
+    steps: Divisor,
+    slices: Divisor,
+    groups_in_set: u32,
+}
+
+/// The widest slice of the filters that fits, unless it would leave much of the device idle.
+fn write(recipe: &mut Recipe<'_>, form: Form, windows: usize) -> Outcome {
+    let sufficient = SLICES.into_iter().filter(|&slice| slice == 16 || slice / 2 < form.filters());
+    let ways = sufficient.filter_map(|slice| Slicing::new(recipe, form, slice, windows).ok());
+    let best = ways.min_by(|a, b| a.tiling.seconds.total_cmp(&b.tiling.seconds));
+    best.ok_or(Declined::new("needs more shared memory for this filter"))?.write(recipe);
+    Ok(())
+}
+
+struct Slicing {
+    form: Form,
+    filters: usize,
+    groups: usize,
+    tiling: Tiling,
+}
+
+impl Slicing {
+    fn new(recipe: &Recipe<'_>, form: Form, filters: usize, windows: usize) -> Outcome<Self> {
+        let groups = even_part(form.groups(), CHANNELS_IN_SET / form.channels().max(QUAD));
+        let (steps, tiles) = (Self::steps(&form), filters / 16);
+        let (planes, products) = (planes(form.element()), products(form.element()));
+        let operands = groups * steps * tiles;
+        let reading = if form.w.has_packs(&[CHANNEL], QUAD) { 20.0 } else { 40.0 };
+        let once = Cost {
+            busy: operands as f64 * reading,
+            waiting: operands.div_ceil(4 * THREADS / WAVE) as f64 * 0.7 * LOAD_CYCLES,
+        };
+        let is_packed = form.y.has_packs(&[CHANNEL], filters / 8);
+        let writing = (if is_packed { 200 } else { 400 } * WAVE) as f64 * INSTRUCTION_CYCLES;
+        let needs = |tile: Tile| {
+            let (input, waves) = (Self::input(&form, tile, groups), tile.windows().div_ceil(WAVE));
+            let in_group = writing + (steps * (10 * planes + 5 * products * tiles)) as f64;
+            let multiplying = Cost {
+                busy: (waves * groups) as f64 * in_group,
+                waiting: (groups * (300 + steps * (30 + 16 * products * tiles))) as f64,
+            };
+            Needs {
+                tile,
+                most_blocks_per_unit: MOST_BLOCKS_PER_UNIT,
+                sets: form.groups().div_ceil(groups) * form.filters().div_ceil(filters),
+                fixed_bytes: (steps + operands * planes * WAVE) * 16,
+                buffer_bytes: input.bytes(),
+                final_bytes: 0,
+                once,
+                each_tile: input.cost() + multiplying,
+                partial_bytes: 0,
+            }
+        };
+        let tiling = Tiling::best(recipe, &form, Tile::candidates(&form.y, windows, 1).map(needs))?;
+        Ok(Self { form, filters, groups, tiling })
+    }
+
+    fn steps(form: &Form) -> usize {
+        Depth::quads(form).div_ceil(4)
+    }
+
+    fn input(form: &Form, tile: Tile, groups: usize) -> Region {
+        Region::of_input(form, tile, form.w.shape[Y], [groups, form.channels()]).padded()
+    }
+
+    fn write(self, recipe: &mut Recipe<'_>) {
+        let Self { form, filters, groups, tiling } = self;
+        recipe.launch(tiling.seconds, || {
+            let (input, Form { w, y, .. }) = (Self::input(&form, tiling.needs.tile, groups), form);
+            let params = move |running: &Running<'_>| {
+                Ok(Params {
+                    finishing: FinishingParams::new(running.finishing(form.ending), y.element),
+                    input: input.params(running),
+                    output: Image::new(running, &y, y.has_packs(&[CHANNEL], filters / 8)),
+                    filter: running.address(&w),
+                    tiling: tiling.params(),
+                    depth: Depth::new(&form, &input),
+                    filter_strides: [CHANNEL, X, Y, OUTER].map(|axis| w.strides[axis] as u32),
+                    filter_group_stride: w.strides[GROUP] as u32,
+                    filter_is_wide: w.has_packs(&[CHANNEL], QUAD).into(),
+                    steps: Divisor::new(Self::steps(&form)),
+                    slices: Divisor::new(form.filters().div_ceil(filters)),
+                    groups_in_set: groups as u32,
+                })
+            };
+            (kernel(form.element(), filters), tiling.geometry(), params)
+        });
+    }
+}

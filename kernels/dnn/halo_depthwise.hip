@@ -1,0 +1,202 @@
+// Depthwise convolutions, whose groups count here as the channels of one. A thread slides a column
+// of the filter down a strip of windows, for one quad. Neighbouring threads have neighbouring quads
+// and then neighbouring strips, and so read neighbouring memory.
+#include "halo.h"
+
+namespace wl::halo {
+
+using Quad = Pack<f32, 4>;
+
+template <class Config>
+struct Depthwise {
+  using T = typename Config::Element;
+  static constexpr int threads = halo::threads, blocks_per_unit = 2;
+  static constexpr int height = Config::height, step = Config::step, taps = Config::taps;
+  // The pixels under one column of the filter, for a whole strip.
+  static constexpr int reach = (height - 1) * step + taps;
+
+  struct Filter {
+    // No more rows than `taps`.
+    Divisor columns;
+    u32 rows;
+    // From one column to the next in shared memory.
+    u32 across;
+  };
+
+  template <int Rows>
+  static WL_DEVICE void read(Quad (&strip)[Rows], u32 place, u32 down) {
+#pragma unroll
+    for (int row = 0; row < Rows; ++row) {
+      const Four<T> quad = shared_at<Four<T>>(place + row * down);
+      strip[row] = widened(bit_cast<Pack<T, 4>>(quad));
+    }
+  }
+
+  static WL_DEVICE void add_products(Quad& sums, const Quad& a, const Quad& b) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums.at[i] = fma(a.at[i], b.at[i], sums.at[i]);
+  }
+
+  // Gives a worker its share of the tile's strips that start inside the image.
+  template <class U, class Work>
+  static WL_DEVICE void each_strip(const Tiling& tiling, const Spot& tile, const Image<U>& image,
+                                   u32 worker, u32 workers, Work work) {
+    if (worker >= workers) return;
+#pragma unroll 1
+    for (u32 strip = worker; strip < tiling.rows / height * tiling.columns.value;
+         strip += workers) {
+      const auto [level, x] = tiling.columns.divide(strip);
+      if (image.has({tile.x + x, tile.y + level * height, 0})) work(x, level * height);
+    }
+  }
+};
+
+// Forward. The set's filters come before the buffers, widened, one column after another.
+template <class Config>
+struct HaloDepthwise : Depthwise<Config> {
+  using Base = Depthwise<Config>;
+  using T = typename Base::T;
+
+  struct Params {
+    Finishing<T> finishing;
+    Region<T> input;
+    Image<T> output;
+    Image<const T> weights;
+    Tiling tiling;
+    typename Base::Filter filter;
+    u32 workers;
+  };
+
+  static WL_DEVICE void run(const Params& p) {
+    const Divisor& quads = p.input.quads_in_group;
+    const u32 first = p.tiling.set() * quads.value * 4;
+    const Division own = quads.divide(thread_id());
+    const u32 channel = first + own.remainder * 4;
+    p.tiling.visit(
+        [&](const Spot& tile, u32 buffer) { p.input.stage(buffer, tile, 0, first); },
+        [&] { prepare(p, first); },
+        [&](const Spot& tile, u32 buffer) {
+          if (channel >= p.output.channels) return;
+          Base::each_strip(p.tiling, tile, p.output, own.quotient, p.workers, [&](u32 x, u32 y) {
+            Quad sums[Base::height] = {};
+            slide(p, buffer + p.input.place(x, y), own.remainder, sums);
+            p.finishing.write_alike(
+                sums, channel, p.output.channels - channel, p.output.has_packs, [&](int row) {
+                  return p.output.run({tile.x + x, tile.y + y + row, tile.image}, 0, channel);
+                });
+          });
+        });
+  }
+
+ private:
+  static WL_DEVICE void prepare(const Params& p, u32 first) {
+    const Divisor& quads = p.input.quads_in_group;
+    const u32 count = p.filter.columns.value * Base::taps * quads.value;
+    for (u32 index = thread_id(); index < count; index += threads) {
+      const auto [tap, quad] = quads.divide(index);
+      const Spot at = {tap / Base::taps, tap % Base::taps, 0};
+      const Run<const T> run = p.weights.run(at, 0, first + quad * 4);
+      shared_at<Quad>(index * sizeof(Quad)) =
+          widened(gather_quad(run.first, int(run.stride), run.count));
+    }
+  }
+
+  static WL_DEVICE void slide(const Params& p, u32 window, u32 quad, Quad (&sums)[Base::height]) {
+    const u32 quads = p.input.quads_in_group.value;
+#pragma unroll 1
+    for (u32 column = 0; column < p.filter.columns.value; ++column) {
+      Quad strip[Base::reach];
+      Base::read(strip, window + column * p.filter.across + quad * quad_bytes,
+                 p.input.down / Base::step);
+#pragma unroll
+      for (int tap = 0; tap < Base::taps; ++tap) {
+        if (tap > 0 && tap >= p.filter.rows) break;
+        const Quad weights =
+            shared_at<Quad>(((column * Base::taps + tap) * quads + quad) * sizeof(Quad));
+#pragma unroll
+        for (int row = 0; row < Base::height; ++row) {
+          Base::add_products(sums[row], strip[row * Base::step + tap], weights);
+        }
+      }
+    }
+  }
+};
+
+// The weight gradient. A thread keeps the sums of one column of the filter.
+template <class Config>
+struct HaloDepthwiseWeights : Depthwise<Config> {
+  using Base = Depthwise<Config>;
+  using T = typename Base::T;
+
+  struct Params {
+    Region<T> input, gradient;
+    // By blocks in a set, rows, columns and quads.
+    Quad* partials;
+    Tiling tiling;
+    typename Base::Filter filter;
+    // A buffer has x, and then dy from here on.
+    u32 gradient_place;
+    u32 workers;
+  };
+
+  static WL_DEVICE void run(const Params& p) {
+    const Divisor& quads = p.input.quads_in_group;
+    const Division in_set = quads.divide(thread_id());
+    const Division own = p.filter.columns.divide(in_set.quotient);
+    const u32 first = p.tiling.set() * quads.value, quad = in_set.remainder;
+    const Image<const T>& dy = p.gradient.image;
+    Quad sums[Base::taps] = {};
+    p.tiling.visit(
+        [&](const Spot& tile, u32 buffer) {
+          p.input.stage(buffer, tile, 0, first * 4);
+          p.gradient.stage(buffer + p.gradient_place, tile, 0, first * 4);
+        },
+        [] {},
+        [&](const Spot& tile, u32 buffer) {
+          Base::each_strip(p.tiling, tile, dy, own.quotient, p.workers, [&](u32 x, u32 y) {
+            const u32 start = buffer + quad * quad_bytes;
+            accumulate(p, start + p.input.place(x, y) + own.remainder * p.filter.across,
+                       start + p.gradient_place + p.gradient.place(x, y), dy.height - tile.y - y,
+                       sums);
+          });
+        });
+
+    const u32 all_quads = (dy.channels + 3) / 4, columns = p.filter.columns.value;
+    Quad* const exchange = &shared_at<Quad>(0);
+#pragma unroll
+    for (int tap = 0; tap < Base::taps; ++tap) exchange[tap * threads + thread_id()] = sums[tap];
+    sync_block();
+    for (u32 tap = own.quotient; tap < p.filter.rows; tap += p.workers) {
+      if (own.quotient >= p.workers || first + quad >= all_quads) break;
+      Quad total = {};
+      for (u32 worker = 0; worker < p.workers; ++worker) {
+        const Quad terms =
+            exchange[tap * threads + (worker * columns + own.remainder) * quads.value + quad];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) total.at[i] += terms.at[i];
+      }
+      const i64 row = p.tiling.rank_in_set() * p.filter.rows + tap;
+      p.partials[(row * columns + own.remainder) * all_quads + first + quad] = total;
+    }
+  }
+
+ private:
+  static WL_DEVICE void accumulate(const Params& p, u32 input, u32 gradient, u32 rows,
+                                   Quad (&sums)[Base::taps]) {
+    Quad x[Base::reach];
+    Base::read(x, input, p.input.down / Base::step);
+#pragma unroll
+    for (int row = 0; row < Base::height; ++row) {
+      Quad dy[1];
+      Base::read(dy, gradient + row * p.gradient.down, 0);
+      // A zero for a row that dy lacks would turn an infinite pixel into NaN.
+      if (row >= rows) continue;
+#pragma unroll
+      for (int tap = 0; tap < Base::taps; ++tap) {
+        Base::add_products(sums[tap], dy[0], x[row * Base::step + tap]);
+      }
+    }
+  }
+};
+
+}  // namespace wl::halo
