@@ -5,6 +5,8 @@ use anyhow::Result;
 
 use crate::cargo;
 
+const HEADER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/capi/include/rocblas.h");
+
 #[derive(clap::Args)]
 pub struct Task {
     /// The folder to write the libraries and the header into
@@ -27,10 +29,7 @@ impl Task {
         }
         // Programs include it by either path.
         for folder in [&self.out, &headers] {
-            fs::write(
-                folder.join("rocblas.h"),
-                include_str!("../../crates/capi/include/rocblas.h"),
-            )?;
+            fs::copy(HEADER, folder.join("rocblas.h"))?;
         }
         println!("wrote libblas.so.3, librocblas.so and rocblas.h into {}", self.out.display());
         Ok(())

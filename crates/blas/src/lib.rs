@@ -1,20 +1,4 @@
-//! BLAS for AMD GPUs, NVIDIA GPUs and CPUs.
-//!
-//! ```
-//! use wavelane_blas::{Blas, Device};
-//!
-//! let stream = Device::best()?.stream()?;
-//! let blas = Blas::new(&stream)?;
-//! let a = stream.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
-//! let mut c = stream.zeros::<f32>(4)?;
-//! blas.gemm(1.0, a.matrix(2, 3)?, a.matrix(2, 3)?.t(), 0.0, c.matrix_mut(2, 2)?)?;
-//! assert_eq!(stream.download(&c)?, [14.0, 32.0, 32.0, 77.0]);
-//! # Ok::<(), wavelane_blas::Error>(())
-//! ```
-//!
-//! Operands are views with signed strides, so row-major, column-major, sliced and broadcast
-//! matrices need no flags and no copies. `f16` and `bf16` are summed in `f32`. Every routine also
-//! takes a [`Batch`], and its [`Scalar`]s may lie on the device.
+#![doc = include_str!("../README.md")]
 
 mod array;
 mod check;

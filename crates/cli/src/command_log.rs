@@ -17,6 +17,9 @@ use crate::run::Run;
 
 /// A longer line is read in pieces of this size.
 const LONGEST_LINE: u64 = 1 << 20;
+const MOST_COMMANDS: usize = 1_000_000;
+/// Of the commands' words. Other text is not kept, so a log may be of any length.
+const MOST_BYTES: usize = 1 << 30;
 /// The flags that take no value.
 const SWITCHES: [&str; 3] = ["--atomics_not_allowed", "--atomics_allowed", "--outofplace"];
 
@@ -40,6 +43,7 @@ pub struct CommandLog {
     pub lines: Vec<Line>,
     /// How often each operation that Wavelane has no command for comes.
     pub skipped: BTreeMap<String, usize>,
+    kept_bytes: usize,
 }
 
 impl Line {
@@ -93,9 +97,9 @@ impl CommandLog {
         log
     }
 
-    fn read(file: File) -> std::io::Result<Self> {
+    pub fn read(text: impl Read) -> std::io::Result<Self> {
         let mut reader =
-            BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
+            BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(text));
         let (mut log, mut joined, mut bytes) = (Self::default(), String::new(), Vec::new());
         let (mut number, mut first_number) = (0, 1);
         while reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? > 0 {
@@ -112,6 +116,11 @@ impl CommandLog {
                 }
             }
             bytes.clear();
+            if log.lines.len() + log.skipped.len() > MOST_COMMANDS || log.kept_bytes > MOST_BYTES {
+                return Err(std::io::Error::other(
+                    "it has more than a million commands, or 1 GiB of them",
+                ));
+            }
         }
         log.add(first_number, &joined);
         Ok(log)
@@ -135,11 +144,15 @@ impl CommandLog {
 
             let mut words = vec![subcommand];
             while let Some(flag) = tokens.next_if(|word| word.len() > 1 && word.starts_with('-')) {
-                let flag = without_punctuation(&flag);
+                let is_list = flag.starts_with("--activation") || flag.contains("_strides");
+                let flag = without_punctuation(&flag, is_list);
                 let takes_value = !SWITCHES.contains(&&*flag) && !flag.contains('=');
                 words.push(flag);
-                words.extend(tokens.next_if(|_| takes_value).as_deref().map(without_punctuation));
+                let value = tokens.next_if(|_| takes_value);
+                words.extend(value.map(|value| without_punctuation(&value, is_list)));
             }
+            self.kept_bytes +=
+                words.iter().map(|word| word.len() + size_of::<String>()).sum::<usize>();
             match foreign_operation(&words) {
                 // Prose that only mentions the program.
                 _ if words.len() == 1 => {}
@@ -160,8 +173,9 @@ impl CommandLog {
 }
 
 /// Drops what a shell, a table or a JSON string puts after a command's last word.
-fn without_punctuation(word: &str) -> String {
-    word.split([',', ';', ')', ']', '}', '|', '>', '&']).next().unwrap_or(word).to_owned()
+fn without_punctuation(word: &str, is_list: bool) -> String {
+    let ends = |mark: char| ";)]}|>&".contains(mark) || (mark == ',' && !is_list);
+    word.split(ends).next().unwrap_or(word).trim_end_matches(',').to_owned()
 }
 
 fn foreign_operation(words: &[String]) -> Option<&str> {

@@ -9,7 +9,7 @@ use wavelane_kcache::verify::Comparison;
 
 #[derive(Default)]
 pub struct Report {
-    pub op: &'static str,
+    pub op: String,
     /// The types and sizes, for people.
     pub problem: String,
     pub solver: String,
@@ -46,7 +46,7 @@ impl Report {
     /// What a dry run chose for the directions of one command line, as one result.
     pub fn merged(reports: Vec<Self>) -> Option<Self> {
         reports.into_iter().reduce(|first, next| Self {
-            op: first.op.split('-').next().unwrap_or(first.op),
+            op: first.op.split('-').next().unwrap_or_default().to_owned(),
             solver: format!("{}, {}", first.solver, next.solver),
             ..first
         })

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wavelane_hal::{Buffer, Choice, DeviceRequest, Discovery, Element, Layout, Pod, Stream};
-use wavelane_kcache::select::{Explanation, Policy, Verdict};
+use wavelane_kcache::select::{Accuracy, Explanation, Policy, Verdict};
 use wavelane_kcache::verify::{Comparison, Coverage, Expected, Specimen};
 use wavelane_kcache::{Cache, Options};
 
@@ -33,6 +33,9 @@ pub struct Common {
     /// How much of the result to check against the reference [default: sample]
     #[arg(long, value_parser = parse_verify, value_name = "none|sample|full")]
     verify: Option<Verify>,
+    /// The least accuracy of a solver: full, normwise, or split for f32 in bf16 parts [default: normwise]
+    #[arg(long, value_parser = parse_accuracy, value_name = "CLASS")]
+    accuracy: Option<Accuracy>,
     /// Shows every solver considered, and why it won or lost
     #[arg(long)]
     explain: bool,
@@ -57,6 +60,15 @@ fn parse_verify(text: &str) -> Result<Verify, String> {
         "1" => Ok(Verify::Sample),
         name => clap::ValueEnum::from_str(name, true)
             .map_err(|_| "expected none, sample or full".to_owned()),
+    }
+}
+
+fn parse_accuracy(text: &str) -> Result<Accuracy, String> {
+    match text {
+        "full" => Ok(Accuracy::Full),
+        "normwise" => Ok(Accuracy::Normwise),
+        "split" => Ok(Accuracy::Split),
+        _ => Err("expected full, normwise or split".to_owned()),
     }
 }
 
@@ -140,7 +152,12 @@ impl Run {
     /// What to make a library's handle with.
     pub fn options(&self) -> Options {
         let options = Options::new().cache(self.cache.clone());
-        self.only.iter().fold(options, |options, solver| options.policy(Policy::new().only(solver)))
+        // Without a policy, a handle takes its own from the environment.
+        let mut policy = self.options.accuracy.map(|accuracy| Policy::new().accuracy(accuracy));
+        if let Some(solver) = &self.only {
+            policy = Some(policy.unwrap_or_default().only(solver));
+        }
+        policy.into_iter().fold(options, Options::policy)
     }
 
     pub fn loads_inputs(&self) -> bool {

@@ -1,22 +1,4 @@
-//! Convolutions for AMD GPUs, NVIDIA GPUs and CPUs.
-//!
-//! ```
-//! use wavelane_dnn::{Convolution, Device, Dnn};
-//!
-//! let stream = Device::best()?.stream()?;
-//! let dnn = Dnn::new(&stream)?;
-//! let x = stream.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0])?;
-//! let w = stream.upload(&[1.0f32; 4])?;
-//! let mut y = stream.zeros::<f32>(4)?;
-//! let convolution = Convolution::new();
-//! let shape = convolution.output_shape([1, 1, 3, 3], [1, 1, 2, 2])?;
-//! dnn.forward(&convolution, x.view([1, 1, 3, 3])?, w.view([1, 1, 2, 2])?, y.view_mut(shape)?)?;
-//! assert_eq!(stream.download(&y)?, [12.0, 16.0, 24.0, 28.0]);
-//! # Ok::<(), wavelane_dnn::Error>(())
-//! ```
-//!
-//! Images have the shape (N, C, …) and filters (K, C / groups, …), with one to three spatial axes.
-//! The order in memory is a matter of strides, such as those of [`Layout::channels_last`].
+#![doc = include_str!("../README.md")]
 
 mod activation;
 mod command;

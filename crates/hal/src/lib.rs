@@ -1,21 +1,4 @@
-//! Devices, streams, buffers and kernel launches for AMD GPUs, NVIDIA GPUs and CPUs.
-//!
-//! The GPU runtimes are loaded when first needed, so building takes no SDK and a missing driver
-//! is an ordinary answer.
-//!
-//! ```
-//! use wavelane_hal::Device;
-//!
-//! let stream = Device::best()?.stream()?;
-//! let source = stream.upload(&[1.0f32, 2.0, 3.0, 4.0])?;
-//! let mut target = stream.zeros::<f32>(4)?;
-//! stream.copy(source.slice(2..)?, target.slice_mut(..2)?)?;
-//! assert_eq!(stream.download(&target)?, [3.0, 4.0, 0.0, 0.0]);
-//! # Ok::<(), wavelane_hal::Error>(())
-//! ```
-//!
-//! Each allocation remembers the streams that last wrote and read it, so work on several streams
-//! is ordered without events, and a buffer may be dropped while work on it is in flight.
+#![doc = include_str!("../README.md")]
 
 mod device;
 mod discovery;
@@ -50,6 +33,10 @@ pub use view::{
     Exclusive, Layout, Matrix, MatrixMut, Mutability, Shared, Slice, SliceMut, Vector, VectorMut,
     View, ViewMut,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("rejected.md")]
+struct Rejected;
 
 /// The types that an operation's caller needs, for library crates to re-export as one.
 pub mod prelude {

@@ -1,23 +1,4 @@
-//! Sparse matrices and iterative solvers for AMD GPUs, NVIDIA GPUs and CPUs.
-//!
-//! ```
-//! use wavelane_sparse::{Device, HostCsr, Jacobi, Method, Solver, Sparse};
-//!
-//! let stream = Device::best()?.stream()?;
-//! let sparse = Sparse::new(&stream)?;
-//! let host = HostCsr::from_triplets([2, 2], [(0, 0, 4.0f64), (0, 1, 1.0), (1, 0, 1.0), (1, 1, 3.0)])?;
-//! let (a, jacobi) = (sparse.upload(&host)?, Jacobi::new(&sparse, &host)?);
-//! let (b, mut x) = (stream.upload(&[6.0, 7.0])?, stream.zeros(2)?);
-//! let report = Solver::new(&sparse, Method::Cg, &a)?.preconditioner(jacobi)?.solve(&b, &mut x)?;
-//! assert!(report.converged());
-//! assert!((stream.download(&x)?[1] - 2.0).abs() < 1e-7);
-//! # Ok::<(), wavelane_sparse::Error>(())
-//! ```
-//!
-//! A [`HostCsr`] is built, read and reshaped on the host. A [`Sparse`] handle copies it to a device
-//! as a [`SparseMatrix`], and multiplies by it there. Matrices, [`Preconditioner`]s and [`Solver`]s
-//! are all [`Operator`]s, as one's own code can be. With the `mpi` feature, the `distributed` module
-//! spreads a solve over processes and machines.
+#![doc = include_str!("../README.md")]
 
 #[cfg(feature = "mpi")]
 pub mod distributed;

@@ -7,7 +7,7 @@
 //! - work waits until a synchronisation demands it, and freeing memory demands nothing;
 //! - fresh global and shared memory holds NaN, and ends at a guard page;
 //! - each wave runs as far ahead of the others as barriers allow, and a deadlock is an error;
-//! - `hipsim_fail_allocation` and `hipsim_fail_launch` make a later call fail.
+//! - `hipsim_fail_allocation`, `hipsim_exhaust_memory` and `hipsim_fail_launch` make later calls fail.
 
 mod api;
 mod architecture;

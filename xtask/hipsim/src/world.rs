@@ -90,6 +90,7 @@ pub struct World {
     pub kernels: HashMap<Handle, Kernel>,
     pub graphs: HashMap<Handle, Vec<Work>>,
     pub lost_devices: Vec<usize>,
+    pub allocations_left: Option<usize>,
     pub failing_allocation: Countdown,
     pub failing_launch: Countdown,
 }

@@ -1,7 +1,8 @@
 //! The back ends, inputs and checks that the conformance suite shares.
 //!
 //! `WAVELANE_TEST_BACKENDS` narrows the suite to some of `cpu,sim,gpu`, and `PROPTEST_CASES`
-//! changes the number of random cases.
+//! changes the number of random cases. A crate that uses this one must also depend on `hipsim`, so that
+//! cargo builds it: here that would stop `cargo package --workspace`.
 
 mod backends;
 mod heap;

@@ -61,6 +61,11 @@ impl Simulator {
         self.function::<extern "C" fn(usize)>("hipsim_fail_allocation")(after);
     }
 
+    /// Lets `after` allocations succeed, and fails all later ones.
+    pub fn exhaust_memory(&self, after: usize) {
+        self.function::<extern "C" fn(usize)>("hipsim_exhaust_memory")(after);
+    }
+
     /// Lets `after` launches succeed, and refuses the next.
     pub fn fail_launch(&self, after: usize) {
         self.function::<extern "C" fn(usize)>("hipsim_fail_launch")(after);

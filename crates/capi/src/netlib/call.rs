@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
+use wavelane_blas::classic::Operation;
 use wavelane_blas::hal::DeviceRequest;
 use wavelane_blas::kcache::Cache;
 use wavelane_blas::{
@@ -34,25 +35,31 @@ impl<E: Into<Error>> From<E> for Failure {
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Op {
-    Plain,
-    Transposed,
-    Adjoint,
-}
-
-impl Op {
+/// What an operation does to a routine's arguments.
+pub trait Applied: Copy {
     /// The shape that is stored, for a matrix that has this shape after the operation.
-    pub fn stored(self, [rows, columns]: [usize; 2]) -> [usize; 2] {
-        if self == Self::Plain { [rows, columns] } else { [columns, rows] }
-    }
+    fn stored(self, shape: [usize; 2]) -> [usize; 2];
 
-    pub fn of<'a, T: Element>(self, a: impl Into<Matrices<'a, T>>) -> Matrices<'a, T> {
+    fn half(self, triangle: Triangle) -> Triangle;
+
+    fn apply<A: Conjugate<Output = A>>(self, a: A, transpose: fn(A) -> A) -> A;
+
+    fn of<'a, T: Element>(self, a: impl Into<Matrices<'a, T>>) -> Matrices<'a, T> {
         self.apply(a.into(), Matrices::t)
     }
 
-    pub fn of_stored<T: Element>(self, a: Stored<'_, T>) -> Stored<'_, T> {
+    fn of_stored<T: Element>(self, a: Stored<'_, T>) -> Stored<'_, T> {
         self.apply(a, Stored::t)
+    }
+}
+
+impl Applied for Operation {
+    fn stored(self, [rows, columns]: [usize; 2]) -> [usize; 2] {
+        if self == Self::Plain { [rows, columns] } else { [columns, rows] }
+    }
+
+    fn half(self, triangle: Triangle) -> Triangle {
+        if self == Self::Plain { triangle } else { triangle.t() }
     }
 
     fn apply<A: Conjugate<Output = A>>(self, a: A, transpose: fn(A) -> A) -> A {
@@ -61,10 +68,6 @@ impl Op {
             Self::Transposed => transpose(a),
             Self::Adjoint => transpose(a).conj(),
         }
-    }
-
-    pub fn half(self, triangle: Triangle) -> Triangle {
-        if self == Self::Plain { triangle } else { triangle.t() }
     }
 }
 
@@ -129,11 +132,11 @@ impl Call {
         chosen.unwrap_or(&choices[0]).1
     }
 
-    pub fn op(&self, Arg(trans, place): Arg<Trans>) -> Op {
+    pub fn op(&self, Arg(trans, place): Arg<Trans>) -> Operation {
         self.choose(
             trans.0,
             place,
-            &[(b'N', Op::Plain), (b'T', Op::Transposed), (b'C', Op::Adjoint)],
+            &[(b'N', Operation::Plain), (b'T', Operation::Transposed), (b'C', Operation::Adjoint)],
         )
     }
 

@@ -5,7 +5,7 @@ use wavelane_blas::{
 };
 
 use super::abi::{Arg, Diag, Trans, Uplo, export};
-use super::call::{Call, Outcome};
+use super::call::{Applied, Call, Outcome};
 use super::staging::Host;
 
 type Stepped<T> = (Arg<*mut T>, Arg<i32>);

@@ -1,10 +1,11 @@
+use wavelane_blas::classic::Operation;
 use wavelane_blas::{
     Blas, Diagonal, Field, Matrices, Matrix, MatrixMut, Result, Side, SummedInto, Triangle, c32,
     c64,
 };
 
 use super::abi::{Arg, Diag, Hand, Trans, Uplo, export};
-use super::call::{Call, Op, Outcome};
+use super::call::{Applied, Call, Outcome};
 use super::staging::Host;
 
 /// A matrix's start and its leading dimension.
@@ -50,7 +51,7 @@ fn beside<T, const N: usize>(
 /// `flipped` is the one operation besides none that a complex routine takes.
 unsafe fn rank_k<T: Field>(
     call: &Call,
-    (uplo, trans, flipped): (Arg<Uplo>, Arg<Trans>, Op),
+    (uplo, trans, flipped): (Arg<Uplo>, Arg<Trans>, Operation),
     sizes: [Arg<i32>; 2],
     [a, b, c]: [Led<T>; 3],
     routine: impl FnOnce(
@@ -63,7 +64,7 @@ unsafe fn rank_k<T: Field>(
 ) -> Outcome {
     let (triangle, op, [n, k]) =
         (call.triangle(uplo), call.op(trans), sizes.map(|size| call.size(size)));
-    call.require(op == Op::Plain || op == flipped || !T::TYPE.is_complex(), trans.1);
+    call.require(op == Operation::Plain || op == flipped || !T::TYPE.is_complex(), trans.1);
     let operands = [(a, op.stored([n, k])), (b, op.stored([n, k])), (c, [n, n])];
     let operands = operands.map(|((start, leading), shape)| call.matrix(start, shape, leading));
     combine(call, operands, |blas, a, b, c| routine(blas, triangle, op.of(a), op.of(b), c))
@@ -120,14 +121,14 @@ export_mirrored!(
     symm ["ssymm" f32, "dsymm" f64, "csymm" c32, "zsymm" c64],
     syrk ["ssyrk" f32, "dsyrk" f64, "csyrk" c32, "zsyrk" c64],
     syr2k ["ssyr2k" f32, "dsyr2k" f64, "csyr2k" c32, "zsyr2k" c64],
-    T, Op::Transposed
+    T, Operation::Transposed
 );
 
 export_mirrored!(
     hemm ["chemm" c32, "zhemm" c64],
     herk ["cherk" c32, "zherk" c64],
     her2k ["cher2k" c32, "zher2k" c64],
-    R, Op::Adjoint
+    R, Operation::Adjoint
 );
 
 macro_rules! export_triangular {

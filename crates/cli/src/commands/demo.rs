@@ -2,10 +2,15 @@ use anyhow::Result;
 use wavelane_hal::Device;
 
 use super::{blas, conv, solve};
-use crate::run::Common;
+use crate::report::Report;
+use crate::run::{Common, Run};
 
 /// A GPU with fewer compute units gets the small problems, which even a simulated one can run.
 const LARGE_GPU: u32 = 8;
+
+type Job = fn(&Run, Scale) -> Result<Report>;
+
+pub const JOBS: [Job; 3] = [blas::demo, conv::demo, solve::demo];
 
 #[derive(clap::Args)]
 pub struct Demo {
@@ -38,7 +43,7 @@ impl Demo {
         run.say(format_args!("Wavelane {} on {device}", env!("CARGO_PKG_VERSION")))?;
         run.fallback.iter().try_for_each(|reason| run.say(format_args!("    {reason}")))?;
         let mut passed = true;
-        for job in [blas::demo, conv::demo, solve::demo] {
+        for job in JOBS {
             passed &= run.publish(job(&run, Scale::of(device))?)?;
         }
         Ok(passed)

@@ -70,7 +70,7 @@ pub struct Matrix<R> {
 
 impl<R: Rows> Matrix<R> {
     /// The matrix on the device, and a report that names it and its product's solver.
-    pub fn upload(&self, run: &Run, op: &'static str) -> Result<(Sparse, R::OnDevice, Report)> {
+    pub fn upload(&self, run: &Run, op: &str) -> Result<(Sparse, R::OnDevice, Report)> {
         let sparse = Sparse::with_options(&run.stream, run.options())?;
         if let Some(budget) = run.tuning_budget {
             sparse.tune_spmv(self.host.block(), self.format, budget)?;
@@ -82,6 +82,6 @@ impl<R: Rows> Matrix<R> {
         let spread = ranks.map_or_else(String::new, |count| format!(", {count} ranks"));
         let problem = format!("{} ({rows}×{cols}, {nnz} entries, {format}{spread})", self.name);
         let matrix = Some(MatrixFacts { rows, cols, nnz, format: format.name(), ranks });
-        Ok((sparse, a, Report { op, problem, solver, matrix, ..Report::default() }))
+        Ok((sparse, a, Report { op: op.to_owned(), problem, solver, matrix, ..Report::default() }))
     }
 }

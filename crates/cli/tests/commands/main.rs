@@ -5,6 +5,7 @@ mod bundle;
 #[cfg(feature = "sqlite")]
 mod cache;
 mod conv;
+mod endurance;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod replay;
@@ -61,6 +62,19 @@ fn without_a_gpu_the_cpu_takes_over_and_info_says_why() {
         shell.result("info")["devices"].as_array().unwrap().last().unwrap()["device"],
         "cpu"
     );
+}
+
+#[test]
+fn the_accuracy_option_rules_solvers_out() {
+    let shell = Shell::on(Device::cpu());
+    let line = "conv -n 1 -c 8 -H 8 -W 8 -k 8 -F 1 --algo winograd --accuracy";
+    assert!(
+        shell.result(&format!("{line} normwise"))["solver"].as_str().unwrap().contains("winograd")
+    );
+    shell.assert_refused(&[
+        (&format!("{line} full"), "accura"),
+        (&format!("{line} exact"), "expected full"),
+    ]);
 }
 
 #[test]

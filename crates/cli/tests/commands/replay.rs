@@ -142,3 +142,11 @@ fn real_benchmark_scripts_parse_and_on_a_real_gpu_verify() {
         }
     }
 }
+
+#[test]
+fn the_commas_of_a_list_are_kept_and_those_after_a_command_are_not() {
+    let line = "wavelane conv -n 1 -c 2 -H 3 -W 3 -k 2 -F 1";
+    let lists = "--in_strides=40,20,20,4,1 --activation clamp:-1,1";
+    let shell = shell_with(format!("[\"{line} {lists}\",\n{line},0.25\n"));
+    assert_eq!(shell.results("replay log", 0).len(), 2);
+}

@@ -1,5 +1,7 @@
 //! Borrowed windows onto memory: contiguous slices, and strided views of any rank.
 
+#[cfg(any(feature = "faer", feature = "ndarray"))]
+mod convert;
 mod layout;
 mod slice;
 mod strided;

@@ -1,5 +1,7 @@
 //! The same checks on every back end.
 
+#[cfg(any(feature = "faer", feature = "ndarray"))]
+mod convert;
 mod devices;
 mod graphs;
 mod memory;

@@ -1,6 +1,6 @@
 //! Looking after a cache's files. Unlike a computation, these calls report what goes wrong.
 
-use crate::binary::{Binary, Packed};
+use crate::binary::Binary;
 use crate::records::{Kind, Record};
 use crate::store::{IMPORTED, KernelStore, RecordStore};
 use crate::{Bundle, Cache, Error, Result};
@@ -118,9 +118,12 @@ impl Cache {
         self.invalidate_plans();
         self.flush()?;
         if let Some(store) = self.0.store.as_ref().filter(|_| !bundle.is_empty()) {
-            let binaries: Vec<_> = bundle.binaries().filter_map(Packed::unpack).collect();
-            store.put(&binaries, IMPORTED)?;
-            binaries.iter().for_each(|binary| taken.count_kernel(binary));
+            // A few at a time, since code may inflate to a thousand times its size.
+            for batch in Vec::from_iter(bundle.binaries()).chunks(16) {
+                let binaries: Vec<_> = batch.iter().filter_map(|packed| packed.unpack()).collect();
+                store.put(&binaries, IMPORTED)?;
+                binaries.iter().for_each(|binary| taken.count_kernel(binary));
+            }
             // Kernels that were missing may be there now.
             self.clear();
         }

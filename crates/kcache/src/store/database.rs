@@ -67,11 +67,11 @@ pub(super) struct Database {
     pub folder: Arc<Folder>,
     pub path: PathBuf,
     schema: &'static Schema,
-    session: Mutex<Session>,
+    attachment: Mutex<Attachment>,
 }
 
 #[derive(Default)]
-struct Session {
+struct Attachment {
     connection: Option<Connection>,
     /// The file that was there when the connection was made.
     identity: Option<Identity>,
@@ -80,16 +80,16 @@ struct Session {
 
 impl Database {
     pub fn new(folder: Arc<Folder>, schema: &'static Schema) -> Self {
-        Self { path: folder.path.join(schema.file), folder, schema, session: Mutex::default() }
+        Self { path: folder.path.join(schema.file), folder, schema, attachment: Mutex::default() }
     }
 
     /// Runs `work` for a computation, which waits little and is told of no failure.
     pub fn attempt<R>(&self, work: impl FnMut(&mut Connection) -> Result<R, Fault>) -> Option<R> {
-        let mut session = self.session.lock();
-        if session.is_hopeless {
+        let mut attachment = self.attachment.lock();
+        if attachment.is_hopeless {
             return None;
         }
-        let fault = match self.run_or_repair(&mut session, self.folder.patience(), work) {
+        let fault = match self.run_or_repair(&mut attachment, self.folder.patience(), work) {
             Ok(result) => return Some(result),
             Err(fault) => fault,
         };
@@ -97,7 +97,7 @@ impl Database {
         match fault.code() {
             Some(ErrorCode::DatabaseBusy) => self.folder.lose_patience(),
             // A file that is full or read-only still serves what it holds.
-            _ => session.is_hopeless = session.connection.is_none(),
+            _ => attachment.is_hopeless = attachment.connection.is_none(),
         }
         None
     }
@@ -107,7 +107,7 @@ impl Database {
         &self,
         work: impl FnMut(&mut Connection) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
-        self.run_or_repair(&mut Session::default(), LONG_WAIT, work)
+        self.run_or_repair(&mut Attachment::default(), LONG_WAIT, work)
     }
 
     /// Runs `work` on the file as it is. If there is none, the result is the default.
@@ -118,7 +118,7 @@ impl Database {
         if !self.path.try_exists().map_err(|error| self.error(error.into()))? {
             return Ok(R::default());
         }
-        self.run(&mut Session::default(), LONG_WAIT, work).map_err(|fault| self.error(fault))
+        self.run(&mut Attachment::default(), LONG_WAIT, work).map_err(|fault| self.error(fault))
     }
 
     pub fn error(&self, fault: Fault) -> Error {
@@ -127,52 +127,53 @@ impl Database {
 
     fn run_or_repair<R>(
         &self,
-        session: &mut Session,
+        attachment: &mut Attachment,
         wait: Duration,
         mut work: impl FnMut(&mut Connection) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
-        let fault = match self.run(session, wait, &mut work) {
+        let fault = match self.run(attachment, wait, &mut work) {
             Err(fault) if fault.is_damage() => fault,
             outcome => return outcome,
         };
-        session.connection = None;
+        attachment.connection = None;
         if self.folder.rights == Rights::Read {
             return Err(fault);
         }
-        let sequel = self.replace(session, wait)?;
+        let sequel = self.replace(attachment, wait)?;
         self.folder.warn(format_args!("starting {} afresh: {fault}{sequel}", self.path.display()));
-        self.run(session, wait, work)
+        self.run(attachment, wait, work)
     }
 
     /// Gets a damaged file out of the way, and says what became of its contents.
-    fn replace(&self, session: &mut Session, wait: Duration) -> Result<String, Fault> {
+    fn replace(&self, attachment: &mut Attachment, wait: Duration) -> Result<String, Fault> {
         let Worth::Precious(rescue) = self.schema.worth else {
-            self.folder.displace(&self.path, session.identity, None, wait)?;
+            self.folder.displace(&self.path, attachment.identity, None, wait)?;
             return Ok(String::new());
         };
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let aside = extended(&self.path, &format!(".damaged-{now}-{:08x}", fastrand::u32(..)));
-        self.folder.displace(&self.path, session.identity, Some(&aside), wait)?;
+        self.folder.displace(&self.path, attachment.identity, Some(&aside), wait)?;
         if !aside.exists() {
             return Ok("; another process has set it aside".to_owned());
         }
         // Writing the entries takes about twice as long as reading them.
-        let rescued = self.run(session, wait, |fresh| rescue(&aside, fresh, wait / 3)).unwrap_or(0);
+        let rescued =
+            self.run(attachment, wait, |fresh| rescue(&aside, fresh, wait / 3)).unwrap_or(0);
         Ok(format!("; it is kept as {}, and {rescued} entries were recovered", aside.display()))
     }
 
     fn run<R>(
         &self,
-        session: &mut Session,
+        attachment: &mut Attachment,
         wait: Duration,
         work: impl FnOnce(&mut Connection) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
         // Another process, or the user, may have replaced or deleted the file.
         let identity = Identity::of(&self.path);
-        if std::mem::replace(&mut session.identity, identity) != identity {
-            session.connection = None;
+        if std::mem::replace(&mut attachment.identity, identity) != identity {
+            attachment.connection = None;
         }
-        let connection = match &mut session.connection {
+        let connection = match &mut attachment.connection {
             Some(connection) => connection,
             unopened => unopened.insert(self.open(wait)?),
         };

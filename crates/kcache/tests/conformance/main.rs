@@ -2,6 +2,8 @@
 
 mod cache;
 #[cfg(feature = "sqlite")]
+mod example;
+#[cfg(feature = "sqlite")]
 mod faults;
 mod fill;
 #[cfg(feature = "sqlite")]

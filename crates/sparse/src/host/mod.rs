@@ -2,6 +2,8 @@
 
 mod algebra;
 mod assemble;
+#[cfg(any(feature = "faer", feature = "sprs"))]
+mod convert;
 mod ordering;
 mod pattern;
 mod rows;

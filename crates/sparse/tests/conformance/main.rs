@@ -1,6 +1,8 @@
 //! The same checks on every back end.
 
 mod algebra;
+#[cfg(any(feature = "faer", feature = "sprs"))]
+mod convert;
 mod distributed;
 mod formats;
 mod kit;

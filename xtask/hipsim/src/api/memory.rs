@@ -9,6 +9,9 @@ use crate::world::{Allocation, Handle, Result, Status, Work, World, world};
 fn allocate(world: &mut World, device: Option<usize>, bytes: usize) -> Result<usize> {
     world.check_alive(CURRENT_DEVICE.get())?;
     world.failing_allocation.tick(Status::OutOfMemory)?;
+    if let Some(left) = &mut world.allocations_left {
+        *left = left.checked_sub(1).ok_or(Status::OutOfMemory)?;
+    }
     let room = MEMORY_BYTES - device.map_or(0, |device| world.bytes_in_use(device));
     let memory =
         (bytes <= room).then(|| Guarded::new(bytes)).flatten().ok_or(Status::OutOfMemory)?;
@@ -71,6 +74,12 @@ extern "C" fn hipMemsetD8Async(into: usize, value: u8, bytes: usize, stream: Han
 #[unsafe(no_mangle)]
 extern "C" fn hipsim_fail_allocation(after: usize) {
     world().failing_allocation.0 = Some(after);
+}
+
+/// Lets `after` allocations succeed, and fails all later ones.
+#[unsafe(no_mangle)]
+extern "C" fn hipsim_exhaust_memory(after: usize) {
+    world().allocations_left = Some(after);
 }
 
 #[unsafe(no_mangle)]

@@ -75,9 +75,8 @@ impl Job {
             Some(explanation) => run.explain(&explanation)?,
             None => if run.stream.device().is_cpu() { "cpu" } else { "portable" }.to_owned(),
         };
-        let op = function.to_string().leak();
         let report = Report {
-            op,
+            op: function.to_string(),
             problem: describe(&call),
             solver,
             flops: flops(&call),

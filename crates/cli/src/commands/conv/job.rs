@@ -64,7 +64,7 @@ impl Job {
             self.logical(layout).iter().map(usize::to_string).collect::<Vec<_>>().join("×")
         });
         let report = Report {
-            op: op(direction),
+            op: op(direction).to_owned(),
             problem: format!("{} {x} with {w}", T::TYPE),
             solver,
             flops: Some(2.0 * problem.multiply_adds()),
@@ -173,7 +173,7 @@ impl Job {
             (format!("{} of {channels} channels", T::TYPE), "direct".to_owned());
         self.measure(
             run,
-            Report { op: "conv-backward-bias", problem, solver, ..Report::default() },
+            Report { op: "conv-backward-bias".to_owned(), problem, solver, ..Report::default() },
             ("db", Layout::row_major([channels])),
             &|db| Ok(dnn.backward_bias_ex(dy.view()?, db, blend)?),
             &|[channel], old| {

@@ -85,7 +85,14 @@ pub fn reports(run: &Run) -> Result<Vec<Report>> {
             Expected::of_sum(expected[i], 4.0, 40)
         });
         let (problem, solver) = ("f32".to_owned(), "portable".to_owned());
-        Ok(Report { op, problem, solver, time, comparison: Some(comparison), ..Report::default() })
+        Ok(Report {
+            op: op.to_owned(),
+            problem,
+            solver,
+            time,
+            comparison: Some(comparison),
+            ..Report::default()
+        })
     };
     NAMES.into_iter().map(report).collect()
 }

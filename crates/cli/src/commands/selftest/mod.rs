@@ -85,8 +85,9 @@ impl Score {
             };
             let (outcome, mut solvers) = (attempt(run), run.take_runners_up());
             let first = outcome.as_ref().ok().and_then(|reports| reports.first());
-            let kind = first
-                .map(|report| (report.op, report.problem.split(' ').next().map(str::to_owned)));
+            let kind = first.map(|report| {
+                (report.op.clone(), report.problem.split(' ').next().map(str::to_owned))
+            });
             solvers.retain(|solver| {
                 !line.starts_with("solve") && tried.insert((kind.clone(), solver.clone()))
             });

@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Uses the crates as a newcomer would: from their packages, and from the last commit through a git URL.
+set -euo pipefail
+root=$(realpath "$(dirname "$0")/..")
+cd "$root"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+libraries=(hal kcache blas dnn sparse)
+version=$(cargo pkgid --package wavelane-hal | sed 's/.*[#@]//')
+# These match the workspace's dependencies, so that all builds share them.
+export CARGO_TARGET_DIR=$root/target CARGO_INCREMENTAL=0
+export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
+export WAVELANE_CACHE_DIR=$scratch/cache
+
+code_in_readme() {
+  sed -n '/^```[a-z]/,/^```$/{/^```/!p}' "$root/crates/$1/README.md"
+}
+
+# Each library gets a project with no other dependency. They are built together, to save time.
+run_examples() {
+  local folder=$scratch/$1 source=$2
+  for library in "${libraries[@]}"; do
+    mkdir -p "$folder/$library/src"
+    code_in_readme "$library" >"$folder/$library/src/main.rs"
+    cat >"$folder/$library/Cargo.toml" <<END
+package = { name = "first-$library", edition = "2024" }
+dependencies.wavelane-$library = $source
+END
+  done
+  echo "workspace = { resolver = '3', members = [$(printf "'%s', " "${libraries[@]}")] }" >"$folder/Cargo.toml"
+  cp "$root/Cargo.lock" "$folder"
+  (cd "$folder" && cargo build --quiet)
+  for library in "${libraries[@]}"; do "$CARGO_TARGET_DIR/debug/first-$library"; done
+}
+
+run_commands() {
+  code_in_readme cli | grep -v demo | PATH=$1/bin:$PATH bash -e
+}
+
+# Cargo would verify against copies that it unpacked before, since the version is the same.
+rm -rf "${CARGO_HOME:-$HOME/.cargo}"/registry/{cache,src}/-*/wavelane-*-"$version"{,.crate}
+cargo package --quiet --workspace --allow-dirty --locked --no-verify
+cargo package --quiet --package 'wavelane-*' --allow-dirty --locked
+
+mkdir -p "$scratch/packaged/.cargo" "$scratch/unpacked"
+for crate in "${libraries[@]}" cli; do
+  tar -xf "target/package/wavelane-$crate-$version.crate" -C "$scratch/unpacked" --touch
+  echo "patch.crates-io.wavelane-$crate.path = '$scratch/unpacked/wavelane-$crate-$version'"
+done | grep -v wavelane-cli >"$scratch/packaged/.cargo/config.toml"
+run_examples packaged "'$version'"
+cargo install --quiet --debug --root "$scratch/packaged" --config "$scratch/packaged/.cargo/config.toml" \
+  --path "$scratch/unpacked/wavelane-cli-$version"
+run_commands "$scratch/packaged"
+
+git clone --quiet "$root" "$scratch/wavelane.git"
+run_examples git "{ git = 'file://$scratch/wavelane.git' }"
+cargo install --quiet --debug --root "$scratch/git" --locked --git "file://$scratch/wavelane.git" wavelane-cli
+run_commands "$scratch/git"
+echo "The packages and the git dependency work."
