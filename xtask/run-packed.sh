@@ -1,38 +1,94 @@
 #!/usr/bin/env bash
-# Runs what `cargo xtask pack` gathered: run.sh [demo] [tests] [memcheck] [peers]
-# With no argument it runs them all. Tests that read real matrices need WAVELANE_TEST_DATA.
+# Runs what `cargo xtask pack` gathered: run.sh PART...
+#   demo, tests, memcheck, racecheck   check the libraries on this GPU
+#   records   tunes the listed workloads, into blas.bundle and dnn.bundle
+#   figures   runs every benchmark of docs/performance.md, into results.csv and results.svg
+# Files go to the current folder. The real matrices and DeepBench's lists are in WAVELANE_TEST_DATA.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
 export WAVELANE_TEST_BACKENDS=${WAVELANE_TEST_BACKENDS:-gpu}
-[ $# -gt 0 ] || set -- demo tests memcheck peers
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
 
 status=0
 step() {
-  echo "== ${*#"$here"/}"
+  echo "== [${SECONDS}s] ${*#"$here"/}"
   "$@" || status=1
 }
 
-for part in "$@"; do
+sanitize() {
+  # Some tests make the driver refuse a call on purpose, which is no memory error. The largest
+  # sparse tests would take the sanitizer too long.
+  for test in "$here"/test-*-conformance; do
+    step compute-sanitizer --tool "$1" --report-api-errors no --error-exitcode 1 "$test" --quiet \
+      --skip two_billion --skip multigrid --skip keeps_up
+  done
+}
+
+# Compiling on all cores beforehand only shortens the run.
+prebuild() {
+  [ -z "${WAVELANE_BUNDLES:-}" ] || return 0
+  step "$here/wavelane" bundle --arch sm_90a --out "$scratch/kernels.bundle"
+  export WAVELANE_BUNDLES=$scratch/kernels.bundle
+}
+
+blas_log() {
+  for type in bf16 f32 f64; do
+    while IFS=, read -r _ m n k a b batch; do
+      echo "wavelane blas -f gemm_strided_batched -r ${type}_r -m $m -n $n -k $k" \
+        "--transposeA $a --transposeB $b --batch_count $batch"
+    done < <(tail -n +2 "$here/gemm.csv")
+  done
+}
+
+dnn_log() {
+  for command in "convfp16 -I NHWC -f NHWC -O NHWC" conv; do
+    while IFS=, read -r _ n c h w k r s stride pad dilation groups _; do
+      echo "wavelane $command -n $n -c $c -H $h -W $w -k $k -y $r -x $s -u $stride -v $stride" \
+        "-p $pad -q $pad -l $dilation -j $dilation -g $groups"
+    done < <(tail -n +2 "$here/conv.csv")
+  done
+}
+
+records() {
+  for library in blas dnn; do
+    local -x WAVELANE_CACHE_DIR=$scratch/$library
+    "${library}_log" >"$scratch/$library.log"
+    step "$here/wavelane" tune "$scratch/$library.log" --accuracy split
+    step "$here/wavelane" cache export --records-only "$library.bundle"
+  done
+}
+
+figures() {
+  local -x WAVELANE_CACHE_DIR=$scratch/cache
+  local peers=("$here/peers" --results results.csv) data=${WAVELANE_TEST_DATA:?}
+  step "${peers[@]}" gemm --type bf16,f32,f64
+  step "${peers[@]}" gemm --type f32 --split
+  step "${peers[@]}" gemm --type f16,f32 --deepbench "$data/blas/deepbench_gemm.csv"
+  step "${peers[@]}" conv
+  step "${peers[@]}" conv --type f16 --deepbench "$data/dnn/deepbench_conv.csv"
+  step "${peers[@]}" resnet
+  step "${peers[@]}" spmv --set generated,real
+  step "${peers[@]}" cg
+  step "${peers[@]}" gemm --cpu --deepbench "$data/blas/deepbench_gemm.csv" \
+    --set inference_server,inference_device
+  step "${peers[@]}" routines
+  step "${peers[@]}" routines --cpu
+  step "${peers[@]}" overhead
+  step "${peers[@]}" conv --type f16,f32 --new-sizes
+  WAVELANE_BUNDLES='' step "${peers[@]}" startup
+  step "$here/peers" report results.csv
+}
+
+for part in "${@:-tests}"; do
   case $part in
     demo) step "$here/wavelane" demo ;;
-    tests) for test in "$here"/test-*-*; do step "$test" --quiet; done ;;
-    memcheck)
-      # Some tests make the driver refuse a call on purpose, which is no memory error. The
-      # largest sparse tests would take the sanitizer too long.
-      for test in "$here"/test-*-conformance; do
-        step compute-sanitizer --tool memcheck --report-api-errors no --error-exitcode 1 "$test" --quiet \
-          --skip two_billion --skip multigrid --skip keeps_up
-      done
+    tests)
+      for test in "$here"/test-*-*; do step "$test" --quiet; done
+      for example in "$here"/example-*-{own_kernel,with_cudarc}; do step "$example"; done
       ;;
-    peers)
-      step "$here/peers" gemm --type bf16,f32
-      step "$here/peers" routines
-      step "$here/peers" conv
-      step "$here/peers" spmv
-      step "$here/peers" cg
-      step "$here/peers" overhead
-      step "$here/peers" startup
-      ;;
+    memcheck | racecheck) sanitize "$part" ;;
+    records | figures) prebuild && "$part" ;;
     *) echo "unknown part '$part'" >&2; exit 2 ;;
   esac
 done

@@ -10,7 +10,8 @@ pub struct Artifact {
     /// The folder that the package is in, such as `blas`.
     pub package: String,
     pub target: String,
-    pub is_integration_test: bool,
+    /// As cargo names it: `test`, `example`, `bin` and so on.
+    pub kind: String,
     pub path: PathBuf,
 }
 
@@ -35,7 +36,7 @@ fn artifact(message: &Value) -> Option<Artifact> {
     Some(Artifact {
         package: manifest.parent()?.file_name()?.to_str()?.to_owned(),
         target: message["target"]["name"].as_str()?.to_owned(),
-        is_integration_test: message["target"]["kind"][0] == "test",
+        kind: message["target"]["kind"][0].as_str()?.to_owned(),
         path: message["executable"].as_str().or_else(|| libraries.next())?.into(),
     })
 }

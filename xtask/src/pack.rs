@@ -25,16 +25,23 @@ impl Task {
         }
 
         let tests = cargo::build("test", &["--workspace", "--no-run"])?;
-        for test in tests.iter().filter(|artifact| artifact.is_integration_test) {
-            self.copy_stripped(&test.path, &format!("test-{}-{}", test.package, test.target))?;
+        for built in tests.iter().filter(|built| ["test", "example"].contains(&&*built.kind)) {
+            let name = format!("{}-{}-{}", built.kind, built.package, built.target);
+            self.copy_stripped(&built.path, &name)?;
         }
         let simulator = cargo::find(&tests, "hipsim")?;
         self.copy_stripped(
             &simulator,
             &simulator.file_name().unwrap_or_default().to_string_lossy(),
         )?;
-        // Copied rather than written, so that it keeps its permission to run.
-        fs::copy(concat!(env!("CARGO_MANIFEST_DIR"), "/run-packed.sh"), self.out.join("run.sh"))?;
+        let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
+        for (from, name) in [
+            ("run-packed.sh", "run.sh"),
+            ("peers/workloads/gemm.csv", "gemm.csv"),
+            ("peers/workloads/conv.csv", "conv.csv"),
+        ] {
+            fs::copy(xtask.join(from), self.out.join(name))?;
+        }
         println!("packed into {0}; run {0}/run.sh on the GPU machine", self.out.display());
         Ok(())
     }

@@ -86,7 +86,7 @@ impl Check {
                 "{}: {triangle:?} was asked for, but {name} stores only the other",
                 self.routine.name()
             );
-            return Err(Error::Invalid { what: "triangle", reason });
+            return Err(Error::Invalid { field: "triangle", reason });
         }
         Ok(array.mirrored(triangle, self.routine.symmetry()))
     }

@@ -16,8 +16,8 @@ pub enum Error {
         second_size: usize,
     },
     /// An operand or option that the routine cannot take.
-    #[error("invalid {what}: {reason}")]
-    Invalid { what: &'static str, reason: String },
+    #[error("invalid {field}: {reason}")]
+    Invalid { field: &'static str, reason: String },
     /// A [numerics check](crate::NumericsCheck) found a bad number. If that is in an output, the
     /// routine has run.
     #[error("{routine}: {operand} holds {fault}")]

@@ -155,7 +155,7 @@ impl<'a, T: Element, const N: usize, M: Mutability> List<'a, T, N, M> {
                     addresses.len(),
                     view.layout()
                 );
-                return Err(Error::Invalid { what: "list", reason });
+                return Err(Error::Invalid { field: "list", reason });
             }
             addresses.push(view.access().address());
             memory.insert(view.access().allocation_id(), view.access());
@@ -213,7 +213,7 @@ impl<'a, T: Element, M: Mutability> Stored<'a, T, M> {
             let reason = format!(
                 "{diagonals} diagonals cannot have {above} above the main one, in {rows} rows"
             );
-            return Err(Error::Invalid { what: "band", reason });
+            return Err(Error::Invalid { field: "band", reason });
         }
         Ok(Self { array: bands.band(rows, above), marker: PhantomData })
     }
@@ -232,7 +232,7 @@ impl<'a, T: Element, M: Mutability> Stored<'a, T, M> {
                 "a triangle of side {side} has {needed} elements, and there are {}",
                 elements.rows()
             );
-            return Err(Error::Invalid { what: "packed matrix", reason });
+            return Err(Error::Invalid { field: "packed matrix", reason });
         }
         Ok(Self { array: elements.unpacked(side, triangle), marker: PhantomData })
     }

@@ -103,7 +103,7 @@ impl<'a> Factor<'a> {
         if len == 1 {
             Ok(factor)
         } else {
-            Err(Error::Invalid { what: "scalar", reason: format!("it has {len} elements") })
+            Err(Error::Invalid { field: "scalar", reason: format!("it has {len} elements") })
         }
     }
 

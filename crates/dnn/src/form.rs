@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use smallvec::SmallVec;
 use wavelane_hal::ElementType;
-use wavelane_kcache::select::{self, Declined, Signature};
+use wavelane_kcache::select::{self, Declined, ShippedRecords, Signature};
 
 use crate::Direction;
 use crate::recipe::Plan;
@@ -278,6 +278,12 @@ impl select::Problem for Form {
         }
         let [groups, images, filters, depth, height, width] = self.y.shape;
         Signature::new(class, [images, depth, height, width, groups, self.channels(), filters])
+    }
+
+    fn shipped_records() -> &'static [ShippedRecords] {
+        static RECORDS: [ShippedRecords; 1] =
+            [ShippedRecords::new("sm_90a", include_bytes!("../tuning/h100.bundle"))];
+        &RECORDS
     }
 }
 

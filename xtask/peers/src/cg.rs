@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
-use wavelane_sparse::{Buffer, Format, Generator, Method, Solver, Sparse, reference};
+use wavelane_sparse::{Buffer, Format, Generator, Method, Policy, Solver, Sparse, reference};
 
 use crate::race::median;
 use crate::results::{self, Row};
@@ -26,8 +26,7 @@ pub struct Benchmark {
 impl Benchmark {
     pub fn run(&self) -> Result<()> {
         let stream = &rig::open()?;
-        let [installed, _] = rig::options::<f64>(stream, wavelane_sparse::catalogue)?;
-        let sparse = Sparse::with_options(stream, installed)?;
+        let sparse = Sparse::new(stream)?.with_policy(Policy::new().user_records(false));
         println!("{:<16}{:<20}{:>11}{:>11}{:>7}", "CG in f64", "side", "iterations", "ms", "ratio");
         self.matrices.iter().try_for_each(|name| race(&sparse, name))
     }

@@ -1,13 +1,9 @@
-//! The device, the caches and the operands that every GPU benchmark needs.
+//! The device and the operands that every GPU benchmark needs.
 
 use anyhow::Result;
-use rayon::prelude::*;
-use wavelane_hal::{
-    Architecture, Buffer, Device, DeviceId, Element, Layout, Stream, View, ViewMut,
-};
+use wavelane_hal::{Buffer, Device, DeviceId, Element, Layout, Stream, View, ViewMut};
 use wavelane_kcache::select::Explanation;
 use wavelane_kcache::verify::Specimen;
-use wavelane_kcache::{Bundle, Cache, Compiler, Kernel, Options};
 
 pub const TUNING_BUDGET: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -48,27 +44,6 @@ pub fn open() -> Result<Stream> {
     let device = Device::open(DeviceId::Cuda(0))?;
     println!("{device}");
     Ok(device.stream()?)
-}
-
-/// Options for a handle that is never tuned, and for one that is. The kernels of this type are
-/// compiled ahead, on all cores, only to shorten the run.
-pub fn options<T: Element>(
-    stream: &Stream,
-    catalogue: fn(&Architecture) -> Vec<Kernel>,
-) -> Result<[Options; 2]> {
-    let (compiler, target) =
-        (Compiler::for_device(stream.device())?, &stream.device().properties().architecture);
-    let mut kernels = catalogue(target);
-    kernels.retain(|kernel| kernel.name().split('_').any(|part| part == T::TYPE.name()));
-    let codes: Result<Vec<_>, _> =
-        kernels.par_iter().map(|kernel| compiler.compile(kernel, target)).collect();
-    let mut bundle = Bundle::new();
-    for (kernel, code) in kernels.iter().zip(codes?) {
-        // SAFETY: the compiler has just made this code.
-        unsafe { bundle.insert(kernel, target, code) };
-    }
-    Ok([bundle.clone(), bundle]
-        .map(|bundle| Options::new().cache(Cache::builder().bundle(bundle).build())))
 }
 
 /// How many sets of operands of this size it takes to overflow the L2 cache well.

@@ -56,9 +56,8 @@ type Row = (String, Vec<(Side, f64)>);
 impl Benchmark {
     pub fn run(&self) -> Result<()> {
         let stream = &rig::open()?;
-        let [installed, tuned] = rig::options::<f64>(stream, wavelane_sparse::catalogue)?
-            .map(|options| Sparse::with_options(stream, options));
-        let (installed, tuned) = (installed?, tuned?);
+        let tuned = Sparse::new(stream)?;
+        let installed = tuned.with_policy(Policy::new().user_records(false));
         let mut results = Vec::new();
         for (set, names) in [("generated", &GENERATED[..]), ("real", &REAL[..])] {
             let is_wanted = |name: &&&str| {

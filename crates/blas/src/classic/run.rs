@@ -108,7 +108,7 @@ impl Call {
         let Self { function, element, output, .. } = *self;
         if !function.takes(element, output) {
             let reason = format!("{function} does not take {element} to {output}");
-            return Err(Error::Invalid { what: "types", reason });
+            return Err(Error::Invalid { field: "types", reason });
         }
         // SAFETY: the caller's promise.
         self.shapes().map(|shape| unsafe { self.array(&shape, memory) }).collect()

@@ -97,7 +97,7 @@ impl<'a, U: Element> Epilogue<'a, U> {
         };
         if !applies {
             return Err(Error::Invalid {
-                what: "activation",
+                field: "activation",
                 reason: format!("{activation:?} is not defined for {}", U::TYPE),
             });
         }

@@ -172,7 +172,7 @@ impl Blas {
             check.equal(&[[Members(named_x), Members(named_y)]])?;
         } else if x.form.is_conjugated.get() {
             return Err(Error::Invalid {
-                what: "vector",
+                field: "vector",
                 reason: format!("{} does not conjugate x; geam does", call.routine.name()),
             });
         }

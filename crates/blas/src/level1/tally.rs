@@ -149,7 +149,7 @@ impl Blas {
                 [false, true] => (measure, x, y) = (Measure::ConjugatedDot, y, x),
                 [true, true] => {
                     return Err(Error::Invalid {
-                        what: "vectors",
+                        field: "vectors",
                         reason: "dot conjugates at most one".into(),
                     });
                 }

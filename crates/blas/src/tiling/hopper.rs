@@ -220,17 +220,9 @@ impl fmt::Display for HopperTile {
     }
 }
 
-/// The strides to give the copy engine for an aligned array of 16-bit elements, if it can address
-/// that array with the first axis along its lines.
+/// The strides to give the copy engine for an aligned array, if it can address that array with the
+/// first axis along its lines.
 pub fn mappable_strides<const N: usize>(
-    shape: [usize; N],
-    strides: [isize; N],
-) -> Option<[usize; N]> {
-    strides_for_map(ElementType::F16, shape, strides)
-}
-
-/// As [`mappable_strides`], for any type.
-pub(crate) fn strides_for_map<const N: usize>(
     element: ElementType,
     shape: [usize; N],
     strides: [isize; N],

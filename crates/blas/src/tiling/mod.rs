@@ -6,7 +6,7 @@ mod portable;
 mod repack;
 mod sharing;
 
-pub(crate) use hopper::{Engine, LINE_BYTES, strides_for_map};
+pub(crate) use hopper::{Engine, LINE_BYTES};
 pub use hopper::{HopperTile, LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
 pub(crate) use matrix::MatrixUnit;
 pub use portable::PortableTile;

@@ -5,7 +5,7 @@ use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
 
-use super::{Divisor, SPLIT_PLANES, strides_for_map};
+use super::{Divisor, SPLIT_PLANES, mappable_strides};
 
 static SOURCE: Source = embed!("repack.hip");
 const THREADS: u32 = 256;
@@ -81,7 +81,7 @@ impl<const N: usize> Staging<N> {
                 TensorMapSource { address: DevicePtr::NULL, element: read, shape, strides };
             Self { element, parts, source, repack }
         };
-        let in_place = strides_for_map(element, shape, strides);
+        let in_place = mappable_strides(element, shape, strides);
         if let Some(strides) = in_place.filter(|_| is_aligned && parts == Parts::Whole) {
             return Ok(staging(shape, strides, None));
         }

@@ -101,7 +101,7 @@ fn a_zero_alpha_on_the_device_ignores_the_inputs() {
         let (alpha, beta) = factors.as_slice().split_at(1).unwrap();
         blas.gemm(alpha, a, a, beta, c.matrix_mut(128, 128).unwrap()).unwrap();
         assert_eq!(stream.download(&c).unwrap(), [f16::from_f32(3.0); 128 * 128]);
-        assert!(matches!(blas.scal(&factors, &mut c), Err(Error::Invalid { what: "scalar", .. })));
+        assert!(matches!(blas.scal(&factors, &mut c), Err(Error::Invalid { field: "scalar", .. })));
     }
 }
 

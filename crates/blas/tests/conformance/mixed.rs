@@ -89,7 +89,7 @@ fn complex_inputs_can_be_conjugated_but_not_activated() {
             c.matrix_mut(1, 1).unwrap(),
             Epilogue::new().activation(Activation::Relu),
         );
-        assert!(matches!(outcome, Err(Error::Invalid { what: "activation", .. })));
+        assert!(matches!(outcome, Err(Error::Invalid { field: "activation", .. })));
         assert_eq!(stream.download(&c).unwrap(), [z * 5.0]);
     }
 }

@@ -6,7 +6,7 @@ mod workload;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use wavelane_dnn::{Convolution, Direction, Dnn, Float, Operand, Options, Stream, f16};
 use wavelane_kcache::Cache;
@@ -109,12 +109,10 @@ impl Benchmark {
     ) -> Result<()> {
         let stream = dnn.stream();
         let mut evicting = stream.zeros(stream.device().properties().l2_cache * 3 / 2)?;
-        let (mut table, mut close) = (Table::new(title), 0);
+        let (mut table, mut close, mut failures) = (Table::new(title), 0, 0);
         for batch in workloads.chunks(BATCH) {
-            let began = Instant::now();
             let prepare = |workload| Contest::<T>::new(dnn, workload, direction, self.brief);
             let contests: Vec<_> = batch.par_iter().with_max_len(1).map(prepare).collect();
-            eprintln!("PREPARED {:?}", began.elapsed());
             for (workload, contest) in batch.iter().zip(contests) {
                 let name = workload.name();
                 let mut contest = contest.context(name.clone())?;
@@ -134,7 +132,8 @@ impl Benchmark {
                 let mut times = match contest.race(cudnn, &rankings) {
                     Ok(times) => times,
                     Err(error) => {
-                        println!("WRONG {name} {chosen:?}: {error:#}");
+                        eprintln!("{name}: {error:#}");
+                        failures += 1;
                         continue;
                     }
                 };
@@ -144,10 +143,10 @@ impl Benchmark {
                 times.extend(shown);
                 table.add(&workload.set, &name, workload.count, chosen.as_deref(), &times)?;
             }
-            eprintln!("TIMED {:?}", began.elapsed());
         }
         table.summarise();
         println!("  within 10% of our best solver: {close} of {}", workloads.len());
+        ensure!(failures == 0, "{failures} problems have a wrong result");
         Ok(())
     }
 }

@@ -11,8 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wavelane_blas::{Blas, Float, Policy, Stream, SummedInto, bf16, f16};
-use wavelane_hal::{Architecture, Element as _, Graph};
-use wavelane_kcache::Kernel;
+use wavelane_hal::{Element as _, Graph};
 use wavelane_kcache::select::{Accuracy, Explanation, Verdict};
 use wavelane_kcache::verify::Expected;
 
@@ -75,9 +74,9 @@ impl Benchmark {
         workloads: &[Workload],
     ) -> Result<()> {
         let accuracy = if self.split { Accuracy::Split } else { Accuracy::Normwise };
-        let policy = Policy::new().accuracy(accuracy).installed_records(self.deepbench.is_none());
-        let [options, _] = rig::options::<T>(stream, product_kernels)?;
-        let blas = Blas::with_options(stream, options)?.with_policy(policy.clone());
+        let policy = Policy::new().accuracy(accuracy).user_records(false);
+        let policy = policy.installed_records(self.deepbench.is_none());
+        let blas = Blas::new(stream)?.with_policy(policy.clone());
         let (mut cublas, mut pool) = (Cublas::new(stream)?, Pool::<T>::new(stream, workloads)?);
         let list = if self.deepbench.is_some() { "DeepBench " } else { "" };
         let mut table = Table::new(&format!(
@@ -136,12 +135,6 @@ impl Benchmark {
         table.summarise();
         Ok(())
     }
-}
-
-fn product_kernels(target: &Architecture) -> Vec<Kernel> {
-    let mut kernels = wavelane_blas::catalogue(target);
-    kernels.retain(|kernel| ["Gemm", "Repack"].iter().any(|name| kernel.name().starts_with(name)));
-    kernels
 }
 
 /// The solvers that could be the fastest. The estimates are closer for long calls.

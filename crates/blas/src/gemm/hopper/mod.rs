@@ -11,7 +11,7 @@ use wavelane_kcache::{Kernel, Source, embed};
 
 use super::merge::Merging;
 use super::problem::{Orders, Problem};
-use crate::tiling::{Engine, HopperTile, Parts, Repack, strides_for_map};
+use crate::tiling::{Engine, HopperTile, Parts, Repack, mappable_strides};
 use input::Input;
 use plan::Design;
 use schedule::{Kind, Schedule, can_pair};
@@ -84,7 +84,7 @@ impl Solver<Problem> for Hopper {
         let inputs = [input(&problem.a, extents.rows)?, input(&problem.b, extents.columns)?];
         let output_shape = [extents.columns, extents.rows, extents.batch];
         let output_strides = [c.within_line, c.between_lines, c.between_members.unwrap_or(0)];
-        let output_strides = strides_for_map(element, output_shape, output_strides)
+        let output_strides = mappable_strides(element, output_shape, output_strides)
             .filter(|_| c.is_aligned && problem.output == element && *self == Self::Narrow);
         let accuracy = if *self == Self::Split { Accuracy::Split } else { Accuracy::Full };
 

@@ -1,7 +1,7 @@
 //! Describing tensors and windows to Hopper's copy engine.
 
 use wavelane_blas::tiling::{LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
-use wavelane_hal::{Im2col, TensorMap, TensorMapSource};
+use wavelane_hal::{ElementType, Im2col, TensorMap, TensorMapSource};
 use wavelane_kcache::Result;
 use wavelane_kcache::select::Declined;
 
@@ -24,7 +24,8 @@ impl<const N: usize> Map<N> {
         for (stride, axes) in strides.iter_mut().zip(axes) {
             *stride = tensor.merged_stride(axes)?;
         }
-        let strides = mappable_strides(shape, strides).filter(|_| tensor.is_aligned_to(16))?;
+        let strides = mappable_strides(ElementType::F16, shape, strides)
+            .filter(|_| tensor.is_aligned_to(16))?;
         Some(Self { tensor, shape, strides })
     }
 

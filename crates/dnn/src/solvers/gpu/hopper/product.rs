@@ -171,7 +171,7 @@ impl Product {
             && Output::is_direct(&form, element, arrangement);
         let output_strides = row_stride.filter(|_| is_storable).and_then(|row_stride| {
             let strides = [result.strides[CHANNEL], row_stride, result.strides[GROUP]];
-            mappable_strides([extents.columns, extents.rows, batch], strides)
+            mappable_strides(ElementType::F16, [extents.columns, extents.rows, batch], strides)
         });
         Ok(Self {
             direction,
