@@ -52,7 +52,8 @@ struct Repack {
       const Split<pack> split(values);
 #pragma unroll
       for (int plane = 0; plane < split_planes; ++plane) {
-        store(static_cast<bf16*>(p.into) + plane * i64(p.plane_packs) * pack + into, split.planes[plane]);
+        store(static_cast<bf16*>(p.into) + plane * i64(p.plane_packs) * pack + into,
+              split.planes[plane]);
       }
     } else {
       store(static_cast<T*>(p.into) + into, values);

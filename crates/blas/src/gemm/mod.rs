@@ -16,7 +16,7 @@ pub(crate) use problem::{Problem, Product};
 use std::time::Duration;
 
 use wavelane_hal::{Element, ElementType, View};
-use wavelane_kcache::select::{Explanation, Solver, Timing};
+use wavelane_kcache::select::{Explanation, Solution, Solver};
 use wavelane_kcache::verify::Specimen;
 
 use crate::array::Array;
@@ -137,7 +137,7 @@ impl Blas {
         b: View<'_, T, 3>,
         c: View<'_, U, 3>,
         budget: Duration,
-    ) -> Result<Vec<Timing>> {
+    ) -> Result<Vec<Solution>> {
         let Some(problem) = self.problem_like([array(a), array(b), array(c)])? else {
             return Ok(Vec::new());
         };

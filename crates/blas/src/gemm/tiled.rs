@@ -88,7 +88,11 @@ impl Solver<Problem> for Tiled {
                 });
             offers.push(offer.workspace(split.workspace));
         }
+        // In 16 bits, these beat matrix instructions too narrowly to be worth a compile.
+        let is_rare = element.size() == 2
+            && !Self::MatrixCores.tiles(element, &device.architecture).is_empty();
         Ok(match self {
+            Self::Portable if is_rare => offers.into_iter().map(Offer::tuning_only).collect(),
             Self::Portable => offers,
             Self::MatrixCores => offers.into_iter().map(Offer::architecture_specific).collect(),
         })

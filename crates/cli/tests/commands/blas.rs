@@ -45,7 +45,7 @@ fn bad_input_exits_with_two_and_names_the_cause() {
 fn a_gpu_that_nobody_has_listed_gets_the_portable_kernels() {
     let shell = Shell::on(testkit::Simulator::shared().device());
     let outcome =
-        shell.run_with("blas -f gemm -r h -m 9 -n 8 -k 7", &[("HIPSIM_DEVICES", "gfx1799")]);
+        shell.run_with("blas -f gemm -r h -m 39 -n 38 -k 37", &[("HIPSIM_DEVICES", "gfx1799")]);
     assert!(outcome.stdout.contains("on hip:0, by tiled") && outcome.stdout.contains("verified"));
 }
 

@@ -48,9 +48,6 @@ pub struct Solution {
     pub is_tuning_only: bool,
 }
 
-/// A [`Solution`] that was timed, and whose output was right.
-pub type Timing = Solution;
-
 /// How one solver fared.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

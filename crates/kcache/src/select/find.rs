@@ -6,7 +6,7 @@ use wavelane_hal::{Element, ViewMut};
 
 use super::field::{Candidate, Field, Terms};
 use super::trial::{Trial, build_in_parallel};
-use super::{Basis, Problem, Selector, Solution, Timing, Verdict};
+use super::{Basis, Problem, Selector, Solution, Verdict};
 use crate::records::{Kind, Layer, Outcome};
 use crate::verify::{Expected, Specimen};
 use crate::{Handle, Result};
@@ -161,7 +161,7 @@ impl<P: Problem> Selector<P> {
         output: Specimen<T, N>,
         reference: impl FnMut([usize; N]) -> Expected,
         run: impl FnMut(&P::Plan, ViewMut<'_, T, N>) -> Result<()>,
-    ) -> Result<Vec<Timing>> {
+    ) -> Result<Vec<Solution>> {
         let found =
             self.find(handle, problem, Find::new().budget(budget), output, reference, run)?;
         handle.cache().flush().map(|()| found)

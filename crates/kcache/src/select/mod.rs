@@ -14,7 +14,7 @@ mod solver;
 mod trial;
 
 pub use crate::records::ShippedRecords;
-pub use explanation::{Basis, Consideration, Explanation, Solution, Timing, Verdict};
+pub use explanation::{Basis, Consideration, Explanation, Solution, Verdict};
 pub use find::{Effort, Find, Reuse};
 pub use policy::{Accuracy, Determinism, Policy};
 pub use selector::{Selected, Selector};

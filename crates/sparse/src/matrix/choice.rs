@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use wavelane_hal::{ElementType, Field, Properties};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
-use wavelane_kcache::select::{self, Declined, Explanation, Offer, Signature, Solver, Timing};
+use wavelane_kcache::select::{self, Declined, Explanation, Offer, Signature, Solution, Solver};
 use wavelane_kcache::verify::{Specimen, random};
 
 use super::{Arrangement, Format, Kind, SparseMatrix, Structure};
@@ -142,7 +142,7 @@ impl Sparse {
         host: &HostCsr<T>,
         format: Format,
         budget: Duration,
-    ) -> Result<Vec<Timing>> {
+    ) -> Result<Vec<Solution>> {
         let ([rows, columns], mut a) = (host.shape(), self.upload_as(host, format)?);
         let mut draws = random::<T>(1);
         let host_x = collected((0..columns).map(|_| draws.next().unwrap_or(T::ZERO)))?;

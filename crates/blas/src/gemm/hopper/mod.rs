@@ -32,6 +32,17 @@ fn kernel(element: ElementType, tile: &HopperTile, orders: Orders, kind: Kind) -
     }
 }
 
+/// Whether a neighbour is within a few percent of this kernel, which is then not worth a new
+/// shape's wait for the compiler.
+fn is_left_to_tuning(tile: &HopperTile, kind: Kind) -> bool {
+    match (tile.engine, [tile.rows, tile.columns]) {
+        (Engine::Narrow, [128, 128]) => kind == Kind::Paired,
+        (Engine::Narrow, shape) => matches!(shape, [64, 128 | 256]),
+        (Engine::Double { .. }, shape) => matches!(shape, [16 | 32, 64] | [32, 32]),
+        (Engine::Split, _) => false,
+    }
+}
+
 /// One solver for each [`Engine`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hopper {
@@ -95,9 +106,10 @@ impl Solver<Problem> for Hopper {
                 let design = Design { problem, tile, schedule, inputs, merging, output_strides };
                 let name = format_args!("{tile}{}", schedule.kind.suffix());
                 let offer = Offer::new(name, design.seconds(device), move |it| design.prepare(it));
-                offers.push(
-                    offer.workspace(design.workspace()).accuracy(accuracy).architecture_specific(),
-                );
+                let offer =
+                    offer.workspace(design.workspace()).accuracy(accuracy).architecture_specific();
+                let is_rare = is_left_to_tuning(tile, schedule.kind);
+                offers.push(if is_rare { offer.tuning_only() } else { offer });
             }
         }
         Ok(offers)
