@@ -110,7 +110,7 @@ struct HaloDepthwise : Depthwise<Config> {
                  p.input.down / Base::step);
 #pragma unroll
       for (int tap = 0; tap < Base::taps; ++tap) {
-        if (tap > 0 && tap >= p.filter.rows) break;
+        if (tap > 0 && tap >= int(p.filter.rows)) break;
         const Quad weights =
             shared_at<Quad>(((column * Base::taps + tap) * quads + quad) * sizeof(Quad));
 #pragma unroll
@@ -190,7 +190,7 @@ struct HaloDepthwiseWeights : Depthwise<Config> {
       Quad dy[1];
       Base::read(dy, gradient + row * p.gradient.down, 0);
       // A zero for a row that dy lacks would turn an infinite pixel into NaN.
-      if (row >= rows) continue;
+      if (u32(row) >= rows) continue;
 #pragma unroll
       for (int tap = 0; tap < Base::taps; ++tap) {
         Base::add_products(sums[tap], dy[0], x[row * Base::step + tap]);

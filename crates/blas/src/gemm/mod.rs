@@ -8,6 +8,7 @@ mod merge;
 mod problem;
 mod tiled;
 mod tiny;
+mod vector;
 mod wave;
 
 pub use epilogue::{Activation, Epilogue, SummedInto};
@@ -33,6 +34,7 @@ pub(crate) static SOLVERS: &[&dyn Solver<Problem>] = &[
     &tiled::Tiled::Portable,
     &deep::Deep,
     &tiny::Tiny,
+    &vector::Vector,
     &wave::Wave,
     &cpu::Cpu,
 ];

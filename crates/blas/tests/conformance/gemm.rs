@@ -179,6 +179,17 @@ fn every_solver_on_a_tiny_output_with_long_sums() {
 }
 
 #[test]
+fn a_single_row_or_column_in_one_launch() {
+    for sizes in [[2, 1, 19, 600], [2, 19, 1, 600]] {
+        for order in [ROWS, COLUMNS] {
+            let orders = [Arrangement::packed(order); 3];
+            let case = Case { alpha: -2.0, beta: 0.5, ..Case::new(sizes, orders) };
+            case.check_solvers::<f32>(1, |name| name == "vector");
+        }
+    }
+}
+
+#[test]
 fn every_solver_where_blocks_share_the_depth() {
     let across = [COLUMNS, ROWS, ROWS].map(Arrangement::aligned);
     let case = |sizes| Case { alpha: -0.5, beta: 1.25, ..Case::new(sizes, across) };
