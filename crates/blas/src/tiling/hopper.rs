@@ -6,7 +6,6 @@ use wavelane_hal::{
     Architecture, Device, DevicePtr, ElementType, Geometry, Properties, TensorMap, TensorMapSource,
 };
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::{Kernel, Result};
 
 use super::{Extents, TileGrid};
@@ -17,9 +16,6 @@ pub(crate) const LINE_BYTES: u32 = 128;
 const ROWS_PER_WAVE: u32 = 16;
 /// The copy engine's coordinates are `i32`, and a tile may reach past the end.
 const LARGEST_EXTENT: usize = (1 << 31) - 1024;
-
-/// The copy engine is slow on a line that it fills with zeros, even in part.
-const CYCLES_PER_PADDED_LINE: f64 = 8.0;
 
 /// The parts of an `f32` in split precision.
 pub const SPLIT_PLANES: usize = 3;
@@ -41,39 +37,32 @@ pub struct HopperTile {
     pub columns: u32,
     stages: u32,
     pub(crate) engine: Engine,
-    step_cycles: f64,
 }
 
-const fn narrow(rows: u32, columns: u32, stages: u32, step_cycles: f64) -> HopperTile {
-    HopperTile { rows, columns, stages, engine: Engine::Narrow, step_cycles }
+const fn narrow(rows: u32, columns: u32, stages: u32) -> HopperTile {
+    HopperTile { rows, columns, stages, engine: Engine::Narrow }
 }
 
-const fn split(rows: u32, columns: u32, stages: u32, step_cycles: f64) -> HopperTile {
-    HopperTile { rows, columns, stages, engine: Engine::Split, step_cycles }
+const fn split(rows: u32, columns: u32, stages: u32) -> HopperTile {
+    HopperTile { rows, columns, stages, engine: Engine::Split }
 }
 
 const fn double(rows: u32, columns: u32, stages: u32, wave_rows: u32) -> HopperTile {
-    HopperTile { rows, columns, stages, engine: Engine::Double { wave_rows }, step_cycles: 0.0 }
+    HopperTile { rows, columns, stages, engine: Engine::Double { wave_rows } }
 }
 
 impl HopperTile {
-    pub const ALL: &[Self] = &[
-        narrow(128, 256, 4, 1280.0),
-        narrow(128, 128, 6, 720.0),
-        narrow(128, 64, 8, 620.0),
-        narrow(64, 64, 12, 390.0),
-    ];
+    pub const ALL: &[Self] =
+        &[narrow(128, 256, 4), narrow(128, 128, 6), narrow(128, 64, 8), narrow(64, 64, 12)];
 
     /// For products with few rows, whose columns come in threes: the weight gradients of 3 × 3 filters.
-    pub const FLAT: Self = narrow(64, 192, 6, 700.0);
+    pub const FLAT: Self = narrow(64, 192, 6);
 
     /// They fill the gaps between the sizes of the others.
-    pub const BETWEEN: &[Self] =
-        &[narrow(128, 192, 4, 1000.0), narrow(64, 256, 5, 900.0), narrow(64, 128, 8, 620.0)];
+    pub const BETWEEN: &[Self] = &[narrow(128, 192, 4), narrow(64, 256, 5), narrow(64, 128, 8)];
 
     /// For `f32` in split precision. A step loads each operand's three planes.
-    pub const SPLIT: &[Self] =
-        &[split(128, 128, 6, 3900.0), split(128, 64, 8, 2500.0), split(64, 64, 12, 1500.0)];
+    pub const SPLIT: &[Self] = &[split(128, 128, 6), split(128, 64, 8), split(64, 64, 12)];
 
     pub(crate) const DOUBLE: &[Self] = &[
         double(128, 128, 6, 64),
@@ -173,30 +162,6 @@ impl HopperTile {
         Geometry::strided(blocks, waves * 32)
             .with_shared_bytes(self.shared_bytes())
             .starting_early()
-    }
-
-    /// The time of the busiest compute unit. The depth is made of runs of `run` elements, each of
-    /// which starts a new step.
-    pub fn seconds(
-        &self,
-        extents: Extents,
-        run: usize,
-        output_is_mapped: bool,
-        device: &Properties,
-    ) -> f64 {
-        let tiles = self.grid(extents).tiles.div_ceil(device.compute_units.max(1).into()) as f64;
-        let step = |padded_lines: usize| {
-            self.step_cycles.max(CYCLES_PER_PADDED_LINE * padded_lines as f64)
-        };
-        let (rows, columns, line) =
-            (self.rows as usize, self.columns as usize, LINE_ELEMENTS as usize);
-        let whole_step =
-            step(rows.saturating_sub(extents.rows) + columns.saturating_sub(extents.columns));
-        let last_step = if run.is_multiple_of(line) { 0.0 } else { step(rows + columns) };
-        let runs = extents.depth.div_ceil(run.next_multiple_of(line)) as f64;
-        let main_loop = runs * ((run / line) as f64 * whole_step + last_step);
-        let epilogue = 300.0 + if output_is_mapped { 7.0 } else { 30.0 } * columns as f64;
-        1.5 * LAUNCH_SECONDS + cycles_to_seconds(device, tiles * (main_loop + epilogue))
     }
 
     /// The map that waves write their pieces through, if the output has `strides` that allow one.

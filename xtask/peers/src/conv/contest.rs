@@ -16,6 +16,8 @@ use crate::vendor::{Cudnn, CudnnPlan};
 /// Our search leaves out solvers estimated at more than this many times the best.
 const PROMISING: u32 = 4;
 const SEARCH_SAMPLES: usize = 3;
+/// One sample is enough if it trails the fastest so far by a fifth, and by this much more.
+const HOPELESS_MICROS: f64 = 100.0;
 /// A sample of the search lasts about this long, within a range of calls.
 const SAMPLE_MICROS: f64 = 200.0;
 const SAMPLE_CALLS: [usize; 2] = [2, 16];
@@ -132,20 +134,28 @@ impl<'a, T: Float + Operand<Output = T>> Contest<'a, T> {
         let Self { dnn, inputs, rotations, ours, theirs, spare, calls_in_sample, .. } = self;
         let stream = dnn.stream();
         let mut rank = |count: usize, run: &mut Candidates<'_, T>| {
+            let mut fastest = f64::INFINITY;
             let time = |entry| {
                 run(entry, 0, spare.view_mut(0)?)?;
                 let mut turns = (0..*rotations).cycle().take(*calls_in_sample);
                 let graph = stream.capture(|| {
                     turns.try_for_each(|turn| run(entry, turn, spare.view_mut(turn)?))
                 })?;
-                let sample = |_| {
+                let mut sample = || {
                     stream.fill_zero(&mut *evicting)?;
                     let start = stream.record()?;
                     stream.replay(&graph)?;
                     anyhow::Ok(micros(stream.record()?.elapsed_since(&start)?))
                 };
-                let samples = (0..SEARCH_SAMPLES).map(sample).collect::<Result<_>>()?;
-                Ok((entry, median(samples) / *calls_in_sample as f64))
+                let mut samples = vec![sample()?];
+                while samples.len() < SEARCH_SAMPLES
+                    && samples[0] <= 1.2 * fastest + HOPELESS_MICROS
+                {
+                    samples.push(sample()?);
+                }
+                let time = median(samples);
+                fastest = time.min(fastest);
+                Ok((entry, time / *calls_in_sample as f64))
             };
             let mut times = (0..count).map(time).collect::<Result<Vec<_>>>()?;
             times.sort_by(|a, b| a.1.total_cmp(&b.1));

@@ -22,7 +22,7 @@ const ROWS_PER_THREAD: usize = 16;
 /// The most that the matrix of one piece takes, unless a single window needs more.
 const PIECE_BYTES: usize = 128 << 20;
 /// Gathering takes this much longer than a plain copy.
-const GATHERING: f64 = 1.4;
+const GATHERING: f64 = 2.6;
 
 fn kernel(element: ElementType) -> Kernel {
     template(&SOURCE, "wl::Unfold").with_type("Element", element)

@@ -2,6 +2,7 @@
 
 use wavelane_blas::tiling::{Divisor, Extents, PortableTile, TileGrid};
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
+use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 
@@ -19,6 +20,8 @@ static SOURCE: Source = embed!("implicit_tiled.hip");
 const GATHERING: [f64; 2] = [1.06, 1.2];
 /// And this much, if a filter's output channels are not neighbours.
 const SCATTERED_FILTER: f64 = 2.0;
+/// Outputs with gaps between them, as a strided data gradient's, cost this many times their size.
+const GAPPED_WRITES: usize = 11;
 
 fn kernel(
     element: ElementType,
@@ -164,7 +167,11 @@ fn write_product(
         if is_scattered { SCATTERED_FILTER } else { GATHERING[usize::from(is_for_weights)] };
     let split = portable::split(recipe, tile, extents, scratch, slowdown);
     let output = Output::new(recipe, &form, Arrangement::of(&form), &split)?;
-    recipe.launch(recipe.overlapped_seconds(split.seconds, form.traffic()), || {
+    let leaves_gaps = !is_for_weights && !form.y.is_channels_last() && form.y.strides[X] > 1;
+    let rewritten = if leaves_gaps { form.y.bytes().saturating_mul(GAPPED_WRITES) } else { 0 };
+    let seconds = recipe.overlapped_seconds(split.seconds, form.traffic())
+        + bytes_to_seconds(recipe.device, rewritten);
+    recipe.launch(seconds, || {
         let [z, y, x] = form.slides;
         let point = |of: fn(Slide) -> isize| [of(x), of(y), of(z), 0].map(|value| value as u32);
         let slides = [point(|s| s.origin), point(|s| s.step as isize), point(|s| s.dilation)];

@@ -76,7 +76,7 @@ impl Splitting {
             let shares = whole.depth.div_ceil(depth);
             let extents = Extents { batch: whole.batch * shares, depth, ..whole };
             let sums = extents.batch.saturating_mul(whole.rows).saturating_mul(whole.columns);
-            let reduction = recipe.streaming_seconds(sums.saturating_mul(size_of::<f32>()));
+            let reduction = transfer::seconds(recipe, sums.saturating_mul(size_of::<f32>()));
             let seconds = seconds(extents, shares > 1);
             let total_seconds = seconds + if shares > 1 { reduction } else { 0.0 };
             Split { whole, shares, extents, seconds, total_seconds }

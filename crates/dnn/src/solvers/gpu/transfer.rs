@@ -2,6 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::counting::Walk;
@@ -44,6 +45,11 @@ struct Params {
     lanes_log_2: u32,
 }
 
+/// The time of a transfer that moves this many bytes, as fitted to an H100.
+pub(super) fn seconds(recipe: &Recipe<'_>, bytes: usize) -> f64 {
+    1.5e-6 + 1.9 * bytes_to_seconds(recipe.device, bytes)
+}
+
 /// A copy of a tensor in scratch memory, laid out as by [`Recipe::scratch`].
 pub(super) fn copy(
     recipe: &mut Recipe<'_>,
@@ -67,7 +73,7 @@ pub(in crate::solvers) fn write(
     let largest = from.span().max(into.span()).max(into.len());
     Declined::unless(largest <= LARGEST_INDEX, "cannot copy a tensor this large")?;
     let bytes = from.bytes().saturating_mul(parts.count).saturating_add(into.bytes());
-    let (seconds, units) = (recipe.streaming_seconds(bytes), recipe.device.compute_units as usize);
+    let (seconds, units) = (seconds(recipe, bytes), recipe.device.compute_units as usize);
     recipe.launch(seconds, || {
         let pack = if into.element.size() == 2 { 8 } else { 4 };
         let long = (0..6).filter(|&axis| into.shape[axis] > 1);

@@ -23,7 +23,7 @@ static SOURCE: Source = embed!("halo_depthwise.hip");
 const TAPS: [usize; 3] = [3, 5, 7];
 const MOST_COLUMNS: usize = 16;
 /// The most channels in a set. Each is whole sectors of memory.
-const SETS: [usize; 2] = [32, 64];
+const SETS: [usize; 3] = [16, 32, 64];
 const SECTOR: usize = 16;
 /// Pixels times channels in a tile of x.
 const TILE_ELEMENTS: [usize; 3] = [1 << 13, 1 << 14, 1 << 15];
@@ -70,11 +70,13 @@ impl Solver<Form> for Depthwise {
         require_flat(form, device)?;
         Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
         any_of(SETS.map(|channels| {
-            Recipe::offer(channels, form, device, move |recipe, form| {
+            let offer = Recipe::offer(channels, form, device, move |recipe, form| {
                 each_phase(recipe, form, |recipe, phase| {
                     Work::new(recipe, phase.with_rising_taps(), channels)?.write(recipe)
                 })
-            })
+            })?;
+            // The estimate does not know what reading single sectors costs.
+            Ok(if channels == SECTOR { offer.tuning_only() } else { offer })
         }))
     }
 
@@ -221,7 +223,7 @@ impl Work {
                     workers,
                 })
             };
-            recipe.launch(tiling.seconds, || (kernel(), tiling.geometry(), params));
+            recipe.launch(tiling.seconds(recipe, 1.0), || (kernel(), tiling.geometry(), params));
             return Ok(());
         }
         let (parts, order) = (tiling.blocks_in_set, [CHANNEL, X, Y, Z, OUTER, GROUP]);
@@ -237,7 +239,7 @@ impl Work {
                 workers,
             })
         };
-        recipe.launch(tiling.seconds, || (kernel(), tiling.geometry(), params));
+        recipe.launch(tiling.seconds(recipe, 1.0), || (kernel(), tiling.geometry(), params));
         transfer::write(recipe, partials, w, ending)
     }
 }

@@ -119,7 +119,7 @@ struct Params {
 fn write(recipe: &mut Recipe<'_>, form: Form, windows: usize) -> Outcome {
     let sufficient = SLICES.into_iter().filter(|&slice| slice == 16 || slice / 2 < form.filters());
     let ways = sufficient.filter_map(|slice| Slicing::new(recipe, form, slice, windows).ok());
-    let best = ways.min_by(|a, b| a.tiling.seconds.total_cmp(&b.tiling.seconds));
+    let best = ways.min_by(|a, b| a.tiling.total_seconds.total_cmp(&b.tiling.total_seconds));
     best.ok_or(Declined::new("needs more shared memory for this filter"))?.write(recipe);
     Ok(())
 }
@@ -177,7 +177,8 @@ impl Slicing {
 
     fn write(self, recipe: &mut Recipe<'_>) {
         let Self { form, filters, groups, tiling } = self;
-        recipe.launch(tiling.seconds, || {
+        let slowdown = if planes(form.element()) > 1 { 1.9 } else { 1.25 };
+        recipe.launch(tiling.seconds(recipe, slowdown), || {
             let (input, Form { w, y, .. }) = (Self::input(&form, tiling.needs.tile, groups), form);
             let params = move |running: &Running<'_>| {
                 Ok(Params {

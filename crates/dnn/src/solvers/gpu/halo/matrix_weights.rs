@@ -87,7 +87,8 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, windows: usize) -> Ou
     let (parts, order) = (tiling.blocks_in_set * turns, CHANNELS_LAST_BY_GROUP);
     let partials = recipe.scratch_copies(parts, ElementType::F32, form.w.shape, order, QUAD);
 
-    recipe.launch(tiling.seconds, || {
+    let slowdown = if form.channels() < 2 * QUAD { 2.9 } else { 1.75 };
+    recipe.launch(tiling.seconds(recipe, slowdown), || {
         let [input, gradient] = regions(tiling.needs.tile);
         let along = |axis: usize, count: usize, shares: usize| -> Axis<4> {
             let mut steps = [0; 4];

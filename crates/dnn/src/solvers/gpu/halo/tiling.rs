@@ -237,9 +237,10 @@ pub(super) struct Tiling {
     pub blocks_in_set: usize,
     counts: [usize; 3],
     buffers: usize,
-    /// Of the kernel alone, and with the sum of its partial sums.
-    pub seconds: f64,
-    total_seconds: f64,
+    cycles: f64,
+    traffic: usize,
+    /// With the sum of its partial sums.
+    pub total_seconds: f64,
 }
 
 /// Mirrors `Tiling` in halo.h.
@@ -289,12 +290,16 @@ impl Tiling {
         };
         let cycles = time(once) + turns as f64 * time(each);
         let partial_bytes = needs.partial_bytes.saturating_mul(blocks_in_set);
-        let seconds = recipe.overlapped_seconds(
-            LAUNCH_SECONDS + cycles_to_seconds(device, cycles),
-            form.traffic().saturating_add(partial_bytes),
-        );
-        let total_seconds = seconds + recipe.streaming_seconds(partial_bytes);
-        Some(Self { needs, blocks_in_set, counts, buffers, seconds, total_seconds })
+        let traffic = form.traffic().saturating_add(partial_bytes);
+        let total_seconds = recipe.streaming_seconds(partial_bytes);
+        let it = Self { needs, blocks_in_set, counts, buffers, cycles, traffic, total_seconds };
+        Some(Self { total_seconds: total_seconds + it.seconds(recipe, 1.0), ..it })
+    }
+
+    /// Of the kernel alone, which is measured at `slowdown` times its counted cycles.
+    pub fn seconds(&self, recipe: &Recipe<'_>, slowdown: f64) -> f64 {
+        let computing = cycles_to_seconds(recipe.device, slowdown * self.cycles);
+        recipe.overlapped_seconds(LAUNCH_SECONDS + computing, self.traffic)
     }
 
     pub fn geometry(&self) -> Geometry {

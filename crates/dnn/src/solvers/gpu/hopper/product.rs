@@ -221,10 +221,18 @@ impl Product {
                 true => self.phases.iter().map(|(phase, _)| filter_length(phase)).collect(),
                 false => [extents.depth].into_iter().collect(),
             };
-            let (is_split, traffic) =
-                (self.element == ElementType::F32, self.form.traffic() + others);
-            Launch { tile, extents, depths: &depths, padded_steps, writing, is_split, traffic }
-                .seconds(recipe)
+            let launch = Launch {
+                tile,
+                extents,
+                depths: &depths,
+                padded_steps,
+                writing,
+                is_split: self.element == ElementType::F32,
+                is_for_weights: self.direction == Direction::BackwardWeights,
+                has_windows: matches!(self.input, Input::Image(_)),
+                traffic: self.form.traffic() + others,
+            };
+            launch.seconds(recipe)
         })
     }
 

@@ -20,6 +20,8 @@ static SOURCE: Source = embed!("planes.hip");
 const THREADS: usize = 256;
 /// Neighbouring threads take this many packs of one pixel, which fill whole sectors of memory.
 const PACKS_TOGETHER: usize = 4;
+/// Splitting takes this much longer than a plain copy.
+const TRANSPOSING: f64 = 1.17;
 
 pub(super) fn planes_kernel() -> Kernel {
     template(&SOURCE, "wl::Planes")
@@ -97,7 +99,8 @@ fn split(recipe: &mut Recipe<'_>, from: Tensor, order: [usize; 6]) -> Outcome<Pa
     let planes = recipe.scratch_copies(SPLIT_PLANES, ElementType::Bf16, from.shape, order, PACK);
     let (into, largest) = (planes.first, from.span().max(planes.stride));
     Declined::unless(largest <= LARGEST_INDEX / SPLIT_PLANES, "cannot split a tensor this large")?;
-    let seconds = recipe.streaming_seconds(from.bytes() + SPLIT_PLANES * into.bytes());
+    let seconds =
+        TRANSPOSING * recipe.streaming_seconds(from.bytes() + SPLIT_PLANES * into.bytes());
     recipe.launch(seconds, || {
         let along = |axis: usize, step: usize, count: usize| {
             let steps = [from.strides[axis], into.strides[axis], -isize::from(axis == CHANNEL)];

@@ -19,8 +19,9 @@ static SOURCE: Source = embed!("direct_strips.hip");
 /// The channels of a thread.
 const PACK: usize = 4;
 /// Instructions that a compute unit achieves in a cycle, counted for each thread.
-const INSTRUCTIONS_PER_CYCLE: f64 = 55.0;
-const LOAD_LATENCY_CYCLES: f64 = 500.0;
+const INSTRUCTIONS_PER_CYCLE: f64 = 47.0;
+/// Of the loads in one turn of a thread's loop, several of which wait for each other.
+const LOAD_LATENCY_CYCLES: f64 = 3100.0;
 
 #[derive(Clone, Copy)]
 pub(in crate::solvers) struct Strips {
