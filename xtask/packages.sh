@@ -27,14 +27,24 @@ package = { name = "first-$library", edition = "2024" }
 dependencies.wavelane-$library = $source
 END
   done
-  echo "workspace = { resolver = '3', members = [$(printf "'%s', " "${libraries[@]}")] }" >"$folder/Cargo.toml"
+  # This one asks of log and syn what the command line does, which can then reuse the libraries' builds.
+  mkdir -p "$folder/features/src"
+  touch "$folder/features/src/lib.rs"
+  cat >"$folder/features/Cargo.toml" <<END
+package = { name = "features", edition = "2024" }
+dependencies = { clap_derive = "4", log = { version = "0.4", features = ["std"] } }
+END
+  echo "workspace = { resolver = '3', members = [$(printf "'%s', " "${libraries[@]}" features)] }" >"$folder/Cargo.toml"
   cp "$root/Cargo.lock" "$folder"
   (cd "$folder" && cargo build --quiet)
   for library in "${libraries[@]}"; do "$CARGO_TARGET_DIR/debug/first-$library"; done
 }
 
-run_commands() {
-  code_in_readme cli | grep -v demo | PATH=$1/bin:$PATH bash -e
+install_and_run() {
+  local folder=$scratch/$1
+  cargo install --quiet --debug --root "$folder" "${@:2}" \
+    --features "$(echo wavelane-{kcache,blas,dnn,sparse}/default)"
+  code_in_readme cli | grep -v demo | PATH=$folder/bin:$PATH bash -e
 }
 
 # Cargo would verify against copies that it unpacked before, since the version is the same.
@@ -48,12 +58,10 @@ for crate in "${libraries[@]}" cli; do
   echo "patch.crates-io.wavelane-$crate.path = '$scratch/unpacked/wavelane-$crate-$version'"
 done | grep -v wavelane-cli >"$scratch/packaged/.cargo/config.toml"
 run_examples packaged "'$version'"
-cargo install --quiet --debug --root "$scratch/packaged" --config "$scratch/packaged/.cargo/config.toml" \
+install_and_run packaged --config "$scratch/packaged/.cargo/config.toml" \
   --path "$scratch/unpacked/wavelane-cli-$version"
-run_commands "$scratch/packaged"
 
 git clone --quiet "$root" "$scratch/wavelane.git"
 run_examples git "{ git = 'file://$scratch/wavelane.git' }"
-cargo install --quiet --debug --root "$scratch/git" --locked --git "file://$scratch/wavelane.git" wavelane-cli
-run_commands "$scratch/git"
+install_and_run git --locked --git "file://$scratch/wavelane.git" wavelane-cli
 echo "The packages and the git dependency work."
