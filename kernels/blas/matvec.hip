@@ -96,6 +96,7 @@ struct MatVec {
   template <bool IsPacked>
   static WL_DEVICE i64 dense(Sums& sums, const Params& p, const T* a, const T* x) {
     constexpr int step = splits * own_columns, round = step * in_flight;
+    constexpr bool is_x_packed = IsPacked && along_rows;
     const i64 end = p.a.columns / own_columns * own_columns;
     const i64 fine = along_rows ? p.a.column_stride : p.a.row_stride;
     for (i64 base = split() * own_columns; base < end; base += round) {
@@ -106,8 +107,7 @@ struct MatVec {
         const i64 column = base + k * step;
         if (column >= end) break;
         values[k] = read<IsPacked, pack>(a + column * p.a.column_stride, fine);
-        factors[k] = read < IsPacked && along_rows,
-        own_columns > (x + column * p.x.row_stride, p.x.row_stride);
+        factors[k] = read<is_x_packed, own_columns>(x + column * p.x.row_stride, p.x.row_stride);
       }
 #pragma unroll
       for (int k = 0; k < in_flight; ++k) {

@@ -93,7 +93,8 @@ struct TallyShares : Base {
     const R big_above = R(p.big_above), big_scale = R(p.big_scale);
     R small = 0, medium = 0, big = 0;
     const auto add = [&](R size) {
-      const bool is_small = size<small_below, is_big = size> big_above;
+      const bool is_small = size < small_below;
+      const bool is_big = size > big_above;
       const R scaled = size * (is_small ? small_scale : is_big ? big_scale : 1);
       if (is_small) small = fma(scaled, scaled, small);
       if (is_big) big = fma(scaled, scaled, big);
