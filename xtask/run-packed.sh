@@ -17,11 +17,10 @@ step() {
 }
 
 sanitize() {
-  # Some tests make the driver refuse a call on purpose, which is no memory error. The largest
-  # sparse tests would take the sanitizer too long.
+  local -x WAVELANE_TEST_SANITIZED=1
+  # Some tests make the driver refuse a call on purpose, which is no memory error.
   for test in "$here"/test-*-conformance; do
-    step compute-sanitizer --tool "$1" --report-api-errors no --error-exitcode 1 "$test" --quiet \
-      --skip two_billion --skip multigrid --skip keeps_up
+    step compute-sanitizer --tool "$1" --report-api-errors no --error-exitcode 1 "$test" --quiet
   done
 }
 

@@ -41,6 +41,34 @@ pub fn gpus() -> Vec<Device> {
     gpus
 }
 
+/// Whether the simulator stands in for this device.
+pub fn is_simulated(device: &Device) -> bool {
+    device.properties().name == "Simulated GPU"
+}
+
+/// Whether a device can afford only small problems, and few: the simulator, and a GPU under
+/// compute-sanitizer, which `WAVELANE_TEST_SANITIZED` announces.
+pub fn is_slow(device: &Device) -> bool {
+    is_simulated(device)
+        || !device.is_cpu() && std::env::var_os("WAVELANE_TEST_SANITIZED").is_some()
+}
+
+/// Whether a device should run a case that, of the usual simulated GPUs, only those listed run.
+pub fn has_turn(device: &Device, simulated: &[&str]) -> bool {
+    let processor = device.properties().architecture.processor();
+    let is_usual = is_simulated(device) && std::env::var_os("HIPSIM_DEVICES").is_none();
+    !is_usual || simulated.contains(&processor)
+}
+
+/// The back ends for work that would take a slow one minutes.
+pub fn fast_devices() -> Vec<Device> {
+    let fast = Vec::from_iter(devices().into_iter().filter(|device| !is_slow(device)));
+    if fast.is_empty() {
+        skip("every selected back end is too slow for its large problems");
+    }
+    fast
+}
+
 /// A new stream on every back end.
 pub fn streams() -> Vec<Stream> {
     devices().iter().map(|device| device.stream().expect("a stream")).collect()

@@ -9,7 +9,9 @@ mod heap;
 mod operand;
 mod simulator;
 
-pub use backends::{cache, devices, gpus, options, streams};
+pub use backends::{
+    cache, devices, fast_devices, gpus, has_turn, is_simulated, is_slow, options, streams,
+};
 pub use heap::{CountingAllocator, heap_allocations};
 pub use operand::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
 pub use simulator::Simulator;

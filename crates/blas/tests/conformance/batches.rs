@@ -1,6 +1,6 @@
 //! Batches, and scalars and results on the device.
 
-use wavelane_blas::{Diagonal, Error, Layout, List, Side, Triangle, f16};
+use wavelane_blas::{Device, Diagonal, Error, Layout, List, Side, Triangle, f16};
 
 use crate::{blas_on, handles};
 
@@ -8,17 +8,17 @@ use crate::{blas_on, handles};
 fn every_member_of_a_batch_past_65535_is_computed() {
     const COUNT: usize = 66_000;
     // One simulated architecture is enough: each member costs it a block.
-    let is_slow = |blas: &wavelane_blas::Blas| {
-        blas.stream().device().properties().name.contains("Simulated")
+    let is_spared = |blas: &wavelane_blas::Blas| {
+        testkit::is_simulated(blas.stream().device())
             && blas.stream().device().properties().wave_size == 32
     };
-    for blas in handles().into_iter().filter(|blas| !is_slow(blas)) {
+    for blas in handles().into_iter().filter(|blas| !is_spared(blas)) {
         let (stream, numbers) = (blas.stream(), Vec::from_iter((1..=COUNT).map(|i| i as f64)));
         let (a, mut c) = (stream.upload(&numbers).unwrap(), stream.zeros::<f64>(COUNT).unwrap());
         let a_view = a.view([COUNT, 1, 1]).unwrap();
         blas.gemm(1.0, a_view, a_view, 0.0, c.view_mut([COUNT, 1, 1]).unwrap()).unwrap();
         let mut expected = Vec::from_iter(numbers.iter().map(|x| x * x));
-        if !stream.device().properties().name.contains("Simulated") {
+        if !testkit::is_slow(stream.device()) {
             blas.trsm(
                 Side::Left,
                 Triangle::Lower,
@@ -132,11 +132,12 @@ fn results_on_the_device_feed_later_calls_within_a_graph() {
 #[test]
 fn vectors_and_matrices_past_two_to_the_31_elements() {
     const SIDE: usize = 46_400;
-    let gpus =
-        testkit::gpus().into_iter().filter(|device| device.properties().global_memory > 32 << 30);
+    let is_large =
+        |device: &Device| !testkit::is_slow(device) && device.properties().global_memory > 32 << 30;
+    let gpus = testkit::gpus().into_iter().filter(is_large);
     let handles: Vec<_> = gpus.map(|device| blas_on(&device.stream().unwrap())).collect();
     if handles.is_empty() {
-        testkit::skip("no GPU has 32 GiB");
+        testkit::skip("it needs a GPU at full speed, with more than 32 GiB");
     }
     for blas in handles {
         let (stream, numbers) =

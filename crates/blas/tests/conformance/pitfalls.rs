@@ -8,14 +8,14 @@ use wavelane_blas::{Blas, Device, Diagonal, Layout, List, Options, Side, Triangl
 
 use crate::{blas_on, handles};
 
-fn is_simulated(blas: &Blas) -> bool {
-    blas.stream().device().properties().name.contains("Simulated")
+fn is_slow(blas: &Blas) -> bool {
+    testkit::is_slow(blas.stream().device())
 }
 
 #[test]
 fn a_small_fixed_workspace_does_not_stop_a_batched_solve() {
     for mut blas in handles() {
-        let (batch, n) = if is_simulated(&blas) { (3, 70) } else { (20, 425) };
+        let (batch, n) = if is_slow(&blas) { (3, 70) } else { (20, 425) };
         blas.set_workspace_size(64).unwrap();
         let ones = vec![1.0f64; batch * n * n];
         let (a, mut b) =
@@ -62,7 +62,7 @@ fn square_listed_members(blas: &Blas, count: usize) {
 #[test]
 fn a_long_list_needs_little_stack_and_one_launch() {
     let on_a_small_stack = std::thread::Builder::new().stack_size(512 << 10);
-    let real = Vec::from_iter(handles().into_iter().filter(|blas| !is_simulated(blas)));
+    let real = Vec::from_iter(handles().into_iter().filter(|blas| !is_slow(blas)));
     let run = move || real.iter().for_each(|blas| square_listed_members(blas, 500_000));
     on_a_small_stack.spawn(run).unwrap().join().unwrap();
 
@@ -74,7 +74,7 @@ fn a_long_list_needs_little_stack_and_one_launch() {
 #[test]
 fn a_tiny_output_shares_its_long_sums_across_the_device() {
     for blas in testkit::gpus().iter().map(|device| blas_on(&device.stream().unwrap())) {
-        let depth = if is_simulated(&blas) { 50_000 } else { 8_000_000 };
+        let depth = if is_slow(&blas) { 50_000 } else { 8_000_000 };
         let (ones, mut c) = (
             blas.stream().upload(&vec![1.0f64; 2 * depth]).unwrap(),
             blas.stream().zeros(2).unwrap(),

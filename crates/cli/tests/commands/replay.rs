@@ -54,7 +54,7 @@ fn every_function_verifies_and_logs_lines_that_replay_as_themselves() {
     let all_types = [(F16, "h"), (Bf16, "bf16_r"), (F32, "s"), (F64, "d"), (C32, "c"), (C64, "z")];
     for (index, shell) in testkit::devices().into_iter().map(Shell::on).enumerate() {
         // Each type costs the simulator a dozen compilations.
-        let log = match shell.device.properties().name.contains("Simulated") {
+        let log = match testkit::is_simulated(&shell.device) {
             true if index > 1 => continue,
             true => every_function(&[(C32, "c")], 1),
             false => every_function(&all_types, 4),
@@ -134,8 +134,7 @@ fn tuning_a_log_decides_later_calls() {
 fn real_benchmark_scripts_parse_and_on_a_real_gpu_verify() {
     let Some(path) = testkit::data("blas/rocblas_bench_lines.txt") else { return };
     for shell in testkit::devices().into_iter().map(Shell::on) {
-        let is_real_gpu =
-            !shell.device.is_cpu() && !shell.device.properties().name.contains("Simulated");
+        let is_real_gpu = !shell.device.is_cpu() && !testkit::is_simulated(&shell.device);
         if is_real_gpu || shell.device.is_cpu() {
             let option = if is_real_gpu { "" } else { "--dry-run" };
             assert_eq!(shell.results(&format!("replay {} {option}", path.display()), 0).len(), 117);

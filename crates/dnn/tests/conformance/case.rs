@@ -23,7 +23,7 @@ pub fn handle(stream: &Stream) -> Dnn {
     static WARM_UP: Once = Once::new();
     let (dnn, device) = (Dnn::with_options(stream, testkit::options()).unwrap(), stream.device());
     let is_whole_suite = std::env::args().skip(1).all(|argument| argument.starts_with('-'));
-    if is_whole_suite && is_real(&dnn) && !device.is_cpu() {
+    if is_whole_suite && !testkit::is_slow(device) && !device.is_cpu() {
         // The tests need nearly every kernel, and this compiles them on all cores.
         WARM_UP.call_once(|| {
             let kernels = catalogue(&device.properties().architecture);
@@ -35,11 +35,6 @@ pub fn handle(stream: &Stream) -> Dnn {
     dnn
 }
 
-/// The CPU and the GPUs that are not simulated, which can afford many cases.
-pub fn is_real(dnn: &Dnn) -> bool {
-    !testkit::Simulator::shared().devices().contains(dnn.stream().device())
-}
-
 /// The real devices, and the one simulated device that this type is tested on. Each kernel that the
 /// simulator runs costs a run of the host's compiler.
 pub fn handles_for(element: ElementType) -> Vec<Dnn> {
@@ -48,9 +43,7 @@ pub fn handles_for(element: ElementType) -> Vec<Dnn> {
         ElementType::F16 => "sm_90a",
         _ => "gfx1100",
     };
-    let is_wanted = |dnn: &Dnn| {
-        is_real(dnn) || dnn.stream().device().properties().architecture.processor() == simulated
-    };
+    let is_wanted = |dnn: &Dnn| testkit::has_turn(dnn.stream().device(), &[simulated]);
     testkit::streams().iter().map(handle).filter(is_wanted).collect()
 }
 

@@ -7,12 +7,8 @@ mod train;
 
 use wavelane_dnn::{Dnn, Layout};
 
-/// The simulator would take minutes over a whole network.
 fn handles() -> impl Iterator<Item = Dnn> {
-    let real = testkit::streams()
-        .into_iter()
-        .filter(|stream| !stream.device().properties().name.contains("Simulated"));
-    real.map(|stream| Dnn::with_options(&stream, testkit::options()).unwrap())
+    testkit::fast_devices().into_iter().map(|device| crate::case::handle(&device.stream().unwrap()))
 }
 
 #[test]

@@ -204,7 +204,7 @@ impl Case {
         for (index, dnn) in testkit::streams().iter().map(dnn_on).enumerate() {
             let checks =
                 [Self::check::<f64>, Self::check::<f32>, Self::check::<f16>, Self::check::<bf16>];
-            match dnn.stream().device().properties().name.contains("Simulated") {
+            match testkit::is_simulated(dnn.stream().device()) {
                 true => checks[index % 4](self, &dnn),
                 false => checks.iter().for_each(|check| check(self, &dnn)),
             }

@@ -11,7 +11,7 @@ use wavelane_dnn::{
     Convolution, Device, Direction, Dnn, Layout, Options, Policy, Workspace, catalogue, f16,
 };
 
-use crate::case::{Case, NCHW, NHWC, handles_for, is_real};
+use crate::case::{Case, NCHW, NHWC, handles_for};
 
 /// Handles that can only choose solvers, for cards that need not be there.
 fn offline() -> [Dnn; 2] {
@@ -24,11 +24,13 @@ fn offline() -> [Dnn; 2] {
 fn large_gpus() -> Vec<Dnn> {
     let is_large = |dnn: &Dnn| {
         let device = dnn.stream().device();
-        is_real(dnn) && !device.is_cpu() && device.properties().global_memory > 32 << 30
+        !testkit::is_slow(device)
+            && !device.is_cpu()
+            && device.properties().global_memory > 32 << 30
     };
     let handles = Vec::from_iter(handles_for(F16).into_iter().filter(is_large));
     if handles.is_empty() {
-        skip("it needs a real GPU with more than 32 GiB");
+        skip("it needs a GPU at full speed, with more than 32 GiB");
     }
     handles
 }

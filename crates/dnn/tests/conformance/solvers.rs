@@ -8,14 +8,15 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
 use testkit::arrangement;
-use wavelane_dnn::hal::Architecture;
+use wavelane_blas::tiling::PortableTile;
 use wavelane_dnn::hal::ElementType::{self, Bf16, F16, F32, F64, I8};
+use wavelane_dnn::hal::{Architecture, Element};
 use wavelane_dnn::kcache::select::Accuracy;
-use wavelane_dnn::{Activation, Blend, Convolution, Direction, Dnn};
+use wavelane_dnn::{Activation, Blend, Convolution, Direction, Dnn, bf16, f16};
 
-use crate::case::{Case, NCHW, NHWC, handles_for, is_real};
+use crate::case::{Case, NCHW, NHWC, handles_for};
 
-const SIMULATED_CASES: u32 = 24;
+const SLOW_CASES: u32 = 24;
 const CPU_CASES: u32 = 48;
 const GPU_CASES: u32 = 240;
 
@@ -139,7 +140,9 @@ const ON_THE_CPU: Trial = Trial { is_on: is_cpu, elements: [EVERY_TYPE, &[]], ..
 impl Trial {
     fn run(&self) {
         for &element in self.elements[0] {
-            let is_wanted = |dnn: &&Dnn| is_real(dnn) || self.elements[1].contains(&element);
+            let is_wanted = |dnn: &&Dnn| {
+                !testkit::is_simulated(dnn.stream().device()) || self.elements[1].contains(&element)
+            };
             // Split precision runs on the simulated device that f16 does.
             let handles = handles_for(if self.accuracy == Accuracy::Split { F16 } else { element });
             for dnn in handles.iter().filter(|dnn| (self.is_on)(dnn)).filter(is_wanted) {
@@ -149,10 +152,10 @@ impl Trial {
     }
 
     fn run_on(&self, dnn: &Dnn, element: ElementType) {
-        let count = match (is_cpu(dnn), is_real(dnn)) {
+        let count = match (is_cpu(dnn), testkit::is_slow(dnn.stream().device())) {
             (true, _) => CPU_CASES,
-            (_, true) => GPU_CASES,
-            _ => SIMULATED_CASES,
+            (_, true) => SLOW_CASES,
+            _ => GPU_CASES,
         };
         let directions = if element == I8 { &[Direction::Forward] } else { self.directions };
         let seen = RefCell::new(HashSet::new());
@@ -246,6 +249,24 @@ fn implicit_gemm() {
         ..ON_GPUS
     }
     .run();
+}
+
+#[test]
+fn matrix_cores() {
+    fn check<T: Element>() {
+        let is_on = |dnn: &Dnn| {
+            let architecture = &dnn.stream().device().properties().architecture;
+            !PortableTile::on_matrix_cores(T::TYPE, architecture).is_empty()
+        };
+        let shapes = Shapes { channels: &[1, 3, 8, 17, 36, 132], ..ANY };
+        let (solver, elements) = ("implicit-gemm/matrix-cores", [&[T::TYPE][..]; 2]);
+        Trial { solver, shapes, elements, is_on, ..ON_GPUS }.run();
+    }
+    check::<f16>();
+    check::<bf16>();
+    check::<f32>();
+    check::<f64>();
+    check::<i8>();
 }
 
 #[test]

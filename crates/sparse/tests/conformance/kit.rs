@@ -26,10 +26,6 @@ pub fn cpu() -> Sparse {
     handle(&Device::cpu())
 }
 
-pub fn is_simulated(device: &Device) -> bool {
-    device.properties().name == "Simulated GPU"
-}
-
 /// Whether both the device and the host have 60 GiB.
 pub fn is_roomy(sparse: &Sparse) -> bool {
     [sparse.stream().device(), &Device::cpu()]
@@ -37,12 +33,11 @@ pub fn is_roomy(sparse: &Sparse) -> bool {
         .all(|device| device.properties().global_memory > 60 << 30)
 }
 
-/// The CPU and real GPUs, for work that would take the simulator minutes.
 pub fn fast_handles() -> Vec<Sparse> {
-    testkit::devices().iter().filter(|device| !is_simulated(device)).map(handle).collect()
+    testkit::fast_devices().iter().map(handle).collect()
 }
 
-/// Those, and as many simulated GPUs as cover both wave sizes and both kinds of number.
+/// The real devices, and as many simulated GPUs as cover both wave sizes and both kinds of number.
 pub fn handles<T: Field>() -> Vec<Sparse> {
     let simulated: &[_] = match T::TYPE {
         ElementType::F64 => &["gfx942", "gfx1100"],
@@ -50,9 +45,7 @@ pub fn handles<T: Field>() -> Vec<Sparse> {
         ElementType::F32 => &["gfx1100"],
         _ => &[],
     };
-    let is_wanted = |device: &&Device| {
-        !is_simulated(device) || simulated.contains(&device.properties().architecture.processor())
-    };
+    let is_wanted = |device: &&Device| testkit::has_turn(device, simulated);
     testkit::devices().iter().filter(is_wanted).map(handle).collect()
 }
 

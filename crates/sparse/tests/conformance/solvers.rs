@@ -9,9 +9,7 @@ use wavelane_sparse::{
     Slice, SliceMut, Solver, Sparse, Stopping, Stream, c64,
 };
 
-use crate::kit::{
-    Trial, attainable, cpu, dense, drawn, handles, in_every_type, is_simulated, model,
-};
+use crate::kit::{Trial, attainable, cpu, dense, drawn, handles, in_every_type, model};
 
 pub const KRYLOV: &[Method] = Method::ALL.split_last().unwrap().1;
 
@@ -31,7 +29,7 @@ impl<T: Field, O: Operator<T>> Operator<T> for Opaque<O> {
 /// Large enough for several blocks, and on a real device for several turns of each.
 fn side(sparse: &Sparse) -> u32 {
     let device = sparse.stream().device();
-    if is_simulated(device) || device.is_cpu() { 17 } else { 500 }
+    if testkit::is_slow(device) || device.is_cpu() { 17 } else { 500 }
 }
 
 #[test]
