@@ -164,3 +164,17 @@ fn the_find_dbs_that_miopen_ships_import_but_for_their_impossible_keys() {
         assert_eq!(found, (Some(keys), skipped), "{facts}");
     }
 }
+
+#[test]
+fn the_shipped_records_choose_on_hopper_without_a_warning() {
+    let shell = Shell::on(testkit::Simulator::shared().device());
+    // The GEMM's fastest tile is one that only tuning compiles.
+    let log = "wavelane blas -f gemm -r bf16_r -m 28672 -n 1 -k 4096 --transposeA T\n\
+        wavelane convfp16 -n 64 -c 64 -H 56 -W 56 -k 64 -p 1 -q 1 -F 1 -I NHWC -f NHWC -O NHWC";
+    fs::write(shell.path("log"), log).unwrap();
+    let Outcome { status, stderr, .. } =
+        shell.run_with("replay log --dry-run --explain --json", &[("HIPSIM_DEVICES", "sm_90a")]);
+    assert!(status == 0 && !stderr.contains("warn"), "{stderr}");
+    assert!(stderr.contains("excluded: is not built yet"), "{stderr}");
+    assert_eq!(stderr.matches("fastest in the installed records").count(), 2, "{stderr}");
+}

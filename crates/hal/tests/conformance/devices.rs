@@ -31,6 +31,9 @@ fn every_device_describes_itself() {
 
 #[test]
 fn the_simulator_has_both_wave_sizes() {
+    if std::env::var_os("HIPSIM_DEVICES").is_some() {
+        return testkit::skip("HIPSIM_DEVICES chooses the simulated devices");
+    }
     let sizes =
         Simulator::shared().devices().into_iter().map(|device| device.properties().wave_size);
     assert_eq!(sizes.collect::<Vec<_>>(), [64, 32, 32]);
@@ -77,13 +80,14 @@ fn a_gpu_needs_a_compiler_or_prebuilt_kernels_to_be_the_default() {
 #[test]
 fn a_named_device_never_falls_back() {
     let simulated = Simulator::shared().discovery();
-    assert_eq!(
-        simulated.open(DeviceRequest::NthGpu(1)).unwrap().device,
-        simulated.open(DeviceId::Hip(1)).unwrap().device
-    );
+    let devices = Simulator::shared().devices();
+    for (place, device) in (0..).zip(&devices) {
+        assert_eq!(&simulated.open(DeviceRequest::NthGpu(place)).unwrap().device, device);
+        assert_eq!(device.id(), DeviceId::Hip(place));
+    }
     assert_eq!(
         simulated.open(DeviceId::Hip(9)).unwrap_err().to_string(),
-        "hip:9 is unavailable: the driver reports 3 device(s)"
+        format!("hip:9 is unavailable: the driver reports {} device(s)", devices.len())
     );
     for request in [DeviceId::Cuda(0).into(), DeviceRequest::NthGpu(0)] {
         assert!(matches!(nothing_installed().open(request), Err(Error::Unavailable { .. })));

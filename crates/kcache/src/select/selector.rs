@@ -134,6 +134,12 @@ impl<P: Problem> Selector<P> {
                         selected = Some(Selected { solver, basis: terms.basis, workspace, plan });
                         Verdict::Chosen(terms.basis)
                     }
+                    // Installed records come without their kernels, so this is no fault.
+                    Err(Error::MissingKernel { .. }) if awaits_tuning => {
+                        let reason = "is not built yet, and only tuning compiles it".to_owned();
+                        field.rejected.push(terms.judged(Verdict::Excluded(reason)));
+                        continue;
+                    }
                     Err(error) => {
                         if self.reported.lock().insert(terms.name.clone()) {
                             log::warn!("passing over {}: {error}", terms.name);

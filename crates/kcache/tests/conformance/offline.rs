@@ -46,8 +46,11 @@ fn what_an_offline_device_selects_runs_on_a_real_one_with_no_compiler() {
     static SOLVER: Filler = Filler("fill", |size| {
         vec![offer_with("best", 1.0, kernel(size as u32)), offer_with("other", 2.0, kernel(0))]
     });
-    if !testkit::devices().contains(&Simulator::shared().device()) {
-        return testkit::skip("the simulator is not selected");
+    let first = Simulator::shared().device();
+    if !testkit::devices().contains(&first)
+        || first.properties().architecture.processor() != "gfx942"
+    {
+        return testkit::skip("the simulated gfx942 is not selected");
     }
     let discovery = Simulator::shared().discovery();
     let offline = discovery.offline(&Architecture::new("gfx942"), None).unwrap();
