@@ -1,6 +1,6 @@
 //! A file as numbered lines, and as blocks of whole lines.
 
-use std::io::{Cursor, ErrorKind, Read};
+use std::io::{Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -107,47 +107,28 @@ impl<'a> Text<'a> {
             self.position = self.block.len();
             return true;
         }
-        // What the block held is overwritten and not cleared, which saves zeroing it.
-        let mut length = self.carry.len();
-        block.resize(block.len().max(length), 0);
-        block[..length].copy_from_slice(&self.carry);
-        self.carry.clear();
+        block.clear();
+        block.append(&mut self.carry);
         while self.failure.is_none() {
-            let end = length + BLOCK_BYTES;
-            block.resize(end, 0);
-            let outcome = self.fill(block, &mut length);
-            block.truncate(length);
+            block.reserve(BLOCK_BYTES);
+            let outcome = self.reader.by_ref().take(BLOCK_BYTES as u64).read_to_end(block);
             // A CR at the very end may be half of a CRLF.
             let searched = block.strip_suffix(b"\r").unwrap_or(block);
             let whole = searched.iter().rposition(is_line_end).map_or(0, |end| end + 1);
             match outcome {
-                Ok(()) if length < end => return !block.is_empty(),
-                Ok(()) if whole > 0 => {
+                Ok(count) if count < BLOCK_BYTES => return !block.is_empty(),
+                Ok(_) if whole > 0 => {
                     self.carry.extend(block.drain(whole..));
                     return true;
                 }
-                Ok(()) if block.len() <= LONGEST_LINE => continue,
-                Ok(()) => self.failure = Some(format!("it is longer than {LONGEST_LINE} bytes")),
+                Ok(_) if block.len() <= LONGEST_LINE => continue,
+                Ok(_) => self.failure = Some(format!("it is longer than {LONGEST_LINE} bytes")),
                 Err(error) => {
                     self.failure = Some(format!("the file is truncated or damaged: {error}"));
                 }
             }
-            length = whole;
+            block.truncate(whole);
         }
-        block.truncate(length);
-        length > 0
-    }
-
-    /// Reads until the block is full or the file ends.
-    fn fill(&mut self, block: &mut [u8], length: &mut usize) -> std::io::Result<()> {
-        while *length < block.len() {
-            match self.reader.read(&mut block[*length..]) {
-                Ok(0) => break,
-                Ok(count) => *length += count,
-                Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
+        !block.is_empty()
     }
 }
