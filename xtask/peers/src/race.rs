@@ -12,6 +12,8 @@ use crate::rig::Rotating;
 const FEWEST_CALLS: usize = 4;
 const SHORT_REPLAY: Duration = Duration::from_micros(250);
 const LONGEST_REST: Duration = Duration::from_millis(15);
+/// Long enough for the other side's threads to stop spinning, and for this side's to spread out.
+pub const CPU_WARM_UP: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Copy)]
 pub struct Rounds {

@@ -1,6 +1,6 @@
 //! One routine of each kind, beside cuBLAS on the GPU or OpenBLAS on the CPU.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use wavelane_blas::{
@@ -9,14 +9,12 @@ use wavelane_blas::{
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::random;
 
-use crate::race::median;
+use crate::race::{CPU_WARM_UP, median};
 use crate::rig;
 use crate::vendor::{Cublas, OpenBlas};
 
 const ROUNDS: usize = 5;
 const SAMPLES: usize = 5;
-/// Long enough for the other side's threads to stop spinning, and for this side's to spread out.
-const CPU_WARM_UP: Duration = Duration::from_millis(200);
 
 /// Matrices are square and column-major, and a triangle is the lower one, on the left.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd, clap::ValueEnum)]

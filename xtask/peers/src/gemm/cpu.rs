@@ -7,12 +7,10 @@ use wavelane_blas::{Blas, Device};
 
 use super::Workload;
 use super::pool::{Operands, Places, Pool};
-use crate::race::{Side, median};
+use crate::race::{CPU_WARM_UP, Side, median};
 use crate::table::Table;
 use crate::vendor::OpenBlas;
 
-/// Long enough for the other side's threads to stop spinning.
-const WARM_UP: Duration = Duration::from_millis(40);
 const TIMED: Duration = Duration::from_millis(10);
 /// Each side goes first in one of its turns.
 const TURNS: [Side; 4] = [Side::Peer, Side::Installed, Side::Installed, Side::Peer];
@@ -37,12 +35,12 @@ pub fn run(workloads: &[Workload]) -> Result<()> {
                 ensure!(comparison.passed(), "{comparison}");
             }
             let mut samples = Vec::new();
-            while samples.is_empty() || start.elapsed() < WARM_UP + TIMED {
+            while samples.is_empty() || start.elapsed() < CPU_WARM_UP + TIMED {
                 let operands = pool.operands(&places, turns.next().unwrap_or(0))?;
                 let call_start = Instant::now();
                 call(&side, operands)?;
                 let time = call_start.elapsed().as_secs_f64() * 1e6;
-                samples.extend((start.elapsed() > WARM_UP).then_some(time));
+                samples.extend((start.elapsed() > CPU_WARM_UP).then_some(time));
             }
             times.push((side, median(samples)));
         }
