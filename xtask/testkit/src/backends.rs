@@ -69,6 +69,18 @@ pub fn fast_devices() -> Vec<Device> {
     fast
 }
 
+/// The GPUs that can hold and fill arrays of more than 2³¹ elements.
+pub fn large_gpus() -> Vec<Device> {
+    let is_large = |device: &Device| {
+        !device.is_cpu() && !is_slow(device) && device.properties().global_memory > 32 << 30
+    };
+    let large = Vec::from_iter(devices().into_iter().filter(is_large));
+    if large.is_empty() {
+        skip("it needs a GPU at full speed, with more than 32 GiB");
+    }
+    large
+}
+
 /// A new stream on every back end.
 pub fn streams() -> Vec<Stream> {
     devices().iter().map(|device| device.stream().expect("a stream")).collect()

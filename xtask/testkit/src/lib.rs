@@ -10,7 +10,8 @@ mod operand;
 mod simulator;
 
 pub use backends::{
-    cache, devices, fast_devices, gpus, has_turn, is_simulated, is_slow, options, streams,
+    cache, devices, fast_devices, gpus, has_turn, is_simulated, is_slow, large_gpus, options,
+    streams,
 };
 pub use heap::{CountingAllocator, heap_allocations};
 pub use operand::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};

@@ -1,6 +1,6 @@
 //! Batches, and scalars and results on the device.
 
-use wavelane_blas::{Device, Diagonal, Error, Layout, List, Side, Triangle, f16};
+use wavelane_blas::{Diagonal, Error, Layout, List, Side, Triangle, f16};
 
 use crate::{blas_on, handles};
 
@@ -132,14 +132,7 @@ fn results_on_the_device_feed_later_calls_within_a_graph() {
 #[test]
 fn vectors_and_matrices_past_two_to_the_31_elements() {
     const SIDE: usize = 46_400;
-    let is_large =
-        |device: &Device| !testkit::is_slow(device) && device.properties().global_memory > 32 << 30;
-    let gpus = testkit::gpus().into_iter().filter(is_large);
-    let handles: Vec<_> = gpus.map(|device| blas_on(&device.stream().unwrap())).collect();
-    if handles.is_empty() {
-        testkit::skip("it needs a GPU at full speed, with more than 32 GiB");
-    }
-    for blas in handles {
+    for blas in testkit::large_gpus().iter().map(|device| blas_on(&device.stream().unwrap())) {
         let (stream, numbers) =
             (blas.stream(), Vec::from_iter((0..SIDE).map(|i| f32::from(i + 1 == SIDE) + 1.0)));
         let (x, mut a, mut y) = (

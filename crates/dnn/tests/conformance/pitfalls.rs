@@ -1,6 +1,6 @@
 //! The kinds of fault that users have reported of other convolution libraries.
 
-use testkit::{Arrangement, Simulator, operand, skip};
+use testkit::{Arrangement, Simulator, operand};
 use wavelane_dnn::hal::ElementType::{F16, F32};
 use wavelane_dnn::hal::{Architecture, ElementType};
 use wavelane_dnn::kcache::select::{Accuracy, Determinism, Verdict};
@@ -11,7 +11,7 @@ use wavelane_dnn::{
     Convolution, Device, Direction, Dnn, Layout, Options, Policy, Workspace, catalogue, f16,
 };
 
-use crate::case::{Case, NCHW, NHWC, handles_for};
+use crate::case::{Case, NCHW, NHWC, handle, handles_for};
 
 /// Handles that can only choose solvers, for cards that need not be there.
 fn offline() -> [Dnn; 2] {
@@ -22,17 +22,7 @@ fn offline() -> [Dnn; 2] {
 }
 
 fn large_gpus() -> Vec<Dnn> {
-    let is_large = |dnn: &Dnn| {
-        let device = dnn.stream().device();
-        !testkit::is_slow(device)
-            && !device.is_cpu()
-            && device.properties().global_memory > 32 << 30
-    };
-    let handles = Vec::from_iter(handles_for(F16).into_iter().filter(is_large));
-    if handles.is_empty() {
-        skip("it needs a GPU at full speed, with more than 32 GiB");
-    }
-    handles
+    testkit::large_gpus().iter().map(|device| handle(&device.stream().unwrap())).collect()
 }
 
 fn simulated(cache: Cache) -> Dnn {
