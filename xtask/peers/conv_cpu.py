@@ -14,7 +14,8 @@ import time
 import torch
 
 BATCH = 8
-SAMPLES = 15
+# Enough for both sides' threads to spread over the cores of a virtual machine.
+SAMPLES = 50
 TURNS = 2
 RATIO_CAP = 2.0
 FORMATS = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}

@@ -62,6 +62,8 @@ impl<S: Sum> Line<S> {
 /// `sums[i][j] += Σ source[rows[i] + depths[d]] · panel[d][j]`, for at least the first `columns`.
 pub(super) struct Multiply<'a, S> {
     pub sums: &'a mut [Line<S>],
+    /// If there are any, they take the new sums of each row, which fills its line.
+    pub outputs: &'a [*mut S],
     pub source: *const S,
     /// As many as there are sums, which is a multiple of [`HEIGHT`].
     pub rows: &'a [isize],
@@ -76,7 +78,7 @@ pub(super) struct Multiply<'a, S> {
 
 impl<S: Sum> Multiply<'_, S> {
     /// # Safety
-    /// Every element that the formula reads is in the source.
+    /// Every element that the formula reads is in the source, and each output has room for a line.
     pub unsafe fn run(self) {
         Arch::new().dispatch(Vouched(self));
     }
@@ -88,7 +90,7 @@ impl<S: Sum> Multiply<'_, S> {
         let lines = &mut self.sums[row..row + HEIGHT];
         let mut sums = [[S::splat(simd, S::ZERO); VECTORS]; HEIGHT];
         let mut sources = [self.source; HEIGHT];
-        // SAFETY: the vectors lie within their lines, and the caller vouches for the source.
+        // SAFETY: the vectors lie within their lines, and the caller vouches for the rest.
         unsafe {
             for i in 0..HEIGHT {
                 sources[i] = self.source.wrapping_offset(self.rows[row + i]);
@@ -105,8 +107,9 @@ impl<S: Sum> Multiply<'_, S> {
                     }
                 }
             }
-            for (line, sums) in lines.iter_mut().zip(sums) {
-                line.0[column..].as_mut_ptr().cast::<[S::Vector<V>; VECTORS]>().write(sums);
+            for (i, (line, sums)) in lines.iter_mut().zip(sums).enumerate() {
+                let start = self.outputs.get(row + i).copied().unwrap_or(line.0.as_mut_ptr());
+                start.add(column).cast::<[S::Vector<V>; VECTORS]>().write_unaligned(sums);
             }
         }
     }

@@ -175,6 +175,11 @@ impl Results {
         Self { host: Host::new(running, tensor), finishing, is_bare: finishing.is_bare() }
     }
 
+    /// The result, if it takes sums of this type as they are.
+    pub fn taking<S: Real>(&self) -> Option<&Host> {
+        (self.is_bare && self.host.tensor.element == S::TYPE).then_some(&self.host)
+    }
+
     /// # Safety
     /// The outputs are within the result, and no other thread writes them.
     #[inline]
@@ -182,7 +187,7 @@ impl Results {
         // SAFETY: the caller's promise.
         unsafe {
             match self.host.tensor.element {
-                element if self.is_bare && element == S::TYPE && run.stride == 1 => {
+                _ if self.taking::<S>().is_some() && run.stride == 1 => {
                     self.host
                         .at::<S>(run.offset)
                         .copy_from_nonoverlapping(sums.as_ptr(), sums.len());

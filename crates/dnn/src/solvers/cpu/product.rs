@@ -145,20 +145,43 @@ impl Product {
                 let (panel, sums) = lines.split_at_mut(DEPTH);
                 // SAFETY: the sides keep within their tensors, and the tasks' tiles are apart.
                 unsafe {
-                    self.accumulate(&tile, &source, &gathered, sums, panel);
-                    self.write(&tile, &results, sums);
+                    let outputs = self.outputs_in_place(&tile, &results, sums.len());
+                    self.accumulate(&tile, [&source, &gathered], sums, panel, &outputs);
+                    if outputs.is_empty() {
+                        self.write(&tile, &results, sums);
+                    }
                 }
             });
         });
     }
 
+    /// Where each of `count` rows starts in the result, if whole lines of sums can go there as they
+    /// are. Rows past the tile repeat the first.
+    fn outputs_in_place<S: Sum>(
+        &self,
+        tile: &Tile,
+        results: &Results,
+        count: usize,
+    ) -> Vec<*mut S> {
+        let (result, mut rows) = (self.roles[2], Vec::new());
+        let is_one_line = self.columns.finest().1[result] == 1
+            && self.columns.runs(tile.columns.clone()).any(|(run, _)| run.len() == WIDTH);
+        let Some(host) = results.taking::<S>().filter(|_| is_one_line && !self.is_depthwise) else {
+            return Vec::new();
+        };
+        self.rows.fill(&mut rows, tile.rows.clone(), result);
+        rows.resize(count, rows[0]);
+        let corner = tile.corner[result] + self.columns.place(tile.columns.start)[result];
+        rows.into_iter().map(|row| host.at(corner + row)).collect()
+    }
+
     unsafe fn accumulate<S: Sum>(
         &self,
         tile: &Tile,
-        source: &Host,
-        gathered: &Host,
+        [source, gathered]: [&Host; 2],
         sums: &mut [Line<S>],
         panel: &mut [Line<S>],
+        outputs: &[*mut S],
     ) {
         let [in_source, in_gathered, _] = self.roles;
         let (mut rows, mut depths) = (Vec::with_capacity(sums.len()), Vec::with_capacity(DEPTH));
@@ -167,7 +190,8 @@ impl Product {
         let corner = tile.corner[in_source] + self.columns.place(tile.columns.start)[in_source];
         let columns: SmallVec<[_; 8]> = self.columns.runs(tile.columns.clone()).collect();
         let (length, across) = (self.depth.len(), self.columns.finest().1[in_gathered]);
-        let step = length.div_ceil(length.div_ceil(DEPTH));
+        // Whole vectors, so that a panel can be transposed in squares.
+        let step = length.div_ceil(length.div_ceil(DEPTH)).next_multiple_of(LANES);
         for first in (0..length).step_by(step) {
             let range = first..length.min(first + step);
             self.depth.fill(&mut depths, range.clone(), in_gathered);
@@ -179,11 +203,22 @@ impl Product {
             self.depth.fill(&mut depths, range, in_source);
             let (columns, is_first, is_depthwise) =
                 (tile.columns.len(), first == 0, self.is_depthwise);
+            let outputs = if first + step < length { &[] } else { outputs };
             let (source, rows, depths) = (source.at::<S>(corner).cast_const(), &rows, &depths);
             // SAFETY: the caller's promise, and `write` saw to the source's type.
             unsafe {
-                Multiply { sums, source, rows, depths, panel, columns, is_first, is_depthwise }
-                    .run()
+                Multiply {
+                    sums,
+                    outputs,
+                    source,
+                    rows,
+                    depths,
+                    panel,
+                    columns,
+                    is_first,
+                    is_depthwise,
+                }
+                .run()
             };
         }
     }
