@@ -23,13 +23,8 @@ struct Depthwise {
     u32 across;
   };
 
-  template <int Rows>
-  static WL_DEVICE void read(Quad (&strip)[Rows], u32 place, u32 down) {
-#pragma unroll
-    for (int row = 0; row < Rows; ++row) {
-      const Four<T> quad = shared_at<Four<T>>(place + row * down);
-      strip[row] = widened(bit_cast<Pack<T, 4>>(quad));
-    }
+  static WL_DEVICE Quad read(u32 place) {
+    return widened(bit_cast<Pack<T, 4>>(shared_at<Four<T>>(place)));
   }
 
   static WL_DEVICE void add_products(Quad& sums, const Quad& a, const Quad& b) {
@@ -106,8 +101,10 @@ struct HaloDepthwise : Depthwise<Config> {
 #pragma unroll 1
     for (u32 column = 0; column < p.filter.columns.value; ++column) {
       Quad strip[Base::reach];
-      Base::read(strip, window + column * p.filter.across + quad * quad_bytes,
-                 p.input.down / Base::step);
+      const u32 top = window + column * p.filter.across + quad * quad_bytes;
+#pragma unroll
+      for (int row = 0; row < Base::reach; ++row)
+        strip[row] = Base::read(top + row * (p.input.down / Base::step));
 #pragma unroll
       for (int tap = 0; tap < Base::taps; ++tap) {
         if (tap > 0 && tap >= int(p.filter.rows)) break;
@@ -122,11 +119,14 @@ struct HaloDepthwise : Depthwise<Config> {
   }
 };
 
-// The weight gradient. A thread keeps the sums of one column of the filter.
+// The weight gradient. A thread keeps the sums of `span` columns of the filter, which count here
+// as one.
 template <class Config>
 struct HaloDepthwiseWeights : Depthwise<Config> {
   using Base = Depthwise<Config>;
   using T = typename Base::T;
+  static constexpr int span = Config::span;
+  using Sums = Quad[Base::taps][span];
 
   struct Params {
     Region<T> input, gradient;
@@ -145,7 +145,7 @@ struct HaloDepthwiseWeights : Depthwise<Config> {
     const Division own = p.filter.columns.divide(in_set.quotient);
     const u32 first = p.tiling.set() * quads.value, quad = in_set.remainder;
     const Image<const T>& dy = p.gradient.image;
-    Quad sums[Base::taps] = {};
+    Sums sums = {};
     p.tiling.visit(
         [&](const Spot& tile, u32 buffer) {
           p.input.stage(buffer, tile, 0, first * 4);
@@ -155,7 +155,7 @@ struct HaloDepthwiseWeights : Depthwise<Config> {
         [&](const Spot& tile, u32 buffer) {
           Base::each_strip(p.tiling, tile, dy, own.quotient, p.workers, [&](u32 x, u32 y) {
             const u32 start = buffer + quad * quad_bytes;
-            accumulate(p, start + p.input.place(x, y) + own.remainder * p.filter.across,
+            accumulate(p, start + p.input.place(x, y) + own.remainder * span * p.filter.across,
                        start + p.gradient_place + p.gradient.place(x, y), dy.height - tile.y - y,
                        sums);
           });
@@ -164,37 +164,44 @@ struct HaloDepthwiseWeights : Depthwise<Config> {
     const u32 all_quads = (dy.channels + 3) / 4, columns = p.filter.columns.value;
     Quad* const exchange = &shared_at<Quad>(0);
 #pragma unroll
-    for (int tap = 0; tap < Base::taps; ++tap) exchange[tap * threads + thread_id()] = sums[tap];
+    for (int i = 0; i < Base::taps * span; ++i)
+      exchange[i * threads + thread_id()] = sums[i / span][i % span];
     sync_block();
-    for (u32 tap = own.quotient; tap < p.filter.rows; tap += p.workers) {
+    for (u32 i = own.quotient; i < p.filter.rows * span; i += p.workers) {
       if (own.quotient >= p.workers || first + quad >= all_quads) break;
       Quad total = {};
       for (u32 worker = 0; worker < p.workers; ++worker) {
         const Quad terms =
-            exchange[tap * threads + (worker * columns + own.remainder) * quads.value + quad];
+            exchange[i * threads + (worker * columns + own.remainder) * quads.value + quad];
 #pragma unroll
-        for (int i = 0; i < 4; ++i) total.at[i] += terms.at[i];
+        for (int j = 0; j < 4; ++j) total.at[j] += terms.at[j];
       }
-      const i64 row = p.tiling.rank_in_set() * p.filter.rows + tap;
-      p.partials[(row * columns + own.remainder) * all_quads + first + quad] = total;
+      const i64 row = p.tiling.rank_in_set() * p.filter.rows + i / span;
+      const i64 tap = (row * columns + own.remainder) * span + i % span;
+      p.partials[tap * all_quads + first + quad] = total;
     }
   }
 
  private:
-  static WL_DEVICE void accumulate(const Params& p, u32 input, u32 gradient, u32 rows,
-                                   Quad (&sums)[Base::taps]) {
-    Quad x[Base::reach];
-    Base::read(x, input, p.input.down / Base::step);
+  static WL_DEVICE void accumulate(const Params& p, u32 input, u32 gradient, u32 rows, Sums& sums) {
+    Quad x[span][Base::reach];
 #pragma unroll
     for (int row = 0; row < Base::height; ++row) {
-      Quad dy[1];
-      Base::read(dy, gradient + row * p.gradient.down, 0);
+      // Pixels are read as late as can be, to spare registers.
+#pragma unroll
+      for (int tap = row ? Base::taps - Base::step : 0; tap < Base::taps; ++tap) {
+        const int y = row * Base::step + tap;
+#pragma unroll
+        for (int column = 0; column < span; ++column)
+          x[column][y] =
+              Base::read(input + y * (p.input.down / Base::step) + column * p.filter.across);
+      }
+      const Quad dy = Base::read(gradient + row * p.gradient.down);
       // A zero for a row that dy lacks would turn an infinite pixel into NaN.
       if (u32(row) >= rows) continue;
 #pragma unroll
-      for (int tap = 0; tap < Base::taps; ++tap) {
-        Base::add_products(sums[tap], dy[0], x[row * Base::step + tap]);
-      }
+      for (int i = 0; i < Base::taps * span; ++i)
+        Base::add_products(sums[i / span][i % span], dy, x[i % span][row * Base::step + i / span]);
     }
   }
 };

@@ -23,7 +23,7 @@ static SOURCE: Source = embed!("halo_depthwise.hip");
 const TAPS: [usize; 3] = [3, 5, 7];
 const MOST_COLUMNS: usize = 16;
 /// The most channels in a set. Each is whole sectors of memory.
-const SETS: [usize; 3] = [16, 32, 64];
+const SETS: [usize; 4] = [16, 32, 64, 160];
 const SECTOR: usize = 16;
 /// Pixels times channels in a tile of x.
 const TILE_ELEMENTS: [usize; 3] = [1 << 13, 1 << 14, 1 << 15];
@@ -34,9 +34,14 @@ const SUMS_BYTES: usize = QUAD * size_of::<f32>();
 struct Shape {
     taps: usize,
     step: usize,
+    /// The columns of the filter whose gradient one thread sums.
+    span: usize,
 }
 
 impl Shape {
+    /// A thread has the registers for the whole gradient of such a filter.
+    const SMALL: Self = Self { taps: 3, step: 1, span: 3 };
+
     /// The windows of a strip, as many as the registers allow.
     fn height(&self) -> usize {
         8 / self.step
@@ -49,6 +54,7 @@ impl Shape {
             .with_int("height", self.height() as u32)
             .with_int("step", self.step as u32)
             .with_int("taps", self.taps as u32)
+            .with_int("span", self.span as u32)
     }
 
     /// To slide one column of the filter down a strip.
@@ -81,11 +87,15 @@ impl Solver<Form> for Depthwise {
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
-        let shapes = TAPS.into_iter().flat_map(|taps| [1, 2].map(|step| Shape { taps, step }));
+        let shapes =
+            TAPS.into_iter().flat_map(|taps| [1, 2].map(|step| Shape { taps, step, span: 1 }));
         let of_shape = |shape: Shape| {
             HALVES.into_iter().flat_map(move |half| [false, true].map(|w| shape.kernel(half, w)))
         };
-        shapes.flat_map(of_shape).collect()
+        shapes
+            .flat_map(of_shape)
+            .chain(HALVES.map(|half| Shape::SMALL.kernel(half, true)))
+            .collect()
     }
 }
 
@@ -137,7 +147,8 @@ impl Sets {
 
     /// The teams that share out a tile's strips.
     fn workers(&self) -> usize {
-        let columns = if self.is_for_weights() { self.form.w.shape[X] } else { 1 };
+        let columns =
+            if self.is_for_weights() { self.form.w.shape[X] / self.shape.span } else { 1 };
         THREADS / (self.channels / QUAD * columns)
     }
 
@@ -171,8 +182,10 @@ impl Sets {
         Needs {
             fixed_bytes: 0,
             buffer_bytes: input.bytes() + gradient.bytes(),
-            final_bytes: shape.taps * THREADS * SUMS_BYTES,
-            each_tile: input.cost() + gradient.cost() + working(sliding + 60 + 9 * shape.height()),
+            final_bytes: shape.taps * shape.span * THREADS * SUMS_BYTES,
+            each_tile: input.cost()
+                + gradient.cost()
+                + working(shape.span * sliding + 60 + 9 * shape.height()),
             partial_bytes: form.w.len() * size_of::<f32>(),
             ..forward
         }
@@ -193,7 +206,11 @@ impl Work {
             *tensor = tensor.swapped(GROUP, CHANNEL);
         }
         let channels = even_part(form.channels().div_ceil(SECTOR), most / SECTOR) * SECTOR;
-        let sets = Sets { form, shape: Shape { taps, step: down.step }, channels };
+        let is_small = form.direction == Direction::BackwardWeights
+            && [taps, form.w.shape[X], down.step] == [Shape::SMALL.taps, Shape::SMALL.span, 1];
+        let shape = if is_small { Shape::SMALL } else { Shape { taps, step: down.step, span: 1 } };
+        let sets = Sets { form, shape, channels };
+        Declined::unless(sets.workers() > 0, "has too few threads for a set this wide")?;
         let in_window = channels.saturating_mul(down.step * form.slides[2].step);
         let tiles = TILE_ELEMENTS.into_iter().flat_map(|elements| {
             Tile::candidates(&form.y, elements / in_window, sets.shape.height())
@@ -206,7 +223,7 @@ impl Work {
         let (Form { w, y, ending, .. }, workers) = (form, sets.workers() as u32);
         let [input, gradient] = sets.regions(tiling.needs.tile);
         let filter = Filter {
-            columns: Divisor::new(w.shape[X]),
+            columns: Divisor::new(w.shape[X] / shape.span),
             rows: w.shape[Y] as u32,
             across: input.tap_strides()[0],
         };
