@@ -1,100 +1,27 @@
-// GEMM on Hopper's f64 tensor cores. It serves f32 too: they keep closer to their peak than the
-// f32 multiply-adds do to theirs, which is the same.
+// GEMM on Hopper's f64 tensor cores, in f64 and f32.
 #include "gemm_mapped.h"
-#include "hopper_pipeline.h"
+#include "hopper_double.h"
 
 namespace wl::hopper {
 
 template <class Config>
-using DoublePipeline = Pipeline<Config, line_bytes / sizeof(typename Config::Element), 1, 8>;
-
-template <class Config>
-struct GemmDouble : DoublePipeline<Config> {
+struct GemmDouble : DoubleProduct<Config, 8> {
   using T = typename Config::Element;
   using Params = MappedGemm<T>;
 
   static WL_DEVICE void run(const Params& p) {
     if (!p.template begin<Config>()) return;
-    GemmDouble::template feed<MappedLoader<Config, step_depth, 1>>(
-        p, [&](Ring ring, int wave) { consume(p, ring, wave); });
+    Base::template solve<MappedLoader<Config, Base::step_depth, 1>>(
+        p, [&](const Stint& stint, Corner corner, const Sums& sums, u8*) {
+          write(p, stint, corner, sums);
+        });
   }
 
  private:
-  using Ring = typename DoublePipeline<Config>::Ring;
-  using Stage = typename DoublePipeline<Config>::Stage;
-  static constexpr int step_depth = line_bytes / sizeof(T);
+  using Base = DoubleProduct<Config, 8>;
+  using Sums = typename Base::Sums;
   static constexpr int tile_rows = Config::tile_rows, tile_columns = Config::tile_columns;
-  static constexpr int wave_rows = Config::wave_rows;
-  static constexpr int waves_across = Config::multiplying_waves * wave_rows / tile_rows;
-  static constexpr int wave_columns = tile_columns / waves_across;
-  // Each instruction makes 16 x 8 sums.
-  static constexpr int down = wave_rows / 16, across = wave_columns / 8;
-  using Sums = f64[down][across][4];
-
-  // Where a wave's part of the tile starts.
-  struct Corner {
-    int top, left;
-  };
-
-  // Reads a lane's elements of one operand. Any order of the depth gives the sum. In this one the
-  // lanes read different banks, whichever way the operand lies.
-  template <bool AlongDepth>
-  class Reader {
-   public:
-    WL_DEVICE explicit Reader(int first_line) {
-      const int part = lane_id() % 4;
-      const int depth = sizeof(T) == 8 ? part % 2 * 3 + part / 2 * 12 : part % 2 * 5 + part / 2 * 2;
-      start = offset(first_line + lane_id() / 4, depth);
-    }
-
-    // `line` is a multiple of 8, and `turn` counts the lane's elements along the depth.
-    WL_DEVICE f64 operator()(const u8* panel, int line, int turn) const {
-      const int step = offset(line, turn % 2 + turn / 2 * (sizeof(T) == 8 ? 4 : 8));
-      // Within an atom the swizzle makes offsets combine by xor.
-      const int at = (start ^ step % atom_bytes) + step / atom_bytes * atom_bytes;
-      return *reinterpret_cast<const T*>(panel + at);
-    }
-
-   private:
-    static constexpr int offset(int line, int depth) {
-      if (AlongDepth) return swizzled(line, depth * sizeof(T));
-      return swizzled(line / step_depth * step_depth + depth, line % step_depth * sizeof(T));
-    }
-
-    int start;
-  };
-
-  static WL_DEVICE void consume(const Params& p, Ring ring, int wave) {
-    const Corner corner = {wave / waves_across * wave_rows, wave % waves_across * wave_columns};
-    const Reader<Config::a_along_depth> read_a(corner.top);
-    const Reader<Config::b_along_depth> read_b(corner.left);
-    Stint stint;
-    for (Stints<step_depth> stints; stints.next(p.grid, stint);) {
-      Sums sums = {};
-#pragma unroll 1
-      for (int step = 0; step < stint.steps; ++step) {
-        const u32 taken = ring.take();
-        const Stage& stage = ring.memory.stage[taken];
-#pragma unroll
-        for (int turn = 0; turn < step_depth / 4; turn += 2) {
-          f64 a[down][4], b[across][2];
-#pragma unroll
-          for (int i = 0; i < across * 2; ++i)
-            b[i / 2][i % 2] = read_b(stage.b, i / 2 * 8, turn + i % 2);
-#pragma unroll
-          for (int i = 0; i < down * 4; ++i)
-            a[i / 4][i % 4] = read_a(stage.a, i / 4 * 16 + i % 2 * 8, turn + i / 2 % 2);
-#pragma unroll
-          for (int i = 0; i < down * across; ++i)
-            product_in_f64(sums[i / across][i % across], a[i / across], b[i % across]);
-        }
-        fence_for_copies();
-        sync_wave();
-        ring.give_back(taken);
-      }
-      write(p, stint, corner, sums);
-    }
-  }
+  static constexpr int down = Base::down, across = Base::across;
 
   // Calls `visit(row, first_column, pairs)` for each of a lane's rows. Its pairs lie 8 apart.
   template <class Visit>

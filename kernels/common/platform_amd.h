@@ -51,6 +51,8 @@ WL_DEVICE T load_once(const T* address) {
   return __builtin_nontemporal_load(address);
 }
 
+WL_DEVICE void prefetch(const void*) {}
+
 WL_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"); }
 WL_DEVICE u32 take_ticket(u32* counter) {
   return __hip_atomic_fetch_add(counter, 1u, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);

@@ -26,6 +26,10 @@ WL_DEVICE T load_once(const T* address) {
   return __ldcs(address);
 }
 
+WL_DEVICE void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 WL_DEVICE void fence_device() { __threadfence(); }
 WL_DEVICE u32 take_ticket(u32* counter) { return atomicAdd(counter, 1u); }
 

@@ -6,6 +6,7 @@
 //   sync_block(), sync_wave()                  barriers that also order shared memory
 //   shuffle_bits(bits, lane), ballot(vote)     for all lanes of a wave together
 //   load_once(address)                         for data that should not stay in the caches
+//   prefetch(address)                          a hint to bring its line to the L2 cache
 //   fence_device(), take_ticket(counter)       for passing results between blocks
 //   shared<T>(), dynamic_shared()              the block's one T; the launch's shared bytes
 //   f16_to_f32, f32_to_f16, f32_to_bf16        on bit patterns

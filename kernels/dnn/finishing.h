@@ -129,11 +129,8 @@ struct Finishing {
   }
 
   // Starts bringing a line of the residual into the L2 cache.
-  WL_DEVICE void fetch_residual([[maybe_unused]] const T* outputs) const {
-#if defined(__CUDACC__)
-    asm volatile(
-        "prefetch.global.L2 [%0];" ::"l"(reinterpret_cast<u64>(outputs) + residual_distance));
-#endif
+  WL_DEVICE void fetch_residual(const T* outputs) const {
+    prefetch(reinterpret_cast<const T*>(reinterpret_cast<u64>(outputs) + residual_distance));
   }
 
   template <int N>

@@ -43,10 +43,10 @@ impl<'a> Recipe<'a> {
     ) -> Outcome<Offer<Form>> {
         let mut estimate = Recipe::new(device, None);
         write(&mut estimate, &form)?;
-        let (Recipe { seconds, workspace, .. }, device) = (estimate, device.clone());
+        let Recipe { seconds, workspace, .. } = estimate;
         Declined::unless(workspace < isize::MAX as usize, "needs too much workspace")?;
         let build = move |loader: Loader<'_>| {
-            let mut recipe = Recipe::new(&device, Some(Vec::new()));
+            let mut recipe = Recipe::new(loader.device().properties(), Some(Vec::new()));
             write(&mut recipe, &form).map_err(|declined| Error::NoSolver {
                 problem: "a piece of the convolution".to_owned(),
                 reasons: declined.to_string(),
@@ -82,8 +82,9 @@ impl<'a> Recipe<'a> {
         let (mut strides, mut len) = ([0; 6], 1usize);
         for axis in order {
             strides[axis] = len as isize;
-            let multiple = if axis == order[0] { pitch } else { 1 };
-            len = len.saturating_mul(shape[axis].next_multiple_of(multiple));
+            let padded =
+                if axis == order[0] { shape[axis].next_multiple_of(pitch) } else { shape[axis] };
+            len = len.saturating_mul(padded);
         }
         let offset = self.scratch_in_use;
         let end = offset.saturating_add(len.saturating_mul(count).saturating_mul(element.size()));

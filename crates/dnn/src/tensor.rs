@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavelane_hal::{ElementType, Layout};
+use wavelane_hal::ElementType;
 
 pub(crate) const GROUP: usize = 0;
 /// The images of a batch, or the filters of a group.
@@ -52,7 +52,10 @@ impl Tensor {
 
     /// Elements from the lowest address to the highest.
     pub fn span(&self) -> usize {
-        Layout::strided(self.shape, self.strides).span()
+        let reach = |span: usize, (extent, stride): (usize, isize)| {
+            Some(span.saturating_add(extent.checked_sub(1)?.saturating_mul(stride.unsigned_abs())))
+        };
+        self.shape.into_iter().zip(self.strides).try_fold(1, reach).unwrap_or(0)
     }
 
     /// The product of some extents.

@@ -23,6 +23,11 @@ impl<'a> Loader<'a> {
         Self { device, cache, origins: Origins { bundles: true, compiler: true } }
     }
 
+    /// The device that it loads for.
+    pub fn device(&self) -> &'a Device {
+        self.device
+    }
+
     pub(crate) fn without_bundles(self) -> Self {
         Self { origins: Origins { bundles: false, ..self.origins }, ..self }
     }

@@ -21,6 +21,7 @@ pub(crate) static HEADERS: &[Source] = &[
     embed!("matrix_product.h"),
     embed!("hopper.h"),
     embed!("hopper_nvidia.h"),
+    embed!("hopper_double.h"),
     embed!("hopper_pipeline.h"),
     embed!("hopper_product.h"),
     embed!("split.h"),

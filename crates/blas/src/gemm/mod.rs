@@ -6,6 +6,7 @@ mod epilogue;
 mod hopper;
 mod merge;
 mod problem;
+mod skinny;
 mod tiled;
 mod tiny;
 mod vector;
@@ -36,6 +37,7 @@ pub(crate) static SOLVERS: &[&dyn Solver<Problem>] = &[
     &tiny::Tiny,
     &vector::Vector,
     &wave::Wave,
+    &skinny::Skinny,
     &cpu::Cpu,
 ];
 
@@ -124,6 +126,20 @@ impl Blas {
         c: impl Into<Matrices<'a, U>>,
     ) -> Result<Explanation> {
         self.explain_product([a.into().array, b.into().array, c.into().array])
+    }
+
+    /// The solvers that may multiply matrices like these, in the order that a call tries them.
+    /// Compiles and times nothing.
+    pub fn gemm_solutions<'a, T: SummedInto<U>, U: Element>(
+        &self,
+        a: impl Into<Matrices<'a, T>>,
+        b: impl Into<Matrices<'a, T>>,
+        c: impl Into<Matrices<'a, U>>,
+    ) -> Result<Vec<Solution>> {
+        match self.problem_like([a.into().array, b.into().array, c.into().array])? {
+            Some(problem) => Ok(self.products.solutions(&self.handle, &problem)?),
+            None => Ok(Vec::new()),
+        }
     }
 
     pub(crate) fn explain_product(&self, operands: [Array<'_>; 3]) -> Result<Explanation> {

@@ -1,4 +1,4 @@
-//! The NVIDIA solver for 16-bit products with short sums and a narrow output.
+//! The NVIDIA solver for products with short sums and a narrow output.
 
 use wavelane_hal::{Architecture, ElementType, Geometry, Properties};
 use wavelane_kcache::select::cost::{
@@ -9,10 +9,12 @@ use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
 
 use super::problem::{Operand, Orders, OutputParams, Plan, Problem, Product};
 use crate::array::ArrayParams;
+use crate::engine::template;
 use crate::tiling::{Extents, MatrixUnit, TileGrid};
 
 static SOURCE: Source = embed!("gemm_wave.hip");
-const ELEMENTS: [ElementType; 2] = [ElementType::F16, ElementType::Bf16];
+static DOUBLE_SOURCE: Source = embed!("gemm_wave_double.hip");
+pub(super) const HALVES: [ElementType; 2] = [ElementType::F16, ElementType::Bf16];
 const THREADS: u32 = 128;
 /// Of a wave's square, and of a step.
 const SIDE: u32 = 32;
@@ -21,23 +23,35 @@ const DEEPEST: usize = 128;
 /// What a compute unit spends on one step of one square, and how long a step waits for its loads.
 const STEP_CYCLES: f64 = 190.0;
 const LATENCY_CYCLES: f64 = 1400.0;
+/// How many times as long a step takes in `f64`.
+const DOUBLE_STEP: f64 = 2.5;
 
-fn kernel(element: ElementType, orders: Orders) -> Kernel {
+fn kernel(unit: MatrixUnit, element: ElementType, orders: Orders) -> Kernel {
+    if element == ElementType::F64 {
+        return template(&DOUBLE_SOURCE, "wl::GemmWaveDouble", element)
+            .with_int("unit", unit as u32);
+    }
     orders.configure(Kernel::template(&SOURCE, "wl::GemmWave").with_type("Element", element))
 }
 
-fn has_mma(target: &Architecture) -> bool {
-    matches!(
-        MatrixUnit::of(target, ElementType::F16),
-        Some(MatrixUnit::Ampere | MatrixUnit::Hopper)
-    )
+pub(super) fn mma_unit(
+    target: &Architecture,
+    element: ElementType,
+) -> Result<MatrixUnit, Declined> {
+    MatrixUnit::of(target, element)
+        .filter(|unit| matches!(unit, MatrixUnit::Ampere | MatrixUnit::Hopper))
+        .ok_or(Declined::new("needs NVIDIA's tensor cores for this type"))
 }
 
-fn comes_in_packs(input: &Operand, lines: usize, depth: usize) -> bool {
-    let is_in_packs = |stride: isize| stride % PACK as isize == 0;
-    input.is_regular(ElementType::F16)
-        && input.between_members.is_some_and(is_in_packs)
-        && (if input.is_along_lines { depth } else { lines }).is_multiple_of(PACK)
+/// The elements have 16 bits.
+pub(super) fn require_packs(&Problem { a, b, extents, .. }: &Problem) -> Result<(), Declined> {
+    let comes_in_packs = |input: Operand, lines: usize| {
+        input.is_regular(ElementType::F16)
+            && input.between_members.is_some_and(|stride| stride % PACK as isize == 0)
+            && (if input.is_along_lines { extents.depth } else { lines }).is_multiple_of(PACK)
+    };
+    let is_packed = comes_in_packs(a, extents.rows) && comes_in_packs(b, extents.columns);
+    Declined::unless(is_packed, "needs inputs in aligned packs of eight")
 }
 
 pub(super) struct Wave;
@@ -52,33 +66,40 @@ impl Solver<Problem> for Wave {
         &problem: &Problem,
         device: &Properties,
     ) -> Result<Vec<Offer<Problem>>, Declined> {
-        let Problem { element, extents, a, b, .. } = problem;
-        let Extents { rows, columns, depth, .. } = extents;
-        Declined::unless(has_mma(&device.architecture), "needs an NVIDIA GPU from Ampere on")?;
-        Declined::unless(ELEMENTS.contains(&element), "takes only f16 and bf16")?;
+        let Problem { element, extents: extents @ Extents { depth, .. }, .. } = problem;
+        let is_double = element == ElementType::F64;
+        Declined::unless(is_double || HALVES.contains(&element), "takes only f16, bf16 and f64")?;
+        let unit = mma_unit(&device.architecture, element)?;
         Declined::unless((1..=DEEPEST).contains(&depth), "needs short sums")?;
-        let is_packed = comes_in_packs(&a, rows, depth) && comes_in_packs(&b, columns, depth);
-        Declined::unless(is_packed, "needs inputs in aligned packs of eight")?;
+        if !is_double {
+            require_packs(&problem)?;
+        }
         let grid = TileGrid::new(extents, SIDE, SIDE);
         Declined::unless(grid.tiles() < 1 << 25, "has a wave for each square")?;
 
         let steps = depth.div_ceil(SIDE as usize) as f64;
         let squares = grid.tiles().div_ceil(device.compute_units as usize) as f64;
         let cycles = ((steps + 0.5) * squares * STEP_CYCLES).max(steps * LATENCY_CYCLES);
+        let cycles = if is_double { DOUBLE_STEP * cycles } else { cycles };
         let memory = 1.1 * bytes_to_seconds(device, problem.bytes());
         let seconds = LAUNCH_SECONDS + overlapped([cycles_to_seconds(device, cycles), memory]);
         let blocks = grid.tiles().div_ceil((THREADS / device.wave_size) as usize);
         let offer = Offer::<Problem>::new("", seconds, move |loader| {
             let geometry = Geometry::strided(blocks, THREADS).starting_early();
-            let launch = loader.prepare(&kernel(element, problem.orders()), geometry)?;
+            let launch = loader.prepare(&kernel(unit, element, problem.orders()), geometry)?;
             Ok(Box::new(WavePlan { grid, launch }))
         });
         Ok(vec![offer.architecture_specific()])
     }
 
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
-        let of_type = |element| Orders::all().map(move |orders| kernel(element, orders));
-        ELEMENTS.into_iter().filter(|_| has_mma(target)).flat_map(of_type).collect()
+        let mut kernels = Vec::new();
+        for element in HALVES.into_iter().chain([ElementType::F64]) {
+            let Ok(unit) = mma_unit(target, element) else { continue };
+            kernels.extend(Orders::all().map(|orders| kernel(unit, element, orders)));
+        }
+        kernels.dedup();
+        kernels
     }
 }
 

@@ -29,6 +29,8 @@ pub(crate) enum Engine {
     Split,
     /// Products in `f64`, by eight waves that have this many rows each.
     Double { wave_rows: u32 },
+    /// The same for `f32`, with 16 rows for each wave: its sums lie as a warpgroup product's do.
+    Widened,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -51,6 +53,10 @@ const fn double(rows: u32, columns: u32, stages: u32, wave_rows: u32) -> HopperT
     HopperTile { rows, columns, stages, engine: Engine::Double { wave_rows } }
 }
 
+const fn widened(rows: u32, columns: u32, stages: u32) -> HopperTile {
+    HopperTile { rows, columns, stages, engine: Engine::Widened }
+}
+
 impl HopperTile {
     pub const ALL: &[Self] =
         &[narrow(128, 256, 4), narrow(128, 128, 6), narrow(128, 64, 8), narrow(64, 64, 12)];
@@ -63,6 +69,9 @@ impl HopperTile {
 
     /// For `f32` in split precision. A step loads each operand's three planes.
     pub const SPLIT: &[Self] = &[split(128, 128, 6), split(128, 64, 8), split(64, 64, 12)];
+
+    /// For convolutions in `f32`, on the `f64` tensor cores.
+    pub const WIDENED: &[Self] = &[widened(128, 128, 6), widened(128, 64, 8), widened(64, 64, 12)];
 
     pub(crate) const DOUBLE: &[Self] = &[
         double(128, 128, 6, 64),
@@ -117,12 +126,16 @@ impl HopperTile {
             .with_int("shared_bytes", self.shared_bytes());
         match self.engine {
             Engine::Double { wave_rows } => kernel.with_int("wave_rows", wave_rows),
+            Engine::Widened => kernel.with_int("wave_rows", ROWS_PER_WAVE),
             Engine::Narrow | Engine::Split => kernel,
         }
     }
 
     fn multiplying_waves(&self) -> u32 {
-        if matches!(self.engine, Engine::Double { .. }) { 8 } else { self.rows / ROWS_PER_WAVE }
+        match self.engine {
+            Engine::Double { .. } | Engine::Widened => 8,
+            Engine::Narrow | Engine::Split => self.rows / ROWS_PER_WAVE,
+        }
     }
 
     /// With nine waves, an even share of the registers cannot hold 96 of sums and all the rest.
@@ -132,7 +145,7 @@ impl HopperTile {
         match self.engine {
             Engine::Narrow if waves == 8 && sums >= 96 => Some(224),
             Engine::Split if waves == 8 && sums >= 64 => Some(224),
-            Engine::Double { .. } if sums >= 64 => Some(232),
+            Engine::Double { .. } | Engine::Widened if sums >= 64 => Some(232),
             _ => None,
         }
     }
@@ -141,12 +154,15 @@ impl HopperTile {
     fn shared_bytes(&self) -> u32 {
         let (rows, output_pieces) = match self.engine {
             Engine::Double { .. } => (self.rows.max(32), 0),
-            Engine::Narrow | Engine::Split => (self.rows, 2 * self.rows),
+            Engine::Narrow | Engine::Split | Engine::Widened => {
+                (self.rows, 2 * ROWS_PER_WAVE * self.multiplying_waves())
+            }
         };
         let barriers_and_alignment = 2048;
         (self.stages * (rows + self.columns) + output_pieces) * LINE_BYTES + barriers_and_alignment
     }
 
+    #[inline]
     pub fn grid(&self, extents: Extents) -> TileGrid {
         TileGrid::new(extents, self.rows, self.columns)
     }

@@ -39,11 +39,11 @@ impl MatrixUnit {
         };
         match target.processor() {
             "gfx90a" => Some(Self::Cdna2),
+            "sm_90" | "sm_90a" => Some(Self::Hopper),
+            "sm_80" => Some(Self::Ampere),
             _ if is("gfx9-4-generic") => Some(Self::Cdna3),
             _ if is("gfx11-generic") => Some(Self::Rdna3),
             _ if is("gfx12-generic") => Some(Self::Rdna4),
-            "sm_90" | "sm_90a" => Some(Self::Hopper),
-            "sm_80" => Some(Self::Ampere),
             // The rest have the f64 instruction, but little hardware behind it.
             _ => (is("compute_80") && element != ElementType::F64).then_some(Self::Ampere),
         }

@@ -44,6 +44,7 @@ pub struct TileGrid {
 impl TileGrid {
     const BAND: u64 = 16;
 
+    #[inline]
     pub(crate) fn new(
         Extents { batch, rows, columns, depth }: Extents,
         tile_rows: u32,
@@ -94,6 +95,7 @@ impl Divisor {
     /// Dividends and divisors stay below this.
     pub const LIMIT: usize = 1 << 31;
 
+    #[inline]
     pub fn new(value: usize) -> Self {
         let value = value.clamp(1, Self::LIMIT) as u64;
         let shift = value.next_power_of_two().ilog2();

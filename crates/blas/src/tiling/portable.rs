@@ -100,6 +100,7 @@ impl PortableTile {
         }
     }
 
+    #[inline]
     pub fn grid(&self, extents: Extents) -> TileGrid {
         TileGrid::new(extents, self.rows, self.columns)
     }

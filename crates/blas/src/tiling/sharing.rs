@@ -17,6 +17,7 @@ pub struct Sharing {
 }
 
 impl Sharing {
+    #[inline]
     pub fn none(tiles: usize) -> Self {
         let one = Divisor::new(1);
         Self {

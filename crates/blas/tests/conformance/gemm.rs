@@ -216,6 +216,24 @@ fn every_solver_on_short_sums_in_whole_packs() {
 }
 
 #[test]
+fn short_sums_in_f64_with_any_strides() {
+    for (orders, sizes) in [([ROWS; 3], [3, 37, 64, 21]), ([COLUMNS, ROWS, ROWS], [2, 32, 45, 40])]
+    {
+        let case = Case::new(sizes, orders.map(Arrangement::packed));
+        Case { alpha: -0.5, beta: 1.25, ..case }.check_solvers::<f64>(0, |name| name == "wave");
+    }
+}
+
+#[test]
+fn a_large_matrix_times_a_few_rows_or_columns() {
+    let orders = [ROWS, COLUMNS, ROWS].map(Arrangement::packed);
+    let is_skinny = |name: &str| name == "skinny";
+    Case { alpha: -0.5, beta: 1.25, ..Case::new([2, 13, 45, 1096], orders) }
+        .check_solvers::<bf16>(0, is_skinny);
+    Case::new([1, 70, 3, 40], orders).check_solvers::<f16>(0, is_skinny);
+}
+
+#[test]
 fn split_precision_is_opt_in_and_keeps_every_bit() {
     let values = [1.0 + f32::EPSILON, -f32::MAX, 16_777_215.0, std::f32::consts::PI * 1e-30];
     for device in testkit::gpus().iter().filter(|device| device.properties().tensor_maps) {
@@ -362,6 +380,7 @@ fn tuning_leaves_the_operands_alone_and_decides_later_calls() {
             (&winner.solver, &winner.verdict),
             (&timings[0].solver, &Verdict::Chosen(Basis::UserRecord))
         );
+        assert_eq!(blas.gemm_solutions(a_view, b_view, c_view).unwrap()[0].solver, winner.solver);
         assert!(c.values().unwrap().iter().all(|value| value.is_nan()));
     }
 }

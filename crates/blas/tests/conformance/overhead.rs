@@ -28,12 +28,15 @@ fn a_repeated_call_does_not_allocate() {
 
 #[test]
 fn two_hundred_new_shapes_compile_at_most_twelve_kernels() {
-    fn compiled<T: Float + SummedInto<T>>(device: &wavelane_blas::Device) -> usize {
+    fn compiled<T: Float + SummedInto<T>>(
+        device: &wavelane_blas::Device,
+        transposes_a: bool,
+    ) -> usize {
         let (stream, cache) = (device.stream().unwrap(), Cache::builder().build());
         let blas = Blas::with_options(&stream, Options::new().cache(cache.clone())).unwrap();
         let memory = stream.zeros::<T>(2048 * 2048).unwrap();
-        let matrix =
-            |rows, columns| memory.view(Layout::column_major([rows, columns])).unwrap().batched();
+        let view = |layout: Layout<2>| memory.view(layout).unwrap().batched();
+        let matrix = |rows, columns| view(Layout::column_major([rows, columns]));
         for shape in 0..200usize {
             // Sizes from 2 to 2048, spread by octave, and aligned in every other shape.
             let size = |salt: usize| {
@@ -41,18 +44,16 @@ fn two_hundred_new_shapes_compile_at_most_twelve_kernels() {
                 size.next_multiple_of(if shape % 2 == 0 { 8 } else { 1 })
             };
             let (m, n, k) = (size(5), size(11), size(13));
+            let a = if transposes_a { view(Layout::row_major([m, k])) } else { matrix(m, k) };
             // This loads the same kernels as a product, which would take the simulator minutes.
-            assert!(
-                blas.explain_gemm(matrix(m, k), matrix(k, n), matrix(m, n))
-                    .unwrap()
-                    .chosen()
-                    .is_some()
-            );
+            assert!(blas.explain_gemm(a, matrix(k, n), matrix(m, n)).unwrap().chosen().is_some());
         }
         cache.stats().compiled
     }
     for device in testkit::gpus() {
-        let counts = [compiled::<f32>(&device), compiled::<bf16>(&device)];
+        let mut counts = vec![compiled::<f32>(&device, false), compiled::<bf16>(&device, false)];
+        // This order has one more solver. With its four compute units, the simulator needs them all.
+        counts.extend((!testkit::is_simulated(&device)).then(|| compiled::<bf16>(&device, true)));
         println!("200 shapes on {device} compiled {counts:?} kernels in f32 and bf16");
         assert!(counts.iter().all(|count| (1..=12).contains(count)), "{counts:?} on {device}");
     }

@@ -169,7 +169,7 @@ fn the_find_dbs_that_miopen_ships_import_but_for_their_impossible_keys() {
 fn the_shipped_records_choose_on_hopper_without_a_warning() {
     let shell = Shell::on(testkit::Simulator::shared().device());
     // The GEMM's fastest tile is one that only tuning compiles.
-    let log = "wavelane blas -f gemm -r bf16_r -m 28672 -n 1 -k 4096 --transposeA T\n\
+    let log = "wavelane blas -f gemm -r bf16_r -m 1000 -n 1000 -k 1000\n\
         wavelane convfp16 -n 64 -c 64 -H 56 -W 56 -k 64 -p 1 -q 1 -F 1 -I NHWC -f NHWC -O NHWC";
     fs::write(shell.path("log"), log).unwrap();
     let Outcome { status, stderr, .. } =

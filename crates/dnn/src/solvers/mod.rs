@@ -19,6 +19,7 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &gpu::hopper::Hopper::Pointwise,
     &gpu::hopper::Hopper::Implicit,
     &gpu::hopper::Hopper::Split,
+    &gpu::hopper::double::Double,
     &gpu::pointwise::Pointwise,
     &gpu::implicit::Implicit::MatrixCores,
     &gpu::implicit::Implicit::Portable,

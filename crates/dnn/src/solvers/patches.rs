@@ -23,6 +23,8 @@ pub(super) enum Role {
 pub(super) trait Domain: Copy {
     /// The numbers that stand for one channel in a plane.
     const NUMBERS: usize;
+    /// The lines of a plane are padded to a multiple of this.
+    const PITCH: usize = 1;
 
     /// The side of a patch of x.
     fn size(&self) -> usize;
@@ -132,8 +134,12 @@ impl<D: Domain> Cut<D> {
             Role::Y => ([groups, 1, filters, 1, 1, patches], D::has_channels_last(&form.y)),
         };
         let [fine, coarse] = if channels_last { [CHANNEL, X] } else { [X, CHANNEL] };
-        let planes =
-            recipe.scratch(form.element().compute(), shape, [fine, coarse, OUTER, Y, Z, GROUP], 1);
+        let planes = recipe.scratch(
+            form.element().compute(),
+            shape,
+            [fine, coarse, OUTER, Y, Z, GROUP],
+            D::PITCH,
+        );
         Declined::unless(planes.len() <= LARGEST_INDEX / 4, "would need gigabytes of workspace")?;
         Ok(planes)
     }

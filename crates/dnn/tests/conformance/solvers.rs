@@ -143,8 +143,9 @@ impl Trial {
             let is_wanted = |dnn: &&Dnn| {
                 !testkit::is_simulated(dnn.stream().device()) || self.elements[1].contains(&element)
             };
-            // Split precision runs on the simulated device that f16 does.
-            let handles = handles_for(if self.accuracy == Accuracy::Split { F16 } else { element });
+            // Hopper is the simulated device that f16 runs on.
+            let is_hoppers = self.accuracy == Accuracy::Split || self.solver.contains("double");
+            let handles = handles_for(if is_hoppers { F16 } else { element });
             for dnn in handles.iter().filter(|dnn| (self.is_on)(dnn)).filter(is_wanted) {
                 self.run_on(&dnn.with_policy(dnn.policy().accuracy(self.accuracy)), element);
             }
@@ -325,6 +326,26 @@ fn split_precision() {
         .run();
     let shapes = Shapes { groups: &[1], channels: &[64], pixels: 3..6, taps: &[3], ..PATCHES };
     Trial { solver: "winograd/multi-pass/f2x3-split", shapes, ..split }.run();
+}
+
+#[test]
+fn f32_on_the_f64_tensor_cores() {
+    let is_on = |dnn: &Dnn| dnn.stream().device().properties().architecture.is_hopper();
+    let shapes =
+        Shapes { channels: &[4, 36, 68, 132], groups: &[1, 1, 2], pixels: 2..9, ..POINTWISE };
+    let double = Trial { shapes, is_on, elements: [&[F32]; 2], ..ON_GPUS };
+    Trial { solver: "gemm/hopper-double-1x1", ..double.clone() }.run();
+    let shapes = Shapes { groups: &[1], channels: &[3, 8], pixels: 3..8, taps: &[3], ..PATCHES };
+    let double = Trial { shapes, ..double };
+    Trial { solver: "winograd/multi-pass/f2x3-double", ..double.clone() }.run();
+    let shapes = Shapes { channels: &[4, 8], stride: 1..3, ..double.shapes };
+    Trial {
+        solver: "gemm/col2im/double",
+        shapes,
+        directions: &[Direction::BackwardData],
+        ..double
+    }
+    .run();
 }
 
 #[test]

@@ -62,7 +62,7 @@ impl<'a, P: Problem> Field<'a, P> {
     pub fn new(solvers: &[&dyn Solver<P>], handle: &'a Handle, problem: &P) -> Self {
         let (policy, device) = (handle.policy(), handle.device().properties());
         let (mut allowed, mut rejected) =
-            (Vec::with_capacity(32), Vec::with_capacity(solvers.len()));
+            (Vec::with_capacity(32), Vec::with_capacity(2 * solvers.len()));
         for solver in solvers {
             let offers = solver.offers(problem, device);
             let offers = offers.unwrap_or_else(|declined| {
@@ -81,8 +81,9 @@ impl<'a, P: Problem> Field<'a, P> {
                 }
             }
         }
-        allowed
-            .sort_by_key(|Candidate { terms, .. }| (terms.traits.is_tuning_only, terms.estimate));
+        allowed.sort_by_cached_key(|Candidate { terms, .. }| {
+            (terms.traits.is_tuning_only, terms.estimate)
+        });
         let case = Case::new(&device.architecture, device.compute_units, problem.signature());
         Self { handle, case, allowed, rejected, notes: Vec::new() }
     }

@@ -12,6 +12,8 @@ use crate::algebra::shuffled;
 use crate::formats::converts;
 use crate::kit::{Trial, apply, fast_handles, handles, multiply};
 
+const REORDERINGS: usize = 9;
+
 fn rows<R: DeserializeOwned>(path: &Path) -> Vec<R> {
     csv::Reader::from_path(path).unwrap().deserialize().map(Result::unwrap).collect()
 }
@@ -109,12 +111,12 @@ impl Solve {
     }
 
     fn median_of_reorderings(&self, sparse: &Sparse, host: &HostCsr<f64>) -> usize {
-        let mut counts: [_; 9] = std::array::from_fn(|seed| {
+        let mut counts: [_; REORDERINGS] = std::array::from_fn(|seed| {
             let order = shuffled(host.shape()[0], seed as u64);
             self.iterations(sparse, &host.permute(&order, &order).unwrap())
         });
         counts.sort_unstable();
-        counts[4]
+        counts[REORDERINGS / 2]
     }
 }
 
@@ -125,7 +127,8 @@ fn check_iterations(solver: &str, expected_rows: usize) {
     assert_eq!(solves.len(), expected_rows);
     for row @ Solve { file, preconditioner, .. } in &solves {
         let (host, expected) = (market::open(data.join(file)).unwrap(), row.iterations.unwrap());
-        let is_small = host.nnz() * expected < 500_000 && solver != "bicgstab";
+        let solves = if solver == "bicgstab" { REORDERINGS } else { 1 };
+        let is_small = host.nnz() * expected * solves < 1_000_000;
         for sparse in if is_small { handles::<f64>() } else { fast_handles() } {
             let (found, percent) = match (solver, &**preconditioner) {
                 ("bicgstab", _) => (row.median_of_reorderings(&sparse, &host), 200),

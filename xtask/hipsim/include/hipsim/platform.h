@@ -43,6 +43,7 @@ T load_once(const T* address) {
   return *address;
 }
 
+inline void prefetch(const void*) {}
 inline void await_earlier_kernels() {}
 inline void fence_device() {}
 inline u32 take_ticket(u32* counter) { return (*counter)++; }

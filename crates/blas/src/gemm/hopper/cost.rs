@@ -9,9 +9,10 @@ use crate::tiling::{Engine, Extents};
 /// Cycles, unless named otherwise.
 struct Rates {
     start_seconds: f64,
-    /// Of one depth of a tile: for each of its sums, and for each of its lines.
+    /// Of one depth of a tile: for each of its sums, rows and columns.
     per_sum: f64,
-    per_line: f64,
+    per_row: f64,
+    per_column: f64,
     /// No step is quicker.
     shortest_step: f64,
     /// To load a line from the L2 cache, when all compute units do.
@@ -26,7 +27,8 @@ struct Rates {
 const WARPGROUPS: Rates = Rates {
     start_seconds: 2e-6,
     per_sum: 0.0266 / 64.0,
-    per_line: 1.16 / 64.0,
+    per_row: 1.46 / 64.0,
+    per_column: 1.06 / 64.0,
     shortest_step: 350.0,
     per_loaded_line: 1.6,
     idle_gain: 0.4,
@@ -37,7 +39,8 @@ const WARPGROUPS: Rates = Rates {
 const DOUBLE: Rates = Rates {
     start_seconds: 4.5e-6,
     per_sum: 0.483 / 64.0,
-    per_line: 3.36 / 64.0,
+    per_row: 3.36 / 64.0,
+    per_column: 3.36 / 64.0,
     shortest_step: 470.0,
     per_loaded_line: 1.2,
     idle_gain: 0.27,
@@ -46,6 +49,8 @@ const DOUBLE: Rates = Rates {
 };
 
 const CYCLES_PER_TILE: f64 = 960.0;
+/// How many times as long one warpgroup takes to write an output as two do.
+const LONE_WRITING: f64 = 1.45;
 /// How many times as long a line takes that straddles two of the cache's.
 const STRADDLING: f64 = 2.5;
 /// Of the three planes of each operand.
@@ -93,6 +98,8 @@ impl Design {
         let outputs = rows.min(tile.rows as usize) * columns.min(tile.columns as usize);
         let is_regular = problem.c.is_regular(problem.output);
         let per_output = if is_regular { rates.per_output } else { rates.per_ragged_output };
+        let is_one_warpgroup = tile.engine == Engine::Narrow && tile.rows == 64;
+        let per_output = per_output * if is_one_warpgroup { LONE_WRITING } else { 1.0 };
         (busiest - rates.idle_gain * (busiest - average)) * step
             + rounds * (CYCLES_PER_TILE + outputs as f64 * per_output)
     }
@@ -100,8 +107,9 @@ impl Design {
     /// `busy` is the share of the compute units that have a block.
     fn step_cycles(&self, rates: &Rates, busy: f64) -> f64 {
         let Self { tile, schedule, inputs: [a, b], .. } = self;
-        let (sums, lines) = (tile.rows * tile.columns, tile.rows + tile.columns);
-        let per_depth = f64::from(sums) * rates.per_sum + f64::from(lines) * rates.per_line;
+        let (rows, columns) = (f64::from(tile.rows), f64::from(tile.columns));
+        let per_depth =
+            rows * columns * rates.per_sum + rows * rates.per_row + columns * rates.per_column;
         let products = if tile.engine == Engine::Split { SPLIT_PRODUCTS } else { 1.0 };
         let [of_a, of_b] = [(a, tile.rows), (b, tile.columns)].map(|(input, lines)| {
             let straddling = if input.staging.has_whole_cache_lines() { 1.0 } else { STRADDLING };

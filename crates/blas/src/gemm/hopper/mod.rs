@@ -36,10 +36,10 @@ fn kernel(element: ElementType, tile: &HopperTile, orders: Orders, kind: Kind) -
 /// shape's wait for the compiler.
 fn is_left_to_tuning(tile: &HopperTile, kind: Kind) -> bool {
     match (tile.engine, [tile.rows, tile.columns]) {
-        (Engine::Narrow, [128, 128]) => kind == Kind::Paired,
-        (Engine::Narrow, shape) => matches!(shape, [64, 128 | 256]),
+        (Engine::Narrow, [_, 128]) => kind == Kind::Paired,
+        (Engine::Narrow, shape) => matches!(shape, [64, 256] | [128, 64]),
         (Engine::Double { .. }, shape) => matches!(shape, [16 | 32, 64] | [32, 32]),
-        (Engine::Split, _) => false,
+        (Engine::Split | Engine::Widened, _) => false,
     }
 }
 

@@ -3,13 +3,14 @@
 
 use wavelane_blas::tiling::Divisor;
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
-use wavelane_kcache::select::{Accuracy, Declined, Solver};
+use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::counting::Walk;
 use super::finishing::FinishingParams;
+use super::multiplier::Multiplier;
 use super::product::Scratch;
-use super::{hopper, pointwise, require_ordinary, template, transfer};
+use super::{require_ordinary, template, transfer};
 use crate::Direction;
 use crate::form::{Ending, Form, LARGEST_INDEX, Slide};
 use crate::recipe::{Outcome, Recipe, Running};
@@ -45,16 +46,11 @@ impl Solver<Form> for Col2im {
         Declined::unless(form.is_flat(), "takes two spatial axes")?;
         let is_dense = [Y, X].map(|axis| form.slides[axis - Z].dilation == 1) == [true; 2];
         Declined::unless(is_dense, "takes no dilation")?;
-        let offer = |name, multiply| {
-            Recipe::offer(name, form, device, move |recipe, form| write(recipe, *form, multiply))
-        };
-        let split = hopper::require_split(form, device)
-            .and_then(|()| offer("split", hopper::write_pointwise as Multiply))
-            .map(|offer| offer.architecture_specific().accuracy(Accuracy::Split));
-        any_of([
-            split,
-            offer("plain", |recipe, form| pointwise::write(recipe, form, Scratch::Free)),
-        ])
+        any_of(Multiplier::ALL.map(|multiplier| {
+            let write =
+                move |recipe: &mut Recipe<'_>, form: &Form| write(recipe, *form, multiplier);
+            multiplier.offer(form, device, || Recipe::offer(multiplier.name(), form, device, write))
+        }))
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
@@ -62,9 +58,7 @@ impl Solver<Form> for Col2im {
     }
 }
 
-type Multiply = fn(&mut Recipe<'_>, &Form) -> Outcome;
-
-fn write(recipe: &mut Recipe<'_>, mut form: Form, multiply: Multiply) -> Outcome {
+fn write(recipe: &mut Recipe<'_>, mut form: Form, multiplier: Multiplier) -> Outcome {
     let (length, taps) = (form.taps() * form.channels(), &TAPS_FIRST[..4]);
     if form.w.merged_stride(taps).is_none() {
         form.w = transfer::copy(recipe, form.w, form.w.element, TAPS_FIRST, 1)?;
@@ -81,7 +75,11 @@ fn write(recipe: &mut Recipe<'_>, mut form: Form, multiply: Multiply) -> Outcome
         let y = recipe.scratch(w.element, shape, order, 1);
         Declined::unless(y.len().max(piece.x.len()) <= LARGEST_INDEX, "has 32-bit indices")?;
         let (direction, slides, ending) = (Direction::Forward, [Slide::NONE; 3], Ending::Overwrite);
-        multiply(recipe, &Form { direction, x: piece.y, w, y, slides, ending })?;
+        multiplier.write(
+            recipe,
+            &Form { direction, x: piece.y, w, y, slides, ending },
+            Scratch::Free,
+        )?;
         fold(recipe, piece, y);
         Ok(())
     })

@@ -6,6 +6,7 @@ use wavelane_hal::{Architecture, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 
+use super::multiplier::Multiplier;
 use super::transforms::{self, Basis, OnGpu};
 use super::{require_ordinary, require_single, template};
 use crate::Direction;
@@ -31,7 +32,11 @@ impl Solver<Form> for Fft {
         require_single(form)?;
         any_of(SPECTRA.map(|domain| {
             let write = move |recipe: &mut Recipe<'_>, form: &Form| {
-                patches::write(recipe, form, OnGpu { basis: domain, is_split: false })
+                patches::write(
+                    recipe,
+                    form,
+                    OnGpu { basis: domain, multiplier: Multiplier::Portable },
+                )
             };
             Ok(normwise(Recipe::offer(domain.0, form, device, write)?, form.element()))
         }))

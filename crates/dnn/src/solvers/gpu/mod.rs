@@ -9,6 +9,7 @@ pub(super) mod halo;
 pub(super) mod hopper;
 pub(super) mod im2col;
 pub(super) mod implicit;
+mod multiplier;
 pub(super) mod pointwise;
 mod portable;
 mod product;

@@ -87,7 +87,9 @@ impl Splitting {
             Scratch::ShortSums(terms) => (whole.depth.div_ceil(terms), MOST_ROUNDS),
         };
         let counts = (1..=rounds).map(|rounds| (rounds * self.slots / self.tiles).min(steps / 2));
-        counts.filter(|&count| count > fewest).map(split).fold(split(fewest), |best, next| {
+        let mut most = fewest;
+        let is_new = |&count: &usize| count > std::mem::replace(&mut most, count.max(fewest));
+        counts.filter(is_new).map(split).fold(split(fewest), |best, next| {
             if next.total_seconds < best.total_seconds { next } else { best }
         })
     }

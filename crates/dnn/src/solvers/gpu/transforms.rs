@@ -3,10 +3,11 @@
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::Kernel;
 
+use super::SINGLES;
 use super::counting::Walk;
 use super::finishing::FinishingParams;
+use super::multiplier::Multiplier;
 use super::product::Scratch;
-use super::{SINGLES, hopper, pointwise};
 use crate::form::Form;
 use crate::recipe::{Outcome, Recipe, Running};
 use crate::solvers::patches::{Domain, Role, Transform};
@@ -59,12 +60,12 @@ struct Params {
 #[derive(Clone, Copy)]
 pub(super) struct OnGpu<B> {
     pub basis: B,
-    /// Whether the planes are multiplied on Hopper's tensor cores, in split precision.
-    pub is_split: bool,
+    pub multiplier: Multiplier,
 }
 
 impl<B: Basis> Domain for OnGpu<B> {
     const NUMBERS: usize = B::NUMBERS;
+    const PITCH: usize = 4;
 
     fn size(&self) -> usize {
         self.basis.size()
@@ -83,10 +84,7 @@ impl<B: Basis> Domain for OnGpu<B> {
     }
 
     fn multiply(&self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
-        if self.is_split {
-            return hopper::write_pointwise(recipe, form);
-        }
-        pointwise::write(recipe, form, Scratch::ShortSums(LONGEST_SUM))
+        self.multiplier.write(recipe, form, Scratch::ShortSums(LONGEST_SUM))
     }
 
     fn transform(&self, recipe: &mut Recipe<'_>, transform: Transform) {

@@ -1,9 +1,10 @@
 //! Winograd's F(2 × 2, 3 × 3) and F(4 × 4, 3 × 3), in all three directions.
 
 use wavelane_hal::{Architecture, Properties};
-use wavelane_kcache::select::{Accuracy, Solver};
+use wavelane_kcache::select::Solver;
 use wavelane_kcache::{Kernel, Source, embed};
 
+use super::multiplier::Multiplier;
 use super::transforms::{self, Basis, OnGpu};
 use super::{hopper, require_ordinary, require_single, template};
 use crate::form::Form;
@@ -25,19 +26,24 @@ impl Solver<Form> for Winograd {
         require_patches(form)?;
         require_ordinary(form, device)?;
         require_single(form)?;
-        let offer = |basis: ToomCook, is_split: bool| {
-            let name = [basis.name, if is_split { "-split" } else { "" }].concat();
-            let write = move |recipe: &mut Recipe<'_>, form: &Form| {
-                patches::write(recipe, form, OnGpu { basis, is_split })
+        let offer = |basis: ToomCook, multiplier: Multiplier| {
+            let name = match multiplier {
+                Multiplier::Portable => basis.name.to_owned(),
+                _ => format!("{}-{}", basis.name, multiplier.name()),
             };
-            Ok(normwise(Recipe::offer(name, form, device, write)?, form.element()))
+            let write = move |recipe: &mut Recipe<'_>, form: &Form| {
+                patches::write(recipe, form, OnGpu { basis, multiplier })
+            };
+            let offer = multiplier.offer(form, device, || Recipe::offer(name, form, device, write));
+            let offer = normwise(offer?, form.element());
+            // It seldom wins there, which is not worth a new image size's wait for the compiler.
+            let is_outdone =
+                multiplier == Multiplier::Portable && hopper::require_f32(form, device).is_ok();
+            Ok(if is_outdone { offer.tuning_only() } else { offer })
         };
-        let split = |basis| {
-            hopper::require_split(form, device)?;
-            Ok(offer(basis, true)?.architecture_specific().accuracy(Accuracy::Split))
-        };
-        let plain = ToomCook::ALL.map(|basis| offer(basis, false));
-        any_of(ToomCook::ALL.map(split).into_iter().chain(plain))
+        any_of(
+            Multiplier::ALL.into_iter().flat_map(|it| ToomCook::ALL.map(|basis| offer(basis, it))),
+        )
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {

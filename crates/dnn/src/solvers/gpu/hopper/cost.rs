@@ -13,9 +13,10 @@ const STREAMING: f64 = 1.24;
 const IDLE_GAIN: f64 = 0.42;
 const CYCLES_PER_TILE: f64 = 570.0;
 
-/// The cycles of a step: for each of a tile's sums and lines, and at least.
+/// The cycles of a step: for each of a tile's sums, rows and columns, and at least.
 const PER_SUM: f64 = 0.0327;
-const PER_LINE: f64 = 1.3;
+const PER_ROW: f64 = 1.6;
+const PER_COLUMN: f64 = 1.1;
 const SHORTEST_STEP: f64 = 340.0;
 /// The copy engine's, for a line that it gathers or pads: a pixel's, and a weight gradient's.
 const PER_SLOW_LINE: f64 = 4.75;
@@ -57,7 +58,8 @@ impl Launch<'_> {
         let per_output = match self.writing {
             Writing::Mapped => 0.04,
             Writing::Packs(lattices) => 0.017 + 0.059 * lattices as f64,
-            Writing::Partial => 0.08,
+            Writing::Partial if self.is_split => 0.08,
+            Writing::Partial => 0.23,
             Writing::Scattered => 0.33,
         };
         let writing = CYCLES_PER_TILE + f64::from(tile.rows * tile.columns) * per_output;
@@ -86,7 +88,7 @@ impl Launch<'_> {
         };
         let [multiplying, loading] = if self.is_split { SPLIT } else { [1.0; 2] };
         overlapped([
-            multiplying * (PER_SUM * rows * columns + PER_LINE * (rows + columns)),
+            multiplying * (PER_SUM * rows * columns + PER_ROW * rows + PER_COLUMN * columns),
             loading * (whole + self.padded_steps * (padded - whole).max(0.0)),
             SHORTEST_STEP,
         ])

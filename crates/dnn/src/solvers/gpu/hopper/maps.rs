@@ -1,7 +1,7 @@
 //! Describing tensors and windows to Hopper's copy engine.
 
 use wavelane_blas::tiling::{LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
-use wavelane_hal::{ElementType, Im2col, TensorMap, TensorMapSource};
+use wavelane_hal::{Im2col, TensorMap, TensorMapSource};
 use wavelane_kcache::Result;
 use wavelane_kcache::select::Declined;
 
@@ -9,7 +9,7 @@ use crate::form::Form;
 use crate::recipe::{Outcome, Running};
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
 
-/// A tensor that the copy engine can address, with its channels along the lines.
+/// A tensor that the copy engine can address.
 #[derive(Clone, Copy)]
 pub(super) struct Map<const N: usize> {
     tensor: Tensor,
@@ -19,12 +19,12 @@ pub(super) struct Map<const N: usize> {
 
 impl<const N: usize> Map<N> {
     /// Each of the map's axes runs through some of the tensor's.
-    fn new(tensor: Tensor, axes: [&[usize]; N]) -> Option<Self> {
+    pub fn new(tensor: Tensor, axes: [&[usize]; N]) -> Option<Self> {
         let (shape, mut strides) = (axes.map(|axes| tensor.count(axes)), [0; N]);
         for (stride, axes) in strides.iter_mut().zip(axes) {
             *stride = tensor.merged_stride(axes)?;
         }
-        let strides = mappable_strides(ElementType::F16, shape, strides)
+        let strides = mappable_strides(tensor.element, shape, strides)
             .filter(|_| tensor.is_aligned_to(16))?;
         Some(Self { tensor, shape, strides })
     }

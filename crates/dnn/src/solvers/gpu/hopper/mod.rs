@@ -1,7 +1,9 @@
 //! The solvers for Hopper's tensor cores.
 
 mod cost;
+pub(in crate::solvers) mod double;
 mod maps;
+mod output;
 mod product;
 mod staging;
 
@@ -70,7 +72,7 @@ impl Solver<Form> for Hopper {
             _ => Declined::unless(form.is_flat(), "takes two spatial axes")?,
         }
         match this {
-            Self::Split => require_split(form, device)?,
+            Self::Split => require_f32(form, device)?,
             _ => require_tensor_cores(form, device)?,
         }
         require_wide_groups(form)?;
@@ -145,7 +147,7 @@ pub(super) fn require_tensor_cores(form: &Form, device: &Properties) -> Outcome 
     Declined::unless(form.has_small_shapes(), "has 32-bit coordinates")
 }
 
-pub(super) fn require_split(form: &Form, device: &Properties) -> Outcome {
+pub(super) fn require_f32(form: &Form, device: &Properties) -> Outcome {
     HopperTile::check_extents(any_product(form), device)?;
     Declined::unless(form.element() == ElementType::F32, "takes only f32")?;
     Declined::unless(form.is_small(), "has 32-bit indices")

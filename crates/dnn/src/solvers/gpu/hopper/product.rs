@@ -9,26 +9,18 @@ use wavelane_kcache::select::Declined;
 
 use super::cost::{Launch, Writing};
 use super::maps::{Map, Windows};
+use super::output::{HopperOutput, Lattice, MOST_PHASES};
 use super::staging::Staged;
 use super::{LINE, PACK, kernel};
 use crate::Direction;
 use crate::form::Form;
 use crate::recipe::{Outcome, Recipe, Running};
 use crate::solvers::gpu::counting::Counter;
-use crate::solvers::gpu::product::{Arrangement, Output, OutputParams, Scratch, Split, Splitting};
+use crate::solvers::gpu::product::{Arrangement, Output, Scratch, Split, Splitting};
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
 
-const MOST_PHASES: usize = 4;
-
-type Phases<T> = SmallVec<[T; MOST_PHASES]>;
-
-/// Mirrors `Lattice` in hopper_output.h.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Lattice {
-    offset: isize,
-    extents: [u32; 2],
-}
+/// Most products have one, and room for more makes them slow to move.
+type Phases<T> = SmallVec<[T; 1]>;
 
 /// Mirrors `Phase`.
 #[derive(Clone, Copy)]
@@ -47,13 +39,7 @@ struct Params {
     grid: TileGrid,
     tiles_in_phase: usize,
     depths: [u32; MOST_PHASES],
-    output: OutputParams,
-    lattices: [Lattice; MOST_PHASES],
-    row_stride: usize,
-    groups: Divisor,
-    first_blank: u32,
-    all_phases: u32,
-    has_packs: u32,
+    output: HopperOutput,
     windows: Counter,
     phases: [PhaseParams; MOST_PHASES],
     /// The first corner, the step and the dilation.
@@ -278,7 +264,7 @@ impl Product {
                 offset: (y.offset - form.y.offset) / y.element.size() as isize,
                 extents: [X, Y].map(|axis| y.shape[axis] as u32),
             },
-            None => Lattice { offset: 0, extents: [u32::MAX; 2] },
+            None => Lattice::WHOLE,
         };
         let strides = self.output_strides.filter(|_| output.partials.is_none());
         let (mut output_params, result) = (output.params(running), running.address(&output.result));
@@ -300,13 +286,15 @@ impl Product {
             grid,
             tiles_in_phase: if phases.len() > 1 { grid.tiles() / phases.len() } else { 0 },
             depths: std::array::from_fn(|index| filter_length(phase(index)) as u32),
-            output: output_params,
-            lattices: std::array::from_fn(lattice),
-            row_stride: strides.map_or(0, |strides| strides[1]),
-            groups: Divisor::new(form.groups()),
-            first_blank: phases.len() as u32,
-            all_phases: phases.len().max(lattices.len()) as u32,
-            has_packs: self.has_packs().into(),
+            output: HopperOutput {
+                product: output_params,
+                lattices: std::array::from_fn(lattice),
+                row_stride: strides.map_or(0, |strides| strides[1]),
+                groups: Divisor::new(form.groups()),
+                first_blank: phases.len() as u32,
+                all_phases: phases.len().max(lattices.len()) as u32,
+                has_packs: self.has_packs().into(),
+            },
             windows: Counter::of(&form.y),
             phases: std::array::from_fn(phase).map(|phase| PhaseParams {
                 lines: Counter::new([lines, phase.w.shape[X], phase.w.count(&[Y, Z])]),

@@ -1,0 +1,54 @@
+//! The main loops that a solver may hand its pointwise product to.
+
+use wavelane_hal::Properties;
+use wavelane_kcache::select::{Accuracy, Offer};
+
+use super::product::Scratch;
+use super::{hopper, pointwise};
+use crate::form::Form;
+use crate::recipe::{Outcome, Recipe};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Multiplier {
+    /// Hopper's tensor cores, in split precision.
+    Split,
+    /// Hopper's `f64` tensor cores.
+    Double,
+    Portable,
+}
+
+impl Multiplier {
+    pub const ALL: [Self; 3] = [Self::Split, Self::Double, Self::Portable];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Split => "split",
+            Self::Double => "double",
+            Self::Portable => "plain",
+        }
+    }
+
+    /// The offer that `make` gives for a convolution, if this suits it, with what this implies.
+    pub fn offer(
+        self,
+        form: &Form,
+        device: &Properties,
+        make: impl FnOnce() -> Outcome<Offer<Form>>,
+    ) -> Outcome<Offer<Form>> {
+        if self == Self::Portable {
+            return make();
+        }
+        hopper::require_f32(form, device)?;
+        let offer = make()?.architecture_specific();
+        Ok(if self == Self::Split { offer.accuracy(Accuracy::Split) } else { offer })
+    }
+
+    /// The form is pointwise, and is no data gradient. `scratch` is for the portable main loop.
+    pub fn write(self, recipe: &mut Recipe<'_>, form: &Form, scratch: Scratch) -> Outcome {
+        match self {
+            Self::Split => hopper::write_pointwise(recipe, form),
+            Self::Double => hopper::double::write(recipe, form),
+            Self::Portable => pointwise::write(recipe, form, scratch),
+        }
+    }
+}
