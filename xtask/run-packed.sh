@@ -71,6 +71,8 @@ figures() {
   step "${peers[@]}" cg
   step "${peers[@]}" gemm --cpu --deepbench "$data/blas/deepbench_gemm.csv" \
     --set inference_server,inference_device
+  step python3 "$here/conv_cpu.py" "$here/wavelane" "$here/conv.csv"
+  step taskset -c 0,1 python3 "$here/scipy_race.py" "$here/sparse-bench"
   step "${peers[@]}" routines
   step "${peers[@]}" routines --cpu
   step "${peers[@]}" overhead

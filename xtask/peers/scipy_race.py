@@ -1,4 +1,4 @@
-"""Times Wavelane's sparse CPU paths beside SciPy's. The method is in docs/sparse.md.
+"""Times Wavelane's sparse CPU paths beside SciPy's. The method is in docs/performance.md.
 
 Usage: taskset -c 0,1 python3 scipy_race.py HOST_BENCH
 where HOST_BENCH is what `cargo bench -p wavelane-sparse --no-run` builds.

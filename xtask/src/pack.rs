@@ -24,6 +24,9 @@ impl Task {
             self.copy_stripped(&cargo::find(&programs, program)?, program)?;
         }
 
+        let benches = cargo::build("bench", &["--package", "wavelane-sparse", "--no-run"])?;
+        self.copy_stripped(&cargo::find(&benches, "host")?, "sparse-bench")?;
+
         let tests = cargo::build("test", &["--workspace", "--no-run"])?;
         for built in tests.iter().filter(|built| ["test", "example"].contains(&&*built.kind)) {
             let name = format!("{}-{}-{}", built.kind, built.package, built.target);
@@ -39,6 +42,8 @@ impl Task {
             ("run-packed.sh", "run.sh"),
             ("peers/workloads/gemm.csv", "gemm.csv"),
             ("peers/workloads/conv.csv", "conv.csv"),
+            ("peers/conv_cpu.py", "conv_cpu.py"),
+            ("peers/scipy_race.py", "scipy_race.py"),
         ] {
             fs::copy(xtask.join(from), self.out.join(name))?;
         }

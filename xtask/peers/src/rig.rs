@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use wavelane_hal::{Buffer, Device, DeviceId, Element, Layout, Stream, View, ViewMut};
-use wavelane_kcache::select::Explanation;
+use wavelane_kcache::select::{Explanation, Policy, Solution};
 use wavelane_kcache::verify::Specimen;
 
 pub const TUNING_BUDGET: std::time::Duration = std::time::Duration::from_secs(5);
@@ -44,6 +44,12 @@ pub fn open() -> Result<Stream> {
     let device = Device::open(DeviceId::Cuda(0))?;
     println!("{device}");
     Ok(device.stream()?)
+}
+
+/// Leaves out what only tuning compiles. A fresh install lacks it, while a search has just built it.
+pub fn as_installed(policy: Policy, solutions: &[Solution]) -> Policy {
+    let lacking = solutions.iter().filter(|solution| solution.is_tuning_only);
+    lacking.fold(policy, |policy, solution| policy.exclude(&solution.solver))
 }
 
 /// How many sets of operands of this size it takes to overflow the L2 cache well.

@@ -67,7 +67,8 @@ impl<T: Float + Operand<Output = T>> Inputs<T> {
 
 /// Everything that can be made ready without timing anything.
 pub struct Contest<'a, T> {
-    dnn: &'a Dnn,
+    /// As installed.
+    dnn: Dnn,
     problem: Problem,
     inputs: Inputs<T>,
     rotations: usize,
@@ -97,6 +98,8 @@ impl<'a, T: Float + Operand<Output = T>> Contest<'a, T> {
         let layouts @ [x, w, y] = workload.layouts::<T>()?;
         let problem = Problem::new::<T, 4>(direction, &convolution, x, w, y)?;
         let mut solutions = dnn.solutions(&problem)?;
+        let fresh = dnn.with_policy(rig::as_installed(dnn.policy(), &solutions));
+        solutions.sort_by_key(|solution| solution.is_tuning_only);
         let expected = solutions[0].time;
         solutions.retain(|solution| solution.time <= PROMISING * expected);
         let compile = |solution: Solution| {
@@ -118,7 +121,17 @@ impl<'a, T: Float + Operand<Output = T>> Contest<'a, T> {
         let fitting = (SAMPLE_MICROS / micros(expected)) as usize;
         let calls_in_sample = fitting.clamp(SAMPLE_CALLS[0], SAMPLE_CALLS[1]);
         let spare = Rotating::new(stream, result, rotations.min(calls_in_sample), 2)?;
-        Ok(Self { dnn, problem, inputs, rotations, ours, theirs, spare, calls_in_sample, race })
+        Ok(Self {
+            dnn: fresh,
+            problem,
+            inputs,
+            rotations,
+            ours,
+            theirs,
+            spare,
+            calls_in_sample,
+            race,
+        })
     }
 
     pub fn solution(&self, candidate: usize) -> &Solution {
@@ -189,7 +202,7 @@ impl<'a, T: Float + Operand<Output = T>> Contest<'a, T> {
                 cudnn.run(&theirs[plan], inputs.views(turn)?, result)
             })?;
         }
-        race.enter(Side::Installed, |turn, result| inputs.call(dnn, turn, result))?;
+        race.enter(Side::Installed, |turn, result| inputs.call(&dnn, turn, result))?;
         let (best, _) = rankings.ours[0];
         if best != 0 {
             let (solution, only) = &ours[best];

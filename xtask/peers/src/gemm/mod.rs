@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use wavelane_blas::{Blas, Float, Policy, Stream, SummedInto, bf16, f16};
 use wavelane_hal::{Element as _, Graph};
-use wavelane_kcache::select::{Accuracy, Explanation, Verdict};
+use wavelane_kcache::select::{Accuracy, Solution};
 use wavelane_kcache::verify::Expected;
 
 use crate::race::{self, Rounds, Side};
@@ -88,8 +88,10 @@ impl Benchmark {
         for workload in workloads {
             let places = Places::of::<T>(stream, workload);
             let (a, b, c) = pool.operands(&places, 0)?;
-            let explanation = blas.explain_gemm(a, b, c.as_shared())?;
-            let is_long = explanation.considered[0].estimate >= Some(LONG_CALL);
+            let solutions = blas.gemm_solutions(a, b, c.as_shared())?;
+            let fresh = blas.with_policy(rig::as_installed(policy.clone(), &solutions));
+            let explanation = fresh.explain_gemm(a, b, c.as_shared())?;
+            let is_long = solutions[0].time >= LONG_CALL;
             let mut heat = Heat {
                 stream,
                 expected: pool.expected(&places)?,
@@ -100,18 +102,18 @@ impl Benchmark {
 
             let mut times = Vec::new();
             let mut best: Option<(f64, &str, Graph)> = None;
-            for name in contenders(&explanation) {
+            for Solution { solver: name, time: expected, .. } in contenders(&solutions) {
                 let (graph, _) = heat
                     .ours(&blas.with_policy(policy.clone().only(name)))
                     .with_context(|| format!("{name} on {workload}"))?;
                 let rounds = if is_long { Rounds::ONE } else { Rounds::FEW };
                 let time = race::take_turns(stream, &[&graph], heat.calls, rounds)?[0];
-                times
-                    .extend(self.selection.every_solver.then(|| (Side::Solver(name.into()), time)));
+                let label = || Side::Solver(format!("{name} ~{:.2}", expected.as_secs_f64() * 1e6));
+                times.extend(self.selection.every_solver.then(|| (label(), time)));
                 best = best.filter(|(best, ..)| *best < time).or(Some((time, name, graph)));
             }
             let (_, fastest, tuned) = best.context("no solver applies")?;
-            let (installed, error) = heat.ours(&blas)?;
+            let (installed, error) = heat.ours(&fresh)?;
             let (peer, peer_error) = heat.enter(|(a, b, c)| cublas.gemm(workload, a, b, c))?;
             let rounds = if is_long { Rounds::FEW } else { Rounds::MANY };
             let sides = if explanation.chosen() == Some(fastest) { 2 } else { 3 };
@@ -138,12 +140,10 @@ impl Benchmark {
 }
 
 /// The solvers that could be the fastest. The estimates are closer for long calls.
-fn contenders(explanation: &Explanation) -> impl Iterator<Item = &str> {
-    let allowed = (explanation.considered.iter())
-        .filter(|line| matches!(line.verdict, Verdict::Chosen(_) | Verdict::Outranked));
-    let best = allowed.clone().filter_map(|line| line.estimate).min().unwrap_or_default();
+fn contenders(solutions: &[Solution]) -> impl Iterator<Item = &Solution> {
+    let best = solutions.iter().map(|solution| solution.time).min().unwrap_or_default();
     let cutoff = (2 * best).min(best.mul_f64(1.1) + Duration::from_micros(30));
-    allowed.filter(move |line| line.estimate <= Some(cutoff)).map(|line| &*line.solver)
+    solutions.iter().filter(move |it| it.time <= cutoff)
 }
 
 /// One product, and what its contenders are checked against.

@@ -11,6 +11,8 @@ use crate::rig;
 
 /// Operands start as if each had been allocated by itself.
 const ALIGNMENT: usize = 256;
+const STREAMED_BYTES: usize = 900 << 20;
+const MOST_STREAMED_SETS: usize = 16;
 /// An output is checked in runs of neighbours, from its first element to its last.
 const CHECKED_RUNS: usize = 16;
 const LONGEST_RUN: usize = 16;
@@ -28,7 +30,9 @@ impl Places {
     pub fn of<T>(stream: &Stream, workload: &Workload) -> Self {
         let layouts = workload.layouts();
         let bytes = layouts.iter().map(Layout::len).sum::<usize>() * size_of::<T>();
-        Self { layouts, rotations: rig::rotations(stream, bytes) }
+        // A kernel that streams a large matrix past the cache would find part of it still there.
+        let against_streaming = STREAMED_BYTES.div_ceil(bytes).min(MOST_STREAMED_SETS);
+        Self { layouts, rotations: rig::rotations(stream, bytes).max(against_streaming) }
     }
 
     /// Of A and B among the inputs, and of C among the outputs.
