@@ -47,8 +47,11 @@ install_and_run() {
   code_in_readme cli | grep -v demo | PATH=$folder/bin:$PATH bash -e
 }
 
-# Cargo would verify against copies that it unpacked before, since the version is the same.
+# Cargo would verify against copies that it unpacked and built before, since the version is the same.
 rm -rf "${CARGO_HOME:-$HOME/.cargo}"/registry/{cache,src}/-*/wavelane-*-"$version"{,.crate}
+for sources in $(grep -ls /registry/src/- target/debug/deps/wavelane_*.d); do
+  rm -rf target/debug/.fingerprint/"$(basename "$sources" .d | tr _ -)"
+done
 cargo package --quiet --workspace --allow-dirty --locked --no-verify
 cargo package --quiet --package 'wavelane-*' --allow-dirty --locked
 
