@@ -16,19 +16,18 @@ step() {
   "$@" || status=1
 }
 
-sanitize() {
-  local -x WAVELANE_TEST_SANITIZED=1
-  # Some tests make the driver refuse a call on purpose, which is no memory error.
-  for test in "$here"/test-*-conformance; do
-    step compute-sanitizer --tool "$1" --report-api-errors no --error-exitcode 1 "$test" --quiet
-  done
-}
-
 # Compiling on all cores beforehand only shortens the run.
 prebuild() {
   [ -z "${WAVELANE_BUNDLES:-}" ] || return 0
   step "$here/wavelane" bundle --arch sm_90a --out "$scratch/kernels.bundle"
   export WAVELANE_BUNDLES=$scratch/kernels.bundle
+}
+
+# The tests read no bundle, and have a cache of their own.
+warm_tests() {
+  [ ! -d "$here/test-kernels" ] || return 0
+  prebuild
+  WAVELANE_CACHE_DIR=$here/test-kernels step "$here/wavelane" cache import "$WAVELANE_BUNDLES"
 }
 
 blas_log() {
@@ -88,7 +87,7 @@ for part in "${@:-tests}"; do
       for test in "$here"/test-*-*; do step "$test" --quiet; done
       for example in "$here"/example-*-{own_kernel,with_cudarc}; do step "$example"; done
       ;;
-    memcheck | racecheck) sanitize "$part" ;;
+    memcheck | racecheck) warm_tests && step "$here/sanitize.sh" "$part" ;;
     records | figures) prebuild && "$part" ;;
     *) echo "unknown part '$part'" >&2; exit 2 ;;
   esac

@@ -11,6 +11,9 @@ pub struct Task {
     /// The folder to fill
     #[arg(long)]
     out: PathBuf,
+    /// Cargo features for the tests, such as mpi
+    #[arg(long, default_value = "")]
+    features: String,
 }
 
 impl Task {
@@ -27,7 +30,8 @@ impl Task {
         let benches = cargo::build("bench", &["--package", "wavelane-sparse", "--no-run"])?;
         self.copy_stripped(&cargo::find(&benches, "host")?, "sparse-bench")?;
 
-        let tests = cargo::build("test", &["--workspace", "--no-run"])?;
+        let tests =
+            cargo::build("test", &["--workspace", "--no-run", "--features", &self.features])?;
         for built in tests.iter().filter(|built| ["test", "example"].contains(&&*built.kind)) {
             let name = format!("{}-{}-{}", built.kind, built.package, built.target);
             self.copy_stripped(&built.path, &name)?;
@@ -40,6 +44,7 @@ impl Task {
         let xtask = Path::new(env!("CARGO_MANIFEST_DIR"));
         for (from, name) in [
             ("run-packed.sh", "run.sh"),
+            ("sanitize.sh", "sanitize.sh"),
             ("peers/workloads/gemm.csv", "gemm.csv"),
             ("peers/workloads/conv.csv", "conv.csv"),
             ("peers/conv_cpu.py", "conv_cpu.py"),

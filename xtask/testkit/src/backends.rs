@@ -60,23 +60,23 @@ pub fn has_turn(device: &Device, simulated: &[&str]) -> bool {
     !is_usual || simulated.contains(&processor)
 }
 
-/// The back ends for work that would take a slow one minutes.
-pub fn fast_devices() -> Vec<Device> {
-    let fast = Vec::from_iter(devices().into_iter().filter(|device| !is_slow(device)));
-    if fast.is_empty() {
-        skip("every selected back end is too slow for its large problems");
+/// The back ends for work that would take the simulator minutes.
+pub fn real_devices() -> Vec<Device> {
+    let real = Vec::from_iter(devices().into_iter().filter(|device| !is_simulated(device)));
+    if real.is_empty() {
+        skip("its problems are too large for the simulator");
     }
-    fast
+    real
 }
 
 /// The GPUs that can hold and fill arrays of more than 2³¹ elements.
 pub fn large_gpus() -> Vec<Device> {
     let is_large = |device: &Device| {
-        !device.is_cpu() && !is_slow(device) && device.properties().global_memory > 32 << 30
+        !device.is_cpu() && !is_simulated(device) && device.properties().global_memory > 32 << 30
     };
     let large = Vec::from_iter(devices().into_iter().filter(is_large));
     if large.is_empty() {
-        skip("it needs a GPU at full speed, with more than 32 GiB");
+        skip("it needs a real GPU with more than 32 GiB");
     }
     large
 }

@@ -10,7 +10,7 @@ mod operand;
 mod simulator;
 
 pub use backends::{
-    cache, devices, fast_devices, gpus, has_turn, is_simulated, is_slow, large_gpus, options,
+    cache, devices, gpus, has_turn, is_simulated, is_slow, large_gpus, options, real_devices,
     streams,
 };
 pub use heap::{CountingAllocator, heap_allocations};

@@ -8,7 +8,7 @@ mod train;
 use wavelane_dnn::{Dnn, Layout};
 
 fn handles() -> impl Iterator<Item = Dnn> {
-    testkit::fast_devices().into_iter().map(|device| crate::case::handle(&device.stream().unwrap()))
+    testkit::real_devices().into_iter().map(|device| crate::case::handle(&device.stream().unwrap()))
 }
 
 #[test]
@@ -52,11 +52,14 @@ fn the_training_gradients_are_the_slopes_of_the_loss() {
             train::initial::<f64>(&dnn, &mut rng).unwrap(),
             train::Batch::random(&dnn, 5, &mut rng).unwrap(),
         );
+        // Every index runs the same kernels.
+        let checked = if testkit::is_slow(stream.device()) { 1 } else { usize::MAX };
         for (which, gradient) in
             train::evaluate(&dnn, &parameters, &batch).unwrap().gradients.iter().enumerate()
         {
             let original = stream.download(&parameters[which]).unwrap();
-            for (index, gradient) in stream.download(gradient).unwrap().into_iter().enumerate() {
+            let gradients = stream.download(gradient).unwrap();
+            for (index, gradient) in gradients.into_iter().enumerate().take(checked) {
                 let [above, below, _] = [STEP, -STEP, 0.0].map(|step| {
                     stream
                         .write(

@@ -33,8 +33,8 @@ pub fn is_roomy(sparse: &Sparse) -> bool {
         .all(|device| device.properties().global_memory > 60 << 30)
 }
 
-pub fn fast_handles() -> Vec<Sparse> {
-    testkit::fast_devices().iter().map(handle).collect()
+pub fn real_handles() -> Vec<Sparse> {
+    testkit::real_devices().iter().map(handle).collect()
 }
 
 /// The real devices, and as many simulated GPUs as cover both wave sizes and both kinds of number.

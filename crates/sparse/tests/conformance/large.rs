@@ -2,7 +2,7 @@
 
 use wavelane_sparse::{Error, Format, HostCsr};
 
-use crate::kit::{apply, cpu, fast_handles, is_roomy};
+use crate::kit::{apply, cpu, is_roomy, real_handles};
 
 #[test]
 fn a_derived_size_does_not_wrap() {
@@ -20,7 +20,7 @@ fn a_derived_size_does_not_wrap() {
 fn over_two_billion_entries() {
     const ROWS: usize = (1 << 23) + (1 << 12);
     const LENGTH: usize = 256;
-    let handles: Vec<_> = fast_handles().into_iter().filter(is_roomy).collect();
+    let handles: Vec<_> = real_handles().into_iter().filter(is_roomy).collect();
     if handles.is_empty() {
         return testkit::skip("it needs 60 GiB of memory");
     }

@@ -2,7 +2,7 @@
 
 use wavelane_sparse::{Amg, AmgOptions, Generator, HostCsr, Method, Sparse, Stopping};
 
-use crate::kit::{Trial, cpu, diagonal, drawn, fast_handles, is_roomy, multiply};
+use crate::kit::{Trial, cpu, diagonal, drawn, is_roomy, multiply, real_handles};
 
 fn iterations(sparse: &Sparse, host: &HostCsr<f64>, b: &[f64], options: AmgOptions<f64>) -> usize {
     let amg = Amg::with_options(sparse, host, options).unwrap();
@@ -16,12 +16,10 @@ fn iterations(sparse: &Sparse, host: &HostCsr<f64>, b: &[f64], options: AmgOptio
 
 #[test]
 fn on_poisson() {
-    for sparse in fast_handles() {
-        let sides = if is_roomy(&sparse) && !sparse.stream().device().is_cpu() {
-            [32, 256]
-        } else {
-            [12, 48]
-        };
+    for sparse in real_handles() {
+        let device = sparse.stream().device();
+        let is_quick_gpu = !device.is_cpu() && !testkit::is_slow(device);
+        let sides = if is_quick_gpu && is_roomy(&sparse) { [32, 256] } else { [12, 48] };
         let [small, large] = sides.map(|side| {
             let host = Generator::Poisson3d(side).generate().unwrap();
             iterations(
@@ -68,7 +66,7 @@ pub fn plate(side: usize) -> (HostCsr<f64>, [Vec<f64>; 3]) {
 
 #[test]
 fn on_elasticity_from_5_000_to_80_000_unknowns() {
-    for sparse in fast_handles() {
+    for sparse in real_handles() {
         let count = |side: usize, knows_rotation: bool| {
             let (host, motions) = plate(side);
             let force = multiply(&host, &motions[2]);

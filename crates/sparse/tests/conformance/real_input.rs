@@ -10,7 +10,7 @@ use wavelane_sparse::{
 
 use crate::algebra::shuffled;
 use crate::formats::converts;
-use crate::kit::{Trial, apply, fast_handles, handles, multiply};
+use crate::kit::{Trial, apply, handles, multiply};
 
 const REORDERINGS: usize = 9;
 
@@ -125,11 +125,13 @@ fn check_iterations(solver: &str, expected_rows: usize) {
     let mut solves = rows::<Solve>(&data.join("solves.csv"));
     solves.retain(|row| row.status == "converged" && row.solver == solver);
     assert_eq!(solves.len(), expected_rows);
+    let mut checked = 0;
     for row @ Solve { file, preconditioner, .. } in &solves {
         let (host, expected) = (market::open(data.join(file)).unwrap(), row.iterations.unwrap());
         let solves = if solver == "bicgstab" { REORDERINGS } else { 1 };
         let is_small = host.nnz() * expected * solves < 1_000_000;
-        for sparse in if is_small { handles::<f64>() } else { fast_handles() } {
+        let can_afford = |sparse: &Sparse| is_small || !testkit::is_slow(sparse.stream().device());
+        for sparse in handles::<f64>().into_iter().filter(can_afford) {
             let (found, percent) = match (solver, &**preconditioner) {
                 ("bicgstab", _) => (row.median_of_reorderings(&sparse, &host), 200),
                 (_, "pyamg_sa") => (row.iterations(&sparse, &host), 150),
@@ -140,7 +142,11 @@ fn check_iterations(solver: &str, expected_rows: usize) {
                 "{file}, {solver} with {preconditioner} on {device}: {found} against {expected}"
             );
             assert!(100 * found <= percent * expected);
+            checked += 1;
         }
+    }
+    if checked == 0 {
+        testkit::skip("every selected back end is too slow for its matrices");
     }
 }
 
