@@ -84,7 +84,7 @@ for part in "${@:-tests}"; do
   case $part in
     demo) step "$here/wavelane" demo ;;
     tests)
-      for test in "$here"/test-*-*; do step "$test" --quiet; done
+      for test in "$here"/test-*-*; do WAVELANE_BUNDLES='' step "$test" --quiet; done
       for example in "$here"/example-*-{own_kernel,with_cudarc}; do step "$example"; done
       ;;
     memcheck | racecheck) warm_tests && step "$here/sanitize.sh" "$part" ;;
