@@ -3,6 +3,7 @@
 #   demo, tests, memcheck, racecheck   check the libraries on this GPU
 #   records   tunes the listed workloads, into blas.bundle and dnn.bundle
 #   figures   runs every benchmark of docs/performance.md, into results.csv and results.svg
+#   gpu-figures, cpu-figures   run half of them; the CPU's take two cores, and need no GPU
 # Files go to the current folder. The real matrices and DeepBench's lists are in WAVELANE_TEST_DATA.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
@@ -57,28 +58,37 @@ records() {
   done
 }
 
-figures() {
-  local -x WAVELANE_CACHE_DIR=$scratch/cache
-  local peers=("$here/peers" --results results.csv) data=${WAVELANE_TEST_DATA:?}
-  step "${peers[@]}" gemm --type bf16,f32,f64
-  step "${peers[@]}" gemm --type f32 --split
-  step "${peers[@]}" gemm --type f16,f32 --deepbench "$data/blas/deepbench_gemm.csv"
-  step "${peers[@]}" conv
-  step "${peers[@]}" conv --type f16 --deepbench "$data/dnn/deepbench_conv.csv"
-  step "${peers[@]}" resnet
-  step "${peers[@]}" spmv --set generated,real
-  step "${peers[@]}" cg
-  step "${peers[@]}" gemm --cpu --deepbench "$data/blas/deepbench_gemm.csv" \
-    --set inference_server,inference_device
-  step python3 "$here/conv_cpu.py" "$here/wavelane" "$here/conv.csv"
-  step taskset -c 0,1 python3 "$here/scipy_race.py" "$here/sparse-bench"
-  step "${peers[@]}" routines
-  step "${peers[@]}" routines --cpu
-  step "${peers[@]}" overhead
-  step "${peers[@]}" conv --type f16,f32 --new-sizes
-  WAVELANE_BUNDLES='' step "${peers[@]}" startup
-  step "$here/peers" report results.csv
+peers() {
+  "$here/peers" --results results.csv "$@"
 }
+
+gpu_figures() {
+  local -x WAVELANE_CACHE_DIR=$scratch/cache
+  local data=${WAVELANE_TEST_DATA:?}
+  step peers gemm --type bf16,f32,f64
+  step peers gemm --type f32 --split
+  step peers gemm --type f16,f32 --deepbench "$data/blas/deepbench_gemm.csv"
+  step peers conv
+  step peers conv --type f16 --deepbench "$data/dnn/deepbench_conv.csv"
+  step peers resnet
+  step peers spmv --set generated,real
+  step peers cg
+  step peers routines
+  step peers overhead
+  WAVELANE_BUNDLES='' step peers conv --type f16,f32 --new-sizes
+  WAVELANE_BUNDLES='' step peers startup
+}
+
+cpu_figures() (
+  export WAVELANE_CACHE_DIR=$scratch/cache
+  taskset -c -p 0,1 $BASHPID >/dev/null || exit
+  step peers gemm --cpu --deepbench "${WAVELANE_TEST_DATA:?}/blas/deepbench_gemm.csv" \
+    --set inference_server,inference_device
+  step python3 "$here/conv_cpu.py" "$here/wavelane" "$here/conv.csv" results.csv
+  step python3 "$here/scipy_race.py" "$here/sparse-bench"
+  step peers routines --cpu
+  exit $status
+)
 
 for part in "${@:-tests}"; do
   case $part in
@@ -88,7 +98,12 @@ for part in "${@:-tests}"; do
       for example in "$here"/example-*-{own_kernel,with_cudarc}; do step "$example"; done
       ;;
     memcheck | racecheck) warm_tests && step "$here/sanitize.sh" "$part" ;;
-    records | figures) prebuild && "$part" ;;
+    records) prebuild && records ;;
+    figures | gpu-figures | cpu-figures)
+      [ "$part" = cpu-figures ] || { prebuild && gpu_figures; }
+      [ "$part" = gpu-figures ] || cpu_figures || status=1
+      step peers report results.csv
+      ;;
     *) echo "unknown part '$part'" >&2; exit 2 ;;
   esac
 done

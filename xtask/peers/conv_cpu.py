@@ -1,6 +1,7 @@
 """Times ResNet-50's forward convolutions in f32 on the CPU, beside PyTorch's oneDNN path.
 
-Usage: conv_cpu.py WAVELANE workloads/conv.csv
+Usage: conv_cpu.py WAVELANE workloads/conv.csv RESULTS
+where RESULTS is the file of `peers --results`.
 """
 
 import csv
@@ -10,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import torch
 
@@ -19,6 +21,7 @@ SAMPLES = 50
 TURNS = 2
 RATIO_CAP = 2.0
 FORMATS = {"NCHW": torch.contiguous_format, "NHWC": torch.channels_last}
+COLUMNS = ["benchmark", "set", "problem", "peer_us", "installed_us", "tuned_us"]
 
 Layer = dict[str, int]
 
@@ -45,21 +48,34 @@ def ours(wavelane: str, layer: Layer, layout: str) -> tuple[float, str]:
     return result["us"], result["solver"]
 
 
-def main(wavelane: str, workloads: str) -> None:
+def record(results: Path, benchmark: str, times: dict[str, tuple[float, float]]) -> None:
+    """Replaces the benchmark's rows. The CPU's choices are not tuned."""
+    old = csv.reader(results.read_text().splitlines()) if results.exists() else [COLUMNS]
+    rows = [row for row in old if row[0] != benchmark]
+    for name, (peer, us) in times.items():
+        rows.append([benchmark, "resnet50", name, *(f"{time:.2f}" for time in (peer, us, us))])
+    with results.open("w") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
+
+
+def main(wavelane: str, workloads: str, results: str) -> None:
     with open(workloads) as file:
         rows = [row for row in csv.DictReader(file) if row.pop("set") == "resnet50"]
     layers = [{name: int(value) for name, value in row.items()} for row in rows]
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads")
+    widest_simd = torch.backends.cpu.get_cpu_capability().replace("AVX512", "AVX-512")
     for layout in FORMATS:
-        ratios: list[float] = []
+        times: dict[str, tuple[float, float]] = {}
         sums = [0.0, 0.0]
         for layer in layers:
             turns = [(theirs(layer, layout), ours(wavelane, layer, layout)) for _ in range(TURNS)]
             peer, (us, solver) = (min(side) for side in zip(*turns))
-            ratios.append(peer / us)
             sums = [sums[0] + layer["count"] * peer, sums[1] + layer["count"] * us]
             name = "{c}x{h}x{w} k{k} {r}x{s}/{stride}".format(**layer)
             print(f"{name:<26}{peer:9.0f}{us:9.0f}{peer / us:7.2f}  {solver}")
+            times[name] = peer, us
+        record(Path(results), f"CPU convolution {layout} {widest_simd}", times)
+        ratios = [peer / us for peer, us in times.values()]
         mean = math.exp(statistics.mean(math.log(min(ratio, RATIO_CAP)) for ratio in ratios))
         print(f"  {layout}: mean {mean:.2f}, worst {min(ratios):.2f}, summed {sums[0] / sums[1]:.2f}")
 

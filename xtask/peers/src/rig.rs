@@ -1,9 +1,10 @@
 //! The device and the operands that every GPU benchmark needs.
 
 use anyhow::Result;
+use rayon::prelude::*;
 use wavelane_hal::{Buffer, Device, DeviceId, Element, Layout, Stream, View, ViewMut};
 use wavelane_kcache::select::{Explanation, Policy, Solution};
-use wavelane_kcache::verify::Specimen;
+use wavelane_kcache::verify::{Specimen, random};
 
 pub const TUNING_BUDGET: std::time::Duration = std::time::Duration::from_secs(5);
 
@@ -55,6 +56,14 @@ pub fn as_installed(policy: Policy, solutions: &[Solution]) -> Policy {
 /// How many sets of operands of this size it takes to overflow the L2 cache well.
 pub fn rotations(stream: &Stream, bytes: usize) -> usize {
     (3 * stream.device().properties().l2_cache).div_ceil(bytes).max(1)
+}
+
+/// Fills on all cores, since one would take seconds for each GiB.
+pub fn randomise<T: Element>(values: &mut [T], seed: u32) {
+    values.par_chunks_mut(1 << 20).enumerate().for_each(|(chunk, values)| {
+        let drawn = random(u64::from(seed) << 32 | chunk as u64);
+        values.iter_mut().zip(drawn).for_each(|(value, drawn)| *value = drawn);
+    });
 }
 
 /// Copies of one random array. Results are checked on the first.

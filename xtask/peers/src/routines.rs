@@ -7,7 +7,6 @@ use wavelane_blas::{
     Blas, Buffer, Device, Diagonal, Layout, Real, Side, Stream, SummedInto, Triangle,
 };
 use wavelane_kcache::median_time;
-use wavelane_kcache::verify::random;
 
 use crate::race::{CPU_WARM_UP, median};
 use crate::rig;
@@ -126,8 +125,9 @@ impl Benchmark {
             routines.filter(|routine| self.only.is_empty() || self.only.contains(routine))
         {
             let (n, lengths) = routine.sizes(bytes / size_of::<T>(), side);
-            let [mut a, b, c] =
-                [0, 1, 2].map(|i| random::<T>(i as u64).take(lengths[i]).collect::<Vec<_>>());
+            let mut arrays = lengths.map(|length| vec![T::ZERO; length]);
+            arrays.iter_mut().zip(0..).for_each(|(values, seed)| rig::randomise(values, seed));
+            let [mut a, b, c] = arrays;
             if routine >= Routine::Trmm {
                 // Near the identity, so that repeating the call in place changes little.
                 a.iter_mut().for_each(|value| *value = *value / T::from_f64(n as f64));

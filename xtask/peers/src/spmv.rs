@@ -44,9 +44,7 @@ fn repeated(name: &str) -> Result<HostCsr<f64>> {
 fn matrix(set: &str, name: &str) -> Result<HostCsr<f64>> {
     let mut host =
         if set == "real" { repeated(name)? } else { name.parse::<Generator>()?.generate()? };
-    host.values_mut().par_chunks_mut(1 << 20).enumerate().for_each(|(seed, values)| {
-        values.iter_mut().zip(random(seed as u64)).for_each(|(value, drawn)| *value = drawn);
-    });
+    rig::randomise(host.values_mut(), 0);
     Ok(host)
 }
 

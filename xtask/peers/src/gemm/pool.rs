@@ -4,7 +4,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use wavelane_blas::reference;
 use wavelane_hal::{Buffer, Element, Layout, Slice, Stream, Vector, View, ViewMut};
-use wavelane_kcache::verify::{Comparison, Coverage, Expected, random};
+use wavelane_kcache::verify::{Comparison, Coverage, Expected};
 
 use super::Workload;
 use crate::rig;
@@ -65,9 +65,7 @@ impl<T: Element> Pool<T> {
         let ends = places.map(|places| places.starts(places.rotations));
         let [inputs, outputs] = [0, 2].map(|i| ends.clone().map(|end| end[i]).max().unwrap_or(0));
         let mut host = vec![T::zeroed(); inputs];
-        host.par_chunks_mut(1 << 20).enumerate().for_each(|(seed, chunk)| {
-            chunk.iter_mut().zip(random(seed as u64)).for_each(|(place, value)| *place = value);
-        });
+        rig::randomise(&mut host, 0);
         let (inputs, outputs) = (stream.upload(&host)?, stream.zeros(outputs)?);
         Ok(Self { stream: stream.clone(), host, inputs, outputs })
     }
