@@ -2,7 +2,7 @@
 
 use wavelane_hal::Field;
 
-use crate::array::{Array, Symmetry};
+use crate::array::Symmetry;
 use crate::check::Size::{Columns, Length, Rows};
 use crate::engine::blend::{Old, Term};
 use crate::engine::triangular::Action;
@@ -58,23 +58,15 @@ impl Blas {
             [Rows(named_a), beside_a],
         ])?;
         let a = check.half(named_a)?;
-        // SAFETY: the sizes have just been checked, and the scratch holds every member of `a`.
-        let multiply = |full: Array<'_>| unsafe {
-            let (left, right) = if side == Side::Left { (full, b) } else { (b, full) };
-            self.product(Product::new(alpha, left, right, beta, c))
-        };
-        if c.is_empty() || alpha.is(0.0) {
-            return multiply(a);
+        let product = Product::new(alpha, b, b, beta, c).with_input(side, a);
+        // SAFETY: the sizes have just been checked.
+        unsafe {
+            if c.is_empty() || alpha.is(0.0) {
+                self.product(product)
+            } else {
+                self.expanded_product(side, product)
+            }
         }
-        self.with_scratch(
-            (a.members * a.rows() * a.rows()).saturating_mul(a.element.size()),
-            |scratch| {
-                let full = Array::packed(a.element, scratch.access(), a.members, a.form.shape);
-                // SAFETY: as above.
-                unsafe { self.blend(&[Term(Factor::ONE, a, None)], Old::Replaced, full) }?;
-                multiply(full)
-            },
-        )
     }
 
     /// `c = alpha · a · b + beta · c`, in one triangle of `c`.

@@ -203,10 +203,6 @@ impl Plan {
         let scratch = lease.bytes().map(|bytes| bytes.access());
         let [x, w, y] = call.tensors.map(|tensor| tensor.address());
         let memories = [x, w, y, scratch.map_or(DevicePtr::NULL, |scratch| scratch.address())];
-        if !memories[Memory::Scratch as usize].is_aligned_to(16) {
-            let (device, feature) = (handle.device().id(), "a workspace that is not aligned to 16");
-            return Err(wavelane_hal::Error::Unsupported { device, feature }.into());
-        }
         let accesses = call.accesses.iter().copied().chain(scratch).collect();
         let running = Running { handle, memories, finishing: call.finishing, accesses };
         self.steps.iter().try_for_each(|step| step(&running))

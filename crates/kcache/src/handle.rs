@@ -73,6 +73,12 @@ impl Handle {
         Self { policy, ..self.clone() }
     }
 
+    /// The same handle, choosing only solvers that leave this many bytes of the workspace free.
+    pub fn reserving_workspace(&self, bytes: usize) -> Self {
+        let rest = self.workspace.limit().map(|limit| limit.saturating_sub(bytes));
+        self.with_policy(self.policy.clone().within(rest))
+    }
+
     /// Moves to another stream of the same device.
     pub fn set_stream(&mut self, stream: &Stream) -> Result<()> {
         if stream.device() != self.device() {

@@ -1,9 +1,9 @@
 //! The GPU solver for a tiny output with long sums, which tiles would leave to a single block.
 
-use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
+use wavelane_hal::{Access, Architecture, DevicePtr, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::ELEMENTS;
 use super::problem::{OutputParams, Plan, Problem, Product};
@@ -85,23 +85,31 @@ struct DeepPlan {
 }
 
 impl Plan for DeepPlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
-        let mut scratch = handle.workspace().lease(handle.stream(), self.workspace)?;
-        let Some(partials) = scratch.bytes() else { return Ok(()) };
+    fn workspace(&self) -> usize {
+        self.workspace
+    }
+
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        scratch: Option<Access<'_>>,
+    ) -> Result<()> {
+        let Some(partials) = scratch else { return Ok(()) };
         let mut accesses = product.accesses();
-        accesses.push(partials.access());
+        accesses.push(partials);
         for (launch, is_merging) in [(&self.share, false), (&self.merge, true)] {
             let params = Params {
                 output: product.output_params(),
                 lines: product.lines(),
-                partials: partials.access().address(),
+                partials: partials.address(),
                 members: product.c.members,
                 shares: self.shares,
                 is_merging: is_merging.into(),
             };
             // SAFETY: the kernel keeps within the problem's extents, which the caller vouches for,
             // and the scratch has a sum for each share of each output.
-            unsafe { launch.run(handle.stream(), &params, &accesses) }?;
+            unsafe { launch.run(stream, &params, &accesses) }?;
         }
         Ok(())
     }

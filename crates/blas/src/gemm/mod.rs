@@ -17,15 +17,20 @@ pub(crate) use problem::{Problem, Product};
 
 use std::time::Duration;
 
-use wavelane_hal::{Element, ElementType, View};
+use wavelane_hal::{Access, Element, ElementType, Slice, View};
 use wavelane_kcache::select::{Explanation, Solution, Solver};
 use wavelane_kcache::verify::Specimen;
 
 use crate::array::Array;
 use crate::check::Size::{Columns, Rows};
+use crate::engine::blend::{Old, Term};
 use crate::routine::{Invocation, Routine};
 use crate::scalar::Factor;
-use crate::{Blas, Matrices, MatricesMut, Result, Scalar, reference};
+use crate::{Blas, Matrices, MatricesMut, Result, Scalar, Side, reference};
+use problem::Plan;
+
+/// A plan's scratch memory starts on a cache line, if the workspace does.
+const SCRATCH_ALIGNMENT: usize = 128;
 
 pub(crate) static SOLVERS: &[&dyn Solver<Problem>] = &[
     &hopper::Hopper::Narrow,
@@ -115,7 +120,43 @@ impl Blas {
             return self.with_scratch(plan.workspace(), |_| Ok(()));
         }
         // SAFETY: the problem describes the call, and the caller vouches for that.
-        Ok(unsafe { plan.run(&self.handle, &call) }?)
+        Ok(unsafe { self.run_plan(&**plan, &call) }?)
+    }
+
+    /// The product, with its input on `side` first expanded in the workspace.
+    ///
+    /// # Safety
+    /// As for [`product`](Self::product), but that input is square and need not be dense. The
+    /// output is not empty.
+    pub(crate) unsafe fn expanded_product(&self, side: Side, product: Product<'_>) -> Result<()> {
+        let stored = if side == Side::Left { product.a } else { product.b };
+        let bytes =
+            (stored.members * stored.rows() * stored.rows()).saturating_mul(stored.element.size());
+        let reserved = bytes.checked_next_multiple_of(SCRATCH_ALIGNMENT).unwrap_or(usize::MAX);
+        // Of an address, a plan depends only on the alignment.
+        let aligned = Slice::<u128>::from(&[][..]).access();
+        let (problem, _) = product.with_input(side, packed_like(&stored, aligned)).oriented();
+        let plan = self.products.select(&self.handle.reserving_workspace(reserved), &problem)?;
+        let start = if plan.workspace() == 0 { bytes } else { reserved };
+        self.with_scratch(start.saturating_add(plan.workspace()), |scratch| {
+            let (own, plans) = scratch.split_at(start)?;
+            let full = packed_like(&stored, own.access());
+            let (_, call) = product.with_input(side, full).oriented();
+            let plans = (plan.workspace() > 0).then(|| plans.access());
+            // SAFETY: the caller's promise. The scratch has room for every member, and for the plan.
+            unsafe {
+                self.blend(&[Term(Factor::ONE, stored, None)], Old::Replaced, full)?;
+                if self.computes() { Ok(plan.run(self.stream(), &call, plans)?) } else { Ok(()) }
+            }
+        })
+    }
+
+    /// # Safety
+    /// As for [`Plan::run`].
+    unsafe fn run_plan(&self, plan: &dyn Plan, call: &Product<'_>) -> wavelane_kcache::Result<()> {
+        let mut lease = self.workspace().lease(self.stream(), plan.workspace())?;
+        // SAFETY: the caller's promise, and the lease has what the plan needs.
+        unsafe { plan.run(self.stream(), call, lease.bytes().map(|bytes| bytes.access())) }
     }
 
     /// Which solver multiplies matrices like these, and why.
@@ -173,7 +214,7 @@ impl Blas {
                 Product::new(Factor::ONE, array(a.view()?), array(b.view()?), Factor::ZERO, c)
                     .oriented();
             // SAFETY: the specimens have the layouts of the views that the plan was made for.
-            unsafe { plan.run(&self.handle, &call) }
+            unsafe { self.run_plan(plan, &call) }
         })?)
     }
 
@@ -182,6 +223,10 @@ impl Blas {
         let product = self.checked_product(&Routine::Gemm.of(&[], &operands))?;
         Ok((!product.c.is_empty()).then(|| product.oriented().0))
     }
+}
+
+fn packed_like<'a>(array: &Array<'_>, first: Access<'a>) -> Array<'a> {
+    Array::packed(array.element, first, array.members, array.form.shape)
 }
 
 fn array<T: Element>(view: View<'_, T, 3>) -> Array<'_> {

@@ -1,15 +1,15 @@
 //! A product in the one orientation that solvers handle: the output's rows are its finer lines.
 
-use wavelane_hal::{DevicePtr, ElementType};
+use wavelane_hal::{Access, DevicePtr, ElementType, Stream};
+use wavelane_kcache::Kernel;
 use wavelane_kcache::select::{self, ShippedRecords, Signature};
-use wavelane_kcache::{Handle, Kernel};
 
 use super::Activation;
-use crate::Triangle;
 use crate::array::{Accesses, Array, ArrayParams, Flag, OriginParams};
 use crate::engine::{accesses, with_headers};
 use crate::scalar::{Factor, ScalarParams};
 use crate::tiling::Extents;
+use crate::{Side, Triangle};
 
 /// `c = activation(alpha · a · b + beta · c + bias)`, in one triangle of `c` if there is a `part`.
 #[derive(Clone, Copy)]
@@ -33,6 +33,10 @@ impl<'a> Product<'a> {
         c: Array<'a>,
     ) -> Self {
         Self { alpha, a, b, beta, c, part: None, bias: None, activation: Activation::None }
+    }
+
+    pub fn with_input(self, side: Side, input: Array<'a>) -> Self {
+        if side == Side::Left { Self { a: input, ..self } } else { Self { b: input, ..self } }
     }
 
     pub fn is_plain(&self) -> bool {
@@ -237,8 +241,18 @@ impl Orders {
 }
 
 pub(crate) trait Plan: Send + Sync + 'static {
+    /// The bytes of scratch memory that it needs. The caller leases them, with any of its own.
+    fn workspace(&self) -> usize {
+        0
+    }
+
     /// # Safety
     /// The plan's problem came with this product from [`Product::oriented`], its operands fit
-    /// together, and its output is not empty.
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> wavelane_kcache::Result<()>;
+    /// together, and its output is not empty. `scratch` writes to the bytes that the plan needs.
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        scratch: Option<Access<'_>>,
+    ) -> wavelane_kcache::Result<()>;
 }

@@ -1,9 +1,9 @@
 //! The NVIDIA solver for a large 16-bit matrix times a few rows or columns, as in decoding.
 
-use wavelane_hal::{Architecture, ElementType, Geometry, Properties};
+use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::problem::{OutputParams, Plan, Problem, Product};
 use super::wave::{HALVES, mma_unit, require_packs};
@@ -98,7 +98,12 @@ struct SkinnyPlan {
 }
 
 impl Plan for SkinnyPlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        _: Option<Access<'_>>,
+    ) -> Result<()> {
         let [a, b] = product.lines();
         let (many, few) = if self.has_few_rows { (b, a) } else { (a, b) };
         let params = Params {
@@ -109,6 +114,6 @@ impl Plan for SkinnyPlan {
             has_few_rows: self.has_few_rows.into(),
         };
         // SAFETY: the kernel keeps within the problem's extents, which the caller vouches for.
-        unsafe { self.launch.run(handle.stream(), &params, &product.accesses()) }
+        unsafe { self.launch.run(stream, &params, &product.accesses()) }
     }
 }

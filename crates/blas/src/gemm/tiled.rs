@@ -1,9 +1,9 @@
 //! The GPU solvers that accept any strides: the portable one, and the one on matrix instructions.
 
-use wavelane_hal::{Architecture, ElementType, Properties};
+use wavelane_hal::{Access, Architecture, ElementType, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::ELEMENTS;
 use super::merge::{Merge, Merging};
@@ -141,11 +141,16 @@ fn inputs(product: &Product<'_>) -> [Input; 2] {
 }
 
 impl Plan for TiledPlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        _: Option<Access<'_>>,
+    ) -> Result<()> {
         let params =
             Params { grid: self.grid, output: product.output_params(), inputs: inputs(product) };
         // SAFETY: the kernel keeps within the problem's extents, which the caller vouches for.
-        unsafe { self.launch.run(handle.stream(), &params, &product.accesses()) }
+        unsafe { self.launch.run(stream, &params, &product.accesses()) }
     }
 }
 
@@ -188,13 +193,21 @@ struct SplitPlan {
 }
 
 impl Plan for SplitPlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
-        let Split { shares, slot, mut grid, workspace, .. } = self.split;
-        let mut scratch = handle.workspace().lease(handle.stream(), workspace)?;
-        let Some(slots) = scratch.bytes() else { return Ok(()) };
+    fn workspace(&self) -> usize {
+        self.split.workspace
+    }
+
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        scratch: Option<Access<'_>>,
+    ) -> Result<()> {
+        let Split { shares, slot, mut grid, .. } = self.split;
+        let Some(slots) = scratch else { return Ok(()) };
         let mut accesses = product.accesses();
-        accesses.push(slots.access());
-        grid.sharing.slots = slots.access().address();
+        accesses.push(slots);
+        grid.sharing.slots = slots.address();
         let in_shares = |input: Input| {
             let step = input.strides[1] * shares.depth as isize;
             Input { origin: OriginParams::spaced(input.origin.data, step), ..input }
@@ -206,8 +219,8 @@ impl Plan for SplitPlan {
         };
         // SAFETY: the shares make up the problem's depth, and the scratch has a slot for each.
         unsafe {
-            self.shares.launch.run(handle.stream(), &params, &accesses)?;
-            self.merge.run(handle.stream(), grid, product.output_params(), &accesses)
+            self.shares.launch.run(stream, &params, &accesses)?;
+            self.merge.run(stream, grid, product.output_params(), &accesses)
         }
     }
 }

@@ -1,9 +1,9 @@
 //! The GPU solver for products much smaller than any tile, which mostly come in large batches.
 
-use wavelane_hal::{Architecture, ElementType, Geometry, Properties};
+use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::ELEMENTS;
 use super::problem::{OutputParams, Plan, Problem, Product};
@@ -73,7 +73,12 @@ struct TinyPlan {
 }
 
 impl Plan for TinyPlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        _: Option<Access<'_>>,
+    ) -> Result<()> {
         let params = Params {
             output: product.output_params(),
             lines: product.lines(),
@@ -81,6 +86,6 @@ impl Plan for TinyPlan {
             outputs: self.outputs,
         };
         // SAFETY: the kernel keeps within the problem's extents, which the caller vouches for.
-        unsafe { self.launch.run(handle.stream(), &params, &product.accesses()) }
+        unsafe { self.launch.run(stream, &params, &product.accesses()) }
     }
 }

@@ -1,11 +1,11 @@
 //! The GPU solver for a single row or column of outputs, too small to repay a second launch.
 
-use wavelane_hal::{Architecture, ElementType, Geometry, Properties};
+use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{
     LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
 };
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::problem::{OutputParams, Plan, Problem, Product};
 use crate::array::{ArrayParams, Flag};
@@ -89,7 +89,12 @@ struct VectorPlan {
 }
 
 impl Plan for VectorPlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        _: Option<Access<'_>>,
+    ) -> Result<()> {
         let [a, b] = product.lines();
         let (matrix, vector) = if self.is_row { (b, a) } else { (a, b) };
         let params = Params {
@@ -101,6 +106,6 @@ impl Plan for VectorPlan {
             is_row: self.is_row.into(),
         };
         // SAFETY: the kernel keeps within the problem's extents, which the caller vouches for.
-        unsafe { self.launch.run(handle.stream(), &params, &product.accesses()) }
+        unsafe { self.launch.run(stream, &params, &product.accesses()) }
     }
 }

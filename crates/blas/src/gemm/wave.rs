@@ -1,11 +1,11 @@
 //! The NVIDIA solver for products with short sums and a narrow output.
 
-use wavelane_hal::{Architecture, ElementType, Geometry, Properties};
+use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{
     LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
 };
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::problem::{Operand, Orders, OutputParams, Plan, Problem, Product};
 use crate::array::ArrayParams;
@@ -117,10 +117,15 @@ struct WavePlan {
 }
 
 impl Plan for WavePlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        _: Option<Access<'_>>,
+    ) -> Result<()> {
         let params =
             Params { grid: self.grid, output: product.output_params(), lines: product.lines() };
         // SAFETY: the kernel keeps within the problem's extents, which the caller vouches for.
-        unsafe { self.launch.run(handle.stream(), &params, &product.accesses()) }
+        unsafe { self.launch.run(stream, &params, &product.accesses()) }
     }
 }

@@ -1,6 +1,7 @@
 //! The stream and the workspace of a handle.
 
-use wavelane_blas::{Blas, Error, Result, Side, Triangle, Workspace, hal};
+use wavelane_blas::kcache::select::Accuracy;
+use wavelane_blas::{Blas, Error, Layout, Policy, Result, Side, Triangle, Workspace, hal};
 
 use crate::handles;
 
@@ -59,5 +60,48 @@ fn a_size_query_computes_nothing_and_its_answer_suffices_exactly() {
         assert!(symmetric_product(&blas, 1.0).is_err());
         blas.set_workspace_size(0).unwrap();
         assert!(symmetric_product(&blas, 1.0).is_ok() && blas.workspace().limit().is_none());
+    }
+}
+
+#[test]
+fn an_expanded_matrix_shares_the_workspace_with_any_solver() {
+    const SIDE: usize = 261;
+    const COLUMNS: usize = 3;
+    const EXPANDED: usize = SIDE * SIDE * size_of::<f32>();
+    let (square, tall) =
+        (Layout::column_major([SIDE, SIDE]), Layout::column_major([SIDE, COLUMNS]));
+    let lower = Vec::from_iter(
+        (0..SIDE * SIDE).map(|at| if at % SIDE < at / SIDE { f32::NAN } else { 2.0 }),
+    );
+    let inputs = Vec::from_iter((0..SIDE * COLUMNS).map(|at| (at / SIDE + 1) as f32));
+    let expected = Vec::from_iter(inputs.iter().map(|input| 2.0 * SIDE as f32 * input));
+    for device in testkit::gpus() {
+        let (stream, policy) = (device.stream().unwrap(), Policy::new().accuracy(Accuracy::Split));
+        let any = crate::blas_on(&stream).with_policy(policy.clone());
+        let (a, b) = (stream.upload(&lower).unwrap(), stream.upload(&inputs).unwrap());
+        let (a, b) = (a.view(square).unwrap(), b.view(tall).unwrap());
+        let multiply = |blas: &Blas| {
+            let mut c = stream.zeros(tall.len())?;
+            blas.symm(Side::Left, Triangle::Lower, 1.0, a, b, 0.0, c.view_mut(tall)?)?;
+            Result::Ok(stream.download(&c)?)
+        };
+        let mut solutions = any.gemm_solutions(a, b, b).unwrap();
+        solutions.retain(|solution| solution.workspace > 0);
+        solutions.sort_by(|a, b| a.solver.cmp(&b.solver));
+        solutions.dedup_by_key(|solution| solution.solver.split('/').next().map(str::to_owned));
+        assert!(!solutions.is_empty() || !device.properties().tensor_maps, "none on {device}");
+        for solution in solutions {
+            let mut blas = any.with_policy(policy.clone().only(&solution.solver));
+            let needed = blas.workspace_needed(|query| multiply(query).map(drop)).unwrap();
+            assert!(needed >= EXPANDED + solution.workspace);
+            for size in [0, needed] {
+                blas.set_workspace_size(size).unwrap();
+                assert_eq!(multiply(&blas).unwrap(), expected, "{} on {device}", solution.solver);
+                assert_eq!(blas.workspace().size().next_multiple_of(64), needed);
+            }
+        }
+        let mut cramped = any.clone();
+        cramped.set_workspace_size(EXPANDED).unwrap();
+        assert_eq!(multiply(&cramped).unwrap(), expected);
     }
 }

@@ -1,13 +1,19 @@
 //! Scratch memory for operations.
 
-use parking_lot::{Mutex, MutexGuard};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use parking_lot::{Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard};
+
+use super::allocation::ALIGNMENT;
 use crate::{Buffer, Error, Result, SliceMut, Stream};
 
 /// The scratch memory of a library handle: growing, fixed, or the caller's.
 #[derive(Debug, Default)]
 pub struct Workspace {
     limit: Option<usize>,
+    size: AtomicUsize,
+    /// Other threads wait here, so that only its holder can find `memory` locked.
+    turn: ReentrantMutex<()>,
     memory: Mutex<Option<Buffer<u8>>>,
 }
 
@@ -20,9 +26,16 @@ pub struct Scratch<'a> {
 
 #[derive(Debug)]
 enum Lease<'a> {
-    Shared(MutexGuard<'a, Option<Buffer<u8>>>),
+    Shared(Held<'a>),
     Private(Buffer<u8>, Stream),
     Empty,
+}
+
+/// The fields drop in this order, so the next thread finds the memory free.
+#[derive(Debug)]
+struct Held<'a> {
+    memory: MutexGuard<'a, Option<Buffer<u8>>>,
+    _turn: ReentrantMutexGuard<'a, ()>,
 }
 
 impl Workspace {
@@ -36,9 +49,10 @@ impl Workspace {
         stream.zeros(bytes).map(Self::from_buffer)
     }
 
-    /// Uses the caller's buffer, which should be aligned to 16 bytes, and never grows.
+    /// Uses the caller's buffer, which must be aligned to 16 bytes, and never grows.
     pub fn from_buffer(buffer: Buffer<u8>) -> Self {
-        Self { limit: Some(buffer.len()), memory: Mutex::new(Some(buffer)) }
+        let (limit, size) = (Some(buffer.len()), buffer.len().into());
+        Self { limit, size, turn: ReentrantMutex::new(()), memory: Mutex::new(Some(buffer)) }
     }
 
     /// Gives the memory back.
@@ -48,7 +62,7 @@ impl Workspace {
 
     /// The bytes held now.
     pub fn size(&self) -> usize {
-        self.limit.unwrap_or_else(|| self.memory.lock().as_ref().map_or(0, Buffer::len))
+        self.size.load(Ordering::Relaxed)
     }
 
     /// The most that one operation can have, unless the workspace grows.
@@ -57,24 +71,26 @@ impl Workspace {
     }
 
     /// Takes `bytes` for one operation on `stream`. Their contents are unspecified.
+    ///
+    /// A thread that holds a lease already gets newly allocated memory.
     pub fn lease(&self, stream: &Stream, bytes: usize) -> Result<Scratch<'_>> {
         if let Some(available) = self.limit.filter(|&limit| limit < bytes) {
             return Err(Error::WorkspaceTooSmall { needed: bytes, available });
         }
         let memory = if bytes == 0 {
             Lease::Empty
-        } else if let Some(mut memory) = self.share(stream) {
-            match &*memory {
-                Some(held) if held.len() >= bytes => {
-                    stream.device().expect_own("the workspace", held.device())?;
-                }
+        } else if let Some(mut held) = self.share(stream) {
+            match &*held.memory {
+                Some(buffer) if buffer.len() >= bytes => check_usable(stream, buffer)?,
                 _ => {
                     // Freed first, so that the old and the new never need room together.
-                    *memory = None;
-                    *memory = Some(scratch_buffer(stream, bytes)?);
+                    *held.memory = None;
+                    self.size.store(0, Ordering::Relaxed);
+                    *held.memory = Some(scratch_buffer(stream, bytes)?);
+                    self.size.store(bytes, Ordering::Relaxed);
                 }
             }
-            Lease::Shared(memory)
+            Lease::Shared(held)
         } else {
             let spare = stream.swap_spare_scratch(None).filter(|spare| spare.len() >= bytes);
             Lease::Private(spare.map_or_else(|| scratch_buffer(stream, bytes), Ok)?, stream.clone())
@@ -83,14 +99,24 @@ impl Workspace {
     }
 
     /// The memory, unless this operation must have its own. A graph may be replayed beside other
-    /// users. On the CPU the holder may be this very thread, which a thread pool has given more
-    /// work while it waits.
-    fn share(&self, stream: &Stream) -> Option<MutexGuard<'_, Option<Buffer<u8>>>> {
-        if stream.device().is_cpu() {
-            return self.memory.try_lock();
-        }
-        (!stream.is_capturing()).then(|| self.memory.lock())
+    /// users. On the CPU the holder may be waiting for this very thread, in a thread pool.
+    fn share(&self, stream: &Stream) -> Option<Held<'_>> {
+        let turn = if stream.device().is_cpu() {
+            self.turn.try_lock()
+        } else {
+            (!stream.is_capturing()).then(|| self.turn.lock())
+        };
+        Some(Held { _turn: turn?, memory: self.memory.try_lock()? })
     }
+}
+
+fn check_usable(stream: &Stream, buffer: &Buffer<u8>) -> Result<()> {
+    stream.device().expect_own("the workspace", buffer.device())?;
+    if buffer.as_slice().access().address().is_aligned_to(ALIGNMENT) {
+        return Ok(());
+    }
+    let (device, feature) = (stream.device().id(), "a workspace that is not aligned to 16 bytes");
+    Err(Error::Unsupported { device, feature })
 }
 
 fn scratch_buffer(stream: &Stream, bytes: usize) -> Result<Buffer<u8>> {
@@ -105,7 +131,7 @@ impl Scratch<'_> {
     /// The leased bytes, or `None` if none were asked for.
     pub fn bytes(&mut self) -> Option<SliceMut<'_, u8>> {
         let buffer = match &mut self.memory {
-            Lease::Shared(memory) => memory.as_mut()?,
+            Lease::Shared(held) => held.memory.as_mut()?,
             Lease::Private(buffer, _) => buffer,
             Lease::Empty => return None,
         };

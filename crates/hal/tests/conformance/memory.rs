@@ -159,11 +159,27 @@ fn a_borrowed_stream_may_be_destroyed_before_its_buffers_are_used_again() {
 }
 
 #[test]
-fn a_cpu_workspace_in_use_does_not_block_its_own_thread() {
-    let (stream, workspace) = (Device::cpu().stream().unwrap(), Workspace::growing());
-    let mut leases = [(); 2].map(|()| workspace.lease(&stream, 8).unwrap());
-    let [outer, inner] = leases.each_mut().map(|lease| lease.bytes().unwrap().access().address());
-    assert_ne!(outer, inner);
+fn a_workspace_in_use_does_not_block_its_own_thread() {
+    for stream in testkit::streams() {
+        let workspace = Workspace::growing();
+        let mut leases = [(); 2].map(|()| workspace.lease(&stream, 8).unwrap());
+        let [outer, inner] =
+            leases.each_mut().map(|lease| lease.bytes().unwrap().access().address());
+        assert_ne!(outer, inner);
+        assert_eq!(workspace.size(), 8);
+    }
+}
+
+#[test]
+fn a_misaligned_workspace_is_refused() {
+    for stream in testkit::streams() {
+        let memory = stream.zeros::<u8>(64).unwrap();
+        let start = memory.as_slice().access().address().byte_offset(8);
+        // SAFETY: these bytes lie within `memory`, which is dropped later and not otherwise used.
+        let workspace =
+            Workspace::from_buffer(unsafe { Buffer::from_raw(stream.device(), start, 32) });
+        assert!(workspace.lease(&stream, 8).unwrap_err().to_string().contains("not aligned to 16"));
+    }
 }
 
 #[test]

@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use gemm::Parallelism;
 use rayon::prelude::*;
-use wavelane_hal::{Element, ElementType, Field, Properties, bf16, c32, c64, f16};
+use wavelane_hal::{Access, Element, ElementType, Field, Properties, Stream, bf16, c32, c64, f16};
+use wavelane_kcache::Result;
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Handle, Result};
 
 use super::problem::{Plan, Problem, Product};
 use crate::Triangle;
@@ -71,7 +71,12 @@ struct CpuPlan {
 }
 
 impl Plan for CpuPlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        _: Option<Access<'_>>,
+    ) -> Result<()> {
         let Extents { batch, rows, columns, depth } = self.extents;
         let solve = |index, parallelism| {
             // SAFETY: the caller's promise, and `run_on_host` has checked where the factors are.
@@ -82,7 +87,7 @@ impl Plan for CpuPlan {
                 (self.multiply)(&Member { index, alpha, beta, depth, parallelism }, product);
             }
         };
-        Ok(handle.stream().run_on_host(&product.accesses(), || {
+        Ok(stream.run_on_host(&product.accesses(), || {
             if batch > 1 && batch >= 4 * rayon::current_num_threads() {
                 share(batch, (batch * rows * columns).saturating_mul(depth), |index| {
                     solve(index, Parallelism::None)

@@ -1,7 +1,7 @@
 //! Running a product: repacking, the main loop, and merging.
 
-use wavelane_hal::{DevicePtr, TensorMap};
-use wavelane_kcache::{Handle, Launch, Loader, Result};
+use wavelane_hal::{Access, DevicePtr, Stream, TensorMap};
+use wavelane_kcache::{Launch, Loader, Result};
 
 use super::input::{Input, InputParams};
 use super::{Kind, Schedule, kernel};
@@ -67,16 +67,23 @@ struct HopperPlan {
 }
 
 impl Plan for HopperPlan {
-    unsafe fn run(&self, handle: &Handle, product: &Product<'_>) -> Result<()> {
-        let (stream, device) = (handle.stream(), handle.device());
+    fn workspace(&self) -> usize {
+        self.design.workspace()
+    }
+
+    unsafe fn run(
+        &self,
+        stream: &Stream,
+        product: &Product<'_>,
+        scratch: Option<Access<'_>>,
+    ) -> Result<()> {
+        let device = stream.device();
         let Design { problem, tile, schedule, inputs: [a, b], output_strides, .. } = &self.design;
         let Some(((a_first, _), (b_first, _))) = product.a.spacing().zip(product.b.spacing())
         else {
             unreachable!("listed inputs were declined");
         };
-        let mut lease = handle.workspace().lease(stream, self.design.workspace())?;
-        let scratch = lease.bytes().map(|bytes| bytes.access());
-        // SAFETY: the caller vouches for the layouts, and the lease has room for both copies.
+        // SAFETY: the caller vouches for the layouts, and the scratch has room for both copies.
         let (a_source, b_source) = unsafe {
             (self.a.run(stream, a_first, scratch)?, self.b.run(stream, b_first, scratch)?)
         };
