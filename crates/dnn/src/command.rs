@@ -25,7 +25,7 @@ const AXIS_FLAGS: [([&str; 5], char); 3] = [
 
 impl fmt::Display for Command<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Problem { direction, convolution, arrays: [x, w, y] } = *self.problem;
+        let Problem { direction, convolution, arrays: [x, w, y], .. } = *self.problem;
         let suffix = match x.element {
             ElementType::F16 => "fp16",
             ElementType::Bf16 => "bfp16",

@@ -39,6 +39,8 @@ impl Slide {
 pub(crate) enum Ending {
     /// The epilogue of the call.
     Callers,
+    /// The same, where it is known to do more than blend.
+    Fused,
     Overwrite,
     Accumulate,
 }

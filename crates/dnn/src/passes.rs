@@ -36,6 +36,7 @@ impl Dnn {
         let arrays = [Array::of(x), Array::of(w), Array::of(y.as_shared())];
         let problem = Problem::checked(Direction::Forward, convolution, arrays)?;
         let finishing = epilogue.checked(y.as_shared())?;
+        let problem = problem.fused(finishing.placed(y.access().address()).is_fused());
         // SAFETY: the problem and the epilogue have been checked against these views.
         unsafe { self.solve(&problem, [x.access(), w.access(), y.access()], &finishing) }
     }
@@ -118,7 +119,7 @@ impl Dnn {
         let w = Array { shape, strides, is_aligned: db.access().address().is_aligned_to(16), ..y };
         let convolution = Convolution::new().groups(db.len().max(1));
         let direction = Direction::BackwardWeights;
-        let problem = Problem { direction, convolution, arrays: [x, w, y] };
+        let problem = Problem { direction, convolution, arrays: [x, w, y], is_fused: false };
         // SAFETY: the shapes fit together, and all of x is the one element.
         unsafe {
             self.solve(&problem, [self.one(T::TYPE)?, db.access(), dy.access()], &blend.into())
@@ -157,7 +158,7 @@ impl Dnn {
         if problem.is_empty() {
             return Ok(());
         }
-        self.apply_search(problem, &form)?;
+        self.apply_search(problem)?;
         let plan = self.convolutions.select(&self.handle, &form)?;
         if let Some(log) = self.command_log {
             let forced = (self.policy() != Policy::new()).then(|| plan.solver());

@@ -127,6 +127,7 @@ pub struct Problem {
     pub(crate) convolution: Convolution,
     /// x, w and y, or their gradients.
     pub(crate) arrays: [Array; 3],
+    pub(crate) is_fused: bool,
 }
 
 impl Problem {
@@ -166,7 +167,13 @@ impl Problem {
         require(y == wanted, "output", || {
             format!("its shape is {y:?}, and the convolution's is {wanted:?}")
         })?;
-        Ok(Self { direction, convolution, arrays })
+        Ok(Self { direction, convolution, arrays, is_fused: false })
+    }
+
+    /// Says whether the call's [epilogue](crate::Epilogue) does more than alpha and beta, which can
+    /// favour another solver. The tuning records are the same either way.
+    pub fn fused(self, is_fused: bool) -> Self {
+        Self { is_fused, ..self }
     }
 
     /// Which tensor is computed.
@@ -208,7 +215,7 @@ impl Problem {
             w: w.grouped(Memory::W, 0, convolution.groups),
             y: y.grouped(Memory::Y, 1, convolution.groups),
             slides,
-            ending: Ending::Callers,
+            ending: if self.is_fused { Ending::Fused } else { Ending::Callers },
         }
     }
 }

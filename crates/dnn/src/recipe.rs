@@ -23,6 +23,7 @@ type Unloaded = Box<dyn FnOnce(Loader<'_>) -> Result<Step>>;
 pub(crate) struct Recipe<'a> {
     pub device: &'a Properties,
     seconds: f64,
+    surcharge: f64,
     scratch_in_use: usize,
     workspace: usize,
     /// `None` while estimating.
@@ -31,7 +32,7 @@ pub(crate) struct Recipe<'a> {
 
 impl<'a> Recipe<'a> {
     fn new(device: &'a Properties, steps: Option<Vec<Unloaded>>) -> Self {
-        Self { device, seconds: 0.0, scratch_in_use: 0, workspace: 0, steps }
+        Self { device, seconds: 0.0, surcharge: 0.0, scratch_in_use: 0, workspace: 0, steps }
     }
 
     /// The offer to do what `write` describes.
@@ -43,7 +44,7 @@ impl<'a> Recipe<'a> {
     ) -> Outcome<Offer<Form>> {
         let mut estimate = Recipe::new(device, None);
         write(&mut estimate, &form)?;
-        let Recipe { seconds, workspace, .. } = estimate;
+        let Recipe { seconds, surcharge, workspace, .. } = estimate;
         Declined::unless(workspace < isize::MAX as usize, "needs too much workspace")?;
         let build = move |loader: Loader<'_>| {
             let mut recipe = Recipe::new(loader.device().properties(), Some(Vec::new()));
@@ -55,7 +56,7 @@ impl<'a> Recipe<'a> {
             let workspace = recipe.workspace.max(workspace);
             Ok(Box::new(Plan { steps: steps.collect::<Result<_>>()?, workspace }))
         };
-        Ok(Offer::<Form>::new(variant, seconds, build).workspace(workspace))
+        Ok(Offer::<Form>::new(variant, seconds, build).workspace(workspace).surcharge(surcharge))
     }
 
     /// A new tensor in scratch memory, packed with the axes in `order` from the finest. The first
@@ -139,6 +140,11 @@ impl<'a> Recipe<'a> {
         const UNHIDDEN_SHARE: f64 = 0.2;
         let moving = self.streaming_seconds(bytes);
         computing.max(moving) + UNHIDDEN_SHARE * computing.min(moving)
+    }
+
+    /// Adds time that only a fused epilogue takes, and that tuning therefore does not see.
+    pub fn surcharge(&mut self, seconds: f64) {
+        self.surcharge += seconds;
     }
 
     /// Adds a kernel. `describe` gives it, its geometry, and a function that fills its `Params`,
@@ -229,7 +235,7 @@ impl Running<'_> {
 
     pub fn finishing(&self, ending: Ending) -> PlacedFinishing {
         let blend = match ending {
-            Ending::Callers => return self.finishing,
+            Ending::Callers | Ending::Fused => return self.finishing,
             Ending::Overwrite => Blend::OVERWRITE,
             Ending::Accumulate => Blend::ACCUMULATE,
         };

@@ -6,7 +6,6 @@ use wavelane_hal::{ElementType, bf16, f16};
 use wavelane_kcache::select::{Effort, Explanation, Find, Reuse, Solution};
 use wavelane_kcache::verify::Specimen;
 
-use crate::form::Form;
 use crate::recipe::Call;
 use crate::{Blend, Direction, Dnn, Operand, Problem, Result, reference};
 
@@ -54,7 +53,8 @@ impl Dnn {
     }
 
     /// Times the promising solvers on scratch tensors, as the [find mode](Self::set_find_mode)
-    /// says. Returns those whose results were right, fastest first. Later calls use the winner.
+    /// says. Returns those whose results were right, fastest first. Later calls use the winner,
+    /// unless they are [fused](Problem::fused) and it is slow at that.
     pub fn find(&self, problem: &Problem) -> Result<Vec<Solution>> {
         if self.search == Search::Forget {
             self.forget(problem);
@@ -75,10 +75,10 @@ impl Dnn {
     }
 
     /// Searches, if a plain call is to. A graph that is being captured cannot wait for that.
-    pub(crate) fn apply_search(&self, problem: &Problem, form: &Form) -> Result<()> {
+    pub(crate) fn apply_search(&self, problem: &Problem) -> Result<()> {
         if self.search == Search::OnRequest
             || self.stream().is_capturing()
-            || !self.searched.lock().insert((*form, self.policy()))
+            || !self.searched.lock().insert((problem.fused(false).form(), self.policy()))
         {
             return Ok(());
         }
@@ -97,6 +97,7 @@ impl Dnn {
         if problem.is_empty() {
             return Ok(Vec::new());
         }
+        let problem = &problem.fused(false);
         if let Some(known) = self.convolutions.recall(&self.handle, &problem.form(), mode)? {
             return Ok(known);
         }

@@ -16,6 +16,8 @@ const HINT_REACH: u32 = 2;
 pub(super) struct Terms {
     pub name: String,
     pub estimate: Duration,
+    /// Included in the estimate, and in any record.
+    pub surcharge: Duration,
     pub traits: Traits,
     pub recorded: Option<Duration>,
     pub basis: Basis,
@@ -70,11 +72,11 @@ impl<'a, P: Problem> Field<'a, P> {
                 rejected.push(Consideration::without_offer(solver.name(), verdict));
                 Vec::new()
             });
-            for Offer { name: variant, estimate, traits, build } in offers {
+            for Offer { name: variant, estimate, surcharge, traits, build } in offers {
                 let separator = if variant.is_empty() { "" } else { "/" };
                 let name = [solver.name(), separator, &variant].concat();
-                let terms =
-                    Terms { name, estimate, traits, recorded: None, basis: Basis::Estimate };
+                let (estimate, basis) = (estimate.saturating_add(surcharge), Basis::Estimate);
+                let terms = Terms { name, estimate, surcharge, traits, recorded: None, basis };
                 match policy.objection(&terms.name, traits) {
                     Some(reason) => rejected.push(terms.judged(Verdict::Excluded(reason))),
                     None => allowed.push(Candidate { terms, build }),
@@ -139,7 +141,7 @@ impl<'a, P: Problem> Field<'a, P> {
             if let Some(Outcome::Time(time)) = evidence.of(&terms.name)
                 && (evidence.sizes == self.case.sizes || !terms.traits.is_tuning_only)
             {
-                (terms.recorded, terms.basis) = (Some(time), basis);
+                (terms.recorded, terms.basis) = (Some(time.saturating_add(terms.surcharge)), basis);
             }
         }
         self.allowed.sort_by_key(|offer| offer.terms.recorded.unwrap_or(Duration::MAX));

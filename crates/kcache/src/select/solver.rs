@@ -87,6 +87,7 @@ pub(super) type Build<P> = Box<dyn FnOnce(Loader<'_>) -> Result<Box<<P as Proble
 pub struct Offer<P: Problem> {
     pub(super) name: String,
     pub(super) estimate: Duration,
+    pub(super) surcharge: Duration,
     pub(super) traits: Traits,
     pub(super) build: Build<P>,
 }
@@ -103,10 +104,18 @@ impl<P: Problem> Offer<P> {
     ) -> Self {
         Self {
             name: variant.to_string(),
-            estimate: Duration::try_from_secs_f64(estimated_seconds).unwrap_or(Duration::MAX),
+            estimate: duration(estimated_seconds),
+            surcharge: Duration::ZERO,
             traits: Traits::default(),
             build: Box::new(build),
         }
+    }
+
+    /// Adds time to both the estimate and any record, for a part of the problem that its
+    /// [signature](Problem::signature) leaves out. Tune such a problem without that part.
+    pub fn surcharge(mut self, seconds: f64) -> Self {
+        self.surcharge = duration(seconds);
+        self
     }
 
     /// States the scratch memory that the plan leases.
@@ -148,6 +157,10 @@ impl<P: Problem> Offer<P> {
         self.traits.determinism = determinism;
         self
     }
+}
+
+fn duration(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)
 }
 
 impl<P: Problem> fmt::Debug for Offer<P> {

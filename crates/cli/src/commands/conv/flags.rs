@@ -198,6 +198,13 @@ pub struct Fusion {
 }
 
 impl Fusion {
+    pub fn is_more_than_blend(&self) -> bool {
+        self.has_bias()
+            || self.batch_norm.is_some()
+            || self.residual
+            || self.activation != Activation::Identity
+    }
+
     pub fn blend(&self) -> Blend {
         Blend::new(self.alpha.unwrap_or(1.0), self.beta.unwrap_or(0.0))
     }

@@ -34,7 +34,8 @@ struct Chosen {
 impl Job {
     pub fn problem<T: Operand>(&self, direction: Direction) -> Result<Problem> {
         let [x, w, y] = self.layouts;
-        Ok(Problem::new::<T, 5>(direction, &self.convolution, x, w, y)?)
+        let is_fused = direction == Direction::Forward && self.fusion.is_more_than_blend();
+        Ok(Problem::new::<T, 5>(direction, &self.convolution, x, w, y)?.fused(is_fused))
     }
 
     /// The shape that people and files see.

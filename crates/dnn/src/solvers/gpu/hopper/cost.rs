@@ -1,6 +1,7 @@
 //! What a launch of implicit_hopper.hip costs. The constants are fitted to an H100.
 
 use wavelane_blas::tiling::{Extents, HopperTile};
+use wavelane_hal::Properties;
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 
 use super::LINE;
@@ -23,6 +24,17 @@ const PER_SLOW_LINE: f64 = 4.75;
 const PER_PADDED_COLUMN: f64 = 7.3;
 /// How many times as long split precision multiplies and loads.
 const SPLIT: [f64; 2] = [4.2, 1.4];
+
+/// The cycles of a fused epilogue, for a tile and for each of its columns. A wave takes 16 rows and
+/// mostly waits, so a tall tile takes no longer than a flat one.
+const PER_FUSED_TILE: f64 = 1000.0;
+const PER_FUSED_COLUMN: f64 = 30.0;
+
+pub(super) fn fusion_seconds(device: &Properties, tile: &HopperTile, extents: Extents) -> f64 {
+    let turns = tile.grid(extents).tiles().div_ceil(device.compute_units.max(1) as usize);
+    let columns = (tile.columns as usize).min(extents.columns.next_multiple_of(LINE));
+    cycles_to_seconds(device, turns as f64 * (PER_FUSED_TILE + PER_FUSED_COLUMN * columns as f64))
+}
 
 /// How a tile's sums are written.
 #[derive(Clone, Copy, PartialEq)]

@@ -7,13 +7,13 @@ use wavelane_blas::tiling::{
 use wavelane_hal::{ElementType, TensorMap};
 use wavelane_kcache::select::Declined;
 
-use super::cost::{Launch, Writing};
+use super::cost::{Launch, Writing, fusion_seconds};
 use super::maps::{Map, Windows};
 use super::output::{HopperOutput, Lattice, MOST_PHASES};
 use super::staging::Staged;
-use super::{LINE, PACK, kernel};
+use super::{LINE, PACK, kernel, tiles};
 use crate::Direction;
-use crate::form::Form;
+use crate::form::{Ending, Form};
 use crate::recipe::{Outcome, Recipe, Running};
 use crate::solvers::gpu::counting::Counter;
 use crate::solvers::gpu::product::{Arrangement, Output, Scratch, Split, Splitting};
@@ -231,6 +231,12 @@ impl Product {
         let output =
             Output::written_as(self.element, recipe, &self.form, self.arrangement, &split)?;
         let device = recipe.device;
+        if self.form.ending == Ending::Fused && output.partials.is_none() {
+            // Other solvers are taken to pay what the best tile does.
+            let seconds = |tile| fusion_seconds(device, tile, self.extents);
+            let least = tiles(self.element, self.direction).map(seconds).fold(f64::MAX, f64::min);
+            recipe.surcharge(seconds(tile) - least);
+        }
         recipe.launch(split.seconds, || {
             let extents =
                 Extents { batch: split.extents.batch * self.phases.len(), ..split.extents };
