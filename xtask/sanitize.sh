@@ -3,11 +3,10 @@
 #   ONLY    a pattern for the tests to run, matched against lines like `blas gemm::any_shape`
 #   JOBS    how many run at once (4); many more spend their time taking turns on the GPU
 #   LIMIT   the seconds that one test may take (1800)
-#   FLAGS   more flags for compute-sanitizer
 # Clean tests are added to TOOL.passed in the current folder, and are not run again. The output of
 # each other test stays in TOOL-logs.
 set -uo pipefail
-export tool=${1:?name a tool, such as memcheck} WAVELANE_TEST_SANITIZED=1
+export tool=${1:?name a tool, such as memcheck} WAVELANE_TEST_SANITIZED=$1
 here=$(cd "$(dirname "$0")" && pwd)
 export here
 unset WAVELANE_BUNDLES
@@ -25,7 +24,7 @@ check() {
   local suite=$1 name=$2 log=$tool-logs/$1-${2//::/-}.log outcome
   # Some tests make the driver refuse a call on purpose, and some never reach it.
   timeout --kill-after 5 "${LIMIT:-1800}" compute-sanitizer --tool "$tool" --error-exitcode 1 \
-    --report-api-errors no --require-cuda-init no --target-processes all ${FLAGS:-} \
+    --report-api-errors no --require-cuda-init no --target-processes all \
     "$here/test-$suite-conformance" --exact "$name" >"$log" 2>&1
   case $? in
     0) outcome=clean ;;

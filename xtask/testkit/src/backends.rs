@@ -53,6 +53,11 @@ pub fn is_slow(device: &Device) -> bool {
         || !device.is_cpu() && std::env::var_os("WAVELANE_TEST_SANITIZED").is_some()
 }
 
+/// Whether the sanitizer is racecheck, which is slower by far than its other tools.
+pub fn checks_races() -> bool {
+    std::env::var_os("WAVELANE_TEST_SANITIZED").is_some_and(|tool| tool == "racecheck")
+}
+
 /// Whether a device should run a case that, of the usual simulated GPUs, only those listed run.
 pub fn has_turn(device: &Device, simulated: &[&str]) -> bool {
     let processor = device.properties().architecture.processor();

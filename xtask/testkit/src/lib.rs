@@ -10,8 +10,8 @@ mod operand;
 mod simulator;
 
 pub use backends::{
-    cache, devices, gpus, has_turn, is_simulated, is_slow, large_gpus, options, real_devices,
-    streams,
+    cache, checks_races, devices, gpus, has_turn, is_simulated, is_slow, large_gpus, options,
+    real_devices, streams,
 };
 pub use heap::{CountingAllocator, heap_allocations};
 pub use operand::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};

@@ -3,7 +3,7 @@
 use testkit::{Arrangement, Simulator, operand};
 use wavelane_dnn::hal::ElementType::{F16, F32};
 use wavelane_dnn::hal::{Architecture, ElementType};
-use wavelane_dnn::kcache::select::{Accuracy, Determinism, Verdict};
+use wavelane_dnn::kcache::select::{Accuracy, Basis, Determinism, Verdict};
 use wavelane_dnn::kcache::verify::{Sample, Specimen};
 use wavelane_dnn::kcache::{Bundle, Cache, Compiler};
 use wavelane_dnn::reference::Sums;
@@ -30,9 +30,14 @@ fn simulated(cache: Cache) -> Dnn {
     Dnn::with_options(&stream, Options::new().cache(cache)).unwrap()
 }
 
+fn volume(depth: usize, filters: usize) -> Case {
+    Case::new(Convolution::new(), [1, 256, depth, 146, 258], [filters, 256, 3, 3, 3], [NCHW; 3])
+        .unwrap()
+}
+
 /// Its im2col matrix has more than 2³² elements.
 fn large_volume() -> Case {
-    Case::new(Convolution::new(), [1, 256, 19, 146, 258], [256, 256, 3, 3, 3], [NCHW; 3]).unwrap()
+    volume(19, 256)
 }
 
 #[test]
@@ -45,14 +50,34 @@ fn intermediates_stay_bounded() {
 }
 
 #[test]
-fn problems_that_are_cut_into_pieces_are_right() {
-    let wide = Case::square([1, 64, 700, 750], [2, 3, 1, 1], NHWC);
+fn a_volume_that_is_cut_into_pieces_is_right() {
     for dnn in large_gpus() {
-        check_sample(&dnn, &large_volume(), &["gemm/im2col"]);
-        for direction in Direction::ALL {
-            check_sample(&dnn, &wide.going(direction), &["gemm", "winograd", "fft"]);
-        }
+        // Races lie within a block, and every piece has the same blocks. The whole would take hours.
+        let case = if testkit::checks_races() { volume(3, 8) } else { large_volume() };
+        let columns = 2 * case.problem(F16).multiply_adds() as usize / case.layouts[1].shape[0];
+        assert!(case.solutions(&dnn, F16, "gemm/im2col")[0].workspace < columns / 2);
+        check_sample(&dnn, &case, &["gemm/im2col"]);
     }
+}
+
+fn check_pieces(direction: Direction) {
+    let wide = Case::square([1, 64, 700, 750], [2, 3, 1, 1], NHWC).going(direction);
+    large_gpus().iter().for_each(|dnn| check_sample(dnn, &wide, &["gemm", "winograd", "fft"]));
+}
+
+#[test]
+fn an_image_that_is_cut_into_pieces_is_right() {
+    check_pieces(Direction::Forward);
+}
+
+#[test]
+fn a_data_gradient_that_is_cut_into_pieces_is_right() {
+    check_pieces(Direction::BackwardData);
+}
+
+#[test]
+fn a_weight_gradient_that_is_cut_into_pieces_is_right() {
+    check_pieces(Direction::BackwardWeights);
 }
 
 fn check_sample(dnn: &Dnn, case: &Case, families: &[&str]) {
@@ -98,10 +123,24 @@ fn solvers_with_32_bit_indices_decline_larger_tensors() {
 }
 
 #[test]
-fn the_last_element_counts_on_either_side_of_2_to_the_31_and_32() {
+fn the_last_element_counts_on_either_side_of_2_to_the_30() {
+    check_last_element(1 << 30);
+}
+
+#[test]
+fn the_last_element_counts_on_either_side_of_2_to_the_31() {
+    check_last_element(1 << 31);
+}
+
+#[test]
+fn the_last_element_counts_on_either_side_of_2_to_the_32() {
+    check_last_element(1 << 32);
+}
+
+fn check_last_element(elements: usize) {
     const CHANNELS: usize = 32;
-    let counts = [30, 31, 32].map(|bits| (1usize << bits) / CHANNELS);
-    for (dnn, count) in large_gpus().iter().flat_map(|dnn| counts.map(|count| (dnn, count))) {
+    let count = elements / CHANNELS;
+    for dnn in large_gpus() {
         for (rows, arrangement) in
             [(count / 4096 - 1, NCHW), (count / 4096 + 1, NCHW), (count / 4096 + 1, NHWC)]
         {
@@ -262,4 +301,15 @@ fn a_split_weight_gradient_repeats_bit_for_bit() {
         });
         assert_eq!(first, second);
     }
+}
+
+#[test]
+fn a_fused_call_takes_the_recorded_tile_whose_epilogue_is_quickest() {
+    let (hopper, problem) =
+        (&offline()[0], Case::square([64, 64, 56, 56], [256, 1, 1, 1], NHWC).problem(F16));
+    let [bare, fused] =
+        [false, true].map(|is_fused| hopper.solutions(&problem.fused(is_fused)).unwrap());
+    let place = |tile| fused.iter().position(|solution| solution.solver.ends_with(tile)).unwrap();
+    assert!(place("/128x256") == 0 && place("/128x64") < place("/64x256"), "{fused:?}");
+    assert!(fused[0].basis == Basis::InstalledRecord && fused.len() == bare.len());
 }
