@@ -61,8 +61,8 @@ impl Problem {
             Kind::Coo => (8 * entries, 0.8, 0.6, 0),
             Kind::Ell => (4 * slots, 0.8, 0.6, width),
             Kind::Hyb => (4 * slots + 4 * overflow, 0.7, 0.5, width),
-            Kind::Dia | Kind::Dense => (0, 0.9, 0.8, width),
-            Kind::Bcsr => (4 * slots / (width * width), 0.8, 0.5, longest_row * width / 32),
+            Kind::Dia | Kind::Dense => (0, 0.92, 0.8, width),
+            Kind::Bcsr => (4 * slots / (width * width), 0.75, 0.5, longest_row * width / 32),
         };
         let saved = if is_compact { 2 * self.structure.near_entries } else { 0 };
         let bytes = (slots + rows + columns) * self.element.size() + index_bytes - saved;
@@ -165,5 +165,36 @@ impl Sparse {
                 }
             });
         Ok(timings?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wavelane_hal::{Architecture, Device};
+
+    use super::*;
+
+    #[test]
+    fn the_estimates_for_block27_are_near_its_times_on_an_h100() {
+        let (rows, entries) = (3 * 64usize.pow(3), 9 * 190usize.pow(3));
+        let structure = Structure {
+            shape: [rows; 2],
+            entries,
+            longest_row: 81,
+            overflow: 0,
+            diagonals: 99,
+            on_main_diagonal: rows,
+            block: 3,
+            near_entries: 0,
+            partials: 0,
+        };
+        let problem = Problem { element: ElementType::F64, structure, wanted: Format::Auto };
+        let h100 = Device::offline(&Architecture::new("sm_90a"), None).unwrap();
+        let [dia, bcsr] = [Format::Dia, Format::Bcsr(None)].map(|format| {
+            let arrangement = Arrangement::new(format, &structure, problem.element).unwrap();
+            1e6 * problem.seconds(arrangement, h100.properties())
+        });
+        assert!(dia < bcsr, "{dia} and {bcsr}");
+        assert!((dia / 201.0 - 1.0).abs() < 0.05 && (bcsr / 212.5 - 1.0).abs() < 0.05);
     }
 }
