@@ -9,6 +9,19 @@ pub(super) const WIDTH: usize = 64;
 /// The rows whose sums are in registers at once.
 pub(super) const HEIGHT: usize = 6;
 
+/// The `f32` in one of this processor's vectors.
+pub(super) fn register_lanes() -> usize {
+    struct Lanes;
+    impl WithSimd for Lanes {
+        type Output = usize;
+
+        fn with_simd<V: Simd>(self, _: V) -> usize {
+            size_of::<V::f32s>() / size_of::<f32>()
+        }
+    }
+    Arch::new().dispatch(Lanes)
+}
+
 /// A type that sums are kept in.
 pub(super) trait Sum: Real {
     type Vector<V: Simd>: Pod;

@@ -8,7 +8,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 use wavelane_hal::ElementType;
 
-use super::kernel::{HEIGHT, Line, Multiply, Sum, WIDTH};
+use super::kernel::{HEIGHT, Line, Multiply, Sum, WIDTH, register_lanes};
 use super::memory::{Host, Results, Run};
 use super::side::{IN_W, IN_X, IN_Y, OUTPUT_CHANNEL, Place, Side};
 use super::threads::{share, with_lines};
@@ -22,6 +22,7 @@ use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
 const DEPTH: usize = 96;
 /// The sums of a task stay in the second-level cache.
 const MOST_ROWS: usize = 512;
+/// For one multiply-add of a whole register.
 const SECONDS_PER_VECTOR_STEP: f64 = 2.2e-10;
 const LANES: usize = 16;
 
@@ -118,7 +119,8 @@ impl Product {
         let [batch, rows, columns, depth] =
             [&self.batch, &self.rows, &self.columns, &self.depth].map(Side::len);
         let [_, gathered, result] = self.roles;
-        let steps = rows.next_multiple_of(HEIGHT) * columns.div_ceil(LANES);
+        let steps =
+            rows.next_multiple_of(HEIGHT) * columns.next_multiple_of(LANES) / register_lanes();
         // A lone vector waits for its own last sum.
         let slowdown = if self.is_depthwise || columns <= LANES { 3.0 } else { 1.0 };
         let multiplying = slowdown * SECONDS_PER_VECTOR_STEP * steps as f64;
