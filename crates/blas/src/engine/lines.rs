@@ -115,6 +115,40 @@ pub(crate) unsafe fn dot<T: Element<Compute: Field>>(
     )
 }
 
+/// The [`dot`] of each line with `y`. A core reads four lines from memory faster than one.
+///
+/// # Safety
+/// All the lines have `len` elements.
+pub(crate) unsafe fn four_dots<T: Field>(
+    len: usize,
+    [a, b, c, d]: [Line<T>; 4],
+    conjugates: bool,
+    y: Line<T>,
+) -> [T; 4] {
+    const WIDTH: usize = LANES / 4;
+    vectorised(
+        [a, b, c, d, y],
+        #[inline(always)]
+        |[lines @ .., y]| {
+            let (mut sums, tail) = ([[T::ZERO; WIDTH]; 4], len - len % WIDTH);
+            // SAFETY: the caller's promise.
+            let term =
+                |line: Line<T>, i| unsafe { conjugate_if(conjugates, *line.at(i)) * *y.at(i) };
+            for first in (0..tail).step_by(WIDTH) {
+                for (sums, line) in sums.iter_mut().zip(lines) {
+                    for (lane, sum) in sums.iter_mut().enumerate() {
+                        *sum += term(line, first + lane);
+                    }
+                }
+            }
+            std::array::from_fn(|row| {
+                let rest = (tail..len).map(|i| term(lines[row], i));
+                rest.chain(sums[row]).fold(T::ZERO, |total, term| total + term)
+            })
+        },
+    )
+}
+
 /// `y[i] += factor · x[i]`, with `x` conjugated if asked.
 ///
 /// # Safety

@@ -5,7 +5,7 @@ use std::ops::Range;
 use wavelane_hal::{ElementType, Field, Geometry};
 use wavelane_kcache::{Kernel, Source, embed};
 
-use super::lines::{Line, axpy, conjugate_if, dot, piece, share, vectorised};
+use super::lines::{Line, axpy, conjugate_if, dot, four_dots, piece, share, vectorised};
 use super::{Fixed, FixedKernel, accesses, for_field, template};
 use crate::array::{Array, ArrayParams, Form, Symmetry};
 use crate::scalar::{Factor, ScalarParams};
@@ -174,7 +174,14 @@ impl<T: Field> Product<T> {
         // SAFETY: only stored elements are read, and only this task's sums written.
         unsafe {
             if form.is_along_rows() {
-                for row in self.rows.clone() {
+                let mut rows = self.rows.clone();
+                while form.is_dense() && rows.len() >= 4 {
+                    let lines = [0, 1, 2, 3].map(|i| line(&form, rows.start + i));
+                    let dots = four_dots(form.shape[1], lines, conjugates, self.x);
+                    (rows.start..).zip(dots).for_each(|(row, dot)| *self.sums.at(row) += dot);
+                    rows.start += 4;
+                }
+                for row in rows {
                     *self.sums.at(row) +=
                         dot(form.stored_columns(row), line(&form, row), conjugates, self.x);
                 }
