@@ -22,14 +22,14 @@ pub(super) fn build_in_parallel<P: Problem>(
     let (mut built, mut unbuilt) = (Vec::new(), Vec::new());
     let attempts = parallel::map(candidates.into_iter().enumerate(), |(place, candidate)| {
         if place > 0 && !has_time() {
-            return Err(candidate);
+            return Err(Box::new(candidate));
         }
         Ok((candidate.terms, (candidate.build)(loader)))
     });
     for attempt in attempts {
         match attempt {
             Ok(plan) => built.push(plan),
-            Err(candidate) => unbuilt.push(candidate),
+            Err(candidate) => unbuilt.push(*candidate),
         }
     }
     (built, unbuilt)
