@@ -115,12 +115,13 @@ impl Blas {
         if call.c.is_empty() || (call.alpha.is(0.0) && call.beta.is(1.0) && call.is_plain()) {
             return Ok(());
         }
-        let plan = self.products.select(&self.handle, &problem)?;
+        let selected = self.products.select(&self.handle, &problem)?;
+        let plan: &dyn Plan = &**selected;
         if !self.computes() {
             return self.with_scratch(plan.workspace(), |_| Ok(()));
         }
         // SAFETY: the problem describes the call, and the caller vouches for that.
-        Ok(unsafe { self.run_plan(&**plan, &call) }?)
+        Ok(unsafe { self.run_plan(plan, &call) }?)
     }
 
     /// The product, with its input on `side` first expanded in the workspace.
@@ -136,7 +137,9 @@ impl Blas {
         // Of an address, a plan depends only on the alignment.
         let aligned = Slice::<u128>::from(&[][..]).access();
         let (problem, _) = product.with_input(side, packed_like(&stored, aligned)).oriented();
-        let plan = self.products.select(&self.handle.reserving_workspace(reserved), &problem)?;
+        let selected =
+            self.products.select(&self.handle.reserving_workspace(reserved), &problem)?;
+        let plan: &dyn Plan = &**selected;
         let start = if plan.workspace() == 0 { bytes } else { reserved };
         self.with_scratch(start.saturating_add(plan.workspace()), |scratch| {
             let (own, plans) = scratch.split_at(start)?;
