@@ -16,7 +16,7 @@ pub(super) fn register_lanes() -> usize {
         type Output = usize;
 
         fn with_simd<V: Simd>(self, _: V) -> usize {
-            size_of::<V::f32s>() / size_of::<f32>()
+            V::F32_LANES
         }
     }
     Arch::new().dispatch(Lanes)

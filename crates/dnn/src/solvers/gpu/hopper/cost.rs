@@ -26,7 +26,7 @@ const PER_PADDED_COLUMN: f64 = 7.3;
 const SPLIT: [f64; 2] = [4.2, 1.4];
 
 /// The cycles of a fused epilogue, for a tile and for each of its columns. A wave takes 16 rows and
-/// mostly waits, so a tall tile takes no longer than a flat one.
+/// mostly waits, so a tall tile takes the same time as a flat one.
 const PER_FUSED_TILE: f64 = 1000.0;
 const PER_FUSED_COLUMN: f64 = 30.0;
 
