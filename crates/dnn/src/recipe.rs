@@ -119,13 +119,15 @@ impl<'a> Recipe<'a> {
         let piece = |recipe: &mut Self, index| {
             recipe.scoped(|recipe| write(recipe, index, pieces.nth(index)))
         };
-        let (count, before) = (pieces.count(), self.seconds);
+        let (count, seconds, surcharge) = (pieces.count(), self.seconds, self.surcharge);
         if self.steps.is_some() || count == 1 {
             return (0..count).try_for_each(|index| piece(self, index));
         }
         // The first and the last have every shape that there is.
         piece(self, 0)?;
-        self.seconds += (self.seconds - before) * (count - 2) as f64;
+        let between = (count - 2) as f64;
+        self.seconds += (self.seconds - seconds) * between;
+        self.surcharge += (self.surcharge - surcharge) * between;
         piece(self, count - 1)
     }
 
@@ -240,5 +242,26 @@ impl Running<'_> {
             Ending::Accumulate => Blend::ACCUMULATE,
         };
         Finishing::from(blend).placed(DevicePtr::NULL)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Convolution, Direction, Problem};
+
+    #[test]
+    fn an_estimate_counts_every_piece() {
+        let (x, w) = ([5, 1, 1, 1], [1; 4]);
+        let problem = Problem::new::<f32, 4>(Direction::Forward, &Convolution::new(), x, w, x);
+        let (pieces, device) = (problem.unwrap().form().pieces(1), Device::cpu());
+        let mut estimate = Recipe::new(device.properties(), None);
+        let outcome = estimate.each_piece(&pieces, |recipe, _, _| {
+            recipe.on_host(2.0, |_| ());
+            recipe.surcharge(1.0);
+            Ok(())
+        });
+        assert!(outcome.is_ok());
+        assert_eq!((estimate.seconds, estimate.surcharge), (10.0, 5.0));
     }
 }
