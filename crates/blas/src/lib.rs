@@ -17,8 +17,6 @@ pub mod reference;
 mod routine;
 mod scalar;
 mod settings;
-#[doc(hidden)]
-pub mod tiling;
 mod watch;
 
 pub use wavelane_hal as hal;

@@ -14,6 +14,8 @@ mod prelude;
 mod records;
 pub mod select;
 mod store;
+#[doc(hidden)]
+pub mod tiling;
 pub mod verify;
 
 pub use wavelane_hal as hal;

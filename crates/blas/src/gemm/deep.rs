@@ -3,13 +3,13 @@
 use wavelane_hal::{Access, Architecture, DevicePtr, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::tiling::Extents;
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::ELEMENTS;
 use super::problem::{OutputParams, Plan, Problem, Product};
 use crate::array::{ArrayParams, Flag};
 use crate::engine::template;
-use crate::tiling::Extents;
 
 static SOURCE: Source = embed!("gemm_deep.hip");
 const THREADS: u32 = 256;

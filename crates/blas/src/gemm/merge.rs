@@ -1,11 +1,11 @@
 //! The second launch of a product whose blocks share the depth of its tiles.
 
 use wavelane_hal::{Access, ElementType, Geometry, Properties, Stream};
+use wavelane_kcache::tiling::{Divisor, TileGrid};
 use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
 
 use super::problem::OutputParams;
 use crate::engine::template;
-use crate::tiling::{Divisor, TileGrid};
 
 static SOURCE: Source = embed!("gemm_merge.hip");
 const THREADS: u32 = 128;

@@ -3,12 +3,12 @@
 use wavelane_hal::{Access, DevicePtr, ElementType, Stream};
 use wavelane_kcache::Kernel;
 use wavelane_kcache::select::{self, ShippedRecords, Signature};
+use wavelane_kcache::tiling::Extents;
 
 use super::Activation;
 use crate::array::{Accesses, Array, ArrayParams, Flag, OriginParams};
 use crate::engine::{accesses, with_headers};
 use crate::scalar::{Factor, ScalarParams};
-use crate::tiling::Extents;
 use crate::{Side, Triangle};
 
 /// `c = activation(alpha · a · b + beta · c + bias)`, in one triangle of `c` if there is a `part`.

@@ -3,13 +3,13 @@
 use wavelane_hal::{Access, Architecture, ElementType, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::tiling::{Extents, PortableTile, TileGrid};
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::ELEMENTS;
 use super::merge::{Merge, Merging};
 use super::problem::{Orders, OutputParams, Plan, Problem, Product};
 use crate::array::{Array, Flag, OriginParams};
-use crate::tiling::{Extents, PortableTile, TileGrid};
 
 static SOURCE: Source = embed!("gemm_tiled.hip");
 /// A shorter share of the depth would not repay setting its sums aside.

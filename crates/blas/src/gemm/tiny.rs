@@ -3,13 +3,13 @@
 use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::tiling::{Divisor, Extents};
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::ELEMENTS;
 use super::problem::{OutputParams, Plan, Problem, Product};
 use crate::array::ArrayParams;
 use crate::engine::template;
-use crate::tiling::{Divisor, Extents};
 
 static SOURCE: Source = embed!("gemm_tiny.hip");
 const THREADS: u32 = 256;

@@ -5,12 +5,12 @@ use wavelane_kcache::select::cost::{
     LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
 };
 use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::tiling::{Divisor, Extents};
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::problem::{OutputParams, Plan, Problem, Product};
 use crate::array::{ArrayParams, Flag};
 use crate::engine::template;
-use crate::tiling::{Divisor, Extents};
 
 static SOURCE: Source = embed!("gemm_vector.hip");
 const ELEMENTS: [ElementType; 2] = [ElementType::F32, ElementType::F64];

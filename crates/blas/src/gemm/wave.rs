@@ -5,12 +5,12 @@ use wavelane_kcache::select::cost::{
     LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
 };
 use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::tiling::{Extents, MatrixUnit, TileGrid};
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
 
 use super::problem::{Operand, Orders, OutputParams, Plan, Problem, Product};
 use crate::array::ArrayParams;
 use crate::engine::template;
-use crate::tiling::{Extents, MatrixUnit, TileGrid};
 
 static SOURCE: Source = embed!("gemm_wave.hip");
 static DOUBLE_SOURCE: Source = embed!("gemm_wave_double.hip");

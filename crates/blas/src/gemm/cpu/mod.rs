@@ -9,12 +9,12 @@ use rayon::prelude::*;
 use wavelane_hal::{Access, Element, ElementType, Field, Properties, Stream, bf16, c32, c64, f16};
 use wavelane_kcache::Result;
 use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::tiling::Extents;
 
 use super::problem::{Plan, Problem, Product};
 use crate::Triangle;
 use crate::array::Array;
 use crate::engine::lines::{conjugate_if, share};
-use crate::tiling::Extents;
 
 /// Operands are converted in square blocks of this side, which bounds the copies.
 const CONVERTED_BLOCK: usize = 1024;

@@ -2,9 +2,9 @@
 
 use wavelane_hal::Properties;
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
+use wavelane_kcache::tiling::{Engine, Extents};
 
 use super::{Design, Kind};
-use crate::tiling::{Engine, Extents};
 
 /// Cycles, unless named otherwise.
 struct Rates {

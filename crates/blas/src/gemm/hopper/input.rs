@@ -1,9 +1,10 @@
 //! One operand of a product, as the copy engine loads it.
 
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::tiling::LINE_BYTES;
 
+use super::repack::{Parts, Staging};
 use crate::gemm::problem::{Operand, Problem};
-use crate::tiling::{LINE_BYTES, Parts, Staging};
 
 #[derive(Clone, Copy)]
 pub(super) struct Input {

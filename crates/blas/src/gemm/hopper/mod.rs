@@ -3,17 +3,19 @@
 mod cost;
 mod input;
 mod plan;
+mod repack;
 mod schedule;
 
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
+use wavelane_kcache::tiling::{Engine, HopperTile, mappable_strides};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::merge::Merging;
 use super::problem::{Orders, Problem};
-use crate::tiling::{Engine, HopperTile, Parts, Repack, mappable_strides};
 use input::Input;
 use plan::Design;
+use repack::{Parts, Repack};
 use schedule::{Kind, Schedule, can_pair};
 
 static WARPGROUP_SOURCE: Source = embed!("gemm_hopper.hip");

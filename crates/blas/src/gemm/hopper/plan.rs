@@ -1,13 +1,14 @@
 //! Running a product: repacking, the main loop, and merging.
 
 use wavelane_hal::{Access, DevicePtr, Stream, TensorMap};
+use wavelane_kcache::tiling::{HopperTile, TileGrid};
 use wavelane_kcache::{Launch, Loader, Result};
 
 use super::input::{Input, InputParams};
+use super::repack::Staged;
 use super::{Kind, Schedule, kernel};
 use crate::gemm::merge::{Merge, Merging};
 use crate::gemm::problem::{OutputParams, Plan, Problem, Product};
-use crate::tiling::{HopperTile, Staged, TileGrid};
 
 /// All that an offer has settled. Its scratch has the copies of A and B, and then the slots.
 #[derive(Clone, Copy)]

@@ -1,10 +1,10 @@
 //! Which block computes what.
 
 use wavelane_hal::Properties;
+use wavelane_kcache::tiling::{Engine, HopperTile, TileGrid};
 
 use super::Input;
 use crate::gemm::Problem;
-use crate::tiling::{Engine, HopperTile, TileGrid};
 
 /// A shorter run would not repay setting its sums aside.
 const FEWEST_STEPS: usize = 2;

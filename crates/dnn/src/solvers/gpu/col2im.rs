@@ -1,9 +1,9 @@
 //! A data gradient as one product, which gives each window a value for each tap, and a sum of those
 //! over each pixel. No work is wasted on few channels, and a stride leaves no gaps in what is written.
 
-use wavelane_blas::tiling::Divisor;
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::tiling::Divisor;
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::counting::Walk;

@@ -1,8 +1,8 @@
 //! Copying the windows into a matrix, a bounded piece at a time, and multiplying that.
 
-use wavelane_blas::tiling::Divisor;
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::tiling::Divisor;
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::counting::{Axis, Walk};

@@ -1,9 +1,9 @@
 //! The implicit GEMM that gathers its tiles: portable, or on MFMA, WMMA and `mma.sync`.
 
-use wavelane_blas::tiling::{Divisor, Extents, PortableTile, TileGrid};
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::tiling::{Divisor, Extents, PortableTile, TileGrid};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::counting::{Counter, Point};

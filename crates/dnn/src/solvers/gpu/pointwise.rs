@@ -1,8 +1,8 @@
 //! A 1 × 1 convolution as a portable GEMM with no copy. Other solvers reduce their problems to it.
 
-use wavelane_blas::tiling::{Divisor, Extents, PortableTile, TileGrid};
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::tiling::{Divisor, Extents, PortableTile, TileGrid};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::product::{Arrangement, Output, OutputParams, Scratch, Split, offer_tiles};

@@ -1,8 +1,8 @@
 //! A convolution as a batch of products: how its depth is split, and where its sums go.
 
-use wavelane_blas::tiling::{Extents, TileGrid};
 use wavelane_hal::{DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer};
+use wavelane_kcache::tiling::{Extents, TileGrid};
 
 use super::counting::Counter;
 use super::finishing::FinishingParams;

@@ -1,8 +1,8 @@
 //! One channel in each group, with the channels last.
 
-use wavelane_blas::tiling::Divisor;
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::tiling::Divisor;
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::tiling::{

@@ -1,8 +1,8 @@
 //! Few channels in a group, on `mma.sync`: first layers, and narrow groups.
 
-use wavelane_blas::tiling::{Divisor, PortableTile};
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties, Vendor};
 use wavelane_kcache::select::{Accuracy, Declined, Solver};
+use wavelane_kcache::tiling::{Divisor, PortableTile};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::tiling::{

@@ -5,9 +5,9 @@ mod matrix;
 mod matrix_weights;
 mod tiling;
 
-use wavelane_blas::tiling::SPLIT_PLANES;
 use wavelane_hal::{ElementType, Properties};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::tiling::SPLIT_PLANES;
 
 pub(in crate::solvers) use depthwise::Depthwise;
 pub(in crate::solvers) use matrix::Matrix;

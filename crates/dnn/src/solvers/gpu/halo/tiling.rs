@@ -1,9 +1,9 @@
 //! The host's side of halo.h: how windows are cut into tiles, and what a tile stages.
 
-use wavelane_blas::tiling::Divisor;
 use wavelane_hal::{DevicePtr, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
+use wavelane_kcache::tiling::Divisor;
 
 use super::{even_part, planes};
 use crate::form::{Form, Slide};

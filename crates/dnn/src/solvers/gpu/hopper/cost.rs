@@ -1,8 +1,8 @@
 //! What a launch of implicit_hopper.hip costs. The constants are fitted to an H100.
 
-use wavelane_blas::tiling::{Extents, HopperTile};
 use wavelane_hal::Properties;
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
+use wavelane_kcache::tiling::{Extents, HopperTile};
 
 use super::LINE;
 use crate::recipe::Recipe;

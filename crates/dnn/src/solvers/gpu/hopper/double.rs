@@ -1,9 +1,9 @@
 //! A 1 × 1 convolution in `f32` on Hopper's `f64` tensor cores, with no copy.
 
-use wavelane_blas::tiling::{Divisor, Extents, HopperTile, TileGrid};
 use wavelane_hal::{Architecture, ElementType, Properties, TensorMap};
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::tiling::{Divisor, Extents, HopperTile, TileGrid};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::maps::Map;

@@ -7,9 +7,9 @@ mod output;
 mod product;
 mod staging;
 
-use wavelane_blas::tiling::{Extents, HopperTile, LINE_ELEMENTS};
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
+use wavelane_kcache::tiling::{Extents, HopperTile, LINE_ELEMENTS};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::product::{Scratch, offer_tiles};

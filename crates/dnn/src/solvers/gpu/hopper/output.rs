@@ -1,6 +1,6 @@
 //! The host's side of hopper_output.h.
 
-use wavelane_blas::tiling::Divisor;
+use wavelane_kcache::tiling::Divisor;
 
 use crate::solvers::gpu::product::OutputParams;
 

@@ -1,11 +1,11 @@
 //! One launch of implicit_hopper.hip: a convolution, one phase of a data gradient, or all of them.
 
 use smallvec::SmallVec;
-use wavelane_blas::tiling::{
-    Divisor, Extents, HopperTile, LINE_ELEMENTS, TileGrid, mappable_strides,
-};
 use wavelane_hal::{ElementType, TensorMap};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::tiling::{
+    Divisor, Extents, HopperTile, LINE_ELEMENTS, TileGrid, mappable_strides,
+};
 
 use super::cost::{Launch, Writing, fusion_seconds};
 use super::maps::{Map, Windows};

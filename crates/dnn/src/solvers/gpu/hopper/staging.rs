@@ -1,8 +1,8 @@
 //! Copies of the inputs that the copy engine cannot address, and the planes of those in `f32`.
 
-use wavelane_blas::tiling::SPLIT_PLANES;
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::tiling::SPLIT_PLANES;
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::PACK;

@@ -1,8 +1,8 @@
 //! Strips going forward, and for the data gradient.
 
-use wavelane_blas::tiling::Divisor;
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::tiling::Divisor;
 
 use super::{Image, PACK, Shape, seconds};
 use crate::Direction;

@@ -1,8 +1,8 @@
 //! Strips for the weight gradient.
 
-use wavelane_blas::tiling::Divisor;
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::tiling::Divisor;
 
 use super::{Image, PACK, Shape, seconds};
 use crate::form::{Form, LARGEST_INDEX};

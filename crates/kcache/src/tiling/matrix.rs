@@ -8,7 +8,7 @@ use super::PortableTile;
 
 /// Mirrors `Unit` in matrix.h.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum MatrixUnit {
+pub enum MatrixUnit {
     Cdna2 = 1,
     Cdna3,
     Rdna3,

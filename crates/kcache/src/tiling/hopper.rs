@@ -5,14 +5,14 @@ use std::fmt;
 use wavelane_hal::{
     Architecture, Device, DevicePtr, ElementType, Geometry, Properties, TensorMap, TensorMapSource,
 };
-use wavelane_kcache::select::Declined;
-use wavelane_kcache::{Kernel, Result};
 
 use super::{Extents, TileGrid};
+use crate::select::Declined;
+use crate::{Kernel, Result};
 
 /// Elements in one line of a tile, and so the depth of one step.
 pub const LINE_ELEMENTS: u32 = 64;
-pub(crate) const LINE_BYTES: u32 = 128;
+pub const LINE_BYTES: u32 = 128;
 const ROWS_PER_WAVE: u32 = 16;
 /// The copy engine's coordinates are `i32`, and a tile may reach past the end.
 const LARGEST_EXTENT: usize = (1 << 31) - 1024;
@@ -22,7 +22,7 @@ pub const SPLIT_PLANES: usize = 3;
 
 /// The main loop that a tile is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Engine {
+pub enum Engine {
     /// Warpgroup products of 16-bit elements.
     Narrow,
     /// Warpgroup products of the `bf16` planes of `f32`.
@@ -38,7 +38,7 @@ pub struct HopperTile {
     pub rows: u32,
     pub columns: u32,
     stages: u32,
-    pub(crate) engine: Engine,
+    pub engine: Engine,
 }
 
 const fn narrow(rows: u32, columns: u32, stages: u32) -> HopperTile {
@@ -73,7 +73,7 @@ impl HopperTile {
     /// For convolutions in `f32`, on the `f64` tensor cores.
     pub const WIDENED: &[Self] = &[widened(128, 128, 6), widened(128, 64, 8), widened(64, 64, 12)];
 
-    pub(crate) const DOUBLE: &[Self] = &[
+    pub const DOUBLE: &[Self] = &[
         double(128, 128, 6, 64),
         double(64, 128, 8, 32),
         double(64, 64, 12, 32),
@@ -172,7 +172,7 @@ impl HopperTile {
     }
 
     /// A block fills a compute unit, so it is harmless to start early.
-    pub(crate) fn geometry_of(&self, blocks: usize) -> Geometry {
+    pub fn geometry_of(&self, blocks: usize) -> Geometry {
         let waves =
             self.multiplying_waves() + if self.claimed_registers().is_some() { 4 } else { 1 };
         Geometry::strided(blocks, waves * 32)

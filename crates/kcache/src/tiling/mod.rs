@@ -1,17 +1,15 @@
-//! The host's side of the main loops that GEMM shares with `wavelane-dnn`. Not a public interface.
+//! The host's side of the main loops in `kernels/common`, for our own crates. Not a public interface.
 
 mod hopper;
 mod matrix;
 mod portable;
-mod repack;
 mod sharing;
 
-pub(crate) use hopper::{Engine, LINE_BYTES};
+pub use hopper::{Engine, LINE_BYTES};
 pub use hopper::{HopperTile, LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
-pub(crate) use matrix::MatrixUnit;
+pub use matrix::MatrixUnit;
 pub use portable::PortableTile;
-pub(crate) use repack::{Parts, Repack, Staged, Staging};
-pub(crate) use sharing::Sharing;
+pub use sharing::Sharing;
 
 /// The sizes of a batch of products.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,8 +32,8 @@ pub struct TileGrid {
     tiles: u64,
     first_short_tile: u64,
     short_depth: u64,
-    pub(crate) sharing: Sharing,
-    pub(crate) absent_lines: u32,
+    pub sharing: Sharing,
+    pub absent_lines: u32,
     tiles_in_member: Divisor,
     tiles_in_band: Divisor,
     last_band_height: Divisor,
@@ -45,7 +43,7 @@ impl TileGrid {
     const BAND: u64 = 16;
 
     #[inline]
-    pub(crate) fn new(
+    pub fn new(
         Extents { batch, rows, columns, depth }: Extents,
         tile_rows: u32,
         tile_columns: u32,
