@@ -173,12 +173,18 @@ pub(crate) unsafe fn axpy<T: Field>(
 }
 
 /// Runs every task, on all threads if the whole is worth it.
-pub(crate) fn share(tasks: usize, work: usize, task: impl Fn(usize) + Sync + Send) {
+pub(crate) fn share(tasks: usize, work: usize, task: impl Fn(usize) + Sync) {
     if tasks > 1 && work > SMALL_WORK {
-        (0..tasks).into_par_iter().for_each(task)
+        spread(tasks, usize::MAX, &task)
     } else {
         (0..tasks).for_each(task)
     }
+}
+
+/// Runs every task on all threads, which take at most `stretch` at a time. It is not generic,
+/// since each copy of rayon's machinery is slow to build.
+pub(crate) fn spread(tasks: usize, stretch: usize, task: &(dyn Fn(usize) + Sync)) {
+    (0..tasks).into_par_iter().with_max_len(stretch).for_each(task)
 }
 
 /// Piece `index` of `0..len`, cut into pieces of `size`.

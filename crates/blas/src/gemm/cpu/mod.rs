@@ -5,7 +5,6 @@ mod skinny;
 use std::ops::Range;
 
 use gemm::Parallelism;
-use rayon::prelude::*;
 use wavelane_hal::{Access, Element, ElementType, Field, Properties, Stream, bf16, c32, c64, f16};
 use wavelane_kcache::Result;
 use wavelane_kcache::select::{Declined, Offer, Solver};
@@ -14,7 +13,7 @@ use wavelane_kcache::tiling::Extents;
 use super::problem::{Plan, Problem, Product};
 use crate::Triangle;
 use crate::array::Array;
-use crate::engine::lines::{conjugate_if, share};
+use crate::engine::lines::{conjugate_if, share, spread};
 
 /// Operands are converted in square blocks of this side, which bounds the copies.
 const CONVERTED_BLOCK: usize = 1024;
@@ -176,9 +175,9 @@ impl Member {
             }
             let middle = side.start + (side.len() / 2).next_multiple_of(16);
             let (top, bottom) = (side.start..middle, middle..side.end);
-            let half =
-                |side: &Range<usize>| self.triangle::<T, U, S>(product, triangle, side.clone());
-            rayon::join(|| half(&top), || half(&bottom));
+            spread(2, 1, &|half| {
+                self.triangle::<T, U, S>(product, triangle, [&top, &bottom][half].clone())
+            });
             let (rows, columns) =
                 if triangle == Triangle::Lower { (bottom, top) } else { (top, bottom) };
             self.rectangle::<T, U, S>(product, rows, columns);
@@ -201,8 +200,8 @@ impl Member {
                         blocks(rows.clone(), height).map(move |rows| (rows, columns.clone()))
                     })
                     .collect();
-                let tiles = tiles.into_par_iter().with_max_len(1);
-                return tiles.for_each(|(rows, columns)| {
+                return spread(tiles.len(), 1, &|tile| {
+                    let (rows, columns) = tiles[tile].clone();
                     alone.rectangle::<T, U, S>(product, rows, columns)
                 });
             }
