@@ -222,10 +222,9 @@ impl Discovery {
     }
 
     fn best(&self) -> Choice {
-        let (gpus, mut skipped) = self.gpus();
-        let (integrated, discrete): (Vec<_>, Vec<_>) =
-            gpus.into_iter().partition(|gpu| gpu.properties().integrated);
-        for device in discrete.into_iter().chain(integrated) {
+        let (mut gpus, mut skipped) = self.gpus();
+        gpus.sort_by_key(|gpu| gpu.properties().integrated);
+        for device in gpus {
             match self.probe(&device) {
                 Ok(()) => return Choice { device, skipped },
                 Err(cause) => skipped.push(Skipped {
