@@ -5,8 +5,7 @@ mod matrix;
 mod portable;
 mod sharing;
 
-pub use hopper::{Engine, LINE_BYTES};
-pub use hopper::{HopperTile, LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
+pub use hopper::{Engine, HopperTile, LINE_BYTES, LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
 pub use matrix::MatrixUnit;
 pub use portable::PortableTile;
 pub use sharing::Sharing;
