@@ -42,7 +42,7 @@ END
 
 install_and_run() {
   local folder=$scratch/$1
-  cargo install --quiet --debug --root "$folder" "${@:2}" \
+  cargo install --quiet --debug --locked --root "$folder" "${@:2}" \
     --features "$(echo wavelane-{kcache,blas,dnn,sparse}/default)"
   code_in_readme cli | grep -v demo | PATH=$folder/bin:$PATH bash -e
 }
@@ -66,5 +66,7 @@ install_and_run packaged --config "$scratch/packaged/.cargo/config.toml" \
 
 git clone --quiet "$root" "$scratch/wavelane.git"
 run_examples git "{ git = 'file://$scratch/wavelane.git' }"
-install_and_run git --locked --git "file://$scratch/wavelane.git" wavelane-cli
+# An install from git follows the workspace's profiles, and would build again what they optimise.
+sed -n 's/^\([a-z0-9-]*\.opt-level\) = .*/profile.dev.package.\1 = 0/p' Cargo.toml >"$scratch/unoptimised.toml"
+install_and_run git --config "$scratch/unoptimised.toml" --git "file://$scratch/wavelane.git" wavelane-cli
 echo "The packages and the git dependency work."
