@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use rayon::prelude::*;
-use wavelane_hal::{DevicePtr, Element, ElementType, Layout, Slice, Vector, View, bf16, f16};
+use wavelane_hal::{
+    DevicePtr, Element, ElementType, Layout, Slice, Vector, View, bf16, f16, threads,
+};
 use wavelane_kcache::verify::{Expected, value_at};
 
 use crate::convolution::AxisSettings;
@@ -211,8 +212,7 @@ impl Loops {
         if images * depth * height * width < LONG_SUM {
             return (0..images).map(of_image).fold(Sum::default(), Sum::plus);
         }
-        let of_images: Vec<_> = (0..images).into_par_iter().map(of_image).collect();
-        of_images.into_iter().fold(Sum::default(), Sum::plus)
+        threads::map(images, &of_image).into_iter().fold(Sum::default(), Sum::plus)
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use crate::driver::{Context, call};
 use crate::memory::Pool;
 use crate::stream::forbid_any_capture;
 use crate::{
     Architecture, DeviceRequest, Discovery, Error, MemoryUsage, Properties, Result, SharedLibrary,
-    Stream, host,
+    Stream, fork, host,
 };
 
 /// The interface that a device is driven through.
@@ -103,12 +103,13 @@ impl Device {
 
     /// The host.
     pub fn cpu() -> Self {
-        static CPU: LazyLock<State> = LazyLock::new(|| State {
-            context: None,
-            properties: host::properties(),
-            pool: Pool::default(),
-        });
-        Self(&CPU)
+        static CPU: OnceLock<State> = OnceLock::new();
+        let describe =
+            || State { context: None, properties: host::properties(), pool: Pool::default() };
+        Self(CPU.get().unwrap_or_else(|| {
+            let _whole = fork::postpone();
+            CPU.get_or_init(describe)
+        }))
     }
 
     pub(crate) fn from_context(context: Context) -> Result<Self> {
@@ -134,6 +135,11 @@ impl Device {
     /// Whether this is an [offline](Self::offline) device.
     pub fn is_offline(&self) -> bool {
         matches!(self.id(), DeviceId::Offline(_))
+    }
+
+    /// Fails for a GPU that a parent started before it [forked](crate::fork) this process.
+    pub fn check_process(&self) -> Result<()> {
+        self.context().map_or(Ok(()), |context| context.runtime.check_process())
     }
 
     /// The fixed facts about the device.

@@ -1,9 +1,10 @@
-use crate::DeviceId;
+use crate::{Backend, DeviceId};
 
 /// The result of a fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. Every error but [`Error::DeviceLost`] leaves the device usable.
+/// Why a call failed. Every error but [`Error::DeviceLost`] and [`Error::Forked`] leaves the device
+/// usable.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message explains its fields")]
@@ -50,6 +51,12 @@ pub enum Error {
     /// The device failed and will run nothing more in this process.
     #[error("{device} was lost in {call}: {message}")]
     DeviceLost { device: DeviceId, call: &'static str, message: String },
+    /// A GPU runtime does not survive `fork`.
+    #[error(
+        "{backend} cannot be used in a process that was forked after it started: \
+         fork before the first use of a GPU, or spawn the process afresh"
+    )]
+    Forked { backend: Backend },
     /// The driver refused a call.
     #[error("{call} failed on {device}: {message} (code {code})")]
     Driver { device: DeviceId, call: &'static str, code: i32, message: String },
@@ -70,8 +77,8 @@ impl Error {
 /// Reports a failure in a destructor, which has no caller to tell.
 pub(crate) fn log_in_drop(result: Result<()>) {
     match result {
-        // The call that met the loss has already returned it.
-        Ok(()) | Err(Error::DeviceLost { .. }) => {}
+        // The call that met the loss has already returned it, and a parent releases its own.
+        Ok(()) | Err(Error::DeviceLost { .. } | Error::Forked { .. }) => {}
         Err(error) => log::warn!("while releasing a resource: {error}"),
     }
 }

@@ -1,5 +1,8 @@
 #![doc = include_str!("../README.md")]
 
+pub mod fork;
+pub mod threads;
+
 mod device;
 mod discovery;
 mod driver;

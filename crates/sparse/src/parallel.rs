@@ -1,11 +1,9 @@
-//! Sharing loops between threads. The bodies are trait objects, so that the thread pool's code is
-//! compiled once and not for every loop and element type.
+//! Cutting loops over vectors and rows into tasks for the CPU's threads.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use parking_lot::Mutex;
-use wavelane_hal::c64;
+use wavelane_hal::{c64, threads};
 
 use crate::Result;
 
@@ -24,10 +22,10 @@ pub(crate) fn sum(
         return body(range);
     }
     let middle = range.start + range.len() / 2;
-    let (a, b) = rayon::join(
-        || sum(range.start..middle, grain, body),
-        || sum(middle..range.end, grain, body),
-    );
+    let [mut a, mut b] = [Sums::default(); 2];
+    threads::join(&mut || a = sum(range.start..middle, grain, body), &mut || {
+        b = sum(middle..range.end, grain, body)
+    });
     std::array::from_fn(|i| a[i] + b[i])
 }
 
@@ -54,17 +52,7 @@ pub(crate) fn try_map<R: Send>(
     count: usize,
     task: &(dyn Fn(usize) -> Result<R> + Sync),
 ) -> Result<Vec<R>> {
-    let results: Vec<_> = (0..count).map(|_| Mutex::new(None)).collect();
-    for_ranges(count, 1, &|range| range.for_each(|i| *results[i].lock() = Some(task(i))));
-    results.into_iter().filter_map(Mutex::into_inner).collect()
-}
-
-/// Runs one task in the pool while this thread runs the other.
-pub(crate) fn beside(pooled: &mut (dyn FnMut() + Send), own: &mut dyn FnMut() -> usize) -> usize {
-    rayon::in_place_scope(|scope| {
-        scope.spawn(|_| pooled());
-        own()
-    })
+    threads::map(count, task).into_iter().collect()
 }
 
 /// As many rows as hold enough entries to be worth a task.

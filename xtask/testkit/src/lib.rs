@@ -5,6 +5,8 @@
 //! cargo builds it: here that would stop `cargo package --workspace`.
 
 mod backends;
+#[cfg(unix)]
+mod fork;
 mod heap;
 mod operand;
 mod simulator;
@@ -13,6 +15,8 @@ pub use backends::{
     cache, checks_races, devices, gpus, has_turn, is_simulated, is_slow, large_gpus, options,
     real_devices, streams,
 };
+#[cfg(unix)]
+pub use fork::passes_in_child;
 pub use heap::{CountingAllocator, heap_allocations};
 pub use operand::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
 pub use simulator::Simulator;

@@ -2,8 +2,7 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-use wavelane_hal::{Element, Field};
+use wavelane_hal::{Element, Field, threads};
 
 /// Multiply-adds that are not worth sharing between threads.
 pub(crate) const SMALL_WORK: usize = 1 << 16;
@@ -175,16 +174,10 @@ pub(crate) unsafe fn axpy<T: Field>(
 /// Runs every task, on all threads if the whole is worth it.
 pub(crate) fn share(tasks: usize, work: usize, task: impl Fn(usize) + Sync) {
     if tasks > 1 && work > SMALL_WORK {
-        spread(tasks, usize::MAX, &task)
+        threads::for_each_item(tasks, task)
     } else {
         (0..tasks).for_each(task)
     }
-}
-
-/// Runs every task on all threads, which take at most `stretch` at a time. It is not generic,
-/// since each copy of rayon's machinery is slow to build.
-pub(crate) fn spread(tasks: usize, stretch: usize, task: &(dyn Fn(usize) + Sync)) {
-    (0..tasks).into_par_iter().with_max_len(stretch).for_each(task)
 }
 
 /// Piece `index` of `0..len`, cut into pieces of `size`.

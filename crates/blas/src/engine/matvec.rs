@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavelane_hal::{ElementType, Field, Geometry};
+use wavelane_hal::{ElementType, Field, Geometry, threads};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::lines::{Line, axpy, conjugate_if, dot, four_dots, piece, share, vectorised};
@@ -93,8 +93,8 @@ unsafe fn on_cpu<T: Field>(params: &Params, factors: [Factor<'_>; 2]) {
     // SAFETY: the factors are on the host.
     let [alpha, beta] = factors.map(|factor| T::from_c64(unsafe { factor.read(T::TYPE) }));
     let [rows, columns] = a.form.shape;
-    let even_share = rows
-        .div_ceil(rows.div_ceil(ROWS_ALONG_COLUMNS).next_multiple_of(rayon::current_num_threads()));
+    let even_share =
+        rows.div_ceil(rows.div_ceil(ROWS_ALONG_COLUMNS).next_multiple_of(threads::count()));
     let size =
         if a.form.is_along_rows() { ROWS_ALONG_ROWS } else { even_share.max(ROWS_ALONG_ROWS) };
     let (pieces, width) = (

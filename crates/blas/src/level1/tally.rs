@@ -1,8 +1,8 @@
 //! The vector routines that reduce. tally.hip has the same rules for the GPU.
 
-use rayon::prelude::*;
 use wavelane_hal::{
     Access, DevicePtr, Element, ElementType, Field, Float, Geometry, Pod, SliceMut, bf16, c64, f16,
+    threads,
 };
 use wavelane_kcache::{Source, embed};
 
@@ -214,17 +214,13 @@ impl Blas {
     }
 }
 
-fn tally_on_threads(shares: usize, of_share: &(dyn Fn(usize) -> Tally + Sync)) -> Vec<Tally> {
-    (0..shares).into_par_iter().map(of_share).collect()
-}
-
 unsafe fn on_cpu<T: Numeric>(params: &Params) {
     let Params { sweep, results, ranges, measure, .. } = *params;
     // SAFETY: the caller's promise.
     let of_share = |share| unsafe { tally::<T>(params, share) };
     let shares = sweep.members * sweep.shares;
     let is_shared = shares > 1 && sweep.members * sweep.length > SMALL_WORK;
-    let tallies = if is_shared { tally_on_threads(shares, &of_share) } else { Vec::new() };
+    let tallies = if is_shared { threads::map(shares, &of_share) } else { Vec::new() };
     for member in 0..sweep.members {
         let own = (member * sweep.shares..(member + 1) * sweep.shares)
             .map(|share| tallies.get(share).copied().unwrap_or_else(|| of_share(share)));

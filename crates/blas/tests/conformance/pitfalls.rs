@@ -125,3 +125,21 @@ fn a_zero_beta_discards_nan() {
         assert_eq!(blas.stream().download(&y).unwrap(), [c64::ZERO; 5]);
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_child_of_fork_multiplies_on_the_cpu() {
+    let stream = wavelane_blas::Device::cpu().stream().unwrap();
+    let blas = wavelane_blas::Blas::new(&stream).unwrap();
+    let ones = stream.upload(&vec![1.0f32; 600 * 600]).unwrap();
+    let multiply = || {
+        for [m, n, k] in [[300, 300, 300], [100, 100, 100], [600, 1, 600]] {
+            let mut c = stream.zeros(m * n).unwrap();
+            let (a, b) = (ones.matrix(m, k).unwrap(), ones.matrix(k, n).unwrap());
+            blas.gemm(1.0, a, b, 0.0, c.matrix_mut(m, n).unwrap()).unwrap();
+            assert_eq!(stream.download(&c).unwrap(), vec![k as f32; m * n]);
+        }
+    };
+    multiply();
+    assert!(testkit::passes_in_child(multiply));
+}

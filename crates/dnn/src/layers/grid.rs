@@ -1,7 +1,8 @@
 //! Tensors as layers see them: five axes, whatever the caller's rank. layer.h is the GPU's side.
 
-use rayon::prelude::*;
-use wavelane_hal::{Access, DevicePtr, Element, ElementType, Mutability, Pod, View, bf16, f16};
+use wavelane_hal::{
+    Access, DevicePtr, Element, ElementType, Mutability, Pod, View, bf16, f16, threads,
+};
 
 use super::THREADS;
 use crate::Result;
@@ -192,12 +193,8 @@ impl Walk {
         let (count, per_task) = (self.count(), CPU_GRAIN.div_ceil(cost.max(1)));
         let task =
             |task: usize| self.visit(task * per_task..count.min((task + 1) * per_task), &visit);
-        spread(count.div_ceil(per_task), &task);
+        threads::for_each(count.div_ceil(per_task), &task);
     }
-}
-
-fn spread(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    if tasks == 1 { task(0) } else { (0..tasks).into_par_iter().for_each(task) }
 }
 
 /// Mirrors `Teams` in layer.h.

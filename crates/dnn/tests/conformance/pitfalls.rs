@@ -313,3 +313,20 @@ fn a_fused_call_takes_the_recorded_tile_whose_epilogue_is_quickest() {
     assert!(place("/128x256") == 0 && place("/128x64") < place("/64x256"), "{fused:?}");
     assert!(fused[0].basis == Basis::InstalledRecord && fused.len() == bare.len());
 }
+
+#[cfg(unix)]
+#[test]
+fn a_child_of_fork_convolves_on_the_cpu() {
+    let stream = wavelane_dnn::Device::cpu().stream().unwrap();
+    let dnn = wavelane_dnn::Dnn::with_options(&stream, testkit::options()).unwrap();
+    let (image, filter) = ([2, 32, 32, 32], [32, 32, 1, 1]);
+    let ones = stream.upload(&vec![1.0f32; 2 << 15]).unwrap();
+    let convolve = || {
+        let mut y = stream.zeros::<f32>(ones.len()).unwrap();
+        let (x, w) = (ones.view(image).unwrap(), ones.view(filter).unwrap());
+        dnn.forward(&wavelane_dnn::Convolution::new(), x, w, y.view_mut(image).unwrap()).unwrap();
+        assert_eq!(stream.download(&y).unwrap(), vec![32.0; ones.len()]);
+    };
+    convolve();
+    assert!(testkit::passes_in_child(convolve));
+}

@@ -70,6 +70,7 @@ impl Context {
 
     /// Makes this device the thread's current one until the guard drops.
     pub fn enter(&self) -> Result<Current<'_>> {
+        self.runtime.check_process()?;
         let previous = match self.runtime.flavour {
             _ if matches!(self.id, DeviceId::Offline(_)) => None,
             Flavour::Hip => self.enter_device()?,

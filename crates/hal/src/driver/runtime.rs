@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use super::library::{compiler_candidates, runtime_candidates};
 use super::table::{SUCCESS, Status, Table};
 use super::{Context, SharedLibrary};
+use crate::fork::{self, Process};
 use crate::{Backend, Device, DeviceId, Error, Properties, Result, Version};
 
 /// Which of the two mirrored interfaces a runtime speaks.
@@ -57,6 +58,8 @@ pub(crate) struct Runtime {
     pub flavour: Flavour,
     pub table: Table,
     pub version: Version,
+    /// The one that started the driver. An offline runtime has none.
+    process: Option<Process>,
     requested: Libraries,
     library: Option<&'static SharedLibrary>,
     compiler: OnceLock<Result<SharedLibrary>>,
@@ -69,10 +72,11 @@ impl Runtime {
         type Outcome = (Flavour, Libraries, Result<&'static Runtime>);
         static STARTED: Mutex<Vec<Outcome>> = Mutex::new(Vec::new());
 
+        let _whole = fork::postpone();
         let mut started = STARTED.lock();
         let known = started.iter().find(|known| known.0 == flavour && known.1 == *libraries);
         if let Some((.., outcome)) = known {
-            return outcome.clone();
+            return outcome.clone().and_then(|runtime| runtime.check_process().map(|()| runtime));
         }
         let outcome = match Self::start(flavour, libraries) {
             Ok(runtime) => Ok(&*Box::leak(Box::new(runtime))),
@@ -105,7 +109,8 @@ impl Runtime {
         }
         let devices = (0..count).map(|_| OnceLock::new()).collect();
         let (requested, compiler) = (libraries.clone(), OnceLock::new());
-        Ok(Self { flavour, table, version, requested, library, compiler, devices })
+        let process = Some(Process::current());
+        Ok(Self { flavour, table, version, process, requested, library, compiler, devices })
     }
 
     /// An offline device, made on first use, whose compiler is among these libraries.
@@ -116,6 +121,7 @@ impl Runtime {
     ) -> Result<Device> {
         static MADE: Mutex<Vec<(Libraries, Device)>> = Mutex::new(Vec::new());
 
+        let _whole = fork::postpone();
         let mut made = MADE.lock();
         let known =
             made.iter().find(|known| known.0 == *libraries && *known.1.properties() == properties);
@@ -126,6 +132,7 @@ impl Runtime {
             flavour,
             table: super::offline::table(),
             version: Version::new(0, 0),
+            process: None,
             requested: libraries.clone(),
             library: None,
             compiler: OnceLock::new(),
@@ -135,6 +142,14 @@ impl Runtime {
         let device = Device::with_properties(context, properties);
         made.push((libraries.clone(), device.clone()));
         Ok(device)
+    }
+
+    /// In a child the driver's threads are gone, and its calls would wait for them.
+    pub fn check_process(&self) -> Result<()> {
+        if self.process.is_some_and(|process| process != Process::current()) {
+            return Err(Error::Forked { backend: self.flavour.backend() });
+        }
+        Ok(())
     }
 
     pub fn device_count(&self) -> u32 {

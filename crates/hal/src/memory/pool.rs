@@ -1,11 +1,13 @@
 //! The default allocator: a cache of freed blocks, because drivers synchronise to free.
 
 use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::Usage;
 use super::allocator::{self, Kind};
+use crate::fork::{self, Postponed};
 use crate::{Device, DevicePtr, Error, Result};
 
 /// A cache up to this size is always worth keeping.
@@ -79,13 +81,38 @@ impl State {
     }
 }
 
+/// A child of `fork` goes on using the pool, so it must find it unlocked.
+struct Locked<'a> {
+    state: MutexGuard<'a, State>,
+    _whole: Postponed,
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
+    }
+}
+
 impl Pool {
+    fn lock(&self) -> Locked<'_> {
+        let _whole = fork::postpone();
+        Locked { state: self.0.lock(), _whole }
+    }
+
     pub fn usage(&self) -> MemoryUsage {
-        self.0.lock().usage
+        self.lock().usage
     }
 
     pub fn set_limit(&self, bytes: Option<usize>) {
-        self.0.lock().limit = bytes;
+        self.lock().limit = bytes;
     }
 
     pub fn exhausted(&self, device: &Device, requested: usize) -> Error {
@@ -93,18 +120,18 @@ impl Pool {
     }
 
     pub fn take(&self, device: &Device, bytes: usize) -> Result<Block> {
-        let reused = self.0.lock().reuse(bytes);
+        let reused = self.lock().reuse(bytes);
         let block = match reused {
             Some(block) => block,
             None => self.grow(device, bytes)?.ok_or_else(|| self.exhausted(device, bytes))?,
         };
-        let usage = &mut self.0.lock().usage;
+        let usage = &mut self.lock().usage;
         usage.peak = usage.peak.max(usage.in_use);
         Ok(block)
     }
 
     fn grow(&self, device: &Device, bytes: usize) -> Result<Option<Block>> {
-        let mut state = self.0.lock();
+        let mut state = self.lock();
         if !state.has_room(bytes) || bytes > device.properties().largest_allocation {
             return Ok(None);
         }
@@ -119,13 +146,13 @@ impl Pool {
             outcome = self.trim(device).and_then(|()| attempt());
         }
         if !matches!(outcome, Ok(Some(_))) {
-            self.0.lock().usage.in_use -= bytes;
+            self.lock().usage.in_use -= bytes;
         }
         Ok(outcome?.map(|address| Block::new(address, bytes)))
     }
 
     pub fn give(&self, device: &Device, block: Block) -> Result<()> {
-        let mut state = self.0.lock();
+        let mut state = self.lock();
         state.usage.in_use -= block.bytes;
         if device.is_cpu() {
             // The system allocator is a pool already.
@@ -138,7 +165,7 @@ impl Pool {
     }
 
     pub fn trim(&self, device: &Device) -> Result<()> {
-        let mut state = self.0.lock();
+        let mut state = self.lock();
         state.usage.cached = 0;
         let cached = std::mem::take(&mut state.by_size);
         drop(state);

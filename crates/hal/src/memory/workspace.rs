@@ -77,6 +77,7 @@ impl Workspace {
         if let Some(available) = self.limit.filter(|&limit| limit < bytes) {
             return Err(Error::WorkspaceTooSmall { needed: bytes, available });
         }
+        stream.device().check_process()?;
         let memory = if bytes == 0 {
             Lease::Empty
         } else if let Some(mut held) = self.share(stream) {

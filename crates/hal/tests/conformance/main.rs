@@ -6,6 +6,7 @@ mod devices;
 mod graphs;
 mod memory;
 mod streams;
+mod threads;
 mod views;
 
 use wavelane_hal::{Function, Geometry, Result, Slice, SliceMut, Stream};

@@ -74,6 +74,7 @@ impl Cache {
         device: &Device,
         kernel: &Kernel,
     ) -> Result<Function> {
+        device.check_process()?;
         let slot = self.slot(device, kernel);
         let Program { bundled, built } = &mut *slot.lock();
         if origins.bundles

@@ -15,7 +15,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use wavelane_hal::Device;
+use wavelane_hal::{Device, fork};
 
 use crate::records::Records;
 use crate::store::KernelStore;
@@ -56,6 +56,7 @@ impl Cache {
     /// The process's cache, as [`CacheBuilder::from_env`] describes it.
     pub fn shared() -> Result<Self> {
         static SHARED: OnceLock<Result<Cache>> = OnceLock::new();
+        let _whole = fork::postpone();
         SHARED.get_or_init(|| CacheBuilder::from_env().map(CacheBuilder::build)).clone()
     }
 

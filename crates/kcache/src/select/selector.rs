@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
+use wavelane_hal::fork;
 
 use super::field::{Candidate, Field};
 use super::{Basis, Explanation, Policy, Problem, Solution, Solver, Verdict};
@@ -69,6 +70,10 @@ impl<P: Problem> Selector<P> {
 
     /// The plan for a problem. A repeated problem costs one hash look-up and no allocation.
     pub fn select(&self, handle: &Handle, problem: &P) -> Result<Arc<Selected<P>>> {
+        let device = handle.stream().device();
+        device.check_process()?;
+        // A child of `fork` goes on with the CPU's plans and records, and must find them unlocked.
+        let _whole = device.is_cpu().then(fork::postpone);
         let (key, generation) = ((problem.clone(), handle.policy()), handle.cache().generation());
         let plans = self.plans.read();
         if let Some(known) = plans.by_problem.get(&key).filter(|_| plans.generation == generation) {

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Row, Transaction, TransactionBehavior};
+use wavelane_hal::fork::{self, PerProcess};
 
 use super::folder::{Folder, Identity, Rights, extended};
 use crate::{Error, Result};
@@ -67,7 +68,8 @@ pub(super) struct Database {
     pub folder: Arc<Folder>,
     pub path: PathBuf,
     schema: &'static Schema,
-    attachment: Mutex<Attachment>,
+    /// SQLite forbids using or closing a connection in a child of `fork`.
+    attachment: PerProcess<Mutex<Attachment>>,
 }
 
 #[derive(Default)]
@@ -80,12 +82,12 @@ struct Attachment {
 
 impl Database {
     pub fn new(folder: Arc<Folder>, schema: &'static Schema) -> Self {
-        Self { path: folder.path.join(schema.file), folder, schema, attachment: Mutex::default() }
+        Self { path: folder.path.join(schema.file), folder, schema, attachment: PerProcess::new() }
     }
 
     /// Runs `work` for a computation, which waits little and is told of no failure.
     pub fn attempt<R>(&self, work: impl FnMut(&mut Connection) -> Result<R, Fault>) -> Option<R> {
-        let mut attachment = self.attachment.lock();
+        let mut attachment = self.attachment.get_or_init(Mutex::default).lock();
         if attachment.is_hopeless {
             return None;
         }
@@ -168,6 +170,8 @@ impl Database {
         wait: Duration,
         work: impl FnOnce(&mut Connection) -> Result<R, Fault>,
     ) -> Result<R, Fault> {
+        // SQLite keeps one table of file locks for the process, which a child would inherit.
+        let _whole = fork::postpone();
         // Another process, or the user, may have replaced or deleted the file.
         let identity = Identity::of(&self.path);
         if std::mem::replace(&mut attachment.identity, identity) != identity {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use parking_lot::Mutex;
-use wavelane_hal::Field;
+use wavelane_hal::{Field, threads};
 
 use super::{HostCsr, HostPattern, check_size};
 use crate::Result;
@@ -52,8 +52,7 @@ type Fill<'a, T> = dyn Fn(Range<usize>, &mut Part<T>) -> Result<()> + Sync + 'a;
 impl<T: Field> HostCsr<T> {
     /// `fill` gives a part exactly the rows of its range, with columns within the shape.
     pub(crate) fn from_rows(shape @ [rows, width]: [usize; 2], fill: &Fill<'_, T>) -> Result<Self> {
-        let length =
-            FEWEST_ROWS.max(rows.div_ceil(PARTS_PER_THREAD * rayon::current_num_threads()));
+        let length = FEWEST_ROWS.max(rows.div_ceil(PARTS_PER_THREAD * threads::count()));
         let own_rows = |part: usize| part * length..rows.min((part + 1) * length);
         let parts = parallel::try_map(rows.div_ceil(length), &|index| {
             let mut part = Part::default();

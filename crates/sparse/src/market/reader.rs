@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use wavelane_hal::Field;
+use wavelane_hal::{Field, threads};
 
 use super::checks::{Tally, check_diagonal, check_mirrors, off_diagonal};
 use super::entries::Piece;
@@ -82,7 +82,7 @@ impl<'a> Reader<'a> {
     /// This thread reads the next batch of blocks while the pool parses the last.
     fn pieces<T: Field>(&mut self) -> Result<Vec<Piece<T>>> {
         let Self { text, header } = self;
-        let batch = (BLOCKS_PER_THREAD * rayon::current_num_threads()).min(MOST_BLOCKS_AT_ONCE);
+        let batch = (BLOCKS_PER_THREAD * threads::count()).min(MOST_BLOCKS_AT_ONCE);
         let (mut current, mut next) = (vec![Vec::new(); batch], vec![Vec::new(); batch]);
         let (mut pieces, mut tally) = (Vec::new(), Tally { lines: text.lines, entries: 0 });
         let mut fill = |blocks: &mut [Vec<u8>]| {
@@ -94,7 +94,7 @@ impl<'a> Reader<'a> {
             let mut parse = || {
                 parsed = parallel::try_map(blocks.len(), &|i| Ok(Piece::parse(&blocks[i], header)));
             };
-            filled = parallel::beside(&mut parse, &mut || fill(&mut next));
+            threads::beside(&mut parse, &mut || filled = fill(&mut next));
             for mut piece in parsed? {
                 tally.admit(&mut piece, header)?;
                 pieces.push(piece);

@@ -4,6 +4,8 @@ mod algebra;
 #[cfg(any(feature = "faer", feature = "sprs"))]
 mod convert;
 mod distributed;
+#[cfg(unix)]
+mod fork;
 mod formats;
 mod kit;
 mod large;

@@ -5,7 +5,9 @@ mod skinny;
 use std::ops::Range;
 
 use gemm::Parallelism;
-use wavelane_hal::{Access, Element, ElementType, Field, Properties, Stream, bf16, c32, c64, f16};
+use wavelane_hal::{
+    Access, Element, ElementType, Field, Properties, Stream, bf16, c32, c64, f16, threads,
+};
 use wavelane_kcache::Result;
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::tiling::Extents;
@@ -13,7 +15,7 @@ use wavelane_kcache::tiling::Extents;
 use super::problem::{Plan, Problem, Product};
 use crate::Triangle;
 use crate::array::Array;
-use crate::engine::lines::{conjugate_if, share, spread};
+use crate::engine::lines::{conjugate_if, share};
 
 /// Operands are converted in square blocks of this side, which bounds the copies.
 const CONVERTED_BLOCK: usize = 1024;
@@ -87,7 +89,7 @@ impl Plan for CpuPlan {
             }
         };
         Ok(stream.run_on_host(&product.accesses(), || {
-            if batch > 1 && batch >= 4 * rayon::current_num_threads() {
+            if batch > 1 && batch >= 4 * threads::count() {
                 share(batch, (batch * rows * columns).saturating_mul(depth), |index| {
                     solve(index, Parallelism::None)
                 });
@@ -175,9 +177,9 @@ impl Member {
             }
             let middle = side.start + (side.len() / 2).next_multiple_of(16);
             let (top, bottom) = (side.start..middle, middle..side.end);
-            spread(2, 1, &|half| {
-                self.triangle::<T, U, S>(product, triangle, [&top, &bottom][half].clone())
-            });
+            let half =
+                |side: &Range<usize>| self.triangle::<T, U, S>(product, triangle, side.clone());
+            threads::join(&mut || half(&top), &mut || half(&bottom));
             let (rows, columns) =
                 if triangle == Triangle::Lower { (bottom, top) } else { (top, bottom) };
             self.rectangle::<T, U, S>(product, rows, columns);
@@ -200,7 +202,7 @@ impl Member {
                         blocks(rows.clone(), height).map(move |rows| (rows, columns.clone()))
                     })
                     .collect();
-                return spread(tiles.len(), 1, &|tile| {
+                return threads::for_each(tiles.len(), &|tile| {
                     let (rows, columns) = tiles[tile].clone();
                     alone.rectangle::<T, U, S>(product, rows, columns)
                 });
@@ -233,7 +235,7 @@ impl Member {
         if matches!(self.parallelism, Parallelism::None) || rows * columns < 4 * SMALLEST_TILE {
             return None;
         }
-        let threads = rayon::current_num_threads();
+        let threads = threads::count();
         let (tiles, area) = (2 * threads, rows * columns / (2 * threads));
         if threads == 1 || area < SMALLEST_TILE || self.depth < SHALLOWEST_TILE {
             return None;
@@ -262,29 +264,50 @@ impl Member {
                     skinny::multiply([columns, rows, depth], [alpha, beta], blocks)
                 };
             }
-            gemm::gemm::<S>(
-                rows,
-                columns,
-                depth,
-                c.first,
-                c.strides[1],
-                c.strides[0],
-                beta != S::ZERO,
-                a.first,
-                a.strides[1],
-                a.strides[0],
-                b.first,
-                b.strides[1],
-                b.strides[0],
-                // The crate's names are the other way round: its alpha scales the output.
-                beta,
-                alpha,
-                false,
-                a.is_conjugated,
-                b.is_conjugated,
-                self.parallelism,
-            );
+            let blocks = &[a, b, c];
+            let multiply = |parallelism| {
+                let [a, b, c] = *blocks;
+                gemm::gemm::<S>(
+                    rows,
+                    columns,
+                    depth,
+                    c.first,
+                    c.strides[1],
+                    c.strides[0],
+                    beta != S::ZERO,
+                    a.first,
+                    a.strides[1],
+                    a.strides[0],
+                    b.first,
+                    b.strides[1],
+                    b.strides[0],
+                    // The crate's names are the other way round: its alpha scales the output.
+                    beta,
+                    alpha,
+                    false,
+                    a.is_conjugated,
+                    b.is_conjugated,
+                    parallelism,
+                )
+            };
+            if !(self.is_shared::<S>([rows, columns, depth])
+                && threads::try_in_pool(&mut || multiply(self.parallelism)))
+            {
+                multiply(Parallelism::None);
+            }
         }
+    }
+
+    /// Whether the crate would use threads, which it decides for each block of the depth.
+    fn is_shared<S: Field>(&self, [rows, columns, depth]: [usize; 3]) -> bool {
+        const DEPTH_BLOCK: usize = 512;
+        let weight = match S::TYPE {
+            ElementType::C32 => 4,
+            ElementType::C64 => 16,
+            _ => 1,
+        };
+        let work = (rows * columns).saturating_mul(depth.min(DEPTH_BLOCK) * weight);
+        !matches!(self.parallelism, Parallelism::None) && work >= gemm::get_threading_threshold()
     }
 
     /// Sums a block apart from the output, and then stores each sum on its own.

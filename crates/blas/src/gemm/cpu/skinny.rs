@@ -1,7 +1,7 @@
 //! A matrix times a few vectors, which is bound by memory: the matrix is read once, and not packed.
 
-use rayon::prelude::*;
-use wavelane_hal::Field;
+use parking_lot::Mutex;
+use wavelane_hal::{Field, threads};
 
 use super::{Block, blocks};
 use crate::array::Form;
@@ -35,7 +35,7 @@ pub(super) unsafe fn multiply<S: Field>(
 
     // For each band and share of the depth, each vector's sums.
     let mut sums = vec![S::ZERO; bands * shares * vectors * band];
-    let task = |(task, sums): (usize, &mut [S])| {
+    let task = |task: usize, sums: &mut [S]| {
         let own = piece(task / shares, band, rows);
         for rows in blocks(own.clone(), height) {
             for depths in blocks(piece(task % shares, share, depth), part_depth) {
@@ -50,9 +50,10 @@ pub(super) unsafe fn multiply<S: Field>(
         }
     };
     if tasks > 1 {
-        sums.par_chunks_mut(vectors * band).enumerate().for_each(task);
+        let parts = Vec::from_iter(sums.chunks_mut(vectors * band).map(Mutex::new));
+        threads::for_each(parts.len(), &|index| task(index, &mut parts[index].lock()));
     } else {
-        task((0, &mut sums));
+        task(0, &mut sums);
     }
 
     for (index, sums) in sums.chunks_mut(shares * vectors * band).enumerate() {

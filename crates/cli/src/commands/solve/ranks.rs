@@ -57,7 +57,8 @@ fn share_cores(ranks: &Ranks) -> Result<()> {
     if std::env::var_os("RAYON_NUM_THREADS").is_none() {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let threads = (cores / ranks.count_on_node()).max(1);
-        rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
+        // The libraries use the pool that their caller is in.
+        rayon::ThreadPoolBuilder::new().num_threads(threads).use_current_thread().build_global()?;
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! The CPU solver that accepts every problem, and needs no workspace.
 
-use rayon::prelude::*;
-use wavelane_hal::{Layout, Properties};
+use wavelane_hal::{Layout, Properties, threads};
 use wavelane_kcache::select::Solver;
 
 use super::memory::{Host, Results, Run};
@@ -40,7 +39,8 @@ fn solve(running: &Running<'_>, form: &Form) {
     let result = form.result();
     let results = Results::new(running, result, form.ending);
     let outputs = Layout::row_major(result.shape);
-    (0..outputs.len()).into_par_iter().map(|rank| outputs.nth_index(rank)).for_each(|at| {
+    threads::for_each_item(outputs.len(), |rank| {
+        let at = outputs.nth_index(rank);
         // SAFETY: the index is within the result, and is this thread's alone.
         unsafe { results.write(Run::along(&result, at, X), &[sum(form, &a, &b, at)]) };
     });

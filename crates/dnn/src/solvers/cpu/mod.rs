@@ -9,9 +9,9 @@ pub(super) mod general;
 mod kernel;
 mod memory;
 mod product;
+mod scratch;
 mod side;
 mod staging;
-mod threads;
 pub(super) mod winograd;
 
 pub(super) use staging::fill;

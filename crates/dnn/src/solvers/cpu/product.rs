@@ -6,12 +6,12 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use wavelane_hal::ElementType;
+use wavelane_hal::{ElementType, threads};
 
 use super::kernel::{HEIGHT, Line, Multiply, Sum, WIDTH, register_lanes};
 use super::memory::{Host, Results, Run};
+use super::scratch::with_lines;
 use super::side::{IN_W, IN_X, IN_Y, OUTPUT_CHANNEL, Place, Side};
-use super::threads::{share, with_lines};
 use super::{moving_seconds, shared_seconds, staging, sum_type};
 use crate::Direction;
 use crate::form::{Ending, Form};
@@ -136,7 +136,7 @@ impl Product {
         let results = Results::new(running, self.tensors[self.roles[2]], self.ending);
         let (rows, columns) = (self.rows.len(), self.columns.len());
         let (panels, blocks) = (columns.div_ceil(WIDTH), rows.div_ceil(block_rows));
-        share(self.batch.len() * blocks * panels, &|task| {
+        threads::for_each(self.batch.len() * blocks * panels, &|task| {
             let (row, column) = (task / panels % blocks * block_rows, task % panels * WIDTH);
             let tile = Tile {
                 corner: self.batch.place(task / panels / blocks),

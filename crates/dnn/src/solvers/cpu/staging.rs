@@ -1,11 +1,10 @@
 //! Steps that pad, convert and fill tensors on the host.
 
-use wavelane_hal::{ElementType, Layout};
+use wavelane_hal::{ElementType, Layout, threads};
 use wavelane_kcache::select::Declined;
 
 use super::kernel::{Line, Sum, WIDTH};
 use super::memory::{Host, Results, Run};
-use super::threads::share_items;
 use super::{moving_seconds, shared_seconds};
 use crate::form::{Ending, Form};
 use crate::recipe::{Outcome, Recipe, Running};
@@ -65,7 +64,7 @@ fn each_line(tensor: &Tensor, run: impl Fn([usize; 6], usize) + Sync) {
     order.sort_by_key(|&axis| (tensor.shape[axis] > 1, -tensor.strides[axis].abs()));
     let [coarse @ .., finest] = order;
     let starts = Layout::row_major(coarse.map(|axis| tensor.shape[axis]));
-    share_items(starts.len(), |rank| {
+    threads::for_each_item(starts.len(), |rank| {
         let mut index = [0; 6];
         coarse.into_iter().zip(starts.nth_index(rank)).for_each(|(axis, at)| index[axis] = at);
         run(index, finest);

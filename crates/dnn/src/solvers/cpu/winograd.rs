@@ -1,12 +1,12 @@
 //! Winograd's method on the host, with the channels in the vectors.
 
-use wavelane_hal::{ElementType, Properties};
+use wavelane_hal::{ElementType, Properties, threads};
 use wavelane_kcache::select::{Declined, Solver};
 
 use super::kernel::{Line, Sum, WIDTH};
 use super::memory::{Host, Results, Run};
 use super::product::{self, Vectors};
-use super::threads::{share_items, with_lines};
+use super::scratch::with_lines;
 use super::{moving_seconds, require_ordinary, shared_seconds};
 use crate::form::Form;
 use crate::recipe::{Outcome, Recipe, Running};
@@ -146,7 +146,7 @@ fn run<S: Sum>(running: &Running<'_>, transform: &Transform, matrix: &Matrix, si
             }
         }
     };
-    share_items(count, |rank| with_lines(2 * 6 * 6, |room| transform_patch(rank, room)));
+    threads::for_each_item(count, |rank| with_lines(2 * 6 * 6, |room| transform_patch(rank, room)));
 }
 
 fn cells([rows, columns]: [usize; 2]) -> impl Iterator<Item = (usize, usize)> {

@@ -1,0 +1,126 @@
+//! The CPU's threads, which all the libraries share.
+//!
+//! A call from inside a `rayon` pool uses that pool. Any other uses Wavelane's own, which has a
+//! thread for each core, or as many as `RAYON_NUM_THREADS` says. It starts with the first job that
+//! has more than one task, and again in a child of `fork`. If it cannot start, there is one warning
+//! and the calling thread does all the work.
+//!
+//! ```
+//! use wavelane_hal::threads;
+//!
+//! assert_eq!(threads::map(4, &|task| task * task), [0, 1, 4, 9]);
+//! ```
+//!
+//! Tasks are trait objects, so that the pool's code is compiled once and not for every loop.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use parking_lot::Mutex;
+use rayon::{Scope, ThreadPool, ThreadPoolBuilder};
+
+use crate::fork::PerProcess;
+
+/// How many threads to cut a job for. Asking starts none.
+pub fn count() -> usize {
+    static COUNT: PerProcess<usize> = PerProcess::new();
+    if is_in_pool() {
+        return rayon::current_num_threads();
+    }
+    *COUNT.get_or_init(|| {
+        let asked = std::env::var("RAYON_NUM_THREADS").ok().and_then(|text| text.parse().ok());
+        let count = asked.or_else(|| std::thread::available_parallelism().ok());
+        count.map_or(1, usize::from).min(rayon::max_num_threads())
+    })
+}
+
+/// Runs each task once. The caller starts at once, since waking a thread takes as long as a task.
+pub fn for_each(tasks: usize, run: &(dyn Fn(usize) + Sync)) {
+    if tasks <= 1 {
+        return (0..tasks).for_each(run);
+    }
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        claims.take_while(|&task| task < tasks).for_each(run);
+    };
+    with_scope(|scope| {
+        if let Some(scope) = scope {
+            (1..tasks.min(count())).for_each(|_| scope.spawn(|_| work()));
+        }
+        work();
+    });
+}
+
+/// As [`for_each`], for items too small to be claimed one by one.
+pub fn for_each_item(items: usize, run: impl Fn(usize) + Sync) {
+    const TASKS_PER_THREAD: usize = 8;
+    let stretch = items.div_ceil(TASKS_PER_THREAD * count()).max(1);
+    for_each(items.div_ceil(stretch), &|task| (task * stretch..items).take(stretch).for_each(&run));
+}
+
+/// The tasks' results, in order.
+pub fn map<R: Send>(tasks: usize, run: &(dyn Fn(usize) -> R + Sync)) -> Vec<R> {
+    let results: Vec<_> = (0..tasks).map(|_| Mutex::new(None)).collect();
+    for_each(tasks, &|task| *results[task].lock() = Some(run(task)));
+    results.into_iter().filter_map(Mutex::into_inner).collect()
+}
+
+/// Runs the halves of a job that goes on halving itself. A thread that waits takes other halves.
+pub fn join(first: &mut (dyn FnMut() + Send), second: &mut (dyn FnMut() + Send)) {
+    let is_done = try_in_pool(&mut || {
+        rayon::join(&mut *first, &mut *second);
+    });
+    if !is_done {
+        first();
+        second();
+    }
+}
+
+/// Runs one task in the pool while this thread runs the other. Neither may wait for the other.
+pub fn beside(pooled: &mut (dyn FnMut() + Send), own: &mut dyn FnMut()) {
+    with_scope(|scope| {
+        match scope {
+            Some(scope) => scope.spawn(|_| pooled()),
+            None => pooled(),
+        }
+        own();
+    });
+}
+
+/// Runs code that calls `rayon` itself, inside the pool. If there is none, runs nothing and
+/// returns false.
+#[must_use]
+pub fn try_in_pool(work: &mut (dyn FnMut() + Send)) -> bool {
+    if is_in_pool() {
+        work();
+        return true;
+    }
+    own_pool().map(|pool| pool.install(work)).is_some()
+}
+
+fn with_scope<'scope>(work: impl FnOnce(Option<&Scope<'scope>>)) {
+    if is_in_pool() {
+        rayon::in_place_scope(|scope| work(Some(scope)));
+    } else if let Some(pool) = own_pool() {
+        pool.in_place_scope(|scope| work(Some(scope)));
+    } else {
+        work(None);
+    }
+}
+
+fn is_in_pool() -> bool {
+    rayon::current_thread_index().is_some()
+}
+
+/// Never rayon's global pool, which cannot be started twice, and panics if it did not start.
+fn own_pool() -> Option<&'static ThreadPool> {
+    static POOL: PerProcess<Option<ThreadPool>> = PerProcess::new();
+    let start = || {
+        let builder = ThreadPoolBuilder::new().num_threads(Some(count()).filter(|&it| it > 1)?);
+        let started = builder.thread_name(|index| format!("wavelane-{index}")).build();
+        started
+            .inspect_err(|error| log::warn!("computing on one thread: no others start: {error}"))
+            .ok()
+    };
+    POOL.get_or_init(start).as_ref()
+}
