@@ -8,6 +8,7 @@ use wavelane_kcache::select::{Policy, Selector};
 use wavelane_kcache::{Handle, KernelTable, Options};
 
 use crate::engine::FixedKernel;
+use crate::settings::or_ignored;
 use crate::watch::Watch;
 use crate::{Result, gemm};
 
@@ -45,13 +46,25 @@ impl Blas {
     /// may fix its size.
     pub fn with_options(stream: &Stream, options: Options) -> Result<Self> {
         let size = if options.has_workspace() { 0 } else { size_from_env()? };
-        let (products, kernels) = (Arc::new(Selector::new(gemm::SOLVERS)), Arc::default());
-        let (handle, watch) = (Handle::new(stream, options)?, Watch::from_env()?);
-        let mut blas = Self { handle, products, kernels, watch, mode: Mode::Compute };
+        let mut blas = Self::watching(stream, options, Watch::from_env()?)?;
         if size > 0 {
             blas.set_workspace_size(size)?;
         }
         Ok(blas)
+    }
+
+    /// As [`with_options`](Self::with_options), for an interface that cannot return an error. No
+    /// variable of the handle's makes a call fail: the workspace's size is not fixed, a numerics
+    /// check only reports, and a value that cannot be read costs a warning.
+    pub fn lenient(stream: &Stream, options: Options) -> Result<Self> {
+        or_ignored(size_from_env());
+        Self::watching(stream, options, Watch::lenient())
+    }
+
+    fn watching(stream: &Stream, options: Options, watch: Option<Arc<Watch>>) -> Result<Self> {
+        let (products, kernels) = (Arc::new(Selector::new(gemm::SOLVERS)), Arc::default());
+        let handle = Handle::new(stream, options)?;
+        Ok(Self { handle, products, kernels, watch, mode: Mode::Compute })
     }
 
     /// The same handle under another policy. It is cheap enough to make for one call.

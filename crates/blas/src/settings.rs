@@ -24,3 +24,8 @@ pub(crate) fn number(names: &[&'static str]) -> Result<Option<(&'static str, usi
     };
     Ok(Some((variable, parsed.map_err(invalid)?)))
 }
+
+/// The default, with a warning, in place of a setting that cannot be read.
+pub(crate) fn or_ignored<T: Default>(setting: Result<T>) -> T {
+    setting.inspect_err(|error| log::warn!("ignoring {error}")).unwrap_or_default()
+}

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use crate::classic::Call;
 use crate::routine::Invocation;
+use crate::settings::or_ignored;
 use crate::{Blas, Result};
 
 #[derive(Debug, Clone, Default)]
@@ -21,6 +22,11 @@ pub(crate) struct Watch {
 impl Watch {
     pub fn from_env() -> Result<Option<Arc<Self>>> {
         Ok(Self { log: Log::from_env()?, numerics: NumericsCheck::from_env()? }.if_on())
+    }
+
+    pub fn lenient() -> Option<Arc<Self>> {
+        let numerics = or_ignored(NumericsCheck::from_env()).only_reporting();
+        Self { log: or_ignored(Log::from_env()), numerics }.if_on()
     }
 
     fn if_on(self) -> Option<Arc<Self>> {

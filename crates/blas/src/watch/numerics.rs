@@ -76,6 +76,10 @@ impl NumericsCheck {
         Ok(Self { prints_all, prints_faults, fails, finds_subnormals: !allows_subnormals })
     }
 
+    pub(super) fn only_reporting(self) -> Self {
+        Self { prints_faults: self.prints_faults || self.fails, fails: false, ..self }
+    }
+
     pub(super) fn is_on(self) -> bool {
         self.prints_all || self.prints_faults || self.fails
     }

@@ -2,21 +2,19 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use wavelane_blas::classic::Operation;
-use wavelane_blas::hal::DeviceRequest;
-use wavelane_blas::kcache::Cache;
 use wavelane_blas::{
-    Blas, Conjugate, Device, Diagonal, Element, Error, Layout, Matrices, Options, Side, Stored,
-    Triangle,
+    Blas, Conjugate, Diagonal, Element, Error, Layout, Matrices, Side, Stored, Triangle,
 };
 
 use super::abi::{Arg, Diag, Hand, Trans, Uplo};
-use super::staging::Host;
-use super::xerbla;
-use crate::program::{complain, show_warnings};
+use super::staging::{self, Host};
+use super::{handles, xerbla};
+use crate::program::complain;
 
 const ROW_MAJOR: c_int = 101;
 const COLUMN_MAJOR: c_int = 102;
@@ -78,11 +76,13 @@ pub struct Call {
     is_from_c: bool,
     pub is_row_major: bool,
     first_bad: Cell<Option<c_int>>,
+    avoids_gpu: Cell<bool>,
 }
 
 impl Call {
     pub fn fortran(name: &'static str) -> Self {
-        Self { name, is_from_c: false, is_row_major: false, first_bad: Cell::new(None) }
+        let (first_bad, avoids_gpu) = Default::default();
+        Self { name, is_from_c: false, is_row_major: false, first_bad, avoids_gpu }
     }
 
     pub fn c(name: &'static str) -> Self {
@@ -94,29 +94,59 @@ impl Call {
         Self { is_row_major: order == ROW_MAJOR, ..self }
     }
 
-    /// Runs the routine. BLAS has no status to return, so a failure goes to standard error.
-    pub fn make<T: Default>(self, routine: impl FnOnce(&Self) -> Outcome<T>) -> T {
-        match catch_unwind(AssertUnwindSafe(|| routine(&self))) {
-            Ok(Ok(result)) => return result,
-            Ok(Err(Failure::Argument(place))) if self.is_from_c => {
-                xerbla::report_to_c(self.name, place + 1)
+    /// Runs the routine. BLAS has no status, so what a GPU cannot do the CPU does, and what the CPU
+    /// cannot do stops the program.
+    pub fn make<T: Default>(self, routine: impl Fn(&Self) -> Outcome<T>) -> T {
+        loop {
+            let copies = staging::copies_back();
+            let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| routine(&self))) else {
+                self.stop("an internal error")
+            };
+            match outcome {
+                Ok(result) => return result,
+                Err(Failure::Argument(place)) => {
+                    self.report_argument(place);
+                    return T::default();
+                }
+                Err(Failure::Library(error)) => self.move_to_cpu(&error, copies),
             }
-            Ok(Err(Failure::Argument(place))) => xerbla::report_to_fortran(self.name, place),
-            Ok(Err(Failure::Library(error))) => {
-                complain(format_args!("{} failed: {error}", self.name))
-            }
-            Err(_) => complain(format_args!("{} failed with an internal error", self.name)),
         }
-        T::default()
     }
 
-    /// The process's handle, once every argument has passed.
+    fn report_argument(&self, place: c_int) {
+        if self.is_from_c {
+            xerbla::report_to_c(self.name, place + 1)
+        } else {
+            xerbla::report_to_fortran(self.name, place)
+        }
+    }
+
+    /// A call can start again only if the caller's arrays are as they were.
+    fn move_to_cpu(&self, cause: &Error, copies_before: usize) {
+        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+        let was_on_gpu = !self.avoids_gpu.replace(true) && handles::gpu().is_some();
+        if !was_on_gpu || staging::copies_back() != copies_before {
+            self.stop(cause);
+        }
+        if !HAS_WARNED.swap(true, Ordering::Relaxed) {
+            log::warn!(
+                "{} and any other call that fails on the GPU run on the CPU: {cause}",
+                self.name
+            );
+        }
+    }
+
+    fn stop(&self, cause: impl Display) -> ! {
+        complain(format_args!("stopping the program, since {} failed: {cause}", self.name));
+        std::process::abort()
+    }
+
+    /// The handle to compute with, once every argument has passed.
     pub fn blas(&self) -> Outcome<&'static Blas> {
-        static BLAS: OnceLock<Result<Blas, Error>> = OnceLock::new();
         if let Some(place) = self.first_bad.get() {
             return Err(Failure::Argument(place));
         }
-        Ok(BLAS.get_or_init(open).as_ref().map_err(Clone::clone)?)
+        Ok(handles::gpu().filter(|_| !self.avoids_gpu.get()).map_or_else(handles::cpu, Ok)?)
     }
 
     pub fn require(&self, holds: bool, place: c_int) {
@@ -185,19 +215,4 @@ impl Call {
         self.require(leading >= 1 && leading as usize >= shape[0], place);
         Host { start: a.0, layout: Layout::strided(shape, [1, leading as isize]) }
     }
-}
-
-fn open() -> Result<Blas, Error> {
-    show_warnings();
-    // Copies would cost a program that asked for nothing more than a GPU gains it.
-    let device = match DeviceRequest::from_env()? {
-        DeviceRequest::Auto => Device::cpu(),
-        named => Device::open(named)?,
-    };
-    let options = if device.is_cpu() {
-        Options::new().cache(Cache::builder().build())
-    } else {
-        Options::new()
-    };
-    Blas::with_options(&device.stream()?, options)
 }

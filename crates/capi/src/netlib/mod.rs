@@ -4,6 +4,7 @@
 
 mod abi;
 mod call;
+mod handles;
 mod level1;
 mod level2;
 mod level3;

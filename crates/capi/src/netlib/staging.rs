@@ -1,9 +1,18 @@
 //! Bringing the caller's arrays to the device: as they are on the CPU, and as copies on a GPU.
 
+use std::cell::Cell;
+
 use wavelane_blas::hal::DevicePtr;
 use wavelane_blas::{Blas, Buffer, Element, Layout, View, ViewMut};
 
 use super::call::Outcome;
+
+thread_local!(static COPIES_BACK: Cell<usize> = const { Cell::new(0) });
+
+/// How often this thread has overwritten a caller's array with a GPU's result.
+pub fn copies_back() -> usize {
+    COPIES_BACK.get()
+}
 
 /// An array in the caller's memory. Arrays may interleave, so no reference is ever made to one.
 pub struct Host<T, const N: usize> {
@@ -57,6 +66,7 @@ impl<T: Element, const N: usize> Host<T, N> {
             self.elements()
                 .zip(blas.stream().download(&buffer)?)
                 .for_each(|(element, value)| element.write(value));
+            COPIES_BACK.set(copies_back() + 1);
         }
         Ok(())
     }
