@@ -63,9 +63,13 @@ struct Layout {
 
 WL_DEVICE void settle() {
 #if defined(__HIPSIM__)
-  if (before_barrier) before_barrier();
+  catch_up();
 #endif
 }
+
+// CDNA 2 takes subnormal 16-bit inputs for zero, and flushes subnormal sums of them.
+template <Unit U, class T>
+constexpr bool flushes = U == Unit::cdna_2 && sizeof(T) == 2;
 
 template <class T>
 struct IsBf16 {
@@ -75,6 +79,21 @@ template <>
 struct IsBf16<bf16> {
   static constexpr bool value = true;
 };
+
+// Whether flushing could change a product of any of these. In bf16 that takes in all numbers under
+// 2^-51, since sums of their products can be subnormal.
+template <class T, class Fragments>
+WL_DEVICE bool has_tiny(const Fragments& fragments) {
+  constexpr u32 least = IsBf16<T>::value ? (127 - 51) << 7 : 1 << 10, halves = 0x00010001;
+  u32 tiny = 0;
+#pragma unroll
+  for (const u32 pair : bit_cast<Pack<u32, sizeof(Fragments) / 4>>(fragments).at) {
+    // Each half carries into its top bit if it is not zero, and if it is at least the least.
+    const u32 sizes = pair & 0x7fff * halves;
+    tiny |= (sizes + 0x7fff * halves) & ~(sizes + (0x8000 - least) * halves);
+  }
+  return tiny & 0x8000 * halves;
+}
 
 }  // namespace wl::matrix
 

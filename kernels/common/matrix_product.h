@@ -67,8 +67,20 @@ struct MatrixProduct {
   static WL_DEVICE int wave_top() { return wave_id() / waves_across * tiles_down * Layout::rows; }
   static WL_DEVICE int wave_left() { return wave_id() % waves_across * 4 * Layout::columns; }
 
+  // A quarter as fast, but it flushes nothing. Its sums lie as the 16-bit instruction's do.
+  template <class A, class B>
+  static WL_DEVICE void multiply_in_f32(Sums& sums, const A& a, const B& b) {
+#pragma unroll
+    for (int turn = 0; turn < run * tiles_down * 4; ++turn) {
+      const int item = turn / (tiles_down * 4), down = turn / 4 % tiles_down, across = turn % 4;
+      matrix::product<unit>(sums.at[down][across], Pack<f32, 1>{widen(a.lines[down].at[item])},
+                            Pack<f32, 1>{widen(b.lines[across].at[item])});
+    }
+  }
+
+  // `is_delicate` says whether the sums may be subnormal.
   template <class Stage>
-  static WL_DEVICE void multiply(Sums& sums, const Stage& stage) {
+  static WL_DEVICE void multiply(Sums& sums, const Stage& stage, bool& is_delicate) {
     const int line = Layout::line(lane_id()), first_depth = Layout::group(lane_id()) * share;
 #pragma unroll
     for (int start = 0; start < share; start += run) {
@@ -79,6 +91,13 @@ struct MatrixProduct {
             wave_top() + Layout::first_row(line + 8 * own), first_depth + start);
       }
       const auto b = stage.b.template read<4, run>(wave_left() + 4 * line, first_depth + start);
+      if constexpr (matrix::flushes<unit, T>) {
+        if (is_delicate || ballot(matrix::has_tiny<T>(a) | matrix::has_tiny<T>(b)) != 0) {
+          multiply_in_f32(sums, a[0], b);
+          is_delicate = matrix::IsBf16<T>::value;
+          continue;
+        }
+      }
 #pragma unroll
       for (int turn = 0; turn < run / Layout::items * tiles_down * 4; ++turn) {
         const int first = turn / (tiles_down * 4) * Layout::items, down = turn / 4 % tiles_down,
@@ -113,6 +132,7 @@ struct MatrixProduct {
     // The arithmetic on one panel hides the loads of the next.
     a.fetch(capped(depth, tile_depth));
     b.fetch(capped(depth, tile_depth));
+    bool is_delicate = false;
     for (int current = 0; depth > 0; current ^= 1) {
       a.stash(stages[current].a);
       b.stash(stages[current].b);
@@ -122,7 +142,7 @@ struct MatrixProduct {
         a.fetch(capped(depth, tile_depth));
         b.fetch(capped(depth, tile_depth));
       }
-      multiply(sums, stages[current]);
+      multiply(sums, stages[current], is_delicate);
     }
     sync_block();
   }

@@ -18,8 +18,10 @@ constexpr int wave_size = 32;
 
 WL_DEVICE u32 thread_id() { return __builtin_amdgcn_workitem_id_x(); }
 WL_DEVICE u32 block_id() { return __builtin_amdgcn_workgroup_id_x(); }
+// The first implicit argument, from code object version 5 on. The builtins for the grid's size read
+// the dispatch packet, which is in the host's memory.
 WL_DEVICE u32 block_count() {
-  return __builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x();
+  return *(const __attribute__((address_space(4))) u32*)__builtin_amdgcn_implicitarg_ptr();
 }
 
 WL_DEVICE void sync_block() {

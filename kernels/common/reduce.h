@@ -4,6 +4,33 @@
 
 namespace wl {
 
+// A sum whose error does not grow with its length: Kahan's, which here keeps infinities.
+template <class T>
+class LongSum {
+ public:
+  WL_DEVICE void operator+=(T term) {
+    const T corrected = term - excess, next = sum + corrected, lost = (next - sum) - corrected;
+    excess = from_parts<T>(finite_or_zero(real_part(lost)), finite_or_zero(imaginary_part(lost)));
+    sum = next;
+  }
+  WL_DEVICE T value() const { return sum; }
+
+ private:
+  static WL_DEVICE RealOf<T> finite_or_zero(RealOf<T> x) { return is_finite(x) ? x : 0; }
+
+  T sum = {}, excess = {};
+};
+
+template <>
+class LongSum<i32> {
+ public:
+  WL_DEVICE void operator+=(i32 term) { sum = fma(term, 1, sum); }
+  WL_DEVICE i32 value() const { return sum; }
+
+ private:
+  i32 sum = 0;
+};
+
 // The value that another lane holds. All lanes of the wave must call this together.
 template <class T>
 WL_DEVICE T shuffle(T value, int lane) {

@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use crate::driver::{Context, call};
 use crate::memory::Pool;
+use crate::module::Unloading;
 use crate::stream::forbid_any_capture;
 use crate::{
     Architecture, DeviceRequest, Discovery, Error, MemoryUsage, Properties, Result, SharedLibrary,
@@ -78,6 +79,14 @@ struct State {
     context: Option<Context>,
     properties: Properties,
     pool: Pool,
+    unloading: Unloading,
+}
+
+impl State {
+    fn new(context: Option<Context>, properties: Properties) -> Self {
+        let (pool, unloading) = Default::default();
+        Self { context, properties, pool, unloading }
+    }
 }
 
 impl Device {
@@ -104,11 +113,9 @@ impl Device {
     /// The host.
     pub fn cpu() -> Self {
         static CPU: OnceLock<State> = OnceLock::new();
-        let describe =
-            || State { context: None, properties: host::properties(), pool: Pool::default() };
         Self(CPU.get().unwrap_or_else(|| {
             let _whole = fork::postpone();
-            CPU.get_or_init(describe)
+            CPU.get_or_init(|| State::new(None, host::properties()))
         }))
     }
 
@@ -118,8 +125,7 @@ impl Device {
     }
 
     pub(crate) fn with_properties(context: Context, properties: Properties) -> Self {
-        let state = State { context: Some(context), properties, pool: Pool::default() };
-        Self(Box::leak(Box::new(state)))
+        Self(Box::leak(Box::new(State::new(Some(context), properties))))
     }
 
     /// The device's name.
@@ -152,11 +158,13 @@ impl Device {
         Stream::new(self)
     }
 
-    /// Waits for the work of every stream on the device.
+    /// Waits for the work of every stream on the device. The drivers refuse, and ruin the graph,
+    /// if another thread is capturing one of their streams.
     pub fn synchronize(&self) -> Result<()> {
         forbid_any_capture("waiting for the device")?;
+        let Some(context) = self.context() else { return Ok(()) };
         // SAFETY: the call takes no arguments.
-        self.context().map_or(Ok(()), |context| unsafe { call!(context, device_synchronize()) })
+        self.0.unloading.after(|| unsafe { call!(context, device_synchronize()) })
     }
 
     /// Bytes that nobody has allocated. Blocks cached by the pool count as allocated.
@@ -185,7 +193,7 @@ impl Device {
 
     /// The run-time compiler that goes with this device's runtime: hiprtc or NVRTC.
     pub fn compiler_library(&self) -> Result<&'static SharedLibrary> {
-        self.gpu("kernel compilation")?.runtime.compiler()
+        self.gpu("kernel compilation")?.compiler(&self.properties().architecture)
     }
 
     pub(crate) fn context(&self) -> Option<&'static Context> {
@@ -195,6 +203,10 @@ impl Device {
     /// The context, for a feature that the CPU lacks.
     pub(crate) fn gpu(&self, feature: &'static str) -> Result<&'static Context> {
         self.context().ok_or(Error::Unsupported { device: DeviceId::Cpu, feature })
+    }
+
+    pub(crate) fn unloading(&self) -> &'static Unloading {
+        &self.0.unloading
     }
 
     pub(crate) fn pool(&self) -> &'static Pool {

@@ -195,8 +195,8 @@ impl Discovery {
     /// Loads a back end's compiler on its own, which needs no device or driver.
     pub fn compiler_library(&self, backend: Backend) -> Result<SharedLibrary> {
         match backend {
-            Backend::Hip => self.hip.open_compiler(Flavour::Hip, None),
-            Backend::Cuda => self.cuda.open_compiler(Flavour::Cuda, None),
+            Backend::Hip => self.hip.open_compiler(Flavour::Hip, None, None),
+            Backend::Cuda => self.cuda.open_compiler(Flavour::Cuda, None, None),
             Backend::Cpu => {
                 Err(Error::Unsupported { device: DeviceId::Cpu, feature: "kernel compilation" })
             }

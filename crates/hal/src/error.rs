@@ -45,6 +45,9 @@ pub enum Error {
     /// A call that a graph cannot hold.
     #[error("{operation} is not possible while a graph is being captured")]
     DuringCapture { operation: &'static str },
+    /// A graph over a buffer that was [superseded](crate::Buffer::supersede).
+    #[error("the graph was captured before {operation}, and must be captured again")]
+    StaleGraph { operation: &'static str },
     /// The device lacks a capability.
     #[error("{device} does not support {feature}")]
     Unsupported { device: DeviceId, feature: &'static str },

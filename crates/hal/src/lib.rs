@@ -9,6 +9,7 @@ mod driver;
 mod element;
 mod error;
 mod host;
+mod long_sum;
 mod memory;
 mod module;
 mod properties;
@@ -24,13 +25,15 @@ pub use discovery::{Choice, DeviceRequest, Discovery, Inventory, Skipped};
 pub use driver::{RawStream, SharedLibrary};
 pub use element::{Element, ElementType, Field, Float, Real, c32, c64};
 pub use error::{Error, Result};
+#[doc(hidden)]
+pub use long_sum::LongSum;
 pub use memory::{
     Access, Allocator, Buffer, DevicePtr, ForeignMemory, MemoryUsage, PinnedBuffer, Scratch,
     Workspace,
 };
 pub use module::{Argument, Function, Geometry, Module};
 pub use properties::{Architecture, Properties, Vendor, Version};
-pub use stream::{Event, Graph, Stream};
+pub use stream::{Direction, Event, Graph, Stream};
 pub use tensor_map::{Im2col, TensorMap, TensorMapSource};
 pub use view::{
     Exclusive, Layout, Matrix, MatrixMut, Mutability, Shared, Slice, SliceMut, Vector, VectorMut,

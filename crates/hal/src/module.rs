@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use parking_lot::Mutex;
 use smallvec::SmallVec;
 
-use crate::driver::{Context, Handle, LaunchAttribute, LaunchConfig, call};
+use crate::driver::{Context, Handle, KernelNode, LaunchAttribute, LaunchConfig, call};
 use crate::error::log_in_drop;
 use crate::memory::{Mode, Usage};
-use crate::stream::Mark;
+use crate::stream::{Mark, Node};
 use crate::{Access, Device, Error, Result, Stream, Version};
 
 /// What CUDA gives a block before the kernel opts in to more.
@@ -26,24 +26,50 @@ pub(crate) struct Loaded {
     context: &'static Context,
     handle: Handle,
     usage: Mutex<Usage>,
+    /// `None` only while this drops.
+    code: Option<Code>,
+}
+
+/// A driver's module, which is dropped only when none of its kernels is running.
+struct Code {
+    context: &'static Context,
+    handle: Handle,
     /// HIP may read the image again when a function is first used.
     _image: Vec<u64>,
+}
+
+/// Modules that nothing holds, but whose kernels may be running on a borrowed stream. Only waiting
+/// for the whole device would tell, and that ruins other threads' captures, so it is the program's
+/// to ask for.
+#[derive(Default)]
+pub(crate) struct Unloading(Mutex<Vec<Code>>);
+
+impl Unloading {
+    pub fn after(&self, wait_for_device: impl FnOnce() -> Result<()>) -> Result<()> {
+        let mut earlier = std::mem::take(&mut *self.0.lock());
+        wait_for_device().inspect_err(|_| self.0.lock().append(&mut earlier))
+    }
 }
 
 impl Loaded {
     pub fn record_use(&self, mark: &Mark) {
         self.usage.lock().record(mark, Mode::Read);
     }
-
-    pub fn wait(&self) -> Result<()> {
-        let usage = self.usage.lock().clone();
-        usage.wait()
-    }
 }
 
 impl Drop for Loaded {
     fn drop(&mut self) {
-        log_in_drop(self.wait());
+        let usage = self.usage.get_mut();
+        if usage.marks().any(|mark| mark.is_borrowed() && !mark.is_done()) {
+            self.device.unloading().0.lock().extend(self.code.take());
+        } else {
+            log_in_drop(usage.wait());
+        }
+    }
+}
+
+impl Drop for Code {
+    fn drop(&mut self) {
         // SAFETY: we loaded the module, and its kernels have finished.
         log_in_drop(unsafe { call!(self.context, module_unload(self.handle)) });
     }
@@ -67,7 +93,8 @@ impl Module {
         // SAFETY: the caller vouches for the image.
         unsafe { call!(context, module_load(&mut handle, image.as_ptr().cast())) }?;
         let (device, usage) = (device.clone(), Mutex::default());
-        Ok(Self(Arc::new(Loaded { device, context, handle, usage, _image: image })))
+        let code = Some(Code { context, handle, _image: image });
+        Ok(Self(Arc::new(Loaded { device, context, handle, usage, code })))
     }
 
     /// The `extern "C"` kernel of this name.
@@ -231,11 +258,12 @@ impl Stream {
         let early = early.filter(|_| starts_early && entry.can_start_early);
         let mut pointers: SmallVec<[_; 16]> =
             arguments.iter().map(|&value| value.bytes()).collect();
-        self.submit(accesses, Some(&entry.module), |raw| {
+        let (function, pointers, extra) =
+            (entry.handle, pointers.as_mut_ptr(), std::ptr::null_mut());
+        let node = KernelNode { block, extra, function, grid, arguments: pointers, shared_bytes };
+        self.submit_node(accesses, Some(&entry.module), &Node::Kernel(node), |raw| {
             entry.allow_shared(shared_bytes)?;
             self.timed(context, raw, || {
-                let (launch, pointers) = (context.table().launch, pointers.as_mut_ptr());
-                let extra = std::ptr::null_mut();
                 // SAFETY: the caller's promise. The driver copies the arguments before it returns.
                 context.check("launch", unsafe {
                     if let Some(launch) = early {
@@ -247,9 +275,9 @@ impl Stream {
                             attributes: &LaunchAttribute::EARLY_START,
                             attribute_count: 1,
                         };
-                        launch(&config, entry.handle, pointers, extra)
+                        launch(&config, function, pointers, extra)
                     } else {
-                        let function = entry.handle;
+                        let launch = context.table().launch;
                         launch(function, gx, gy, gz, bx, by, bz, shared_bytes, raw, pointers, extra)
                     }
                 })

@@ -2,6 +2,7 @@
 //!
 //! It compiles kernels with the host's C++ compiler (`CXX`, else `c++`) and runs their threads as
 //! fibers. `HIPSIM_DEVICES` lists the architectures to show, by default `gfx942,gfx1100,sm_90a`.
+//! Its properties, its last error and what it forbids during a capture are as in AMD's runtime.
 //!
 //! It is stricter than a real runtime, to bring faults out:
 //! - work waits until a synchronisation demands it, and freeing memory demands nothing;
@@ -11,6 +12,7 @@
 
 mod api;
 mod architecture;
+mod capture;
 mod compile;
 mod guarded;
 mod machine;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 
+use crate::capture::Capture;
 use crate::guarded::Guarded;
 use crate::machine::{Kernel, Launch};
 use crate::module::Module;
@@ -28,6 +29,7 @@ pub enum Status {
     LaunchOutOfResources = 701,
     LaunchFailure = 719,
     StreamCaptureUnsupported = 900,
+    StreamCaptureInvalidated = 901,
 }
 
 pub type Result<T = ()> = std::result::Result<T, Status>;
@@ -53,7 +55,7 @@ pub struct Stream {
     pub device: usize,
     pub pending: VecDeque<Work>,
     pub finished: u64,
-    pub capture: Option<Vec<Work>>,
+    pub capture: Option<Capture>,
 }
 
 #[derive(Clone)]
@@ -128,7 +130,10 @@ impl World {
         let stream = self.stream(handle)?;
         let device = stream.device;
         match &mut stream.capture {
-            Some(captured) => captured.push(work),
+            Some(capture) if capture.is_invalidated => {
+                return Err(Status::StreamCaptureInvalidated);
+            }
+            Some(capture) => capture.work.push(work),
             None => stream.pending.push_back(work),
         }
         self.check_alive(device)
@@ -136,7 +141,8 @@ impl World {
 
     pub fn end_of(&mut self, handle: Handle) -> Result<Point> {
         let stream = self.stream(handle)?;
-        if stream.capture.is_some() {
+        if let Some(capture) = &mut stream.capture {
+            capture.is_invalidated = true;
             return Err(Status::StreamCaptureUnsupported);
         }
         Ok(Point { stream: handle, finished: stream.finished + stream.pending.len() as u64 })

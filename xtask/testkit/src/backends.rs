@@ -102,3 +102,14 @@ pub fn cache() -> Cache {
 pub fn options() -> Options {
     Options::new().cache(cache())
 }
+
+/// The terms in a test of long sums: 10⁸ where real GPUs are tested, and else as few as show a
+/// fault of one accumulator.
+pub fn long_sum_terms(device: &Device) -> usize {
+    let is_thorough = devices().iter().any(|device| !device.is_cpu() && !is_slow(device));
+    match is_slow(device) {
+        true => 40_000,
+        false if is_thorough => 100_000_000,
+        false => 2_000_000,
+    }
+}

@@ -8,17 +8,24 @@ mod backends;
 #[cfg(unix)]
 mod fork;
 mod heap;
+#[cfg(target_os = "linux")]
+mod nvrtc;
 mod operand;
 mod simulator;
 
 pub use backends::{
-    cache, checks_races, devices, gpus, has_turn, is_simulated, is_slow, large_gpus, options,
-    real_devices, streams,
+    cache, checks_races, devices, gpus, has_turn, is_simulated, is_slow, large_gpus,
+    long_sum_terms, options, real_devices, streams,
 };
 #[cfg(unix)]
 pub use fork::passes_in_child;
 pub use heap::{CountingAllocator, heap_allocations};
-pub use operand::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
+#[cfg(target_os = "linux")]
+pub use nvrtc::MockNvrtc;
+pub use operand::{
+    Arrangement, Outlier, applicable, arrangement, assert_matches, inputs, operand, outlier,
+    poisoned,
+};
 pub use simulator::Simulator;
 
 use std::io::Write;
@@ -34,6 +41,21 @@ pub fn skip(reason: &str) {
 
 fn skip_part(what: &str, reason: &str) {
     let _ = writeln!(std::io::stderr(), "SKIPPED {what}: {reason}");
+}
+
+/// Runs the calling test again in a process whose simulator is this architecture, unless the
+/// variables choose the back ends.
+pub fn repeat_on(architecture: &str) {
+    let is_set = |name| std::env::var_os(name).is_some();
+    if is_set("HIPSIM_DEVICES") || is_set("WAVELANE_TEST_BACKENDS") {
+        return;
+    }
+    let mut command = Command::new(std::env::current_exe().expect("the test's own path"));
+    command.args(["--exact", std::thread::current().name().expect("the test's name")]);
+    command.env("HIPSIM_DEVICES", architecture).env("WAVELANE_TEST_BACKENDS", "sim");
+    let report = command.output().expect("the test starts").stdout;
+    let report = String::from_utf8_lossy(&report);
+    assert!(report.contains("ok. 1 passed"), "on {architecture}: {report}");
 }
 
 /// A path under `WAVELANE_TEST_DATA`. Without that variable, the test is reported as skipped.

@@ -94,3 +94,38 @@ pub fn applicable(explanation: Explanation) -> Vec<String> {
     let lines = explanation.considered.into_iter();
     lines.filter(|line| line.estimate.is_some()).map(|line| line.solver).collect()
 }
+
+/// One element that differs wildly from the rest of two inputs.
+#[derive(Debug, Clone, Copy)]
+pub struct Outlier {
+    input: usize,
+    place: prop::sample::Index,
+    value: f64,
+}
+
+/// NaN, an infinity or a huge number, anywhere in either input.
+pub fn outlier() -> impl Strategy<Value = Outlier> {
+    let value = prop::sample::select(vec![f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 1e20]);
+    (0..2usize, any::<prop::sample::Index>(), value).prop_map(|(input, place, value)| Outlier {
+        input,
+        place,
+        value,
+    })
+}
+
+/// Two [operands](operand), with the outlier if there is one.
+pub fn inputs<T: Element, const N: usize>(
+    stream: &Stream,
+    layouts: [Layout<N>; 2],
+    outlier: Option<Outlier>,
+) -> [Specimen<T, N>; 2] {
+    [0, 1].map(|input| {
+        let mut values = Vec::from_iter(random::<T>(1 + input as u64).take(layouts[input].len()));
+        let own = outlier.filter(|outlier| outlier.input == input && !values.is_empty());
+        if let Some(Outlier { place, value, .. }) = own.filter(|_| T::EPSILON > 0.0) {
+            let is_too_huge = value.is_finite() && !T::from_f64(value).to_c64().is_finite();
+            *place.get_mut(&mut values) = T::from_f64(if is_too_huge { 6e4 } else { value });
+        }
+        Specimen::from_values(stream, layouts[input], values).expect("room for an operand")
+    })
+}

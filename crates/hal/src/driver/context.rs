@@ -3,15 +3,17 @@
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use super::table::{Handle, SUCCESS, Status, Table, is_fatal};
-use super::{Flavour, Runtime};
-use crate::{DeviceId, Error, Result};
+use super::table::{Handle, NOT_READY, RELAXED_CAPTURE, SUCCESS, Status, Table, is_fatal};
+use super::{Flavour, Runtime, SharedLibrary};
+use crate::{Architecture, DeviceId, Error, Result};
 
-/// Makes a driver call with the context current, and checks its status.
+/// Makes a driver call with the context current, and checks its status. The call is relaxed, so
+/// that allocating, loading or waiting ruins no graph that the program is capturing.
 macro_rules! call {
     ($context:expr, $entry:ident($($argument:expr),* $(,)?)) => {{
         let context: &$crate::driver::Context = $context;
         context.enter().and_then(|_current| {
+            let _relaxed = context.relax_capture_mode();
             context.check(stringify!($entry), (context.table().$entry)($($argument),*))
         })
     }};
@@ -25,12 +27,19 @@ pub(crate) struct Context {
     pub device: c_int,
     /// Retained on first use, since listing devices should not cost a context each.
     primary: OnceLock<Handle>,
+    compiler: OnceLock<Result<SharedLibrary>>,
 }
 
 /// Restores the thread's previous device, which belongs to the program around us.
 pub(crate) struct Current<'a> {
     table: &'a Table,
     previous: Option<Previous>,
+}
+
+/// Restores the thread's capture mode, which also belongs to the program.
+pub(crate) struct Relaxed<'a> {
+    table: &'a Table,
+    previous: c_int,
 }
 
 enum Previous {
@@ -40,7 +49,8 @@ enum Previous {
 
 impl Context {
     pub fn new(runtime: &'static Runtime, id: DeviceId, ordinal: u32) -> Result<Self> {
-        let mut context = Self { runtime, id, device: 0, primary: OnceLock::new() };
+        let (primary, compiler) = Default::default();
+        let mut context = Self { runtime, id, device: 0, primary, compiler };
         // SAFETY: the out-pointer is valid.
         let status = unsafe { (runtime.table.device_get)(&mut context.device, ordinal as c_int) };
         context.check("device_get", status)?;
@@ -51,9 +61,20 @@ impl Context {
         &self.runtime.table
     }
 
+    /// Chosen for each device, since not every NVRTC builds for every GPU.
+    pub fn compiler(&self, target: &Architecture) -> Result<&SharedLibrary> {
+        let opened = self.compiler.get_or_init(|| self.runtime.open_compiler(target));
+        opened.as_ref().map_err(Clone::clone)
+    }
+
     pub fn check(&self, call: &'static str, code: Status) -> Result<()> {
         if code == SUCCESS {
             return Ok(());
+        }
+        // ROCm 7 would keep the error for the program's next check, whatever succeeds in between.
+        if let Some(take) = self.table().take_last_error.filter(|_| code != NOT_READY) {
+            // SAFETY: the call takes no arguments.
+            unsafe { take() };
         }
         let (device, message) = (self.id, self.runtime.error_text(code));
         Err(if is_fatal(code) {
@@ -77,6 +98,13 @@ impl Context {
             Flavour::Cuda => self.enter_primary_context()?,
         };
         Ok(Current { table: self.table(), previous })
+    }
+
+    pub fn relax_capture_mode(&self) -> Relaxed<'_> {
+        let mut previous = RELAXED_CAPTURE;
+        // SAFETY: the pointer is valid, and holds a mode.
+        unsafe { (self.table().exchange_capture_mode)(&mut previous) };
+        Relaxed { table: self.table(), previous }
     }
 
     fn enter_device(&self) -> Result<Option<Previous>> {
@@ -114,9 +142,17 @@ impl Context {
         }
         let retain = self.require(self.table().retain_primary_context, "primary contexts")?;
         let mut primary = Handle::default();
+        let _relaxed = self.relax_capture_mode();
         // SAFETY: the out-pointer is valid. Threads that race here get the same context.
         self.check("retain_primary_context", unsafe { retain(&mut primary, self.device) })?;
         Ok(*self.primary.get_or_init(|| primary))
+    }
+}
+
+impl Drop for Relaxed<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the pointer is valid, and holds a mode.
+        unsafe { (self.table.exchange_capture_mode)(&mut self.previous) };
     }
 }
 

@@ -2,13 +2,18 @@
 
 mod context;
 mod library;
+mod nvrtc;
 mod offline;
 mod query;
 mod runtime;
+mod search;
 mod table;
 
 pub(crate) use context::{Context, call};
 pub use library::SharedLibrary;
 pub(crate) use runtime::{Flavour, Libraries, Runtime};
 pub use table::RawStream;
-pub(crate) use table::{Handle, LaunchAttribute, LaunchConfig, NOT_READY, OUT_OF_MEMORY};
+pub(crate) use table::{
+    CopySide, FillNode, Handle, KernelNode, LaunchAttribute, LaunchConfig, NOT_READY,
+    OUT_OF_MEMORY, PitchedCopy, RELAXED_CAPTURE,
+};

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_int};
 
 use super::{Context, Flavour};
-use crate::{Architecture, Error, Properties, Result};
+use crate::{Architecture, Error, Properties, Result, Vendor, Version};
 
 /// An attribute's number in HIP and in CUDA.
 #[derive(Clone, Copy)]
@@ -13,6 +13,7 @@ const CLOCK_KHZ: Attribute = Attribute(5, 13);
 const COMPUTE_MAJOR: Attribute = Attribute(23, 75);
 const COMPUTE_MINOR: Attribute = Attribute(61, 76);
 const COMPUTE_UNITS: Attribute = Attribute(63, 16);
+const HOST_POINTERS_SERVE: Attribute = Attribute(4, 91);
 const INTEGRATED: Attribute = Attribute(16, 18);
 const L2_CACHE: Attribute = Attribute(19, 38);
 const MEMORY_BUS_BITS: Attribute = Attribute(59, 37);
@@ -44,10 +45,12 @@ impl Context {
         }
         let optional = |attribute| self.attribute(attribute).unwrap_or(0);
         let architecture = self.architecture()?;
-        let transfers_per_second = 2 * 1000 * u64::from(optional(MEMORY_CLOCK_KHZ));
-        Ok(Properties {
+        let [memory_clock_khz, bus_bits] = [MEMORY_CLOCK_KHZ, MEMORY_BUS_BITS].map(optional);
+        // Before 6.2, HIP gives the same fact under this name only.
+        let is_old_hip = self.runtime.version < Version::new(6, 2);
+        let mut properties = Properties {
             name: text(&name),
-            integrated: optional(INTEGRATED) != 0,
+            integrated: optional(if is_old_hip { HOST_POINTERS_SERVE } else { INTEGRATED }) != 0,
             clock_mhz: optional(CLOCK_KHZ) / 1000,
             compute_units: self.attribute(COMPUTE_UNITS)?,
             wave_size: self.attribute(WAVE_SIZE)?,
@@ -59,11 +62,15 @@ impl Context {
             l2_cache: optional(L2_CACHE) as usize,
             global_memory: memory,
             largest_allocation: memory,
-            memory_bandwidth: transfers_per_second * u64::from(optional(MEMORY_BUS_BITS) / 8),
+            memory_bandwidth: 2 * 1000 * u64::from(memory_clock_khz) * u64::from(bus_bits / 8),
             tensor_maps: table.encode_tiled.is_some() && architecture.is_hopper(),
             runtime_version: Some(self.runtime.version),
             architecture,
-        })
+        };
+        if properties.architecture.vendor() == Vendor::Amd {
+            properties.correct_for_amd(memory_clock_khz, bus_bits);
+        }
+        Ok(properties)
     }
 
     fn attribute(&self, Attribute(hip, cuda): Attribute) -> Result<u32> {

@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 
 use parking_lot::Mutex;
 
-use super::library::{compiler_candidates, runtime_candidates};
+use super::search::{compiler_candidates, runtime_candidates};
 use super::table::{SUCCESS, Status, Table};
-use super::{Context, SharedLibrary};
+use super::{Context, SharedLibrary, nvrtc};
 use crate::fork::{self, Process};
-use crate::{Backend, Device, DeviceId, Error, Properties, Result, Version};
+use crate::{Architecture, Backend, Device, DeviceId, Error, Properties, Result, Version};
 
 /// Which of the two mirrored interfaces a runtime speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,14 +40,26 @@ pub(crate) struct Libraries {
 }
 
 impl Libraries {
-    pub fn open_compiler(&self, flavour: Flavour, runtime: Option<&Path>) -> Result<SharedLibrary> {
+    /// A compiler for this runtime and target, where they are known.
+    pub fn open_compiler(
+        &self,
+        flavour: Flavour,
+        runtime: Option<&Runtime>,
+        target: Option<&Architecture>,
+    ) -> Result<SharedLibrary> {
+        let version = runtime.map(|runtime| runtime.version);
+        let file = runtime.and_then(|runtime| runtime.library).map(SharedLibrary::path);
         let candidates = match &self.compiler {
             Some(path) => vec![path.clone()],
-            None => compiler_candidates(flavour, runtime.or(self.runtime.as_deref())),
+            None => compiler_candidates(flavour, file.or(self.runtime.as_deref()), version),
         };
-        SharedLibrary::open_first(&candidates).map_err(|reason| {
+        let opened = match flavour {
+            Flavour::Hip => SharedLibrary::open_first(&candidates),
+            Flavour::Cuda => nvrtc::open(&candidates, version, target),
+        };
+        opened.map_err(|reason| {
             let variable = flavour.pick("WAVELANE_HIPRTC_LIBRARY", "WAVELANE_NVRTC_LIBRARY");
-            let reason = format!("{reason}; install it, or name it in {variable}");
+            let reason = format!("{reason}; install one that serves, or name it in {variable}");
             Error::unavailable(flavour.pick("hiprtc", "NVRTC"), reason)
         })
     }
@@ -62,7 +74,6 @@ pub(crate) struct Runtime {
     process: Option<Process>,
     requested: Libraries,
     library: Option<&'static SharedLibrary>,
-    compiler: OnceLock<Result<SharedLibrary>>,
     devices: Vec<OnceLock<Result<Device>>>,
 }
 
@@ -108,9 +119,8 @@ impl Runtime {
             return Err("the driver reports no device".to_owned());
         }
         let devices = (0..count).map(|_| OnceLock::new()).collect();
-        let (requested, compiler) = (libraries.clone(), OnceLock::new());
-        let process = Some(Process::current());
-        Ok(Self { flavour, table, version, process, requested, library, compiler, devices })
+        let (requested, process) = (libraries.clone(), Some(Process::current()));
+        Ok(Self { flavour, table, version, process, requested, library, devices })
     }
 
     /// An offline device, made on first use, whose compiler is among these libraries.
@@ -135,7 +145,6 @@ impl Runtime {
             process: None,
             requested: libraries.clone(),
             library: None,
-            compiler: OnceLock::new(),
             devices: Vec::new(),
         }));
         let context = Context::new(runtime, DeviceId::Offline(flavour.backend()), 0)?;
@@ -164,9 +173,9 @@ impl Runtime {
         slot.get_or_init(|| Context::new(self, id, ordinal).and_then(Device::from_context)).clone()
     }
 
-    pub fn compiler(&self) -> Result<&SharedLibrary> {
-        let open = || self.requested.open_compiler(self.flavour, self.library.map(|l| l.path()));
-        self.compiler.get_or_init(open).as_ref().map_err(Clone::clone)
+    pub fn open_compiler(&self, target: &Architecture) -> Result<SharedLibrary> {
+        let started = self.process.map(|_| self);
+        self.requested.open_compiler(self.flavour, started, Some(target))
     }
 
     pub fn error_text(&self, status: Status) -> String {

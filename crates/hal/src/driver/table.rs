@@ -13,6 +13,9 @@ pub(crate) const OUT_OF_MEMORY: Status = 2;
 pub(crate) const NOT_READY: Status = 600;
 pub(crate) const NOT_SUPPORTED: Status = 801;
 
+/// The capture mode that forbids only what cannot work, such as waiting for captured work.
+pub(crate) const RELAXED_CAPTURE: c_int = 2;
+
 /// Whether a context that returned this status will never work again.
 pub(crate) fn is_fatal(status: Status) -> bool {
     matches!(status, 214 | 700 | 702 | 709 | 710 | 714..=719)
@@ -63,12 +66,67 @@ impl LaunchAttribute {
     pub const EARLY_START: Self = Self { id: 6, value: [1, 0, 0, 0, 0, 0, 0, 0] };
 }
 
+/// `hipKernelNodeParams`.
+#[repr(C)]
+pub(crate) struct KernelNode {
+    pub block: [c_uint; 3],
+    pub extra: *mut *const c_void,
+    pub function: Handle,
+    pub grid: [c_uint; 3],
+    pub arguments: *mut *const c_void,
+    pub shared_bytes: c_uint,
+}
+
+/// `hipMemsetParams`.
+#[repr(C)]
+pub(crate) struct FillNode {
+    target: DevicePtr,
+    element_size: c_uint,
+    height: usize,
+    pitch: usize,
+    value: c_uint,
+    width: usize,
+}
+
+impl FillNode {
+    pub fn zeros(target: DevicePtr, bytes: usize) -> Self {
+        Self { target, element_size: 1, height: 1, pitch: 0, value: 0, width: bytes }
+    }
+}
+
+/// `CUDA_MEMCPY2D`.
+#[repr(C)]
+pub(crate) struct PitchedCopy {
+    pub from: CopySide,
+    pub into: CopySide,
+    pub bytes: usize,
+    pub runs: usize,
+}
+
+#[repr(C)]
+pub(crate) struct CopySide {
+    corner: [usize; 2],
+    memory_type: c_uint,
+    host: DevicePtr,
+    device: DevicePtr,
+    array: Handle,
+    pitch: usize,
+}
+
+impl CopySide {
+    /// The driver reads whichever address the type names.
+    pub fn new((address, pitch): (DevicePtr, usize), is_on_host: bool) -> Self {
+        let (memory_type, array) = (if is_on_host { 1 } else { 2 }, Handle::default());
+        Self { corner: [0; 2], memory_type, host: address, device: address, array, pitch }
+    }
+}
+
 /// Finds a function's address by its name.
 pub(crate) type Resolver<'a> = &'a dyn Fn(&str) -> Option<*const c_void>;
 
 /// # Safety
 /// `F` is the function pointer type of the symbol `name`.
-unsafe fn entry<F>(resolve: Resolver<'_>, name: &str) -> Option<F> {
+pub(super) unsafe fn entry<F>(resolve: Resolver<'_>, name: &str) -> Option<F> {
     // SAFETY: the caller names the type, and function pointers are as wide as data pointers.
     resolve(name).map(|address| unsafe { std::mem::transmute_copy(&address) })
 }
@@ -179,6 +237,9 @@ table! {
         ) = hipModuleLaunchKernel | cuLaunchKernel;
 
         begin_capture(RawStream, c_int) = hipStreamBeginCapture | cuStreamBeginCapture_v2;
+        capture_status(RawStream, *mut c_int) = hipStreamIsCapturing | cuStreamIsCapturing;
+        exchange_capture_mode(*mut c_int)
+            = hipThreadExchangeStreamCaptureMode | cuThreadExchangeStreamCaptureMode;
         end_capture(RawStream, *mut Handle) = hipStreamEndCapture | cuStreamEndCapture;
         graph_destroy(Handle) = hipGraphDestroy | cuGraphDestroy;
         graph_instantiate(*mut Handle, Handle, u64)
@@ -190,11 +251,22 @@ table! {
         current_device(*mut c_int) -> Status = hipGetDevice;
         set_device(c_int) -> Status = hipSetDevice;
         hip_error_text(Status) -> *const c_char = hipGetErrorString;
+        take_last_error() -> Status = hipGetLastError;
+        hip_copy_pitched(DevicePtr, usize, DevicePtr, usize, usize, usize, c_int, RawStream)
+            -> Status = hipMemcpy2DAsync;
+        graph_create(*mut Handle, c_uint) -> Status = hipGraphCreate;
+        add_kernel_node(*mut Handle, Handle, *const Handle, usize, *const KernelNode)
+            -> Status = hipGraphAddKernelNode;
+        add_fill_node(*mut Handle, Handle, *const Handle, usize, *const FillNode)
+            -> Status = hipGraphAddMemsetNode;
+        add_copy_node(*mut Handle, Handle, *const Handle, usize, DevicePtr, DevicePtr, usize, c_int)
+            -> Status = hipGraphAddMemcpyNode1D;
         properties_before_rocm6(*mut c_void, c_int) -> Status = hipGetDeviceProperties;
     }
     optional {
         properties(*mut c_void, c_int) = hipGetDevicePropertiesR0600;
         cuda_error_text(Status, *mut *const c_char) = cuGetErrorString;
+        cuda_copy_pitched(*const PitchedCopy, RawStream) = cuMemcpy2DAsync_v2;
         retain_primary_context(*mut Handle, c_int) = cuDevicePrimaryCtxRetain;
         current_context(*mut Handle) = cuCtxGetCurrent;
         set_context(Handle) = cuCtxSetCurrent;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::pool::Block;
+use super::pool::{Block, Reuse};
 use super::{Allocator, Usage};
 use crate::error::log_in_drop;
 use crate::{Device, Error, Result};
@@ -74,6 +74,8 @@ pub(crate) struct Allocation {
     pub device: Device,
     pub address: DevicePtr,
     pub usage: Mutex<Usage>,
+    /// The operation that put other memory in this one's place.
+    pub superseded_by: std::sync::OnceLock<&'static str>,
     bytes: usize,
     owner: Owner,
 }
@@ -83,10 +85,15 @@ impl Allocation {
         device: &Device,
         allocator: Option<&Arc<dyn Allocator>>,
         bytes: usize,
+        reuse: Reuse,
     ) -> Result<Self> {
         let bytes = bytes.max(1).next_multiple_of(ALIGNMENT);
         let Some(allocator) = allocator else {
-            return Ok(Self::from_block(device, device.pool().take(device, bytes)?, Owner::Pool));
+            return Ok(Self::from_block(
+                device,
+                device.pool().take(device, bytes, reuse)?,
+                Owner::Pool,
+            ));
         };
         let address = allocator.allocate(device, bytes);
         let address = address.ok_or_else(|| device.pool().exhausted(device, bytes))?;
@@ -105,8 +112,13 @@ impl Allocation {
         Self::from_block(device, Block::new(DevicePtr::NULL, 0), Owner::Nobody)
     }
 
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.owner, Owner::Caller)
+    }
+
     fn from_block(device: &Device, Block { address, bytes, usage }: Block, owner: Owner) -> Self {
-        Self { device: device.clone(), address, usage: Mutex::new(usage), bytes, owner }
+        let (usage, superseded_by) = (Mutex::new(usage), Default::default());
+        Self { device: device.clone(), address, usage, superseded_by, bytes, owner }
     }
 }
 

@@ -47,6 +47,12 @@ impl<T: Pod> Buffer<T> {
         &self.allocation.device
     }
 
+    /// Says that `operation` has put another buffer in this one's place. A graph that captured this
+    /// one would work on stale contents, so replaying it becomes an error.
+    pub fn supersede(&self, operation: &'static str) {
+        self.allocation.superseded_by.get_or_init(|| operation);
+    }
+
     /// The whole buffer, to read.
     pub fn as_slice(&self) -> Slice<'_, T> {
         Slice::new(Some(&self.allocation), self.allocation.address, self.len)

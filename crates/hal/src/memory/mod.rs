@@ -16,6 +16,6 @@ pub use buffer::Buffer;
 pub use foreign::ForeignMemory;
 pub use pinned::PinnedBuffer;
 pub use pool::MemoryUsage;
-pub(crate) use pool::Pool;
+pub(crate) use pool::{Pool, Reuse};
 pub(crate) use usage::Usage;
 pub use workspace::{Scratch, Workspace};

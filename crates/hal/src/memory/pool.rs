@@ -25,6 +25,13 @@ pub struct MemoryUsage {
     pub peak: usize,
 }
 
+/// Whether a request may have a cached block, or wait for some to be given back.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reuse {
+    Allowed,
+    Never,
+}
+
 /// A block keeps its usage in the cache, so its next owner is ordered after its last.
 pub(crate) struct Block {
     pub address: DevicePtr,
@@ -75,9 +82,10 @@ impl State {
     }
 
     /// Sizes that never repeat would otherwise grow the cache until the device is full.
-    fn should_trim_before(&self, bytes: usize) -> bool {
+    fn should_trim_before(&self, bytes: usize, reuse: Reuse) -> bool {
         let MemoryUsage { cached, peak, .. } = self.usage;
-        cached > SMALL_CACHE.max(2 * peak) || !self.has_room(cached.saturating_add(bytes))
+        let is_bloated = reuse == Reuse::Allowed && cached > SMALL_CACHE.max(2 * peak);
+        is_bloated || !self.has_room(cached.saturating_add(bytes))
     }
 }
 
@@ -119,23 +127,25 @@ impl Pool {
         Error::OutOfMemory { device: device.id(), requested, in_use: self.usage().in_use }
     }
 
-    pub fn take(&self, device: &Device, bytes: usize) -> Result<Block> {
-        let reused = self.lock().reuse(bytes);
+    pub fn take(&self, device: &Device, bytes: usize, reuse: Reuse) -> Result<Block> {
+        let reused = if reuse == Reuse::Allowed { self.lock().reuse(bytes) } else { None };
         let block = match reused {
             Some(block) => block,
-            None => self.grow(device, bytes)?.ok_or_else(|| self.exhausted(device, bytes))?,
+            None => {
+                self.grow(device, bytes, reuse)?.ok_or_else(|| self.exhausted(device, bytes))?
+            }
         };
         let usage = &mut self.lock().usage;
         usage.peak = usage.peak.max(usage.in_use);
         Ok(block)
     }
 
-    fn grow(&self, device: &Device, bytes: usize) -> Result<Option<Block>> {
+    fn grow(&self, device: &Device, bytes: usize, reuse: Reuse) -> Result<Option<Block>> {
         let mut state = self.lock();
         if !state.has_room(bytes) || bytes > device.properties().largest_allocation {
             return Ok(None);
         }
-        let trim_first = state.should_trim_before(bytes);
+        let trim_first = state.should_trim_before(bytes, reuse);
         // Counted before the lock is released, so that threads cannot pass the limit together.
         state.usage.in_use += bytes;
         drop(state);

@@ -35,8 +35,12 @@ impl Usage {
         }
     }
 
+    pub fn marks(&self) -> impl Iterator<Item = &Mark> {
+        self.writer.iter().chain(&self.readers)
+    }
+
     /// Blocks until every use has finished.
     pub fn wait(&self) -> Result<()> {
-        self.writer.iter().chain(&self.readers).try_for_each(Mark::wait)
+        self.marks().try_for_each(Mark::wait)
     }
 }

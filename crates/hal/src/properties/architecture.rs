@@ -23,10 +23,10 @@ pub(super) const GENERIC_TARGETS: &[(&str, &[&str])] = &[
 
 /// An NVIDIA generation, such as 86.
 #[derive(Clone, Copy)]
-pub(super) struct Capability {
+pub(crate) struct Capability {
     pub number: u32,
     /// Whether it has the instructions that later generations do not keep.
-    is_exclusive: bool,
+    pub is_exclusive: bool,
 }
 
 /// Whose instruction set a device runs.
@@ -122,7 +122,7 @@ impl Architecture {
         self.0.split(':').skip(1)
     }
 
-    pub(super) fn capability(&self) -> Option<Capability> {
+    pub(crate) fn capability(&self) -> Option<Capability> {
         let name = self.0.strip_prefix("sm_").or_else(|| self.0.strip_prefix("compute_"))?;
         let digits = name.strip_suffix('a').unwrap_or(name);
         let number = digits.parse::<u16>().ok().filter(|_| !digits.starts_with(['+', '0']))?;

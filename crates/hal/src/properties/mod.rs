@@ -1,5 +1,6 @@
 //! What a device is and has.
 
+mod amd;
 mod architecture;
 mod typical;
 

@@ -41,9 +41,9 @@ const CARDS: &[Card] = &[
     card("gfx90a", [104, 1700, 2048, 128], [64, 64, 8], 1638), // MI210
     card("gfx942", [304, 2100, 2048, 128], [64, 64, 4], 5300), // MI300X
     card("gfx950", [256, 2400, 2048, 128], [160, 160, 4], 8000), // MI355X
-    card("gfx1030", [40, 2250, 2048, 128], [64, 64, 4], 512), // RX 6900 XT
-    card("gfx1100", [48, 2500, 2048, 192], [64, 64, 6], 960), // RX 7900 XTX
-    card("gfx1201", [32, 2970, 2048, 192], [64, 64, 8], 640), // RX 9070 XT
+    card("gfx1030", [40, 2250, 2048, 128], [64, 128, 4], 512), // RX 6900 XT
+    card("gfx1100", [48, 2500, 2048, 192], [64, 128, 6], 960), // RX 7900 XTX
+    card("gfx1201", [32, 2970, 2048, 192], [64, 128, 8], 640), // RX 9070 XT
     card("sm_70", [80, 1530, 2048, 64], [96, 96, 6], 900),   // V100
     card("sm_75", [40, 1590, 1024, 64], [64, 64, 4], 320),   // T4
     card("sm_80", [108, 1410, 2048, 64], [163, 164, 40], 2039), // A100
@@ -58,6 +58,10 @@ const ANY_CARD: Card = card("", [64, 1500, 1024, 64], [64, 64, 4], 500);
 const MEMORY: usize = usize::MAX >> if usize::BITS == 64 { 24 } else { 1 };
 
 impl Properties {
+    pub(super) fn has_typical_card(processor: &str) -> bool {
+        CARDS.iter().any(|card| card.processor == processor)
+    }
+
     /// Those of a card of this architecture, else of its family.
     pub(crate) fn typical(architecture: &Architecture, compute_units: Option<u32>) -> Self {
         let capability = architecture.capability().map(|found| format!("sm_{}", found.number));

@@ -2,14 +2,19 @@
 
 use bytemuck::Pod;
 
-use crate::driver::call;
+use super::Node;
+use crate::driver::{CopySide, PitchedCopy, call};
 use crate::{Access, Buffer, DevicePtr, Error, PinnedBuffer, Result, Slice, SliceMut, Stream};
 
-#[derive(Clone, Copy)]
-enum Direction {
-    ToDevice,
-    ToHost,
-    OnDevice,
+/// Which way a copy goes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    /// From the host to the device.
+    ToDevice = 1,
+    /// From the device to the host.
+    ToHost = 2,
+    /// Within the device.
+    OnDevice = 3,
 }
 
 struct Transfer {
@@ -24,7 +29,11 @@ impl Stream {
     pub fn upload<T: Pod>(&self, host: &[T]) -> Result<Buffer<T>> {
         // SAFETY: the buffer is filled before it is returned.
         let mut buffer = unsafe { self.uninitialized(host.len()) }?;
-        self.write(host, &mut buffer)?;
+        match self.captured_outside() {
+            // Nothing has used the buffer yet, so the graph need not hold the copy.
+            Some(_) => self.device().stream()?.write(host, &mut buffer)?,
+            None => self.write(host, &mut buffer)?,
+        }
         Ok(buffer)
     }
 
@@ -90,6 +99,40 @@ impl Stream {
         unsafe { self.transfer(&[source, target], transfer) }
     }
 
+    /// Copies `runs` runs of `bytes` on a GPU's stream, without waiting, so that a graph can hold
+    /// the copy. Each side is a start and the bytes from one run to the next.
+    ///
+    /// # Safety
+    /// The sides are disjoint, lie where `direction` says, and stay valid for the copy and any
+    /// replay of it. The caller orders all other use of them.
+    pub unsafe fn copy_pitched(
+        &self,
+        direction: Direction,
+        [bytes, runs]: [usize; 2],
+        [from, into]: [(DevicePtr, usize); 2],
+    ) -> Result<()> {
+        const FEATURE: &str = "pitched copies";
+        let context = self.device().gpu(FEATURE)?;
+        if runs <= 1 || [from.1, into.1] == [bytes; 2] {
+            let whole = Transfer { direction, from: from.0, into: into.0, bytes: bytes * runs };
+            // SAFETY: the caller's promise.
+            return unsafe { self.transfer(&[], whole) };
+        }
+        self.submit(&[], None, |raw| {
+            // SAFETY: the caller's promise. The directions have HIP's numbers.
+            context.check("copy_pitched", unsafe {
+                if let Some(copy) = context.table().hip_copy_pitched {
+                    copy(into.0, into.1, from.0, from.1, bytes, runs, direction as i32, raw)
+                } else {
+                    let from = CopySide::new(from, direction == Direction::ToDevice);
+                    let into = CopySide::new(into, direction == Direction::ToHost);
+                    let copy = context.require(context.table().cuda_copy_pitched, FEATURE)?;
+                    copy(&PitchedCopy { from, into, bytes, runs }, raw)
+                }
+            })
+        })
+    }
+
     /// Sets every byte to zero, without waiting.
     pub fn fill_zero<'a, T: Pod>(&self, target: impl Into<SliceMut<'a, T>>) -> Result<()> {
         let target = target.into();
@@ -100,9 +143,12 @@ impl Stream {
             match self.device().context() {
                 _ if bytes == 0 => {}
                 None => access.address.as_ptr::<u8>().write_bytes(0, bytes),
-                Some(context) => self.submit(&[access], None, |raw| {
-                    call!(context, fill(access.address, 0, bytes, raw))
-                })?,
+                Some(context) => {
+                    let node = Node::Fill { target: access.address, bytes };
+                    self.submit_node(&[access], None, &node, |raw| {
+                        call!(context, fill(access.address, 0, bytes, raw))
+                    })?
+                }
             }
         }
         Ok(())
@@ -164,11 +210,22 @@ impl Stream {
             match self.device().context() {
                 _ if bytes == 0 => {}
                 None => into.as_ptr::<u8>().copy_from_nonoverlapping(from.as_ptr(), bytes),
-                Some(context) => self.submit(accesses, None, |raw| match direction {
-                    Direction::ToDevice => call!(context, copy_to_device(into, from, bytes, raw)),
-                    Direction::ToHost => call!(context, copy_to_host(into, from, bytes, raw)),
-                    Direction::OnDevice => call!(context, copy_on_device(into, from, bytes, raw)),
-                })?,
+                Some(context) => {
+                    let copy = |raw| match direction {
+                        Direction::ToDevice => {
+                            call!(context, copy_to_device(into, from, bytes, raw))
+                        }
+                        Direction::ToHost => call!(context, copy_to_host(into, from, bytes, raw)),
+                        Direction::OnDevice => {
+                            call!(context, copy_on_device(into, from, bytes, raw))
+                        }
+                    };
+                    if direction == Direction::OnDevice {
+                        self.submit_node(accesses, None, &Node::Copy { from, into, bytes }, copy)?
+                    } else {
+                        self.submit(accesses, None, copy)?
+                    }
+                }
             }
         }
         Ok(())

@@ -129,6 +129,7 @@ impl Stream {
     pub fn wait(&self, event: &Event) -> Result<()> {
         self.forbid_capture("waiting for an event")?;
         self.device().expect_own("the event", &event.device)?;
-        event.gpu().zip(self.as_raw()).map_or(Ok(()), |(event, raw)| event.make_wait(raw))
+        let both = event.gpu().zip(self.state.queue.as_ref());
+        both.map_or(Ok(()), |(event, queue)| event.make_wait(queue.raw))
     }
 }

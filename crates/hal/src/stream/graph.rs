@@ -1,24 +1,22 @@
 //! Recording work once and replaying it with one call.
 //!
-//! Work is recorded on a private driver stream, for the capturing thread only. The real stream
-//! stays free for other threads, and ordering against other streams is left to each replay.
+//! Work is recorded for the capturing thread only. The real stream stays free for other threads,
+//! and ordering against other streams is left to each replay.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::Queue;
-use crate::driver::{Context, Handle, call};
+use super::recording::{Executable, Node, Recording};
 use crate::error::log_in_drop;
-use crate::memory::{Allocation, Mode};
+use crate::memory::{Allocation, Mode, Usage};
 use crate::module::Loaded;
 use crate::{Access, Buffer, Device, Error, RawStream, Result, Stream};
-
-/// Allows allocation and module loading during a capture.
-const RELAXED: i32 = 2;
 
 thread_local! {
     static CAPTURE: RefCell<Option<Capture>> = const { RefCell::new(None) };
@@ -26,7 +24,7 @@ thread_local! {
 
 struct Capture {
     queue: Arc<Queue>,
-    recording: RawStream,
+    recording: Recording,
     touched: Touched,
     /// Scratch that an earlier operation has done with. The graph runs them in order.
     spare: Option<Buffer<u8>>,
@@ -34,14 +32,23 @@ struct Capture {
 
 /// What a graph keeps alive, by address.
 #[derive(Default)]
-struct Touched {
+pub(super) struct Touched {
     allocations: BTreeMap<usize, (Arc<Allocation>, Mode)>,
     modules: BTreeMap<usize, Arc<Loaded>>,
 }
 
 impl Touched {
-    fn add_module(&mut self, module: &Arc<Loaded>) {
-        self.modules.insert(Arc::as_ptr(module).addr(), module.clone());
+    pub fn add<'a>(
+        &mut self,
+        uses: impl Iterator<Item = (&'a Arc<Allocation>, Mode)>,
+        module: Option<&Arc<Loaded>>,
+    ) {
+        for (memory, mode) in uses {
+            let entry = self.allocations.entry(Arc::as_ptr(memory).addr());
+            let strongest = &mut entry.or_insert_with(|| (memory.clone(), mode)).1;
+            *strongest = mode.max(*strongest);
+        }
+        self.modules.extend(module.map(|module| (Arc::as_ptr(module).addr(), module.clone())));
     }
 }
 
@@ -54,21 +61,40 @@ fn with_capture<R>(queue: &Arc<Queue>, inspect: impl FnOnce(&mut Capture) -> R) 
     outcome.ok().flatten()
 }
 
+pub(super) fn is_recording(queue: &Arc<Queue>) -> bool {
+    with_capture(queue, |_| ()).is_some()
+}
+
 /// If this thread is capturing `queue`, notes what some work touches and says where it goes.
 pub(super) fn record(
     queue: &Arc<Queue>,
     accesses: &[Access<'_>],
     module: Option<&Arc<Loaded>>,
-) -> Option<RawStream> {
+) -> Option<Result<RawStream>> {
     with_capture(queue, |Capture { recording, touched, .. }| {
-        for (memory, mode) in accesses.iter().filter_map(Access::tracked) {
-            let entry = touched.allocations.entry(Arc::as_ptr(memory).addr());
-            let strongest = &mut entry.or_insert_with(|| (memory.clone(), mode)).1;
-            *strongest = mode.max(*strongest);
-        }
-        module.into_iter().for_each(|module| touched.add_module(module));
-        *recording
+        touched.add(accesses.iter().filter_map(Access::tracked), module);
+        recording.stream()
     })
+}
+
+/// If this thread is capturing `queue` into a graph that takes nodes, adds one.
+///
+/// # Safety
+/// The node is valid work on what is declared.
+pub(super) unsafe fn record_node(
+    queue: &Arc<Queue>,
+    accesses: &[Access<'_>],
+    module: Option<&Arc<Loaded>>,
+    node: &Node,
+) -> Option<Result<()>> {
+    with_capture(queue, |Capture { recording, touched, .. }| {
+        recording.takes_nodes().then(|| {
+            touched.add(accesses.iter().filter_map(Access::tracked), module);
+            let _current = queue.context.enter()?;
+            // SAFETY: the caller's promise.
+            unsafe { recording.add(node) }
+        })
+    })?
 }
 
 /// Runs `work` for real, although this thread is capturing.
@@ -87,56 +113,21 @@ pub(crate) fn forbid_any_capture(operation: &'static str) -> Result<()> {
 }
 
 /// Ends the capture however the closure leaves.
-struct Recorder {
-    recording: Queue,
-    open: bool,
-}
-
-impl Recorder {
-    fn begin(queue: &Arc<Queue>) -> Result<Self> {
-        forbid_any_capture("capturing another graph")?;
-        let recording = Queue::create(queue.context)?;
-        // SAFETY: the stream is alive and ours alone.
-        unsafe { call!(queue.context, begin_capture(recording.raw, RELAXED)) }?;
-        CAPTURE.set(Some(Capture {
-            queue: queue.clone(),
-            recording: recording.raw,
-            touched: Touched::default(),
-            spare: None,
-        }));
-        Ok(Self { recording, open: true })
-    }
-
-    /// Ends the capture, and lends the driver's description of the graph to `consume`.
-    fn end<R>(&mut self, consume: impl FnOnce(Handle, Touched) -> Result<R>) -> Result<R> {
-        self.open = false;
-        let touched = CAPTURE.take().map(|capture| capture.touched).unwrap_or_default();
-        let (context, mut description) = (self.recording.context, Handle::default());
-        // SAFETY: the stream is capturing, and the out-pointer is valid.
-        unsafe { call!(context, end_capture(self.recording.raw, &mut description)) }?;
-        let outcome = consume(description, touched);
-        // SAFETY: an instantiated graph does not need its description.
-        log_in_drop(unsafe { call!(context, graph_destroy(description)) });
-        outcome
-    }
-}
+struct Recorder;
 
 impl Drop for Recorder {
     fn drop(&mut self) {
-        if self.open {
-            log_in_drop(self.end(|_, _| Ok(())));
-        }
+        CAPTURE.take();
     }
 }
 
 /// Captured work. It keeps alive every buffer and kernel that it touches.
 pub struct Graph {
     device: Device,
-    context: &'static Context,
-    executable: Handle,
+    parts: Vec<Executable>,
     touched: Touched,
-    /// Drivers do not let two threads use one graph at once.
-    launching: parking_lot::Mutex<()>,
+    /// The latest replays. Drivers do not let two threads use one graph at once.
+    replays: Mutex<Usage>,
 }
 
 impl Stream {
@@ -145,9 +136,19 @@ impl Stream {
         self.state.queue.is_some()
     }
 
-    /// Whether this thread is inside [`capture`](Self::capture) on this stream.
+    /// Whether work given to this stream now goes into a graph: because this thread is inside
+    /// [`capture`](Self::capture), or the program is [capturing the driver's stream](Self::from_raw).
     pub fn is_capturing(&self) -> bool {
-        self.state.queue.as_ref().is_some_and(|queue| with_capture(queue, |_| ()).is_some())
+        self.state
+            .queue
+            .as_ref()
+            .is_some_and(|queue| is_recording(queue) || queue.is_captured_outside())
+    }
+
+    /// The driver's stream, if work given now goes into a graph of the program's.
+    pub(crate) fn captured_outside(&self) -> Option<RawStream> {
+        let queue = self.state.queue.as_ref()?;
+        (queue.is_captured_outside() && !is_recording(queue)).then_some(queue.raw)
     }
 
     /// Records, without running it, the work that `work` gives this stream on this thread.
@@ -158,22 +159,26 @@ impl Stream {
         work: impl FnOnce() -> Result<(), E>,
     ) -> Result<Graph, E> {
         let queue = self.queue("graph capture")?;
-        let mut recorder = Recorder::begin(queue)?;
+        self.device().check_process()?;
+        forbid_any_capture("capturing another graph")?;
+        let (recording, touched) = (Recording::new(queue.context), Touched::default());
+        CAPTURE.set(Some(Capture { queue: queue.clone(), recording, touched, spare: None }));
+        let _recorder = Recorder;
         work()?;
-        let (device, context) = (self.device().clone(), queue.context);
-        Ok(recorder.end(|description, touched| {
-            let mut executable = Handle::default();
-            // SAFETY: the description is alive and the out-pointer is valid.
-            unsafe { call!(context, graph_instantiate(&mut executable, description, 0)) }?;
-            Ok(Graph { device, context, executable, touched, launching: Default::default() })
-        })?)
+        let Capture { recording, touched, .. } = CAPTURE.take().expect("captures do not nest");
+        let (device, replays) = (self.device().clone(), Mutex::default());
+        Ok(Graph { device, parts: recording.finish()?, touched, replays })
     }
 
     /// Enqueues a graph's work, on the current contents of the buffers that it captured.
     pub fn replay(&self, graph: &Graph) -> Result<()> {
         self.forbid_capture("replaying a graph")?;
         self.device().expect_own("the graph", &graph.device)?;
-        let Graph { context, executable, ref touched, .. } = *graph;
+        let (Graph { parts, touched, replays, .. }, queue) = (graph, self.queue("graphs")?);
+        let mut allocations = touched.allocations.values();
+        if let Some(&operation) = allocations.find_map(|(memory, _)| memory.superseded_by.get()) {
+            return Err(Error::StaleGraph { operation });
+        }
         let accesses: SmallVec<[_; 16]> = (touched.allocations.values())
             .map(|(memory, mode)| Access {
                 allocation: Some(memory),
@@ -181,14 +186,14 @@ impl Stream {
                 mode: *mode,
             })
             .collect();
-        let _launching = graph.launching.lock();
-        self.submit(&accesses, None, |raw| {
+        let mut replays = replays.lock();
+        let outcome = self.submit(&accesses, None, |raw| {
             // SAFETY: the graph keeps what it touches alive, and that is declared.
-            self.timed(context, raw, || unsafe { call!(context, graph_launch(executable, raw)) })
-        })?;
-        let mark = self.queue("graphs")?.mark();
-        touched.modules.values().for_each(|module| module.record_use(&mark));
-        Ok(())
+            let launch = || parts.iter().try_for_each(|part| unsafe { part.launch(raw) });
+            self.timed(queue.context, raw, launch)
+        });
+        replays.record(&queue.mark(), Mode::Read);
+        outcome.and_then(|()| if accesses.is_empty() { queue.publish() } else { Ok(()) })
     }
 
     /// Exchanges the spare scratch of this thread's capture. Without a capture, drops `spare`.
@@ -205,9 +210,7 @@ impl Stream {
 impl Drop for Graph {
     fn drop(&mut self) {
         // Not every HIP release keeps a graph alive for the replays in flight.
-        self.touched.modules.values().for_each(|module| log_in_drop(module.wait()));
-        // SAFETY: we created the graph, and its kernels have finished.
-        log_in_drop(unsafe { call!(self.context, graph_release(self.executable)) });
+        log_in_drop(self.replays.get_mut().wait());
     }
 }
 

@@ -4,21 +4,25 @@ mod copy;
 mod event;
 mod graph;
 mod queue;
+mod recording;
 mod timing;
 
+pub use copy::Direction;
 pub use event::Event;
 pub use graph::Graph;
 pub(crate) use graph::forbid_any_capture;
 pub(crate) use queue::{Mark, Queue};
+pub(crate) use recording::Node;
 
 use std::fmt;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use crate::error::log_in_drop;
-use crate::memory::{Allocation, byte_size};
+use crate::memory::{Allocation, Reuse, byte_size};
 use crate::module::Loaded;
 use crate::{Access, Allocator, Buffer, Device, RawStream, Result};
 
@@ -37,6 +41,8 @@ struct State {
     /// `None` on the CPU.
     queue: Option<Arc<Queue>>,
     timer: timing::Timer,
+    /// What the program's own graphs use.
+    captured_outside: Mutex<graph::Touched>,
 }
 
 impl Stream {
@@ -46,25 +52,30 @@ impl Stream {
 
     /// Borrows a stream that another library created.
     ///
+    /// Its owner may capture it into a graph, in any mode. Reading results and waiting are errors
+    /// meanwhile. The graph's scratch memory lives as long as the [`Workspace`](crate::Workspace),
+    /// and the buffers and kernels that it uses as long as this stream.
+    ///
     /// # Safety
     /// `raw` is a stream of `device` (on CUDA, of its primary context) whenever this stream or a
     /// clone is used. Its owner may destroy it after that, even with work in flight.
+    ///
+    /// An owner that captures keeps all that alive for its replays, and orders them with other work
+    /// on the same memory. Graphs captured on one stream share each workspace's scratch memory.
     pub unsafe fn from_raw(device: &Device, raw: RawStream) -> Result<Self> {
         Ok(Self::from_queue(device, Some(Queue::borrow(device.gpu("raw streams")?, raw))))
     }
 
     fn from_queue(device: &Device, queue: Option<Queue>) -> Self {
         let (device, queue) = (device.clone(), queue.map(Arc::new));
-        Self {
-            state: Arc::new(State { device, queue, timer: Default::default() }),
-            allocator: None,
-        }
+        let (timer, captured_outside) = Default::default();
+        Self { state: Arc::new(State { device, queue, timer, captured_outside }), allocator: None }
     }
 
     /// The driver's stream, or `None` on the CPU. Work that touches buffers is better given to
     /// [`enqueue`](Self::enqueue), which orders it.
     pub fn as_raw(&self) -> Option<RawStream> {
-        self.state.queue.as_ref().map(|queue| queue.raw)
+        self.state.queue.as_ref().map(|queue| queue.expose())
     }
 
     /// The device that the work runs on.
@@ -82,8 +93,10 @@ impl Stream {
     pub fn zeros<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         // SAFETY: the buffer is filled before it is returned.
         let mut buffer = unsafe { self.uninitialized(len) }?;
-        if self.is_capturing() {
-            // The captured fill waits for a replay, and the buffer can be read before one.
+        // A captured fill waits for a replay, and the buffer can be read before one.
+        if self.captured_outside().is_some() {
+            self.device().stream()?.fill_zero(&mut buffer)?;
+        } else if self.is_capturing() {
             graph::suspended(|| self.fill_zero(&mut buffer))?;
         }
         self.fill_zero(&mut buffer)?;
@@ -96,7 +109,9 @@ impl Stream {
     /// No element is read before it has been written.
     pub unsafe fn uninitialized<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = byte_size::<T>(len)?;
-        Ok(Buffer::new(Allocation::new(self.device(), self.allocator.as_ref(), bytes)?, len))
+        // A graph cannot be ordered after a cached block's last user.
+        let reuse = if self.captured_outside().is_some() { Reuse::Never } else { Reuse::Allowed };
+        Ok(Buffer::new(Allocation::new(self.device(), self.allocator.as_ref(), bytes, reuse)?, len))
     }
 
     /// Waits for the work enqueued so far.
@@ -136,7 +151,11 @@ impl Stream {
         self.check_operands(accesses)?;
         let _current = queue.context.enter()?;
         if let Some(recording) = graph::record(queue, accesses, module) {
-            return work(recording);
+            return work(recording?);
+        }
+        if queue.is_captured_outside() {
+            self.prepare_for_outside_graph(queue, accesses, module)?;
+            return work(queue.raw);
         }
 
         // Locked once each and in address order, so that threads cannot deadlock.
@@ -159,6 +178,43 @@ impl Stream {
             queue.publish()?;
         }
         outcome
+    }
+
+    /// As [`submit`](Self::submit), for valid work that a graph can also take as a node.
+    pub(crate) fn submit_node(
+        &self,
+        accesses: &[Access<'_>],
+        module: Option<&Arc<Loaded>>,
+        node: &Node,
+        work: impl FnOnce(RawStream) -> Result<()>,
+    ) -> Result<()> {
+        let queue = self.queue("raw GPU work")?;
+        if graph::is_recording(queue) {
+            self.check_operands(accesses)?;
+            // SAFETY: the node is the same work as the closure's.
+            if let Some(outcome) = unsafe { graph::record_node(queue, accesses, module, node) } {
+                return outcome;
+            }
+        }
+        self.submit(accesses, module, work)
+    }
+
+    /// A captured stream cannot wait for work outside its graph, so the host does that now. Nothing
+    /// is recorded, since nothing runs.
+    fn prepare_for_outside_graph(
+        &self,
+        queue: &Queue,
+        accesses: &[Access<'_>],
+        module: Option<&Arc<Loaded>>,
+    ) -> Result<()> {
+        let uses = || accesses.iter().filter_map(Access::tracked);
+        for (memory, _) in uses() {
+            let usage = memory.usage.lock().clone();
+            usage.marks().filter(|mark| !mark.is_on(queue.raw)).try_for_each(Mark::wait)?;
+        }
+        let owned = uses().filter(|(memory, _)| !memory.is_borrowed());
+        self.state.captured_outside.lock().add(owned, module);
+        Ok(())
     }
 
     fn queue(&self, feature: &'static str) -> Result<&Arc<Queue>> {

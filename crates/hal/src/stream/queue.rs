@@ -1,7 +1,7 @@
 //! A driver stream whose work is numbered, so that other streams wait for it only when they must.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -17,6 +17,8 @@ pub(crate) struct Queue {
     pub context: &'static Context,
     pub raw: RawStream,
     origin: Origin,
+    /// Whether the program has the driver's stream, and so may capture it.
+    is_exposed: AtomicBool,
     /// Advanced after the driver has the work, so an event recorded later covers it.
     submitted: AtomicU64,
     completed: AtomicU64,
@@ -55,7 +57,7 @@ impl Queue {
         // SAFETY: the out-pointer is valid.
         unsafe { call!(context, stream_create(&mut raw, NON_BLOCKING)) }?;
         let mut queue = Self::borrow(context, raw);
-        queue.origin = Origin::Created;
+        (queue.origin, queue.is_exposed) = (Origin::Created, false.into());
         Ok(queue)
     }
 
@@ -65,6 +67,7 @@ impl Queue {
             context,
             raw,
             origin: Origin::Borrowed { fence: Mutex::default() },
+            is_exposed: true.into(),
             submitted: AtomicU64::new(0),
             completed: AtomicU64::new(0),
             awaited: Mutex::default(),
@@ -74,6 +77,26 @@ impl Queue {
 
     pub fn is_borrowed(&self) -> bool {
         matches!(self.origin, Origin::Borrowed { .. })
+    }
+
+    pub fn expose(&self) -> RawStream {
+        self.is_exposed.store(true, Ordering::Relaxed);
+        self.raw
+    }
+
+    /// Whether the program has begun a capture on the driver's stream.
+    pub fn is_captured_outside(&self) -> bool {
+        // The null stream cannot be captured.
+        if !self.is_exposed.load(Ordering::Relaxed) || self.raw == RawStream::default() {
+            return false;
+        }
+        let (context, mut status) = (self.context, 0);
+        let asked = context.enter().and_then(|_current| {
+            // SAFETY: the stream is alive, and the out-pointer is valid.
+            let code = unsafe { (context.table().capture_status)(self.raw, &mut status) };
+            context.check("capture_status", code)
+        });
+        asked.is_ok() && status != 0
     }
 
     /// Lets other queues wait for the work that was just enqueued.
@@ -136,16 +159,26 @@ impl Mark {
         self.queue.completed.load(Ordering::Acquire) >= self.number
     }
 
+    pub fn is_borrowed(&self) -> bool {
+        self.queue.is_borrowed()
+    }
+
+    pub fn is_on(&self, stream: RawStream) -> bool {
+        self.queue.raw == stream
+    }
+
     pub fn shares_queue(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.queue, &other.queue)
     }
 
+    /// On a borrowed queue, the work must have been [published](Queue::publish).
     pub fn wait(&self) -> Result<()> {
         if self.is_done() {
             Ok(())
         } else if self.queue.is_borrowed() {
-            // SAFETY: the call takes no arguments.
-            unsafe { call!(self.queue.context, device_synchronize()) }
+            // HIP cannot wait on the host for an event whose stream has been destroyed.
+            let waiter = Queue::create(self.queue.context)?;
+            waiter.wait_for(self).and_then(|()| waiter.synchronize())
         } else {
             self.queue.synchronize()
         }

@@ -5,6 +5,7 @@ mod convert;
 mod devices;
 mod graphs;
 mod memory;
+mod runtimes;
 mod streams;
 mod threads;
 mod views;

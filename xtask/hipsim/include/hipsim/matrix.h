@@ -40,6 +40,11 @@ struct Queue {
   static inline Sum* targets[1024][longest];
   static inline int lengths[1024];
 
+  // As MIOpen's and PyTorch's notes on the MI200 say.
+  static Sum flushed(Sum value, f64 least) {
+    return U == Unit::cdna_2 && sizeof(T) == 2 && magnitude(value) < least ? 0 : value;
+  }
+
   __attribute__((noinline)) static void push(Sum* sums, const T* a, const T* b) {
     if (lengths[thread_id()] == longest) sync_wave();
     const int lane = lane_id(), turn = lengths[thread_id()]++;
@@ -47,10 +52,11 @@ struct Queue {
     for (int i = 0; i < OfA + OfB; ++i) {
       const bool is_a = i < OfA;
       const Place place = operand_place<U, T>(lane, is_a ? i : i - OfA, is_a ? OfA : OfB, is_a);
-      own[!is_a][place.line][place.depth] = widen(is_a ? a[i] : b[i - OfA]);
+      const Sum value = widen(is_a ? a[i] : b[i - OfA]);
+      own[!is_a][place.line][place.depth] = flushed(value, IsBf16<T>::value ? 0x1p-126 : 0x1p-14);
     }
     targets[thread_id()][turn] = sums;
-    before_barrier = run;
+    before_barrier[thread_id()] = run;
   }
 
   static void run() {
@@ -67,7 +73,7 @@ struct Queue {
         Sum sum = targets[thread][turn][i];
         for (int k = 0; k < depth; ++k)
           sum = fma(halves[0][0][row][k], halves[0][1][column][k], sum);
-        targets[thread][turn][i] = sum;
+        targets[thread][turn][i] = flushed(sum, 0x1p-126);
       }
     }
   }

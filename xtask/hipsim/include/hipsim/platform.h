@@ -16,16 +16,20 @@ inline u32 thread_id() { return threadIdx.x; }
 inline u32 block_id() { return blockIdx.x; }
 inline u32 block_count() { return gridDim.x; }
 
-// Set by the model of the matrix instructions.
-static void (*before_barrier)();
+// For each thread, what the model of the matrix instructions has left to do.
+static void (*before_barrier[1024])();
+
+inline void catch_up() {
+  if (before_barrier[thread_id()]) before_barrier[thread_id()]();
+}
 
 inline void sync_block() {
-  if (before_barrier) before_barrier();
+  catch_up();
   __syncthreads();
 }
 
 inline void sync_wave() {
-  if (before_barrier) before_barrier();
+  catch_up();
   machine->exchange(0);
 }
 

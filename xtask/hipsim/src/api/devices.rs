@@ -1,11 +1,12 @@
 use std::cell::Cell;
-use std::ffi::{c_char, c_int, c_uint};
+use std::ffi::{CStr, c_char, c_int, c_uint};
 
 use super::{answer, status};
-use crate::architecture::{Architecture, COMPUTE_UNITS, DEVICES, MEMORY_BYTES, THREADS_PER_BLOCK};
+use crate::architecture::{
+    Architecture, DEVICES, INSTALLED, Installation, MEMORY_BYTES, THREADS_PER_BLOCK, installation,
+};
 use crate::world::{Result, Status};
 
-const HIP_VERSION: c_int = 70_000_000;
 const TARGET_OFFSET_IN_PROPERTIES: usize = 1160;
 
 thread_local!(pub static CURRENT_DEVICE: Cell<usize> = const { Cell::new(0) });
@@ -27,7 +28,15 @@ extern "C" fn hipInit(_flags: c_uint) -> Status {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipRuntimeGetVersion(version: *mut c_int) -> Status {
-    answer(version, |_| Ok(HIP_VERSION))
+    let (major, minor) = installation().version;
+    answer(version, |_| Ok(major * 10_000_000 + minor * 100_000))
+}
+
+/// Chooses the devices, as `HIPSIM_DEVICES` does, and HIP's version. It must be the first call.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hipsim_install(devices: *const c_char, major: c_int, minor: c_int) -> bool {
+    let devices = CStr::from_ptr(devices).to_string_lossy().into();
+    INSTALLED.set(Installation { devices, version: (major, minor) }).is_ok()
 }
 
 #[unsafe(no_mangle)]
@@ -40,6 +49,8 @@ extern "C" fn hipGetErrorString(code: c_int) -> *const c_char {
         (Status::NotFound, c"named symbol not found"),
         (Status::LaunchOutOfResources, c"too many resources requested for launch"),
         (Status::LaunchFailure, c"a kernel failed"),
+        (Status::StreamCaptureUnsupported, c"operation not permitted when stream is capturing"),
+        (Status::StreamCaptureInvalidated, c"an earlier error during capture"),
     ];
     let text = known.iter().find(|(status, _)| *status as c_int == code);
     text.map_or(c"simulator error", |(_, text)| text).as_ptr()
@@ -91,13 +102,15 @@ unsafe extern "C" fn hipDeviceGetAttribute(
     answer(value, |_| {
         let architecture = architecture(device)?;
         Ok(match attribute {
-            5 | 60 => 1_000_000, // core and memory clock, in kHz
-            16 => 0,             // integrated
-            19 => 1 << 20,       // L2 cache
+            4 => usize::from(architecture.is_integrated), // host pointers serve
+            5 => 1_000_000,                               // core clock, in kHz
+            16 => usize::from(architecture.is_integrated && installation().version >= (6, 2)),
+            19 => 1 << 20, // L2 cache
             56 => THREADS_PER_BLOCK,
             57 => 2 * THREADS_PER_BLOCK, // threads in a compute unit
-            59 => 256,                   // memory bus width
-            63 => COMPUTE_UNITS,
+            59 => architecture.memory_bus_bits,
+            60 => architecture.memory_clock_khz,
+            63 => architecture.compute_units,
             71 | 72 => 1 << 16, // registers for a block and in a unit
             74 | 10002 => architecture.shared_bytes, // for a block and in a unit
             87 => architecture.wave_size,
@@ -109,11 +122,9 @@ unsafe extern "C" fn hipDeviceGetAttribute(
 #[unsafe(no_mangle)]
 extern "C" fn hipDeviceSynchronize() -> Status {
     status(|world| {
+        world.check_no_capture()?;
         let here = world.streams.iter().filter(|(_, stream)| stream.device == CURRENT_DEVICE.get());
-        let running: Vec<_> = here
-            .filter(|(_, stream)| stream.capture.is_none())
-            .map(|(&handle, _)| handle)
-            .collect();
+        let running = Vec::from_iter(here.map(|(&handle, _)| handle));
         running
             .into_iter()
             .try_for_each(|stream| world.end_of(stream).and_then(|end| world.reach(end)))

@@ -8,7 +8,7 @@ use super::{answer, require, status};
 use crate::architecture::{DEVICES, THREADS_PER_BLOCK};
 use crate::machine::{Kernel, Launch, TensorMap, Windows};
 use crate::module::Module;
-use crate::world::{Handle, Result, Status, Work, world};
+use crate::world::{Handle, Result, Status, Work, World, world};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn hipModuleLoadData(module: *mut Handle, image: *const u8) -> Status {
@@ -58,18 +58,27 @@ unsafe extern "C" fn hipModuleLaunchKernel(
     _extra: *const c_void,
 ) -> Status {
     status(|world| {
-        world.failing_launch.tick(Status::LaunchOutOfResources)?;
-        let kernel = world.kernels.get(&function).ok_or(Status::InvalidHandle)?.clone();
-        let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        let threads =
-            block.iter().fold(1usize, |count, &extent| count.saturating_mul(extent as usize));
-        require(world.stream(stream)?.device == kernel.device)?;
-        require((1..=THREADS_PER_BLOCK).contains(&threads) && !grid.contains(&0))?;
-        require(grid_x.checked_mul(block_x).is_some() && grid_y.max(grid_z) < 1 << 16)?;
-        require(shared_bytes as usize <= DEVICES[kernel.device].shared_bytes)?;
-        let launch = Launch::new(kernel, grid, block, shared_bytes as usize, arguments);
-        world.enqueue(stream, Work::Launch(Arc::new(launch)))
+        let shape = [[grid_x, grid_y, grid_z], [block_x, block_y, block_z]];
+        let work = launch(world, function, shape, shared_bytes, arguments)?;
+        require(world.stream(stream)?.device == world.kernels[&function].device)?;
+        world.enqueue(stream, work)
     })
+}
+
+pub(super) unsafe fn launch(
+    world: &mut World,
+    function: Handle,
+    [grid, block]: [[c_uint; 3]; 2],
+    shared_bytes: c_uint,
+    arguments: *const *const c_void,
+) -> Result<Work> {
+    world.failing_launch.tick(Status::LaunchOutOfResources)?;
+    let kernel = world.kernels.get(&function).ok_or(Status::InvalidHandle)?.clone();
+    let threads = block.iter().fold(1usize, |count, &extent| count.saturating_mul(extent as usize));
+    require((1..=THREADS_PER_BLOCK).contains(&threads) && !grid.contains(&0))?;
+    require(grid[0].checked_mul(block[0]).is_some() && grid[1].max(grid[2]) < 1 << 16)?;
+    require(shared_bytes as usize <= DEVICES[kernel.device].shared_bytes)?;
+    Ok(Work::Launch(Arc::new(Launch::new(kernel, grid, block, shared_bytes as usize, arguments))))
 }
 
 /// Lets `after` launches succeed, and refuses the next.

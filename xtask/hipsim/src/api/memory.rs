@@ -1,4 +1,4 @@
-use std::ffi::c_uint;
+use std::ffi::{c_int, c_uint};
 
 use super::devices::CURRENT_DEVICE;
 use super::{answer, require, status};
@@ -8,6 +8,7 @@ use crate::world::{Allocation, Handle, Result, Status, Work, World, world};
 
 fn allocate(world: &mut World, device: Option<usize>, bytes: usize) -> Result<usize> {
     world.check_alive(CURRENT_DEVICE.get())?;
+    world.check_capture_modes()?;
     world.failing_allocation.tick(Status::OutOfMemory)?;
     if let Some(left) = &mut world.allocations_left {
         *left = left.checked_sub(1).ok_or(Status::OutOfMemory)?;
@@ -30,14 +31,21 @@ unsafe extern "C" fn hipHostMalloc(address: *mut usize, bytes: usize, _flags: c_
     answer(address, |world| allocate(world, None, bytes))
 }
 
+fn free(address: usize) -> Status {
+    status(|world| {
+        world.check_capture_modes()?;
+        require(world.allocations.remove(&address).is_some())
+    })
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn hipFree(address: usize) -> Status {
-    status(|world| require(world.allocations.remove(&address).is_some()))
+    free(address)
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hipHostFree(address: usize) -> Status {
-    status(|world| require(world.allocations.remove(&address).is_some()))
+    free(address)
 }
 
 #[unsafe(no_mangle)]
@@ -63,6 +71,35 @@ extern "C" fn hipMemcpyDtoHAsync(into: usize, from: usize, bytes: usize, stream:
 #[unsafe(no_mangle)]
 extern "C" fn hipMemcpyDtoDAsync(into: usize, from: usize, bytes: usize, stream: Handle) -> Status {
     copy(into, from, bytes, stream)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpy2DAsync(
+    into: usize,
+    into_pitch: usize,
+    from: usize,
+    from_pitch: usize,
+    bytes: usize,
+    runs: usize,
+    _kind: c_int,
+    stream: Handle,
+) -> Status {
+    status(|world| {
+        require(bytes <= into_pitch.min(from_pitch))?;
+        (0..runs).try_for_each(|run| {
+            let (from, into) = (from + run * from_pitch, into + run * into_pitch);
+            world.enqueue(stream, Work::Copy { from, into, bytes })
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn hipMemcpy(into: usize, from: usize, bytes: usize, _kind: c_int) -> Status {
+    status(|world| {
+        world.check_no_capture()?;
+        world.enqueue(0, Work::Copy { from, into, bytes })?;
+        world.end_of(0).and_then(|end| world.reach(end))
+    })
 }
 
 #[unsafe(no_mangle)]

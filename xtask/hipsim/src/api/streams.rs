@@ -1,6 +1,6 @@
-//! Streams, events and graphs.
+//! Streams and events.
 
-use std::ffi::{c_int, c_uint};
+use std::ffi::c_uint;
 use std::sync::Arc;
 
 use super::devices::CURRENT_DEVICE;
@@ -88,54 +88,4 @@ unsafe extern "C" fn hipEventElapsedTime(ms: *mut f32, start: Handle, end: Handl
             |event| recorded(world, event).and_then(|at| at.time.lock().ok_or(Status::NotReady));
         Ok(time(end)?.saturating_duration_since(time(start)?).as_secs_f32() * 1000.0)
     })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipStreamBeginCapture(stream: Handle, _mode: c_int) -> Status {
-    status(|world| require(world.stream(stream)?.capture.replace(Vec::new()).is_none()))
-}
-
-fn add_graph(world: &mut World, work: Option<Vec<Work>>) -> Result<Handle> {
-    let handle = world.new_handle();
-    world.graphs.insert(handle, work.ok_or(Status::InvalidValue)?);
-    Ok(handle)
-}
-
-fn remove_graph(graph: Handle) -> Status {
-    status(|world| require(world.graphs.remove(&graph).is_some()))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hipStreamEndCapture(stream: Handle, graph: *mut Handle) -> Status {
-    answer(graph, |world| {
-        let captured = world.stream(stream)?.capture.take();
-        add_graph(world, captured)
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn hipGraphInstantiateWithFlags(
-    executable: *mut Handle,
-    graph: Handle,
-    _flags: u64,
-) -> Status {
-    answer(executable, |world| add_graph(world, world.graphs.get(&graph).cloned()))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipGraphLaunch(executable: Handle, stream: Handle) -> Status {
-    status(|world| {
-        let captured = world.graphs.get(&executable).ok_or(Status::InvalidHandle)?.clone();
-        captured.into_iter().try_for_each(|work| world.enqueue(stream, work))
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipGraphDestroy(graph: Handle) -> Status {
-    remove_graph(graph)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn hipGraphExecDestroy(executable: Handle) -> Status {
-    remove_graph(executable)
 }
