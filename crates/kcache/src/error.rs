@@ -16,7 +16,7 @@ pub enum Error {
     Compile { kernel: String, target: String, log: String },
     /// A kernel is not prebuilt or cached, and cannot be compiled here.
     #[error(
-        "no bundle or cache holds {kernel} for {target}, and {reason}. `wavelane bundle --arch {target}` builds a bundle for WAVELANE_BUNDLES on any machine with a compiler"
+        "no bundle or cache holds {kernel} for {target}, and {reason}. `wavelane bundle --arch {target} --out FILE` builds a bundle for WAVELANE_BUNDLES on any machine with a compiler"
     )]
     MissingKernel { kernel: String, target: String, reason: String },
     /// No solver accepts the problem under the caller's policy.

@@ -5,6 +5,7 @@ mod bundle;
 mod cache;
 mod compiler;
 mod error;
+pub mod file;
 mod handle;
 mod kernel;
 mod launch;

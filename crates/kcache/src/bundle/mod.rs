@@ -4,7 +4,7 @@ mod format;
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
 
 use wavelane_hal::Architecture;
@@ -12,7 +12,7 @@ use wavelane_hal::Architecture;
 use crate::binary::{Binary, Packed};
 use crate::kernel::Digest;
 use crate::records::Record;
-use crate::{Error, Hint, Kernel, Result, store};
+use crate::{Error, Hint, Kernel, Result, file, store};
 
 /// Compiled kernels for any number of targets, which a machine can run without a compiler, and
 /// tuning records, which serve as installed ones.
@@ -73,7 +73,7 @@ impl Bundle {
         let saved = if bytes.len() > format::MOST_BYTES {
             Err(io::Error::other("a bundle may not be larger than 2 GiB"))
         } else {
-            replace_file(path, &bytes)
+            file::replace(path, |output| output.write_all(&bytes))
         };
         saved.map_err(|error| Error::Store { path: path.to_owned(), reason: error.to_string() })
     }
@@ -148,21 +148,6 @@ impl std::fmt::Debug for Bundle {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Bundle of {} kernels and {} records", self.len(), self.records.len())
     }
-}
-
-fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // A pipe or a device is written to, not replaced, and a link keeps pointing at its file.
-    if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return std::fs::write(path, bytes);
-    }
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let draft = path.with_added_extension(format!("{:08x}.part", fastrand::u32(..)));
-    let mut file = File::create_new(&draft)?;
-    let written = file.write_all(bytes).and_then(|()| file.sync_all());
-    drop(file);
-    written.and_then(|()| std::fs::rename(&draft, path)).inspect_err(|_| {
-        let _ = std::fs::remove_file(&draft);
-    })
 }
 
 #[cfg(test)]

@@ -145,6 +145,8 @@ impl Cache {
         }
 
         let compiler = match compiler {
+            // No bundle could help.
+            Err(error) if device.is_cpu() => return Err(error),
             _ if settings.forbid_compiling => Err("compiling is switched off".to_owned()),
             // Nobody waits for an offline device, and its bundle should hold what tuning chose.
             _ if !origins.compiler && !device.is_offline() => Err("only tuning compiles it".into()),

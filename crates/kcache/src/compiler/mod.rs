@@ -24,6 +24,7 @@ struct Output {
 /// A run-time compiler. It needs no GPU.
 pub struct Compiler {
     backend: Backend,
+    library: &'static SharedLibrary,
     identity: String,
     rocm: Option<Rocm>,
     code_object_version: Option<CodeObjectVersion>,
@@ -78,6 +79,7 @@ impl Compiler {
             let release = release.map_or(String::new(), |version| format!(" of HIP {version}"));
             Ok(Self {
                 backend,
+                library,
                 identity: format!("{prefix} {major}.{minor}{release}"),
                 rocm,
                 code_object_version: None,
@@ -112,18 +114,21 @@ impl Compiler {
     }
 
     /// Builds a kernel into a code object or cubin, or for a target such as `compute_80` into PTX.
+    /// A GPU that is newer than NVRTC gets PTX too.
     pub fn compile(&self, kernel: &Kernel, target: &Architecture) -> Result<Vec<u8>> {
-        self.check_target(target).and_then(|()| self.run(kernel, target)).map_err(|log| {
+        self.buildable(target).and_then(|built| self.run(kernel, &built)).map_err(|log| {
             Error::Compile { kernel: kernel.name().to_owned(), target: target.to_string(), log }
         })
     }
 
-    fn check_target(&self, target: &Architecture) -> Result<(), String> {
+    /// The target to ask the compiler for.
+    fn buildable(&self, target: &Architecture) -> Result<Architecture, String> {
         match (&self.rocm, target.vendor()) {
             (_, Vendor::Cpu) => Err("this is not a GPU target".to_owned()),
-            (Some(rocm), _) => rocm.check(target),
+            (Some(rocm), _) => rocm.check(target).map(|()| target.clone()),
             (None, Vendor::Amd) => Err("NVRTC does not build for AMD GPUs".to_owned()),
-            (None, _) => Ok(()),
+            (None, _) => (self.library.nvrtc_target_for(target))
+                .ok_or_else(|| format!("{} does not build for it", self.identity)),
         }
     }
 
@@ -136,6 +141,7 @@ impl Compiler {
         let texts = CStrings::new(headers.iter().copied().map(Source::text))?;
         let names = CStrings::new(headers.iter().copied().map(Source::name))?;
         let version = self.code_object_version.or(CodeObjectVersion::required_by(target));
+        let version = version.or_else(|| self.rocm.as_ref()?.least_code_object_version());
         let version = version.map(CodeObjectVersion::option);
         let options = kernel.options(target).into_iter().chain([&*target_option]);
         let options = CStrings::new(options.chain(version.as_deref()))?;

@@ -1,7 +1,6 @@
 //! What each release of ROCm can build.
 
 use std::fmt;
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use wavelane_hal::{Architecture, Device, SharedLibrary, Vendor, Version};
@@ -72,11 +71,17 @@ pub(super) struct Rocm {
 impl Rocm {
     pub fn new(hiprtc: &SharedLibrary, device: Option<&Device>) -> Self {
         let present = device.filter(|device| !device.is_offline()).map(Device::properties);
-        let from_name = || version_in_name(file_of(hiprtc).file_name()?.to_str()?);
+        let from_name =
+            || version_in_name(hiprtc.file_with("hiprtcVersion").file_name()?.to_str()?);
         Self {
             version: present.and_then(|device| device.runtime_version).or_else(from_name),
             vouched_for: present.map(|device| device.architecture.clone()),
         }
+    }
+
+    /// The version to ask for, where hiprtc's own may be older than the prelude needs.
+    pub fn least_code_object_version(&self) -> Option<CodeObjectVersion> {
+        (self.version < Some(Version::new(6, 2))).then_some(CodeObjectVersion::V5)
     }
 
     /// hiprtc crashes on a target that it does not know, so it is never given one on trust.
@@ -110,30 +115,6 @@ fn version_in_name(name: &str) -> Option<Version> {
     let mut numbers = name.split_once(".so.")?.1.split(['.', '-']).map_while(|it| it.parse().ok());
     let (major, mut next) = (numbers.next()?, || numbers.next().unwrap_or(0));
     Some(Version { major, minor: next(), patch: next() })
-}
-
-/// The file that the loader found, at the end of any links.
-fn file_of(hiprtc: &SharedLibrary) -> PathBuf {
-    let path = loaded_path(hiprtc).unwrap_or_else(|| hiprtc.path().to_owned());
-    path.canonicalize().unwrap_or(path)
-}
-
-#[cfg(unix)]
-fn loaded_path(hiprtc: &SharedLibrary) -> Option<PathBuf> {
-    use std::os::unix::ffi::OsStrExt;
-    let address = hiprtc.symbol("hiprtcVersion")?;
-    // SAFETY: the record is plain data, and names a string that lives as long as the library.
-    unsafe {
-        let mut found: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut found) != 0 && !found.dli_fname.is_null()).then(|| {
-            std::ffi::OsStr::from_bytes(std::ffi::CStr::from_ptr(found.dli_fname).to_bytes()).into()
-        })
-    }
-}
-
-#[cfg(not(unix))]
-fn loaded_path(_hiprtc: &SharedLibrary) -> Option<PathBuf> {
-    None
 }
 
 #[cfg(test)]

@@ -30,11 +30,11 @@ pub enum Determinism {
 
 /// Which solvers may be chosen, and what the choice may draw on.
 ///
-/// The default allows every repeatable solver of at least [normwise](Accuracy::Normwise) accuracy,
-/// and all bundles and records.
+/// The default allows every repeatable solver of [full](Accuracy::Full) accuracy, and all bundles
+/// and records.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Policy {
-    accuracy: Accuracy,
+    accuracy: Option<Accuracy>,
     determinism: Determinism,
     workspace_limit: Option<usize>,
     only: Option<Arc<str>>,
@@ -59,7 +59,7 @@ pub(super) struct Traits {
 impl Default for Policy {
     fn default() -> Self {
         Self {
-            accuracy: Accuracy::Normwise,
+            accuracy: None,
             determinism: Determinism::default(),
             workspace_limit: None,
             only: None,
@@ -80,7 +80,7 @@ impl Policy {
 
     /// Allows solvers down to this accuracy.
     pub fn accuracy(self, accuracy: Accuracy) -> Self {
-        Self { accuracy, ..self }
+        Self { accuracy: Some(accuracy), ..self }
     }
 
     /// Allows solvers down to this determinism.
@@ -90,7 +90,8 @@ impl Policy {
 
     /// The least accuracy that it allows.
     pub fn allowed_accuracy(&self) -> Accuracy {
-        self.accuracy
+        let unstated = if self.names_a_solver() { Accuracy::Normwise } else { Accuracy::Full };
+        self.accuracy.unwrap_or(unstated)
     }
 
     /// The least determinism that it allows.
@@ -104,6 +105,7 @@ impl Policy {
     }
 
     /// Allows only this solver or family: `implicit-gemm` matches `implicit-gemm/hopper/128x64`.
+    /// Unless an [accuracy](Self::accuracy) is set, what is named may be [`Accuracy::Normwise`].
     pub fn only(self, name: &str) -> Self {
         Self { only: Some(name.into()), ..self }
     }
@@ -152,7 +154,7 @@ impl Policy {
             Some("architecture-specific kernels are switched off".to_owned())
         } else if let Some(limit) = self.workspace_limit.filter(|&limit| limit < traits.workspace) {
             Some(format!("needs {} bytes of workspace, and {limit} are allowed", traits.workspace))
-        } else if traits.accuracy > self.accuracy {
+        } else if traits.accuracy > self.allowed_accuracy() {
             Some("is less accurate than the policy allows".to_owned())
         } else if traits.determinism > self.determinism {
             Some("does not repeat bit for bit".to_owned())

@@ -1,10 +1,12 @@
 //! The host's side of the main loops in `kernels/common`, for our own crates. Not a public interface.
 
+mod chain;
 mod hopper;
 mod matrix;
 mod portable;
 mod sharing;
 
+pub use chain::{CHAIN_GRAIN, LONGEST_UNCUT, longest_chain, longest_chain_on_gpu};
 pub use hopper::{Engine, HopperTile, LINE_BYTES, LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
 pub use matrix::MatrixUnit;
 pub use portable::PortableTile;

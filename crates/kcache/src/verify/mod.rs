@@ -1,12 +1,14 @@
 //! Checking results against a reference: seeded inputs, exact sums and error bounds.
 
+mod expected;
 mod specimen;
 
+pub use expected::Expected;
 pub use specimen::{Sample, Specimen};
 
 use std::fmt;
 
-use wavelane_hal::{Element, Field, Layout, View, c64};
+use wavelane_hal::{Element, Layout, View, c64};
 
 /// Endless seeded values: uniform in (-1, 1) for each part, or whole numbers within ±100.
 pub fn random<T: Element>(seed: u64) -> impl Iterator<Item = T> {
@@ -17,100 +19,6 @@ pub fn random<T: Element>(seed: u64) -> impl Iterator<Item = T> {
         let value = c64::new(part(), if T::TYPE.is_complex() { part() } else { 0.0 });
         T::narrow(Element::from_c64(value))
     })
-}
-
-/// A real sum of products, kept to twice the precision of `f64`.
-#[derive(Debug, Clone, Copy, Default)]
-struct Compensated {
-    sum: f64,
-    correction: f64,
-}
-
-impl Compensated {
-    #[inline]
-    fn add_product(&mut self, a: f64, b: f64) {
-        let product = a * b;
-        let sum = self.sum + product;
-        let absorbed = sum - self.sum;
-        let lost = (self.sum - (sum - absorbed)) + (product - absorbed);
-        self.correction += lost + a.mul_add(b, -product);
-        self.sum = sum;
-    }
-
-    fn value(&self) -> f64 {
-        if self.correction.is_finite() { self.sum + self.correction } else { self.sum }
-    }
-}
-
-/// The right value of one output: a sum of products, kept to twice the precision of `f64`.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Expected {
-    re: Compensated,
-    im: Compensated,
-    /// The sum of the terms' absolute values, which rounding errors are proportional to.
-    magnitude: f64,
-    terms: usize,
-}
-
-impl Expected {
-    /// A real sum of this many terms that was worked out elsewhere. `magnitude` is the sum of their
-    /// absolute values.
-    pub fn of_sum(value: f64, magnitude: f64, terms: usize) -> Self {
-        Self {
-            re: Compensated { sum: value, correction: 0.0 },
-            magnitude,
-            terms,
-            ..Self::default()
-        }
-    }
-
-    /// Adds `a · b`.
-    #[inline]
-    pub fn add_product(&mut self, a: impl Element, b: impl Element) {
-        let (a, b) = (a.to_c64(), b.to_c64());
-        self.re.add_product(a.re, b.re);
-        if a.im != 0.0 || b.im != 0.0 {
-            self.re.add_product(-a.im, b.im);
-            self.im.add_product(a.re, b.im);
-            self.im.add_product(a.im, b.re);
-        }
-        self.magnitude += a.l1_norm() * b.l1_norm();
-        self.terms += 1;
-    }
-
-    /// `alpha` times this sum, plus `beta` times the output's old value, which is not looked at
-    /// if `beta` is zero. If `alpha` is zero, neither is the sum.
-    pub fn blend(self, alpha: impl Element, beta: impl Element, old: impl Element) -> Self {
-        let mut blended = Self { terms: self.terms, ..Self::default() };
-        if alpha.to_c64() != c64::ZERO && self.terms > 0 {
-            blended.add_product(alpha, self.value());
-            blended.magnitude = alpha.to_c64().l1_norm() * self.magnitude;
-        }
-        if beta.to_c64() != c64::ZERO {
-            blended.add_product(beta, old);
-        }
-        blended
-    }
-
-    /// Applies a function that magnifies no error by much, such as an activation.
-    pub fn map(self, function: impl FnOnce(c64) -> c64) -> Self {
-        let [re, im] =
-            function(self.value()).parts().map(|sum| Compensated { sum, correction: 0.0 });
-        Self { re, im, ..self }
-    }
-
-    /// The sum, rounded to `f64` in each part.
-    pub fn value(&self) -> c64 {
-        c64::new(self.re.value(), self.im.value())
-    }
-
-    /// The error allowed to a result of type `T`: one rounding to `T`, and 4 (1 + √terms)
-    /// roundings of the compute type at the size of the terms' absolute sum.
-    pub fn tolerance<T: Element>(&self) -> f64 {
-        let roundings = 4.0 * (1.0 + (self.terms as f64).sqrt());
-        T::EPSILON * self.value().norm().max(T::MIN_NORMAL)
-            + roundings * T::Compute::EPSILON * self.magnitude
-    }
 }
 
 /// Which outputs to check.
@@ -174,15 +82,15 @@ impl Comparison {
     }
 
     fn add<T: Element>(&mut self, index: &[usize], found: c64, expected: Expected) {
-        let error = (found - expected.value()).norm();
-        let is_overflow = found.is_infinite() && found == T::from_c64(expected.value()).to_c64();
+        let (error, is_right) = ((found - expected.value()).norm(), expected.admits::<T>(found));
         self.checked += 1;
-        if is_overflow || (found.is_nan() && expected.value().is_nan()) {
-            return;
+        if error.is_finite() {
+            self.error_norm = self.error_norm.hypot(error);
+            self.expected_norm = self.expected_norm.hypot(expected.value().norm());
+        } else if !is_right {
+            self.error_norm = f64::NAN;
         }
-        self.error_norm = self.error_norm.hypot(error);
-        self.expected_norm = self.expected_norm.hypot(expected.value().norm());
-        if !error.is_finite() || error > expected.tolerance::<T>() {
+        if !is_right {
             self.wrong += 1;
             self.first_wrong.get_or_insert_with(|| {
                 let (found, expected) =
@@ -192,12 +100,13 @@ impl Comparison {
         }
     }
 
-    /// Whether every checked output is within its [tolerance](Expected::tolerance).
+    /// Whether every checked output is [right](Expected::admits).
     pub fn passed(&self) -> bool {
         self.wrong == 0
     }
 
-    /// ‖result − reference‖ / ‖reference‖ over the checked outputs.
+    /// ‖result − reference‖ / ‖reference‖ over the checked outputs that are finite. It is NaN if
+    /// another is wrong.
     pub fn relative_error(&self) -> f64 {
         if self.expected_norm == 0.0 {
             self.error_norm
@@ -228,46 +137,4 @@ impl fmt::Display for Comparison {
 #[inline]
 pub fn value_at<T: Element, const N: usize>(view: &View<'_, T, N>, index: [usize; N]) -> c64 {
     view.get(index).map_or(f64::NAN.into(), T::to_c64)
-}
-
-#[cfg(test)]
-mod tests {
-    use wavelane_hal::Vector;
-
-    use super::*;
-
-    fn sum(terms: &[f64]) -> Expected {
-        let mut expected = Expected::default();
-        terms.iter().for_each(|&term| expected.add_product(term, 1.0));
-        expected
-    }
-
-    #[test]
-    fn sums_keep_what_f64_would_lose() {
-        assert_eq!(sum(&[1e17, 1.0, -1e17]).value().re, 1.0);
-    }
-
-    #[test]
-    fn a_sum_from_elsewhere_has_the_same_tolerance() {
-        let facts = |expected: Expected| (expected.value(), expected.tolerance::<f32>());
-        assert_eq!(facts(Expected::of_sum(1.0, 5.0, 2)), facts(sum(&[3.0, -2.0])));
-    }
-
-    #[test]
-    fn one_wrong_output_or_nan_fails() {
-        let check =
-            |result: &[f32]| Comparison::of(Vector::from(result), Coverage::Full, |_| sum(&[1.0]));
-        assert!(check(&[1.0, 1.0]).passed());
-        assert!(!check(&[1.0, 1.0001]).passed());
-        assert!(!check(&[f32::NAN, 1.0]).passed());
-        assert!(!check(&[f32::INFINITY, 1.0]).passed());
-    }
-
-    #[test]
-    fn a_sample_holds_the_corners() {
-        let indices: Vec<_> = Coverage::Sample.indices([1000, 999]).collect();
-        assert!(
-            [[0, 0], [999, 0], [0, 998], [999, 998]].iter().all(|corner| indices.contains(corner))
-        );
-    }
 }

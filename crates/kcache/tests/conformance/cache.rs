@@ -104,3 +104,11 @@ fn stored_kernels_are_reused_unless_they_fail_their_checksum() {
         assert_eq!([(); 2].map(|()| compiles_in(folder.path(), &device)), [1, 0]);
     }
 }
+
+#[test]
+fn the_cpu_gets_no_advice_to_build_a_bundle() {
+    let error =
+        Cache::builder().build().load(&wavelane_hal::Device::cpu(), &kernel(1)).unwrap_err();
+    let text = error.to_string();
+    assert!(text.contains("kernel compilation") && !text.contains("bundle"), "{text}");
+}

@@ -14,4 +14,5 @@ mod processes;
 mod selection;
 #[cfg(feature = "sqlite")]
 mod upkeep;
+mod verifier;
 mod warnings;

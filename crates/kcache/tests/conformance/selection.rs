@@ -170,10 +170,13 @@ fn an_output_within_its_stated_bound_may_win() {
             offer("stated", 50.0, 1.0001, 0).error_bound(1e-3),
         ]
     });
-    let library = on_cpu(&Cache::builder().build(), &[&BOUNDED]);
+    let mut library = on_cpu(&Cache::builder().build(), &[&BOUNDED]);
+    let strict = library.0.clone();
+    library.0 = strict.with_policy(Policy::new().accuracy(Accuracy::Normwise));
     assert_eq!(names(library.find(8, Find::new()).unwrap()), ["near/stated"]);
     assert_eq!(library.1.solutions(&library.0, &Fill(8)).unwrap()[0].accuracy, Accuracy::Normwise);
-    let strict = library.0.with_policy(Policy::new().accuracy(Accuracy::Full));
+    let named = strict.with_policy(Policy::new().only("near/stated"));
+    assert_eq!(names(library.1.solutions(&named, &Fill(800)).unwrap()), ["near/stated"]);
     assert_eq!(names(library.1.solutions(&strict, &Fill(800)).unwrap()), ["near/unstated"]);
 }
 
