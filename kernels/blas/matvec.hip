@@ -41,7 +41,7 @@ struct MatVec {
   }
 
  private:
-  using Sums = T[own_rows];
+  using Sums = LongSum<T>[own_rows];
 
   static WL_DEVICE int row_lane() {
     return along_rows ? thread_id() / splits : thread_id() % row_lanes;
@@ -74,8 +74,7 @@ struct MatVec {
         const bool counts =
             matrix.is_stored(row + i, column) ||
             (matrix.symmetry != Symmetry::none && matrix.is_stored(column, row + i));
-        if (row + i < matrix.rows && counts)
-          sums[i] = fma(matrix.get(a, row + i, column), factor, sums[i]);
+        if (row + i < matrix.rows && counts) sums[i] += matrix.get(a, row + i, column) * factor;
       }
     }
   }
@@ -109,33 +108,36 @@ struct MatVec {
         values[k] = read<IsPacked, pack>(a + column * p.a.column_stride, fine);
         factors[k] = read<is_x_packed, own_columns>(x + column * p.x.row_stride, p.x.row_stride);
       }
+      T parts[own_rows] = {};
 #pragma unroll
       for (int k = 0; k < in_flight; ++k) {
 #pragma unroll
         for (int i = 0; i < pack; ++i) {
-          T& sum = sums[along_rows ? 0 : i];
+          T& sum = parts[along_rows ? 0 : i];
           sum = fma(conjugate_if(p.a.is_conjugated, values[k].at[i]),
                     conjugate_if(p.x.is_conjugated, factors[k].at[along_rows ? i : 0]), sum);
         }
       }
+#pragma unroll
+      for (int i = 0; i < own_rows; ++i) sums[i] += parts[i];
     }
     return end;
   }
 
   // Gives thread i the sum of the block's row i.
-  static WL_DEVICE T merge(Sums& sums) {
+  static WL_DEVICE T merge(const Sums& sums) {
     // Neighbouring lanes of a row add up by shuffles first.
     constexpr int neighbours = !along_rows ? 1 : splits < wave_size ? splits : wave_size;
     struct Parts {
       T of[splits / neighbours][block_rows];
     };
     auto& parts = shared<Parts>().of;
-    sums[0] = group_sum(sums[0], neighbours);
+    const T first = group_sum(sums[0].value(), neighbours);
     sync_block();
     if (split() % neighbours == 0) {
 #pragma unroll
       for (int i = 0; i < own_rows; ++i)
-        parts[split() / neighbours][row_lane() * own_rows + i] = sums[i];
+        parts[split() / neighbours][row_lane() * own_rows + i] = i == 0 ? first : sums[i].value();
     }
     sync_block();
     T total = {};

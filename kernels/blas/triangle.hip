@@ -64,7 +64,6 @@ struct Triangle {
     }
   }
 
-  // For a solve, the diagonal holds reciprocals.
   static WL_DEVICE const Block& fetch(const Params& p, const T* a) {
     auto& block = shared<Block>();
     const bool down_columns = magnitude(p.a.row_stride) <= magnitude(p.a.column_stride);
@@ -84,11 +83,6 @@ struct Triangle {
       for (int k = 0; k < batch; ++k) block.columns[place(k, false)][place(k, true)] = values[k];
     }
     sync_block();
-    if (p.solves && thread_id() < p.a.rows) {
-      T& diagonal = block.columns[thread_id()][thread_id()];
-      diagonal = divide(from_parts<T>(1), diagonal);
-    }
-    sync_block();
     return block;
   }
 
@@ -105,7 +99,9 @@ struct Triangle {
         const T diagonal = block.columns[pivot][pivot];
 #pragma unroll
         for (int j = 0; j < own_columns; ++j) {
-          const T old = shuffle(values[part][j], first_lane + owner), scaled = diagonal * old;
+          // A reciprocal would overflow on a tiny diagonal, and leave 49 / 49 short of one.
+          const T old = shuffle(values[part][j], first_lane + owner);
+          const T scaled = Solves ? divide(old, diagonal) : diagonal * old;
 #pragma unroll
           for (int i = part; i < own_rows; ++i) {
             const T updated =

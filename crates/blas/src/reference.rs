@@ -35,10 +35,14 @@ pub fn dot<T: Element>(x: Vector<'_, T>, y: Vector<'_, T>) -> Expected {
     sum
 }
 
-/// The Euclidean norm of finite elements.
+/// The Euclidean norm.
 pub fn nrm2<T: Element>(x: Vector<'_, T>) -> Expected {
     let values = || (0..x.len()).map(|index| value_at(&x, [index]));
-    let largest = values().fold(f64::MIN_POSITIVE, |largest, value| largest.max(value.norm()));
+    let parts = || values().flat_map(|value| [value.re.abs(), value.im.abs()]);
+    if !parts().all(f64::is_finite) {
+        return Expected::of_sum(parts().sum(), 0.0, x.len());
+    }
+    let largest = parts().fold(f64::MIN_POSITIVE, f64::max);
     let mut squares = Expected::default();
     values().for_each(|value| squares.add_product(value / largest, value.conj() / largest));
     // ‖x‖ = largest · √s = (largest / √s) · s, which keeps the bound of the sum.

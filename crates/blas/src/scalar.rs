@@ -103,7 +103,10 @@ impl<'a> Factor<'a> {
         if len == 1 {
             Ok(factor)
         } else {
-            Err(Error::Invalid { field: "scalar", reason: format!("it has {len} elements") })
+            Err(Error::Invalid {
+                field: "scalar",
+                reason: format!("a factor such as alpha is one number, and this buffer has {len}"),
+            })
         }
     }
 

@@ -21,6 +21,8 @@ static const float zero = 0, one = 1, two = 2;
 /* The GPU runtime's functions, which are null on the CPU. */
 static int (*allocate)(void**, size_t), (*create_stream)(hipStream_t*, unsigned);
 static int (*destroy_stream)(hipStream_t), (*synchronize)(void);
+static int (*begin_capture)(hipStream_t, int), (*end_capture)(hipStream_t, void**);
+static int (*instantiate)(void**, void*, unsigned long long), (*replay)(void*, hipStream_t);
 
 static void open_runtime(const char* device) {
   if (strncmp(device, "hip", 3) == 0) {
@@ -30,6 +32,10 @@ static void open_runtime(const char* device) {
     create_stream = dlsym(hip, "hipStreamCreateWithFlags");
     destroy_stream = dlsym(hip, "hipStreamDestroy");
     synchronize = dlsym(hip, "hipDeviceSynchronize");
+    begin_capture = dlsym(hip, "hipStreamBeginCapture");
+    end_capture = dlsym(hip, "hipStreamEndCapture");
+    instantiate = dlsym(hip, "hipGraphInstantiateWithFlags");
+    replay = dlsym(hip, "hipGraphLaunch");
   } else if (strncmp(device, "cuda", 4) == 0) {
     void *cuda = dlopen("libcuda.so.1", RTLD_NOW), *context;
     ((int (*)(unsigned))dlsym(cuda, "cuInit"))(0);
@@ -39,6 +45,10 @@ static void open_runtime(const char* device) {
     create_stream = dlsym(cuda, "cuStreamCreate");
     destroy_stream = dlsym(cuda, "cuStreamDestroy_v2");
     synchronize = dlsym(cuda, "cuCtxSynchronize");
+    begin_capture = dlsym(cuda, "cuStreamBeginCapture_v2");
+    end_capture = dlsym(cuda, "cuStreamEndCapture");
+    instantiate = dlsym(cuda, "cuGraphInstantiateWithFlags");
+    replay = dlsym(cuda, "cuGraphLaunch");
   }
 }
 
@@ -191,6 +201,31 @@ static void streams(rocblas_handle handle) {
   HOLDS(float, norms, 3, 5, 13);
 }
 
+/* The program captures a new handle's first call, in the strictest mode. */
+static void graphs(void) {
+  rocblas_handle handle;
+  hipStream_t stream;
+  void *graph, *executable;
+  static float host[] = {3, 0, 4}, norm;
+  float *x = ON_DEVICE(float, 0, 0), *result = ON_DEVICE(float, 0);
+  create_stream(&stream, 1);
+  OK(rocblas_create_handle(&handle));
+  OK(rocblas_set_stream(handle, stream));
+  OK(rocblas_set_pointer_mode(handle, rocblas_pointer_mode_device));
+  CHECK(begin_capture(stream, 0) == 0);
+  OK(rocblas_set_vector_async(2, sizeof(float), host, 2, x, 1, stream));
+  OK(rocblas_snrm2(handle, 2, x, 1, result));
+  OK(rocblas_get_vector_async(1, sizeof(float), result, 1, &norm, 1, stream));
+  const bool is_whole = end_capture(stream, &graph) == 0 && instantiate(&executable, graph, 0) == 0;
+  CHECK(is_whole);
+  for (int scale = 1; is_whole && scale <= 2; ++scale) {
+    host[0] = 3 * scale, host[2] = 4 * scale;
+    CHECK(replay(executable, stream) == 0 && synchronize() == 0 && norm == 5 * scale);
+    OK(rocblas_set_device_memory_size(handle, scale << 20));
+  }
+  OK(rocblas_destroy_handle(handle));
+}
+
 int main(void) {
   setenv("WAVELANE_DEVICE", "cpu", false);
   open_runtime(getenv("WAVELANE_DEVICE"));
@@ -202,6 +237,7 @@ int main(void) {
   refusals(handle);
   workspace(handle);
   streams(handle);
+  if (begin_capture) graphs();
   OK(rocblas_destroy_handle(handle));
   printf("rocblas on %s: %d of %d checks passed\n", getenv("WAVELANE_DEVICE"), checks - failures,
          checks);

@@ -1,7 +1,9 @@
 //! The names of rocBLAS's functions, and their parameters.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
+use std::sync::LazyLock;
 
 use wavelane_hal::ElementType;
 
@@ -210,6 +212,27 @@ impl Function {
         self.entry.3
     }
 
+    /// The function that has this name in C, and the name of its type unless it takes any.
+    pub fn from_symbol(symbol: &str) -> Option<(Self, Option<&'static str>)> {
+        static SYMBOLS: LazyLock<HashMap<String, (Function, ElementType)>> = LazyLock::new(|| {
+            let typed = Function::every_form().flat_map(|it| TYPES.map(|names| (it, names.0)));
+            let named = |(function, element): (Function, _)| {
+                [false, true]
+                    .map(|is_real| (function.symbol(element, is_real), (function, element)))
+            };
+            typed.filter(|&(it, element)| it.takes(element, element)).flat_map(named).collect()
+        });
+        let usual =
+            symbol.trim_end_matches("_64").replace("csrot", "crot").replace("zdrot", "zrot");
+        let &(function, element) = SYMBOLS.get(&usual)?;
+        Some((function, (function.variant() != Variant::Extended).then(|| type_names(element).1)))
+    }
+
+    fn every_form() -> impl Iterator<Item = Self> {
+        let batchings = [Batching::Single, Batching::Listed, Batching::Strided];
+        Self::all().flat_map(move |one| batchings.map(|batching| Self { batching, ..one }))
+    }
+
     /// The name in C, such as `rocblas_sgemm_batched`.
     pub(super) fn symbol(self, element: ElementType, has_real_alpha: bool) -> String {
         if self.variant() == Variant::Extended {
@@ -245,10 +268,7 @@ impl FromStr for Function {
 
     fn from_str(name: &str) -> Result<Self, String> {
         let usual = name.replacen("geru", "ger", 1).replacen("dotu", "dot", 1);
-        let batchings = [Batching::Single, Batching::Listed, Batching::Strided];
-        let mut all =
-            Self::all().flat_map(|one| batchings.map(|batching| Self { batching, ..one }));
-        all.find(|function| function.to_string() == usual).ok_or_else(|| {
+        Self::every_form().find(|function| function.to_string() == usual).ok_or_else(|| {
             let names = Vec::from_iter(Self::all().map(|function| function.to_string()));
             format!(
                 "the functions are {}, and their _batched and _strided_batched forms",
@@ -277,7 +297,9 @@ pub(super) fn type_names(element: ElementType) -> (&'static str, &'static str) {
 
 /// The type that rocblas-bench calls so, such as `s` or `f32_r`.
 pub fn type_from_name(name: &str) -> Result<ElementType, String> {
-    let found = TYPES.iter().find(|names| names.1 == name || names.2 == name);
+    let found = TYPES
+        .iter()
+        .find(|names| [names.1, names.2].iter().any(|it| it.eq_ignore_ascii_case(name)));
     found.map(|names| names.0).ok_or_else(|| {
         format!("the types are h, s, d, c, z, {}", TYPES.map(|names| names.2).join(", "))
     })

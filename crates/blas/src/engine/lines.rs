@@ -184,3 +184,8 @@ pub(crate) fn share(tasks: usize, work: usize, task: impl Fn(usize) + Sync) {
 pub(crate) fn piece(index: usize, size: usize, len: usize) -> Range<usize> {
     index * size..len.min((index + 1) * size)
 }
+
+/// The range, cut into pieces of `size`.
+pub(crate) fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use wavelane_hal::{ElementType, Field, Geometry, threads};
+use wavelane_kcache::tiling::longest_chain;
 use wavelane_kcache::{Kernel, Source, embed};
 
-use super::lines::{Line, axpy, conjugate_if, dot, four_dots, piece, share, vectorised};
+use super::lines::{Line, axpy, blocks, conjugate_if, dot, four_dots, piece, share, vectorised};
 use super::{Fixed, FixedKernel, accesses, for_field, template};
 use crate::array::{Array, ArrayParams, Form, Symmetry};
 use crate::scalar::{Factor, ScalarParams};
@@ -87,6 +88,8 @@ impl Blas {
 /// Rows of the result that one task computes. A task that walks columns wants long runs.
 const ROWS_ALONG_ROWS: usize = 64;
 const ROWS_ALONG_COLUMNS: usize = 2048;
+/// Of a dense row, an accumulator takes at least this many terms in one addition.
+pub(crate) const TERMS_AT_ONCE: usize = 4;
 
 unsafe fn on_cpu<T: Field>(params: &Params, factors: [Factor<'_>; 2]) {
     let Params { a, x, y, members, .. } = params;
@@ -165,30 +168,58 @@ impl<T: Field> Product<T> {
         }
     }
 
+    /// Takes the columns a part at a time, so that no accumulator takes too many.
     unsafe fn add_stored(&self, form: Form) {
-        let (conjugates, columns) = (form.is_conjugated.get(), form.transposed());
-        let line = |form: &Form, index| Line {
-            first: self.a.wrapping_offset(form.offset(index, 0)),
-            stride: form.strides[1],
-        };
+        let reach =
+            form.stored_columns(self.rows.start).start..form.stored_columns(self.rows.end - 1).end;
+        let part = longest_chain(reach.len()) * if form.is_dense() { TERMS_AT_ONCE } else { 1 };
+        for columns in blocks(reach.clone(), part) {
+            // SAFETY: the caller's promise, and the part has a sum for each row.
+            unsafe {
+                if form.is_along_rows() {
+                    self.add_along_rows(form, columns);
+                } else if columns.start == reach.start {
+                    self.add_along_columns(form, columns);
+                } else {
+                    let mut sums = vec![T::ZERO; self.rows.len()];
+                    let first = sums.as_mut_ptr().wrapping_sub(self.rows.start);
+                    Self { rows: self.rows.clone(), sums: Line { first, stride: 1 }, ..*self }
+                        .add_along_columns(form, columns);
+                    self.rows.clone().zip(sums).for_each(|(row, sum)| *self.sums.at(row) += sum);
+                }
+            }
+        }
+    }
+
+    fn row(&self, form: &Form, index: usize) -> Line<T> {
+        Line { first: self.a.wrapping_offset(form.offset(index, 0)), stride: form.strides[1] }
+    }
+
+    unsafe fn add_along_rows(&self, form: Form, columns: Range<usize>) {
+        let (conjugates, mut rows) = (form.is_conjugated.get(), self.rows.clone());
+        let part = |line: Line<T>| Line { first: line.at(columns.start), ..line };
         // SAFETY: only stored elements are read, and only this task's sums written.
         unsafe {
-            if form.is_along_rows() {
-                let mut rows = self.rows.clone();
-                while form.is_dense() && rows.len() >= 4 {
-                    let lines = [0, 1, 2, 3].map(|i| line(&form, rows.start + i));
-                    let dots = four_dots(form.shape[1], lines, conjugates, self.x);
-                    (rows.start..).zip(dots).for_each(|(row, dot)| *self.sums.at(row) += dot);
-                    rows.start += 4;
-                }
-                for row in rows {
-                    *self.sums.at(row) +=
-                        dot(form.stored_columns(row), line(&form, row), conjugates, self.x);
-                }
-                return;
+            while form.is_dense() && rows.len() >= 4 {
+                let lines = [0, 1, 2, 3].map(|i| part(self.row(&form, rows.start + i)));
+                let dots = four_dots(columns.len(), lines, conjugates, part(self.x));
+                (rows.start..).zip(dots).for_each(|(row, dot)| *self.sums.at(row) += dot);
+                rows.start += 4;
             }
-            let mut reach = form.stored_columns(self.rows.start).start
-                ..form.stored_columns(self.rows.end - 1).end;
+            for row in rows {
+                let stored = form.stored_columns(row);
+                let start = stored.start.max(columns.start);
+                let range = start..stored.end.min(columns.end).max(start);
+                *self.sums.at(row) += dot(range, self.row(&form, row), conjugates, self.x);
+            }
+        }
+    }
+
+    unsafe fn add_along_columns(&self, form: Form, mut reach: Range<usize>) {
+        let (conjugates, columns) = (form.is_conjugated.get(), form.transposed());
+        let line = |form: &Form, index| self.row(form, index);
+        // SAFETY: only stored elements are read, and only this task's sums written.
+        unsafe {
             // Four columns at a time pass over the sums a quarter as often.
             while form.is_dense() && reach.len() >= 4 {
                 let [a, b, c, d] = [0, 1, 2, 3].map(|i| line(&columns, reach.start + i));

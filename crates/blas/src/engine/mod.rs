@@ -14,6 +14,7 @@ use wavelane_hal::{ElementType, Geometry};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use crate::array::{Accesses, Array};
+use crate::gemm::pieces;
 use crate::level1::{givens, tally, update};
 use crate::scalar::Factor;
 use crate::{Blas, Result};
@@ -43,6 +44,7 @@ pub(crate) enum Fixed {
     Blend,
     Triangle,
     Bits,
+    Finish,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -59,7 +61,8 @@ impl FixedKernel {
         let vector = &[Update, TallyShares, MergeTallies];
         let matrix =
             &[Givens, MatVec { along_rows: false }, MatVec { along_rows: true }, Blend, Triangle];
-        (of(vector, &[ElementType::F16, ElementType::Bf16]).chain(of(vector, ElementType::FIELDS)))
+        let halves = &[ElementType::F16, ElementType::Bf16];
+        (of(vector, halves).chain(of(vector, ElementType::FIELDS)).chain(of(&[Finish], halves)))
             .chain(of(matrix, ElementType::FIELDS))
             .chain(of(&[ModifiedGivens], &[ElementType::F32, ElementType::F64]))
             .chain([Self(Bits, ElementType::I8)])
@@ -77,6 +80,7 @@ impl From<FixedKernel> for Kernel {
             Fixed::MatVec { along_rows } => matvec::kernel(element, along_rows),
             Fixed::Blend => template(&blend::SOURCE, "wl::Blend", element),
             Fixed::Bits => template(&bits::SOURCE, "wl::Bits", element),
+            Fixed::Finish => template(&pieces::FINISH, "wl::GemmFinish", element),
             Fixed::Triangle => triangular::kernel(element),
         }
     }

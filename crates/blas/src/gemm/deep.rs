@@ -85,6 +85,10 @@ struct DeepPlan {
 }
 
 impl Plan for DeepPlan {
+    fn chain(&self, depth: usize) -> usize {
+        depth.div_ceil(self.shares * THREADS as usize)
+    }
+
     fn workspace(&self) -> usize {
         self.workspace
     }

@@ -3,8 +3,7 @@
 use wavelane_hal::{Element, ElementType, Vector, bf16, c32, c64, f16};
 
 use super::Product;
-use crate::check::Size::{Columns, Length, Rows};
-use crate::routine::Routine;
+use crate::engine::accesses;
 use crate::{Blas, Error, Result, Vectors};
 
 /// An input type whose products can be stored as `U`.
@@ -104,13 +103,21 @@ impl<'a, U: Element> Epilogue<'a, U> {
         let Some(which @ (Bias::PerRow(vector) | Bias::PerColumn(vector))) = self.bias else {
             return Ok(Product { activation, ..product });
         };
-        let (vector, named_c) = (Vectors::from(vector).array, ('c', &c));
-        let (beside, bias) = match which {
-            Bias::PerRow(_) => (Rows(named_c), vector.repeated(c.columns())),
-            Bias::PerColumn(_) => (Columns(named_c), vector.repeated(c.rows()).transposed()),
+        let vector = Vectors::from(vector).array;
+        let (side, count, bias) = match which {
+            Bias::PerRow(_) => ("row", c.rows(), vector.repeated(c.columns())),
+            Bias::PerColumn(_) => ("column", c.columns(), vector.repeated(c.rows()).transposed()),
         };
-        blas.begin(&Routine::Gemm.of(&[], &[]), &[('v', &vector)])?
-            .equal(&[[Length(('v', &vector)), beside]])?;
+        blas.stream().check_operands(&accesses(&[&vector], &[]))?;
+        if vector.rows() != count {
+            return Err(Error::Shape {
+                routine: "gemm",
+                first: "the length of the bias".to_owned(),
+                first_size: vector.rows(),
+                second: format!("the {side} count of c"),
+                second_size: count,
+            });
+        }
         Ok(Product { bias: Some(bias), activation, ..product })
     }
 }

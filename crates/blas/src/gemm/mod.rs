@@ -5,6 +5,7 @@ mod deep;
 mod epilogue;
 mod hopper;
 mod merge;
+pub(crate) mod pieces;
 mod problem;
 mod skinny;
 mod tiled;
@@ -27,6 +28,7 @@ use crate::engine::blend::{Old, Term};
 use crate::routine::{Invocation, Routine};
 use crate::scalar::Factor;
 use crate::{Blas, Matrices, MatricesMut, Result, Scalar, Side, reference};
+use pieces::Pieces;
 use problem::Plan;
 
 /// A plan's scratch memory starts on a cache line, if the workspace does.
@@ -115,13 +117,13 @@ impl Blas {
         if call.c.is_empty() || (call.alpha.is(0.0) && call.beta.is(1.0) && call.is_plain()) {
             return Ok(());
         }
-        let selected = self.products.select(&self.handle, &problem)?;
-        let plan: &dyn Plan = &**selected;
+        let pieces = Pieces::new(self, &self.handle, &problem, &call)?;
         if !self.computes() {
-            return self.with_scratch(plan.workspace(), |_| Ok(()));
+            return self.with_scratch(pieces.workspace(), |_| Ok(()));
         }
+        let mut lease = self.workspace().lease(self.stream(), pieces.workspace())?;
         // SAFETY: the problem describes the call, and the caller vouches for that.
-        Ok(unsafe { self.run_plan(plan, &call) }?)
+        Ok(unsafe { pieces.run(self, &call, lease.bytes().map(|bytes| bytes.access())) }?)
     }
 
     /// The product, with its input on `side` first expanded in the workspace.
@@ -136,10 +138,8 @@ impl Blas {
         let reserved = bytes.checked_next_multiple_of(SCRATCH_ALIGNMENT).unwrap_or(usize::MAX);
         // Of an address, a plan depends only on the alignment.
         let aligned = Slice::<u128>::from(&[][..]).access();
-        let (problem, _) = product.with_input(side, packed_like(&stored, aligned)).oriented();
-        let selected =
-            self.products.select(&self.handle.reserving_workspace(reserved), &problem)?;
-        let plan: &dyn Plan = &**selected;
+        let (problem, call) = product.with_input(side, packed_like(&stored, aligned)).oriented();
+        let plan = Pieces::new(self, &self.handle.reserving_workspace(reserved), &problem, &call)?;
         let start = if plan.workspace() == 0 { bytes } else { reserved };
         self.with_scratch(start.saturating_add(plan.workspace()), |scratch| {
             let (own, plans) = scratch.split_at(start)?;
@@ -149,7 +149,7 @@ impl Blas {
             // SAFETY: the caller's promise. The scratch has room for every member, and for the plan.
             unsafe {
                 self.blend(&[Term(Factor::ONE, stored, None)], Old::Replaced, full)?;
-                if self.computes() { Ok(plan.run(self.stream(), &call, plans)?) } else { Ok(()) }
+                if self.computes() { Ok(plan.run(self, &call, plans)?) } else { Ok(()) }
             }
         })
     }

@@ -1,5 +1,7 @@
 //! A product in the one orientation that solvers handle: the output's rows are its finer lines.
 
+use std::ops::Range;
+
 use wavelane_hal::{Access, DevicePtr, ElementType, Stream};
 use wavelane_kcache::Kernel;
 use wavelane_kcache::select::{self, ShippedRecords, Signature};
@@ -37,6 +39,12 @@ impl<'a> Product<'a> {
 
     pub fn with_input(self, side: Side, input: Array<'a>) -> Self {
         if side == Side::Left { Self { a: input, ..self } } else { Self { b: input, ..self } }
+    }
+
+    /// The product of some columns of `a` and those rows of `b`.
+    pub fn within(self, depths: Range<usize>) -> Self {
+        let (a, b) = (self.a, self.b);
+        Self { a: a.block(0..a.rows(), depths.clone()), b: b.block(depths, 0..b.columns()), ..self }
     }
 
     pub fn is_plain(&self) -> bool {
@@ -244,6 +252,11 @@ pub(crate) trait Plan: Send + Sync + 'static {
     /// The bytes of scratch memory that it needs. The caller leases them, with any of its own.
     fn workspace(&self) -> usize {
         0
+    }
+
+    /// The most terms that one accumulator adds up in a row, of sums of this depth.
+    fn chain(&self, depth: usize) -> usize {
+        depth
     }
 
     /// # Safety

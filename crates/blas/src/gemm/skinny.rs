@@ -98,6 +98,10 @@ struct SkinnyPlan {
 }
 
 impl Plan for SkinnyPlan {
+    fn chain(&self, depth: usize) -> usize {
+        depth.div_ceil(THREADS as usize / 32)
+    }
+
     unsafe fn run(
         &self,
         stream: &Stream,

@@ -193,6 +193,10 @@ struct SplitPlan {
 }
 
 impl Plan for SplitPlan {
+    fn chain(&self, _: usize) -> usize {
+        self.split.shares.depth
+    }
+
     fn workspace(&self) -> usize {
         self.split.workspace
     }

@@ -89,6 +89,10 @@ struct VectorPlan {
 }
 
 impl Plan for VectorPlan {
+    fn chain(&self, depth: usize) -> usize {
+        depth.div_ceil(THREADS as usize / LINES)
+    }
+
     unsafe fn run(
         &self,
         stream: &Stream,

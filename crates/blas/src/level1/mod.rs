@@ -8,6 +8,8 @@ pub use givens::{Givens, ModifiedGivens};
 
 use wavelane_hal::{Element, Field, Real, Slice, SliceMut};
 
+use wavelane_kcache::tiling::longest_chain;
+
 use crate::array::{Array, OriginParams};
 use crate::check::Size::{Length, Members};
 use crate::engine::lines::{Line, piece};
@@ -55,6 +57,7 @@ impl Sweep {
             length
                 .div_ceil(Self::BYTES_PER_SHARE / y.element.size())
                 .min(most_blocks / members.max(1))
+                .max(length.div_ceil(Self::THREADS as usize * longest_chain(length)))
         };
         let vectors = [x, y]
             .map(|array| Strided { origin: array.origin_params(), stride: array.form.strides[0] });

@@ -300,16 +300,17 @@ unsafe fn tally<T: Numeric>(
                 if (ranges.small_below..ranges.big_above).contains(&plain) {
                     return [0.0, plain, 0.0];
                 }
-                let mut tally = [0.0; 3];
-                for size in range.flat_map(|i| size(x, i)).map(Float::to_f64) {
-                    let (slot, scale) = match size {
-                        _ if size < ranges.small_below => (0, ranges.small_scale),
-                        _ if size > ranges.big_above => (2, ranges.big_scale),
-                        _ => (1, 1.0),
-                    };
-                    tally[slot] += (size * scale) * (size * scale);
-                }
-                tally
+                let classed = |size: f64| match size {
+                    _ if size < ranges.small_below => (0, size * ranges.small_scale),
+                    _ if size > ranges.big_above => (2, size * ranges.big_scale),
+                    _ => (1, size),
+                };
+                [0, 1, 2].map(|slot| {
+                    sum(range.clone(), |i| {
+                        let parts = size(x, i).map(|part| classed(part.to_f64())).into_iter();
+                        parts.filter(|part| part.0 == slot).map(|(_, size)| size * size).sum()
+                    })
+                })
             }
         }
     }

@@ -5,10 +5,13 @@ use std::ffi::{OsString, c_int};
 use std::fmt;
 use std::fs::File;
 use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Once};
 
 use parking_lot::Mutex;
 use wavelane_hal::Error::{OverlappingOutput, Setting};
+use wavelane_kcache::file;
 use wavelane_kcache::select::Determinism;
 
 use crate::classic::Call;
@@ -30,9 +33,19 @@ pub struct Log {
 }
 
 struct Sink {
-    writer: Mutex<Box<dyn Write + Send>>,
+    target: Target,
+    has_failed: AtomicBool,
+    /// The process that made it. Any other is a fork, which may never run its exit handlers.
+    process: u32,
     /// The profile's lines, and how often each has come.
     counts: Mutex<BTreeMap<String, u64>>,
+}
+
+enum Target {
+    /// Opened to append, so that one write adds one whole line, whichever processes share it.
+    File(File, PathBuf),
+    StandardError,
+    Writer(Mutex<Box<dyn Write + Send>>),
 }
 
 /// What the environment has named, so that handles share a file. `None` is standard error.
@@ -46,17 +59,17 @@ impl Log {
 
     /// Writes each call with its arguments, before it is checked.
     pub fn trace(self, to: impl Write + Send + 'static) -> Self {
-        Self { trace: Some(Sink::new(Box::new(to))), ..self }
+        Self { trace: Some(Sink::of_writer(to)), ..self }
     }
 
     /// Writes each valid call as a command line, which `wavelane replay` runs.
     pub fn bench(self, to: impl Write + Send + 'static) -> Self {
-        Self { bench: Some(Sink::new(Box::new(to))), ..self }
+        Self { bench: Some(Sink::of_writer(to)), ..self }
     }
 
     /// Writes each distinct call with its count, when the last handle with this log is dropped.
     pub fn profile(self, to: impl Write + Send + 'static) -> Self {
-        Self { profile: Some(Sink::new(Box::new(to))), ..self }
+        Self { profile: Some(Sink::of_writer(to)), ..self }
     }
 
     pub(super) fn from_env() -> Result<Self> {
@@ -73,6 +86,13 @@ impl Log {
         })
     }
 
+    pub(super) fn without(self, spared: &Path) -> Self {
+        let is_elsewhere = |sink: &Arc<Sink>| !matches!(&sink.target, Target::File(_, path) if file::is_same(path, spared));
+        let [trace, bench, profile] =
+            [self.trace, self.bench, self.profile].map(|sink| sink.filter(is_elsewhere));
+        Self { trace, bench, profile }
+    }
+
     pub(super) fn is_on(&self) -> bool {
         self.trace.is_some() || self.bench.is_some() || self.profile.is_some()
     }
@@ -82,7 +102,7 @@ impl Log {
             sink.write(call.trace_line(determinism(blas)));
         }
         if let Some(sink) = &self.profile {
-            *sink.counts.lock().entry(call.profile_line(determinism(blas))).or_default() += 1;
+            sink.count(call.profile_line(determinism(blas)));
         }
     }
 
@@ -105,11 +125,15 @@ fn determinism(blas: &Blas) -> Determinism {
 }
 
 impl Sink {
-    fn new(writer: Box<dyn Write + Send>) -> Arc<Self> {
-        Arc::new(Self { writer: Mutex::new(writer), counts: Mutex::default() })
+    fn new(target: Target) -> Arc<Self> {
+        let (has_failed, counts) = Default::default();
+        Arc::new(Self { target, has_failed, process: std::process::id(), counts })
     }
 
-    /// The file is emptied when the process first opens it.
+    fn of_writer(writer: impl Write + Send + 'static) -> Arc<Self> {
+        Self::new(Target::Writer(Mutex::new(Box::new(writer))))
+    }
+
     fn shared(setting: Option<(&'static str, OsString)>) -> Arc<Self> {
         static AT_EXIT: Once = Once::new();
         // SAFETY: the handler is a plain function that does not unwind.
@@ -121,14 +145,11 @@ impl Sink {
                 let reason = format!("cannot write {}: {error}", path.display());
                 log::warn!("{}; logging to standard error", Setting { variable, reason });
             };
-            File::create(path).inspect_err(complain).ok()
+            let file = File::options().create(true).append(true).open(path);
+            Some(Target::File(file.inspect_err(complain).ok()?, path.into()))
         };
-        let new = || {
-            open().map_or_else(
-                || Self::new(Box::new(std::io::stderr())),
-                |file| Self::new(Box::new(file)),
-            )
-        };
+        let new = || Self::new(open().unwrap_or(Target::StandardError));
+        let _no_fork = wavelane_hal::fork::postpone();
         SHARED
             .lock()
             .entry(setting.as_ref().map(|found| found.1.clone()))
@@ -137,17 +158,43 @@ impl Sink {
     }
 
     fn write(&self, line: String) {
-        let mut writer = self.writer.lock();
-        if let Err(error) = writer.write_all((line + "\n").as_bytes()).and_then(|()| writer.flush())
-        {
+        if self.has_failed.load(Ordering::Relaxed) {
+            return;
+        }
+        let send =
+            |to: &mut dyn Write| to.write_all((line + "\n").as_bytes()).and_then(|()| to.flush());
+        let outcome = match &self.target {
+            Target::File(file, _) => send(&mut &*file),
+            Target::StandardError => send(&mut std::io::stderr()),
+            Target::Writer(writer) => send(&mut *writer.lock()),
+        };
+        if let Err(error) = outcome {
+            self.has_failed.store(true, Ordering::Relaxed);
             log::warn!("a BLAS log has stopped: {error}");
-            *writer = Box::new(std::io::sink());
         }
     }
 
+    fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
+
+    fn count(&self, line: String) {
+        if self.is_inherited() {
+            self.write_count(line, 1);
+        } else {
+            *self.counts.lock().entry(line).or_default() += 1;
+        }
+    }
+
+    fn write_count(&self, line: String, count: u64) {
+        self.write(format!("{line}, call_count: {count} }}"));
+    }
+
+    /// A fork leaves the counts that it has inherited to its parent.
     fn write_profile(&self) {
-        for (line, count) in std::mem::take(&mut *self.counts.lock()) {
-            self.write(format!("{line}, call_count: {count} }}"));
+        if !self.is_inherited() {
+            let counts = std::mem::take(&mut *self.counts.lock());
+            counts.into_iter().for_each(|(line, count)| self.write_count(line, count));
         }
     }
 }

@@ -6,6 +6,7 @@ mod numerics;
 pub use log::Log;
 pub use numerics::{NumericsCheck, NumericsFault};
 
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::classic::Call;
@@ -39,6 +40,13 @@ impl Blas {
     /// says.
     pub fn set_log(&mut self, log: Log) {
         self.watch = Watch { log, ..self.watch.as_deref().cloned().unwrap_or_default() }.if_on();
+    }
+
+    /// Ends those of the environment's logs that go to this file, such as one that is being read.
+    pub fn stop_logging_to(&mut self, file: &Path) {
+        if let Some(watch) = &self.watch {
+            self.set_log(watch.log.clone().without(file));
+        }
     }
 
     /// Checks inputs and outputs like this, instead of as the environment says.

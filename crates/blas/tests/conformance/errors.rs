@@ -108,3 +108,14 @@ fn a_policy_that_allows_no_solver() {
         assert_usable(&blas);
     }
 }
+
+#[test]
+fn a_bias_of_the_wrong_length_is_called_a_bias() {
+    let blas = crate::blas_on(&wavelane_blas::Device::cpu().stream().unwrap());
+    let [a, mut c] = [(); 2].map(|()| blas.stream().zeros::<f32>(4).unwrap());
+    let (epilogue, a) = (wavelane_blas::Epilogue::new().bias_per_row(&a), a.matrix(2, 2).unwrap());
+    let error = blas
+        .gemm_ex::<f32, f32>(1.0, a, a, 0.0, c.matrix_mut(2, 2).unwrap(), epilogue)
+        .unwrap_err();
+    assert_eq!(error.to_string(), "gemm: the length of the bias is 4, but the row count of c is 2");
+}

@@ -1,7 +1,9 @@
 use std::time::Duration;
 
 use proptest::prelude::*;
-use testkit::{Arrangement, applicable, arrangement, assert_matches, operand, poisoned};
+use testkit::{
+    Arrangement, Outlier, applicable, arrangement, assert_matches, operand, outlier, poisoned,
+};
 use wavelane_blas::SummedInto;
 use wavelane_blas::kcache::Cache;
 use wavelane_blas::kcache::select::{Accuracy, Basis, Verdict};
@@ -20,6 +22,7 @@ struct Case {
     c: Layout<3>,
     alpha: f64,
     beta: f64,
+    outlier: Option<Outlier>,
 }
 
 const ROWS: [usize; 3] = [2, 1, 0];
@@ -33,6 +36,7 @@ impl Case {
             c: c.of([batch, m, n]),
             alpha: 1.0,
             beta: 0.0,
+            outlier: None,
         }
     }
 
@@ -50,7 +54,11 @@ impl Case {
                 operand(stream, layout, seed)
             }
         };
-        let (a, b, mut c) = (fill(self.a, alpha, 1), fill(self.b, alpha, 2), fill(self.c, beta, 3));
+        let [a, b] = match self.outlier {
+            Some(_) => testkit::inputs(stream, [self.a, self.b], self.outlier),
+            None => [fill(self.a, alpha, 1), fill(self.b, alpha, 2)],
+        };
+        let mut c = fill(self.c, beta, 3);
         let (a_view, b_view) = (a.view().unwrap(), b.view().unwrap());
         let mut solvers =
             choose(applicable(blas.explain_gemm(a_view, b_view, c.view().unwrap()).unwrap()));
@@ -127,7 +135,13 @@ proptest! {
     #![proptest_config(testkit::cases(96))]
 
     #[test]
-    fn any_shape_strides_type_and_solver(case in case(), element in 0..6, pick: prop::sample::Index) {
+    fn any_shape_strides_type_and_solver(
+        case in case(),
+        outlier in prop::option::of(outlier()),
+        element in 0..6,
+        pick: prop::sample::Index,
+    ) {
+        let case = Case { outlier, ..case };
         let one = |solvers: Vec<String>| Vec::from_iter(solvers.get(pick.index(solvers.len().max(1))).cloned());
         for blas in handles() {
             match element {

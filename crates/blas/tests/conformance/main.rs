@@ -5,10 +5,12 @@ mod errors;
 mod gemm;
 mod handle;
 mod level1;
+mod long_sums;
 mod mixed;
 mod overhead;
 mod pitfalls;
 mod structured;
+mod subnormal;
 mod watch;
 
 use wavelane_blas::{Blas, Stream};

@@ -8,6 +8,15 @@ use wavelane_blas::{
 
 use crate::handles;
 
+fn activated(activation: Activation, x: f64) -> f64 {
+    let inner = (2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3));
+    match activation {
+        Activation::Relu => (x + x.abs()) / 2.0,
+        Activation::Gelu => x / 2.0 * (1.0 + inner.tanh()),
+        _ => x,
+    }
+}
+
 fn check<T: SummedInto<U>, U: Element>(
     activation: Activation,
     order: [usize; 3],
@@ -53,7 +62,7 @@ fn check<T: SummedInto<U>, U: Element>(
                 bias_axis.inspect(|&axis| {
                     sum.add_product(1.0, value_at(&bias.initial().unwrap(), [index[axis]]))
                 });
-                sum.map(|value| activation.apply(value.re).into())
+                sum.map(|value| activated(activation, value.re).into())
             });
         }
     }

@@ -151,3 +151,20 @@ fn the_numerics_check_names_the_operand_and_the_fault() {
         assert_eq!(multiply(Triangle::Lower), Some(("the output x".to_owned(), Infinity)));
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_child_of_fork_profiles_its_own_calls_without_an_exit_handler() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let blas = logging(Log::new().profile(file.as_file().try_clone().unwrap()));
+    let scale = |n| blas.scal(2.0f32, &mut blas.stream().zeros::<f32>(n).unwrap()).unwrap();
+    scale(1);
+    assert!(testkit::passes_in_child(|| scale(2)));
+    drop(blas);
+    let line = |n| {
+        format!(
+            "- {{ rocblas_function: \"rocblas_sscal\", atomics_mode: atomics_not_allowed, N: {n}, alpha: 2, incx: 1, call_count: 1 }}\n"
+        )
+    };
+    assert_eq!(std::fs::read_to_string(file).unwrap(), line(2) + &line(1));
+}

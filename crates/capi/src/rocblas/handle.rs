@@ -20,6 +20,32 @@ pub struct State {
     pub query: Option<Blas>,
     stream: *mut c_void,
     allows_atomics: bool,
+    /// The caller's memory, while it is the workspace.
+    lent: Option<(*mut c_void, usize)>,
+    /// Earlier workspaces that the program's graphs may still use.
+    captured: Vec<Blas>,
+}
+
+impl State {
+    fn replace_workspace(
+        &mut self,
+        lent: Option<(*mut c_void, usize)>,
+        replace: impl FnOnce(&mut Blas) -> Outcome,
+    ) -> Outcome {
+        let is_needed = self.lent.is_none() && self.blas.workspace().is_captured();
+        let kept = is_needed.then(|| self.blas.clone());
+        replace(&mut self.blas)?;
+        self.captured.extend(kept);
+        self.lent = lent;
+        Ok(())
+    }
+
+    fn set_workspace_size(&mut self, bytes: usize) -> Outcome {
+        if bytes == 0 && self.blas.workspace().limit().is_none() {
+            return Ok(());
+        }
+        self.replace_workspace(None, |blas| Ok(blas.set_workspace_size(bytes)?))
+    }
 }
 
 /// What `WAVELANE_DEVICE` names, else the thread's current device, as the runtime that the program
@@ -80,6 +106,8 @@ unsafe extern "C" fn rocblas_create_handle(handle: *mut Handle) -> Status {
             query: None,
             stream,
             allows_atomics: false,
+            lent: None,
+            captured: Vec::new(),
         };
         answer(handle, Box::into_raw(Box::new(Mutex::new(state))))
     })
@@ -143,7 +171,7 @@ unsafe extern "C" fn rocblas_get_device_memory_size(handle: Handle, size: *mut u
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocblas_set_device_memory_size(handle: Handle, size: usize) -> Status {
-    with_state(handle, |state| Ok(state.blas.set_workspace_size(size)?))
+    with_state(handle, |state| state.set_workspace_size(size))
 }
 
 #[unsafe(no_mangle)]
@@ -154,14 +182,20 @@ unsafe extern "C" fn rocblas_set_workspace(
 ) -> Status {
     with_state(handle, |state| {
         if address.is_null() || size == 0 {
-            return Ok(state.blas.set_workspace_size(0)?);
+            return state.set_workspace_size(0);
+        }
+        // Some programs lend the same memory before each call, and replacing it would wait.
+        if state.lent == Some((address, size)) {
+            return Ok(());
         }
         // Kernels need their scratch aligned, and the caller's may not be.
         let skipped = address.cast::<u8>().align_offset(16).min(size);
         let start = DevicePtr::from_ptr(address.byte_add(skipped));
         let buffer = Buffer::from_raw(state.blas.stream().device(), start, size - skipped);
-        state.blas.set_workspace(Workspace::from_buffer(buffer));
-        Ok(())
+        state.replace_workspace(Some((address, size)), |blas| {
+            blas.set_workspace(Workspace::from_buffer(buffer));
+            Ok(())
+        })
     })
 }
 

@@ -1,22 +1,17 @@
 //! Copying vectors and matrices between the host and the current device.
 //!
 //! The `_async` forms follow the work on their stream, and have finished too when they return.
+//! On a stream that is being captured, they go into the graph.
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use wavelane_blas::Blas;
-use wavelane_blas::hal::{DevicePtr, ForeignMemory};
+use wavelane_blas::hal::{DevicePtr, Direction, ForeignMemory};
 
 use super::arguments::Pointer;
 use super::handle::{borrow_stream, current_device};
 use super::status::{Outcome, Status, guarded};
-
-#[derive(Clone, Copy, PartialEq)]
-enum Direction {
-    ToDevice,
-    ToHost,
-}
 
 /// A start, and the elements from one column to the next.
 type Place = (Pointer, c_int);
@@ -49,8 +44,13 @@ unsafe fn transfer(
         return Ok(());
     }
 
-    // Only whole blocks cross the bus, so each side with gaps has a packed copy.
     let (stream, memory) = (borrow_stream(&device, stream)?, ForeignMemory::on(&device));
+    if stream.is_capturing() {
+        let sides = [from, to].map(|(start, pitch)| (DevicePtr::from_ptr(start), pitch));
+        return Ok(stream.copy_pitched(direction, [bytes, runs], sides)?);
+    }
+
+    // Only whole blocks cross the bus, so each side with gaps has a packed copy.
     let (host, remote) = if direction == Direction::ToDevice { (from, to) } else { (to, from) };
     let has_gaps = |place: (*mut u8, usize)| runs > 1 && place.1 != bytes;
     let mut host_copy = Vec::new();

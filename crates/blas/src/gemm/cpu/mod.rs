@@ -10,12 +10,13 @@ use wavelane_hal::{
 };
 use wavelane_kcache::Result;
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::Extents;
+use wavelane_kcache::tiling::{CHAIN_GRAIN, Extents, longest_chain};
 
 use super::problem::{Plan, Problem, Product};
 use crate::Triangle;
 use crate::array::Array;
-use crate::engine::lines::{conjugate_if, share};
+use crate::engine::lines::{blocks, conjugate_if, share};
+use crate::engine::matvec::TERMS_AT_ONCE;
 
 /// Operands are converted in square blocks of this side, which bounds the copies.
 const CONVERTED_BLOCK: usize = 1024;
@@ -72,6 +73,10 @@ struct CpuPlan {
 }
 
 impl Plan for CpuPlan {
+    fn chain(&self, depth: usize) -> usize {
+        longest_chain(depth)
+    }
+
     unsafe fn run(
         &self,
         stream: &Stream,
@@ -245,7 +250,36 @@ impl Member {
         Some([rows.div_ceil(down).next_multiple_of(16), columns.div_ceil(tiles / down)])
     }
 
+    /// Adds the depth to the output a part at a time, so that no accumulator takes too much of it.
     unsafe fn plain<S: Field>(
+        &self,
+        [rows, columns, depth]: [usize; 3],
+        [alpha, beta]: [S; 2],
+        [a, b, c]: [Block<S>; 3],
+    ) {
+        let is_skinny = rows.min(columns) <= skinny::MOST_VECTORS
+            && rows.max(columns).min(depth) >= SMALLEST_SKINNY_SIDE
+            && !(a.is_conjugated || b.is_conjugated);
+        let part = longest_chain(depth) * if is_skinny { TERMS_AT_ONCE } else { 1 };
+        for start in (0..depth.max(1)).step_by(part) {
+            let (depth, beta) = (part.min(depth - start), if start == 0 { beta } else { S::ONE });
+            let (a, b) =
+                (Block { first: a.at(0, start), ..a }, Block { first: b.at(start, 0), ..b });
+            // SAFETY: the caller's promise.
+            unsafe {
+                if !is_skinny {
+                    self.packed([rows, columns, depth], [alpha, beta], [a, b, c]);
+                } else if columns <= rows {
+                    skinny::multiply([rows, columns, depth], [alpha, beta], [a, b, c]);
+                } else {
+                    let blocks = [b, a, c].map(Block::transposed);
+                    skinny::multiply([columns, rows, depth], [alpha, beta], blocks);
+                }
+            }
+        }
+    }
+
+    unsafe fn packed<S: Field>(
         &self,
         [rows, columns, depth]: [usize; 3],
         [alpha, beta]: [S; 2],
@@ -253,17 +287,6 @@ impl Member {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
-            if rows.min(columns) <= skinny::MOST_VECTORS
-                && rows.max(columns).min(depth) >= SMALLEST_SKINNY_SIDE
-                && !(a.is_conjugated || b.is_conjugated)
-            {
-                return if columns <= rows {
-                    skinny::multiply([rows, columns, depth], [alpha, beta], [a, b, c])
-                } else {
-                    let blocks = [b, a, c].map(Block::transposed);
-                    skinny::multiply([columns, rows, depth], [alpha, beta], blocks)
-                };
-            }
             let blocks = &[a, b, c];
             let multiply = |parallelism| {
                 let [a, b, c] = *blocks;
@@ -318,10 +341,11 @@ impl Member {
         columns: Range<usize>,
     ) {
         let (mut copy_a, mut copy_b) = (Vec::new(), Vec::new());
-        let mut sums = vec![S::ZERO; rows.len() * columns.len()];
+        let zeros = || vec![S::ZERO; rows.len() * columns.len()];
         // SAFETY: the caller's promise.
-        unsafe {
-            for depths in blocks(0..self.depth, CONVERTED_BLOCK) {
+        let sums_over = |depths| unsafe {
+            let mut sums = zeros();
+            for depths in blocks(depths, CONVERTED_BLOCK) {
                 let a = convert::<T, S>(
                     self.block(&product.a, rows.start, depths.start),
                     [rows.len(), depths.len()],
@@ -335,6 +359,16 @@ impl Member {
                 let c = Block::row_major(&mut sums, columns.len());
                 self.plain([rows.len(), columns.len(), depths.len()], [S::ONE; 2], [a, b, c]);
             }
+            sums
+        };
+        let add = |mut totals: Vec<S>, sums| {
+            totals.iter_mut().zip(sums).for_each(|(total, sum)| *total += sum);
+            totals
+        };
+        let parts = blocks(0..self.depth, CHAIN_GRAIN * longest_chain(self.depth));
+        let sums = parts.map(sums_over).reduce(add).unwrap_or_else(zeros);
+        // SAFETY: the caller's promise.
+        unsafe {
             let (c, bias) = (
                 self.block::<U>(&product.c, 0, 0),
                 product.bias.map(|bias| self.block::<U>(&bias, 0, 0)),
@@ -366,10 +400,6 @@ impl Member {
             }
         }
     }
-}
-
-fn blocks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 
 /// The block as type `S`: itself if it has that type, else a copy in the order that it lies in.

@@ -3,9 +3,9 @@
 use parking_lot::Mutex;
 use wavelane_hal::{Field, threads};
 
-use super::{Block, blocks};
+use super::Block;
 use crate::array::Form;
-use crate::engine::lines::{Line, piece};
+use crate::engine::lines::{Line, blocks, piece};
 use crate::engine::matvec::add_product;
 
 pub(super) const MOST_VECTORS: usize = 4;

@@ -1,7 +1,7 @@
 //! Running a product: repacking, the main loop, and merging.
 
-use wavelane_hal::{Access, DevicePtr, Stream, TensorMap};
-use wavelane_kcache::tiling::{HopperTile, TileGrid};
+use wavelane_hal::{Access, DevicePtr, ElementType, Stream, TensorMap};
+use wavelane_kcache::tiling::{Engine, HopperTile, TileGrid};
 use wavelane_kcache::{Launch, Loader, Result};
 
 use super::input::{Input, InputParams};
@@ -68,6 +68,17 @@ struct HopperPlan {
 }
 
 impl Plan for HopperPlan {
+    fn chain(&self, depth: usize) -> usize {
+        let Design { problem, tile, schedule, inputs: [a, _], .. } = &self.design;
+        let (sharing, step) = (schedule.grid.sharing, a.step_depth as usize);
+        let run = if sharing.whole_tiles == 0 { sharing.steps_in_run.get() * step } else { depth };
+        match tile.engine {
+            Engine::Double { .. } if problem.element == ElementType::F32 => 1,
+            Engine::Split => run / step,
+            _ => run.min(depth),
+        }
+    }
+
     fn workspace(&self) -> usize {
         self.design.workspace()
     }
