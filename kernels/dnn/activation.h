@@ -36,6 +36,7 @@ struct Activation {
   }
 
   WL_DEVICE S derivative(S x) const {
+    if (x != x) return x;
     switch (curve) {
       case Curve::logistic:
         return logistic(x) * logistic(-x);

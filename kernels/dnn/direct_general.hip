@@ -113,7 +113,7 @@ struct DirectGeneral {
     auto& slice = shared<Slice>().at;
     const int own_depth = thread_id() / width, own_column = thread_id() % width;
     const i64 channels = p.filter.shape.channel, own_filter = at.channel + own_column;
-    Pack<Sum, width> sums = {};
+    LongSum<Sum> totals[width];
     for (i64 index = 0; index < p.filter.plane() && channels > 0; ++index) {
       i64 rest = index;
       const Position tap = p.filter.take_pixel(rest);
@@ -128,13 +128,19 @@ struct DirectGeneral {
         sync_block();
         if (!is_inside || !p.input.holds(source)) continue;
         const Run<T> run = p.input.channels({at.group, at.image, first, source});
+        Pack<Sum, width> sums = {};
         for (int i = 0; i < depth; ++i) {
           const Sum value = widen(run.first[i * run.stride]);
 #pragma unroll
           for (int j = 0; j < width; ++j) sums.at[j] = fma(value, slice[i].at[j], sums.at[j]);
         }
+#pragma unroll
+        for (int j = 0; j < width; ++j) totals[j] += sums.at[j];
       }
     }
+    Pack<Sum, width> sums;
+#pragma unroll
+    for (int j = 0; j < width; ++j) sums.at[j] = totals[j].value();
     return sums;
   }
 };
@@ -163,11 +169,12 @@ struct DirectGeneralWeights {
       const Position tap = p.filter.take_pixel(rest);
       const Axes at = {rest / across / down, rest / across % down * side, rest % across * side,
                        tap};
-      Pack<Sum, side> sums[side] = {};
-      accumulate(p, at, sums);
+      LongSum<Sum> own[side * side];
+      accumulate(p, at, own);
+      Pack<Sum, side> sums[side];
 #pragma unroll
       for (int i = 0; i < side * side; ++i) {
-        sums[i / side].at[i % side] = block_sum<threads>(sums[i / side].at[i % side]);
+        sums[i / side].at[i % side] = block_sum<threads>(own[i].value());
       }
       p.finishing.write(
           sums, thread_id() == 0 ? capped(shape.image - at.image, side) : 0, [&](int i) {
@@ -177,7 +184,7 @@ struct DirectGeneralWeights {
   }
 
  private:
-  static WL_DEVICE void accumulate(const Params& p, const Axes& at, Pack<Sum, side>* sums) {
+  static WL_DEVICE void accumulate(const Params& p, const Axes& at, LongSum<Sum>* sums) {
     const i64 windows = p.gradient.shape.image * p.gradient.plane();
     for (i64 index = thread_id(); index < windows; index += threads) {
       i64 image = index;
@@ -188,10 +195,7 @@ struct DirectGeneralWeights {
       const auto dy =
           p.gradient.channels({at.group, image, at.image, window}).template read<side>();
 #pragma unroll
-      for (int i = 0; i < side * side; ++i) {
-        Sum& sum = sums[i / side].at[i % side];
-        sum = fma(dy.at[i / side], x.at[i % side], sum);
-      }
+      for (int i = 0; i < side * side; ++i) sums[i] += dy.at[i / side] * x.at[i % side];
     }
   }
 };

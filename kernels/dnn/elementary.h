@@ -78,13 +78,14 @@ WL_DEVICE S logistic(S x) {
   return 1 / (1 + exponential(-x));
 }
 
-// A negative base needs a whole exponent.
+// A finite negative base needs a whole exponent.
 template <class S>
 WL_DEVICE S power(S base, S exponent) {
   if (exponent == 0) return 1;
   const i64 whole = magnitude(exponent) < S(0x1p60) ? i64(exponent) : 0;
   const bool is_whole = S(whole) == exponent;
-  const S size = exponential(exponent * logarithm(is_whole ? magnitude(base) : base));
+  const bool has_size = is_whole || !is_finite(base);
+  const S size = exponential(exponent * logarithm(has_size ? magnitude(base) : base));
   return base < 0 && is_whole && whole % 2 != 0 ? -size : size;
 }
 

@@ -1,6 +1,7 @@
 // How layers walk over tensors. layers/grid.rs is the host's side.
 #pragma once
 #include "elementary.h"
+#include "reduce.h"
 
 namespace wl {
 

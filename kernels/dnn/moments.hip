@@ -43,14 +43,15 @@ struct Moments {
     // Sums about a value near the mean do not cancel.
     const S centre =
         p.dy.data ? p.statistics.mean[channel] : widen(p.x[p.walk.pixel(rank, channel)]);
-    S first = 0, second = 0;
+    LongSum<S> firsts, seconds;
     i64 count = 0;
     for (; rank < p.walk.pixels(); rank += p.shares * p.teams.size, ++count) {
       const Index index = p.walk.pixel(rank, channel);
       const S offset = widen(p.x[index]) - centre, weight = p.dy.data ? widen(p.dy[index]) : offset;
-      first += weight;
-      second = fma(weight, offset, second);
+      firsts += weight;
+      seconds += weight * offset;
     }
+    const S first = firsts.value(), second = seconds.value();
     if (p.dy.data) return {0, first, second};
     const S drift = first / S(count);
     return {S(count), centre + drift, larger<S>(second - first * drift, 0)};

@@ -87,20 +87,18 @@ struct Pool {
 #pragma unroll
     for (int i = 0; i < 3; ++i) taps[i] = p.axes[i].within(window.at[2 + i], 0, p.axes[i].pixels);
     Largest largest = {negative_infinity<S>(), nowhere};
-    S sum = 0;
+    LongSum<S> sum;
     for (i64 row = p.teams.member(); row < taps[0].count * taps[1].count; row += p.teams.size) {
       const i64 plane = taps[0].count == 1 ? 0 : row / taps[1].count;
       const i64 z = taps[0].first + plane * p.axes[0].dilation;
       const i64 y = taps[1].first + (row - plane * taps[1].count) * p.axes[1].dilation;
       const T* line = &p.source[{{window.at[0], window.at[1], z, y, 0}}];
-      S row_sum = 0;
       for (i64 tap = 0; tap < taps[2].count; ++tap) {
         const i64 x = taps[2].first + tap * p.axes[2].dilation;
         const S value = widen(line[x * p.source.strides[4]]);
-        row_sum += value;
+        sum += value;
         largest = Largest::of(largest, {value, flat_index(p, z, y, x)});
       }
-      sum += row_sum;
     }
 
     S result;
@@ -108,8 +106,8 @@ struct Pool {
       largest = p.teams.reduce(largest, [](Largest a, Largest b) { return Largest::of(a, b); });
       result = largest.value;
     } else {
-      result =
-          p.teams.sum(sum) / larger<S>(divisor(p, window.at[2], window.at[3], window.at[4]), 1);
+      result = p.teams.sum(sum.value()) /
+               larger<S>(divisor(p, window.at[2], window.at[3], window.at[4]), 1);
     }
     if (!exists || p.teams.member() != 0) return;
     p.target[window] = narrow<T>(result);
@@ -168,7 +166,7 @@ struct Pool {
 
   static WL_DEVICE void backward(const Params& p, const Index& pixel) {
     const u32 own = flat_index(p, pixel.at[2], pixel.at[3], pixel.at[4]);
-    S sum = 0;
+    LongSum<S> sum;
     p.axes[0].over(pixel.at[2], [&](i64 z) {
       p.axes[1].over(pixel.at[3], [&](i64 y) {
         p.axes[2].over(pixel.at[4], [&](i64 x) {
@@ -181,7 +179,7 @@ struct Pool {
         });
       });
     });
-    p.target[pixel] = narrow<T>(sum);
+    p.target[pixel] = narrow<T>(sum.value());
   }
 
   static WL_DEVICE void run(const Params& p) {

@@ -28,13 +28,13 @@ struct Response {
     } else {
       const i64 centre = index.at[Axis], before = p.before[Axis], after = p.after[Axis];
       const i64 last = smaller(centre + (is_mirrored ? before : after), p.walk.shape[Axis] - 1);
-      S sum = 0;
+      LongSum<S> sum;
 #pragma unroll 1
       for (i64 i = larger<i64>(centre - (is_mirrored ? after : before), 0); i <= last; ++i) {
         index.at[Axis] = i;
         sum += sum_around<Axis + 1>(p, index, is_mirrored, term);
       }
-      return sum;
+      return sum.value();
     }
   }
 

@@ -25,10 +25,10 @@ struct Softmax {
           visit(i, widen(p.source[i]));
         }
       };
-      S sum = 0;
+      LongSum<S> own;
       if (p.dy.data) {
-        each([&](const Index& i, S y) { sum += widen(p.dy[i]) * (p.is_logarithm ? 1 : y); });
-        sum = p.teams.sum(sum);
+        each([&](const Index& i, S y) { own += widen(p.dy[i]) * (p.is_logarithm ? 1 : y); });
+        const S sum = p.teams.sum(own.value());
         each([&](const Index& i, S y) {
           const S dy = widen(p.dy[i]);
           p.target[i] = narrow<T>(p.is_logarithm ? dy - exponential(y) * sum : y * (dy - sum));
@@ -39,8 +39,8 @@ struct Softmax {
       S largest = negative_infinity<S>();
       each([&](const Index&, S x) { largest = larger(largest, x); });
       largest = p.teams.reduce(largest, [](S a, S b) { return larger(a, b); });
-      each([&](const Index&, S x) { sum += exponential(x - largest); });
-      sum = p.teams.sum(sum);
+      each([&](const Index&, S x) { own += exponential(x - largest); });
+      const S sum = p.teams.sum(own.value());
       const S factor = p.is_logarithm ? logarithm(sum) : 1 / sum;
       each([&](const Index& i, S x) {
         p.target[i] =

@@ -63,11 +63,13 @@ impl Activation {
     }
 
     /// The function's derivative. At a corner it is that of the flat or the lower side, and zero
-    /// for [`Abs`](Self::Abs).
+    /// for [`Abs`](Self::Abs). At NaN it is NaN.
     #[inline]
     pub fn derivative(self, x: f64) -> f64 {
-        let between = |low: f64, high: f64| f64::from(low < x && x < high);
+        let is_flat = |bound: f64, is_past: bool| is_past && bound.is_finite();
+        let between = |low, high| f64::from(!is_flat(low, x <= low) && !is_flat(high, x >= high));
         match self {
+            _ if x.is_nan() => x,
             Self::Identity => 1.0,
             Self::Logistic => self.apply(x) * self.apply(-x),
             Self::Tanh { alpha, beta } => alpha * beta / (alpha * x).cosh().powi(2),

@@ -33,3 +33,13 @@ pub(crate) fn require(
 ) -> Result<()> {
     if holds { Ok(()) } else { Err(Error::Invalid { field, reason: reason() }) }
 }
+
+/// Runs a routine, and names it if it refuses an argument: many have an `x`.
+pub(crate) fn naming(routine: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    work().map_err(|error| match error {
+        Error::Invalid { field, reason } => {
+            Error::Invalid { field, reason: format!("in {routine}, {reason}") }
+        }
+        other => other,
+    })
+}

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use smallvec::SmallVec;
 use wavelane_hal::ElementType;
 use wavelane_kcache::select::{self, Declined, ShippedRecords, Signature};
+use wavelane_kcache::tiling::longest_chain_on_gpu;
 
 use crate::Direction;
 use crate::recipe::Plan;
@@ -41,6 +42,8 @@ pub(crate) enum Ending {
     Callers,
     /// The same, where it is known to do more than blend.
     Fused,
+    /// The call's alpha, for sums that add to those of an earlier piece.
+    Continued,
     Overwrite,
     Accumulate,
 }
@@ -92,6 +95,25 @@ impl Form {
     /// The pixels of y, in all images.
     pub fn windows(&self) -> usize {
         self.y.count(&PIXELS)
+    }
+
+    /// The most terms in one output.
+    pub fn depth(&self) -> usize {
+        match self.direction {
+            Direction::Forward => self.channels().saturating_mul(self.taps()),
+            Direction::BackwardData => self.filters().saturating_mul(self.taps()),
+            Direction::BackwardWeights => self.windows(),
+        }
+    }
+
+    /// The accumulators among which a kernel must share out each sum, to keep its tolerance.
+    pub fn fewest_accumulators(&self) -> usize {
+        self.depth().div_ceil(longest_chain_on_gpu(self.depth(), self.result().element)).max(1)
+    }
+
+    /// For a kernel that gives each output one accumulator.
+    pub fn require_short_sums(&self) -> Result<(), Declined> {
+        Declined::unless(self.fewest_accumulators() == 1, "cannot share out sums this long")
     }
 
     pub fn multiply_adds(&self) -> f64 {
@@ -244,10 +266,10 @@ impl Pieces {
             let range = start..(start + self.shape[axis]).min(piece.y.shape[axis]);
             piece.y = piece.y.narrowed(axis, range.clone());
             match SPATIAL.iter().position(|&spatial| spatial == axis) {
-                Some(spatial) => {
+                Some(spatial) if !self.whole.is_pointwise() => {
                     piece.slides[spatial].origin = piece.slides[spatial].pixel(start, 0)
                 }
-                None => piece.x = piece.x.narrowed(axis, range),
+                _ => piece.x = piece.x.narrowed(axis, range),
             }
         }
         piece

@@ -4,7 +4,7 @@ use wavelane_hal::{Access, Buffer, ElementType, Float, VectorMut, View, ViewMut,
 
 use crate::command::Command;
 use crate::epilogue::Finishing;
-use crate::error::require;
+use crate::error::{naming, require};
 use crate::problem::Array;
 use crate::recipe::Call;
 use crate::{Blend, Convolution, Direction, Dnn, Epilogue, Operand, Policy, Problem, Result};
@@ -33,12 +33,14 @@ impl Dnn {
         y: ViewMut<'_, T::Output, N>,
         epilogue: Epilogue<'_, T::Output, N>,
     ) -> Result<()> {
-        let arrays = [Array::of(x), Array::of(w), Array::of(y.as_shared())];
-        let problem = Problem::checked(Direction::Forward, convolution, arrays)?;
-        let finishing = epilogue.checked(y.as_shared())?;
-        let problem = problem.fused(finishing.placed(y.access().address()).is_fused());
-        // SAFETY: the problem and the epilogue have been checked against these views.
-        unsafe { self.solve(&problem, [x.access(), w.access(), y.access()], &finishing) }
+        naming("forward", || {
+            let arrays = [Array::of(x), Array::of(w), Array::of(y.as_shared())];
+            let problem = Problem::checked(Direction::Forward, convolution, arrays)?;
+            let finishing = epilogue.checked(y.as_shared())?;
+            let problem = problem.fused(finishing.placed(y.access().address()).is_fused());
+            // SAFETY: the problem and the epilogue have been checked against these views.
+            unsafe { self.solve(&problem, [x.access(), w.access(), y.access()], &finishing) }
+        })
     }
 
     /// The gradient `dx` of the images, from the gradient `dy` of the result.
@@ -61,10 +63,12 @@ impl Dnn {
         dx: ViewMut<'_, T, N>,
         blend: Blend,
     ) -> Result<()> {
-        let arrays = [dx.as_shared(), w, dy].map(Array::of);
-        let problem = Problem::checked(Direction::BackwardData, convolution, arrays)?;
-        // SAFETY: the problem has been checked against these views.
-        unsafe { self.solve(&problem, [dx.access(), w.access(), dy.access()], &blend.into()) }
+        naming("backward_data", || {
+            let arrays = [dx.as_shared(), w, dy].map(Array::of);
+            let problem = Problem::checked(Direction::BackwardData, convolution, arrays)?;
+            // SAFETY: the problem has been checked against these views.
+            unsafe { self.solve(&problem, [dx.access(), w.access(), dy.access()], &blend.into()) }
+        })
     }
 
     /// The gradient `dw` of the filters, from the gradient `dy` of the result.
@@ -87,10 +91,12 @@ impl Dnn {
         dw: ViewMut<'_, T, N>,
         blend: Blend,
     ) -> Result<()> {
-        let arrays = [x, dw.as_shared(), dy].map(Array::of);
-        let problem = Problem::checked(Direction::BackwardWeights, convolution, arrays)?;
-        // SAFETY: the problem has been checked against these views.
-        unsafe { self.solve(&problem, [x.access(), dw.access(), dy.access()], &blend.into()) }
+        naming("backward_weights", || {
+            let arrays = [x, dw.as_shared(), dy].map(Array::of);
+            let problem = Problem::checked(Direction::BackwardWeights, convolution, arrays)?;
+            // SAFETY: the problem has been checked against these views.
+            unsafe { self.solve(&problem, [x.access(), dw.access(), dy.access()], &blend.into()) }
+        })
     }
 
     /// The gradient `db` of a bias: the sum of each channel of `dy`.
@@ -109,21 +115,24 @@ impl Dnn {
         db: impl Into<VectorMut<'a, T>>,
         blend: Blend,
     ) -> Result<()> {
-        let (db, y) = (db.into(), Array::of(dy));
-        require(db.len() == y.shape[1], "bias", || {
-            format!("it has {} values, for {} channels", db.len(), y.shape[1])
-        })?;
-        // It is the weight gradient of a depthwise 1 × 1 convolution over ones.
-        let x = Array { strides: [0; 5], is_aligned: true, ..y };
-        let (shape, strides) = ([db.len(), 1, 1, 1, 1], [db.strides()[0], 0, 0, 0, 0]);
-        let w = Array { shape, strides, is_aligned: db.access().address().is_aligned_to(16), ..y };
-        let convolution = Convolution::new().groups(db.len().max(1));
-        let direction = Direction::BackwardWeights;
-        let problem = Problem { direction, convolution, arrays: [x, w, y], is_fused: false };
-        // SAFETY: the shapes fit together, and all of x is the one element.
-        unsafe {
-            self.solve(&problem, [self.one(T::TYPE)?, db.access(), dy.access()], &blend.into())
-        }
+        naming("backward_bias", || {
+            let (db, y) = (db.into(), Array::of(dy));
+            require(db.len() == y.shape[1], "bias", || {
+                format!("it has {} values, for {} channels", db.len(), y.shape[1])
+            })?;
+            // It is the weight gradient of a depthwise 1 × 1 convolution over ones.
+            let x = Array { strides: [0; 5], is_aligned: true, ..y };
+            let (shape, strides) = ([db.len(), 1, 1, 1, 1], [db.strides()[0], 0, 0, 0, 0]);
+            let w =
+                Array { shape, strides, is_aligned: db.access().address().is_aligned_to(16), ..y };
+            let convolution = Convolution::new().groups(db.len().max(1));
+            let direction = Direction::BackwardWeights;
+            let problem = Problem { direction, convolution, arrays: [x, w, y], is_fused: false };
+            // SAFETY: the shapes fit together, and all of x is the one element.
+            unsafe {
+                self.solve(&problem, [self.one(T::TYPE)?, db.access(), dy.access()], &blend.into())
+            }
+        })
     }
 
     fn one(&self, element: ElementType) -> Result<Access<'_>> {

@@ -238,6 +238,7 @@ impl Running<'_> {
     pub fn finishing(&self, ending: Ending) -> PlacedFinishing {
         let blend = match ending {
             Ending::Callers | Ending::Fused => return self.finishing,
+            Ending::Continued => Blend::new(self.finishing.blend.alpha, 1.0),
             Ending::Overwrite => Blend::OVERWRITE,
             Ending::Accumulate => Blend::ACCUMULATE,
         };

@@ -1,10 +1,12 @@
 //! The defaults that the environment supplies. MIOpen's variables count where ours are unset.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::Write;
 use std::time::Duration;
 
-use wavelane_kcache::select::{Effort, Find, Policy, Reuse};
+use parking_lot::Mutex;
+use wavelane_kcache::select::{Accuracy, Effort, Find, Policy, Reuse};
 
 use crate::{Result, Search};
 
@@ -62,6 +64,33 @@ impl Environment<'_> {
         Ok(Some(parsed.ok_or_else(|| wavelane_hal::Error::Setting { variable, reason: reason() })?))
     }
 
+    /// As [`parse`](Self::parse), for our variable and then MIOpen's. MIOpen goes on past some values
+    /// that mean nothing here, and so do we.
+    fn parse_either<T>(
+        &self,
+        [ours, theirs]: [&'static str; 2],
+        expected: &str,
+        parse: impl Fn(&str) -> Option<T>,
+        miopen_accepts: fn(&str) -> bool,
+    ) -> Result<Option<T>> {
+        static WARNED: Mutex<Vec<&str>> = Mutex::new(Vec::new());
+        if let Some(found) = self.parse(&[ours], expected, &parse)? {
+            return Ok(Some(found));
+        }
+        self.parse(&[theirs], expected, parse).or_else(|error| {
+            let value = self.0(theirs).unwrap_or_default();
+            if !miopen_accepts(value.to_string_lossy().trim()) {
+                return Err(error);
+            }
+            let mut warned = WARNED.lock();
+            if !warned.contains(&theirs) {
+                warned.push(theirs);
+                log::warn!("{error}; going on without it");
+            }
+            Ok(None)
+        })
+    }
+
     fn switch(&self, names: &[&'static str]) -> Result<Option<bool>> {
         self.parse(names, "0 or 1", |text| match &*text.to_ascii_lowercase() {
             "0" | "off" | "no" | "false" | "disable" | "disabled" => Some(false),
@@ -81,8 +110,13 @@ impl Environment<'_> {
             .user_records(self.switch(&["MIOPEN_DEBUG_DISABLE_USER_DB"])? != Some(true))
             .installed_records(self.switch(&["MIOPEN_DEBUG_DISABLE_SYSTEM_DB"])? != Some(true));
         let names = ["WAVELANE_CONV_SOLVER", "MIOPEN_DEBUG_FIND_ONLY_SOLVER"];
-        if let Some(name) = self.parse(&names, "the name of a solver or a family", solver_name)? {
-            policy = policy.only(&name);
+        let either =
+            |text: &str| text.split_terminator(';').map(str::trim).map(solver_name).collect();
+        // We cannot tell which of the other names and ids are MIOpen's.
+        let allowed =
+            self.parse_either(names, "the name of a solver or a family", either, |_| true)?;
+        if let Some(allowed) = allowed {
+            policy = only_these(policy, allowed);
         }
         let list = |text: &str| text.split(',').map(solver_name).collect::<Option<Vec<_>>>();
         if let Some(names) = self.parse(&["WAVELANE_CONV_EXCLUDE"], "a list of solvers", list)? {
@@ -97,11 +131,32 @@ impl Environment<'_> {
     }
 }
 
+fn is_under(path: &str, top: &str) -> bool {
+    path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+/// A policy can name one solver or family. Several are what remains when the others are excluded.
+fn only_these(policy: Policy, names: BTreeSet<String>) -> Policy {
+    if let [name] = Vec::from_iter(&names)[..] {
+        return policy.only(name);
+    }
+    let is_named =
+        |solver: &str| names.iter().any(|it| is_under(solver, it) || is_under(it, solver));
+    let others = crate::solvers::ALL.iter().map(|solver| solver.name()).filter(|it| !is_named(it));
+    let policy = others.fold(policy, Policy::exclude);
+    if is_named("winograd") || is_named("fft") {
+        policy.accuracy(Accuracy::Normwise)
+    } else {
+        policy
+    }
+}
+
+fn starts_as_a_number(text: &str) -> bool {
+    text.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit())
+}
+
 /// One of our names, or our family for one of MIOpen's.
 fn solver_name(text: &str) -> Option<String> {
-    let is_under = |path: &str, top: &str| {
-        path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-    };
     let mut ours = crate::solvers::ALL.iter().map(|solver| solver.name());
     if ours.any(|name| is_under(name, text) || is_under(text, name)) {
         return Some(text.to_owned());
@@ -115,7 +170,8 @@ fn find_mode(text: &str) -> Option<Find> {
         "1" | "NORMAL" => mode(Reuse::Nothing, Effort::Generic),
         "2" | "FAST" => mode(Reuse::AllRecords, Effort::Estimate),
         "3" | "HYBRID" => mode(Reuse::AllRecords, Effort::Full),
-        "5" | "DYNAMIC_HYBRID" => usual_find_mode(),
+        // MIOpen has retired the fourth.
+        "4" | "FAST_HYBRID" | "5" | "DYNAMIC_HYBRID" => usual_find_mode(),
         "6" | "TRUST_VERIFY" => mode(Reuse::UserRecords, Effort::Full).budget(VERIFY_BUDGET),
         "7" | "TRUST_VERIFY_FULL" => mode(Reuse::UserRecords, Effort::Full),
         _ => return None,
@@ -148,13 +204,18 @@ impl Settings {
     pub fn read(variable: &dyn Fn(&str) -> Option<OsString>) -> Result<Self> {
         let environment = Environment(variable);
         let modes = "NORMAL, FAST, HYBRID, DYNAMIC_HYBRID, TRUST_VERIFY or TRUST_VERIFY_FULL";
-        let mode =
-            environment.parse(&["WAVELANE_FIND_MODE", "MIOPEN_FIND_MODE"], modes, find_mode)?;
+        let mode = environment.parse_either(
+            ["WAVELANE_FIND_MODE", "MIOPEN_FIND_MODE"],
+            modes,
+            find_mode,
+            starts_as_a_number,
+        )?;
         let mode = mode.unwrap_or_else(usual_find_mode);
-        let enforced = environment.parse(
-            &["WAVELANE_FIND_ENFORCE", "MIOPEN_FIND_ENFORCE"],
+        let enforced = environment.parse_either(
+            ["WAVELANE_FIND_ENFORCE", "MIOPEN_FIND_ENFORCE"],
             "NONE, DB_UPDATE, SEARCH, SEARCH_DB_UPDATE or DB_CLEAN",
             |text| enforce(text, mode),
+            starts_as_a_number,
         )?;
         let (search, find_mode) = enforced.unwrap_or((Search::OnRequest, mode));
         let logs = environment.switch(&["WAVELANE_CONV_LOG", "MIOPEN_ENABLE_LOGGING_CMD"])?;
@@ -207,10 +268,10 @@ mod tests {
     #[test]
     fn a_bad_value_names_its_variable() {
         for (variable, value) in [
-            ("MIOPEN_FIND_MODE", "4"),
+            ("WAVELANE_FIND_MODE", "9"),
             ("MIOPEN_FIND_ENFORCE", "often"),
             ("MIOPEN_DEBUG_CONV_FFT", "2"),
-            ("MIOPEN_DEBUG_FIND_ONLY_SOLVER", "85"),
+            ("WAVELANE_CONV_SOLVER", "85"),
             ("WAVELANE_CONV_EXCLUDE", "direct,abacus"),
         ] {
             let error = read(&[(variable, value)]).err().unwrap().to_string();

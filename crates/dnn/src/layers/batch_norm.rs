@@ -1,14 +1,16 @@
 //! Batch normalisation: each channel's statistics, normalising by them, and the gradients.
 
 use smallvec::SmallVec;
-use wavelane_hal::{Access, DevicePtr, Element, ElementType, Float, SliceMut, View, ViewMut};
+use wavelane_hal::{
+    Access, DevicePtr, Element, ElementType, Float, LongSum, SliceMut, View, ViewMut,
+};
 
 use super::elementwise::{Elementwise, Formula};
 use super::grid::{Grid, Teams, Tensor, Walk};
 use super::{Family, LayerKernel, THREADS};
 use crate::activation::Wide;
 use crate::epilogue::per_channel;
-use crate::error::require;
+use crate::error::{naming, require};
 use crate::{Dnn, Normalization, Result};
 
 /// Enough blocks to fill a compute unit.
@@ -136,8 +138,10 @@ impl Dnn {
         x: View<'_, T, N>,
         y: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        let x = Tensor::of(x);
-        Channels::new(normalization, &x)?.normalizing(T::TYPE, x, Tensor::of(y))?.run(self)
+        naming("batch_norm", || {
+            let x = Tensor::of(x);
+            Channels::new(normalization, &x)?.normalizing(T::TYPE, x, Tensor::of(y))?.run(self)
+        })
     }
 
     /// Finds the mean and the uncorrected variance of each channel, and updates the running ones.
@@ -148,35 +152,37 @@ impl Dnn {
         variance: impl Into<SliceMut<'a, T::Compute>>,
         running: Option<RunningStatistics<'_, T::Compute>>,
     ) -> Result<()> {
-        let (x, mean, variance) = (Tensor::of(x), mean.into(), variance.into());
-        let count = x.walk().pixels().count() as f64;
-        require(count > 0.0, "x", || "an empty batch has no statistics".to_owned())?;
-        per_channel("mean", mean.len(), x.shape[1]).and(per_channel(
-            "variance",
-            variance.len(),
-            x.shape[1],
-        ))?;
-        let results = [mean.access(), variance.access()];
-        let mut moments = Moments {
-            element: T::TYPE,
-            x,
-            dy: None,
-            results,
-            running: None,
-            momentum: 0.0,
-            correction: 1.0,
-        };
-        if let Some(RunningStatistics { mean, variance, momentum, is_biased }) = running {
-            per_channel("running mean", mean.len(), x.shape[1])?;
-            per_channel("running variance", variance.len(), x.shape[1])?;
-            require((0.0..=1.0).contains(&momentum), "momentum", || {
-                format!("{momentum} is not from 0 to 1")
-            })?;
-            (moments.running, moments.momentum) =
-                (Some([mean.access(), variance.access()]), momentum);
-            moments.correction = if is_biased { 1.0 } else { count / (count - 1.0).max(1.0) };
-        }
-        moments.run(self)
+        naming("batch_statistics", || {
+            let (x, mean, variance) = (Tensor::of(x), mean.into(), variance.into());
+            let count = x.walk().pixels().count() as f64;
+            require(count > 0.0, "x", || "an empty batch has no statistics".to_owned())?;
+            per_channel("mean", mean.len(), x.shape[1]).and(per_channel(
+                "variance",
+                variance.len(),
+                x.shape[1],
+            ))?;
+            let results = [mean.access(), variance.access()];
+            let mut moments = Moments {
+                element: T::TYPE,
+                x,
+                dy: None,
+                results,
+                running: None,
+                momentum: 0.0,
+                correction: 1.0,
+            };
+            if let Some(RunningStatistics { mean, variance, momentum, is_biased }) = running {
+                per_channel("running mean", mean.len(), x.shape[1])?;
+                per_channel("running variance", variance.len(), x.shape[1])?;
+                require((0.0..=1.0).contains(&momentum), "momentum", || {
+                    format!("{momentum} is not from 0 to 1")
+                })?;
+                (moments.running, moments.momentum) =
+                    (Some([mean.access(), variance.access()]), momentum);
+                moments.correction = if is_biased { 1.0 } else { count / (count - 1.0).max(1.0) };
+            }
+            moments.run(self)
+        })
     }
 
     /// The gradients of [`batch_norm`](Self::batch_norm), from the gradient `dy` of its result.
@@ -188,35 +194,37 @@ impl Dnn {
         dy: View<'_, T, N>,
         gradients: NormalizationGradients<'_, T, N>,
     ) -> Result<()> {
-        let (element, x, NormalizationGradients { x: dx, scale, shift }) =
-            (T::TYPE, Tensor::of(x), gradients);
-        let (dy, dx) =
-            (Tensor::of(dy).shaped("dy", x.shape)?, Tensor::of(dx).shaped("dx", x.shape)?);
-        let channels = Channels::new(normalization, &x)?;
-        per_channel("scale gradient", scale.len(), x.shape[1]).and(per_channel(
-            "shift gradient",
-            shift.len(),
-            x.shape[1],
-        ))?;
-        self.stream().check_operands(&[dx.access])?;
+        naming("batch_norm_backward", || {
+            let (element, x, NormalizationGradients { x: dx, scale, shift }) =
+                (T::TYPE, Tensor::of(x), gradients);
+            let (dy, dx) =
+                (Tensor::of(dy).shaped("dy", x.shape)?, Tensor::of(dx).shaped("dx", x.shape)?);
+            let channels = Channels::new(normalization, &x)?;
+            per_channel("scale gradient", scale.len(), x.shape[1]).and(per_channel(
+                "shift gradient",
+                shift.len(),
+                x.shape[1],
+            ))?;
+            self.stream().check_operands(&[dx.access])?;
 
-        let (scale, shift) = (scale.access(), shift.access());
-        let (dy_and_channels, results) = (Some((dy, channels)), [shift, scale]);
-        Moments {
-            element,
-            x,
-            dy: dy_and_channels,
-            results,
-            running: None,
-            momentum: 0.0,
-            correction: 1.0,
-        }
-        .run(self)?;
-        let formula = Formula::NormalizeGradient(
-            channels,
-            (statistics == Statistics::OfBatch).then_some([scale, shift]),
-        );
-        Elementwise { element, formula, x: Some(x), other: Some(dy), output: dx }.run(self)
+            let (scale, shift) = (scale.access(), shift.access());
+            let (dy_and_channels, results) = (Some((dy, channels)), [shift, scale]);
+            Moments {
+                element,
+                x,
+                dy: dy_and_channels,
+                results,
+                running: None,
+                momentum: 0.0,
+                correction: 1.0,
+            }
+            .run(self)?;
+            let formula = Formula::NormalizeGradient(
+                channels,
+                (statistics == Statistics::OfBatch).then_some([scale, shift]),
+            );
+            Elementwise { element, formula, x: Some(x), other: Some(dy), output: dx }.run(self)
+        })
     }
 }
 
@@ -280,7 +288,7 @@ impl Moments<'_> {
         // SAFETY: the caller's promise, and each channel is visited once.
         channels.share(count, |channel| unsafe {
             let sum = |term: &dyn Fn(f64, f64) -> f64| {
-                let mut sum = 0.0;
+                let mut sum = LongSum::default();
                 pixels.visit(0..count, |[image, _, z, y, column]| {
                     let index = [image, channel[1], z, y, column];
                     sum += term(
@@ -288,7 +296,7 @@ impl Moments<'_> {
                         if dy.exists() { dy.get(element, index) } else { 0.0 },
                     );
                 });
-                sum
+                sum.value
             };
             let results = if dy.exists() {
                 let [.., mean, variance] = params

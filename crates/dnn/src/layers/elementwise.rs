@@ -7,6 +7,7 @@ use super::batch_norm::{Channels, ChannelsParams};
 use super::grid::{Grid, Index, Tensor, Walk};
 use super::{Family, LayerKernel};
 use crate::activation::{ActivationParams, Wide};
+use crate::error::naming;
 use crate::{Activation, Blend, Dnn, Result};
 
 /// A GPU thread moves this much at once where the layout allows.
@@ -55,7 +56,9 @@ impl Dnn {
         x: View<'_, T, N>,
         y: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        Elementwise::activating(T::TYPE, activation, Tensor::of(x), Tensor::of(y))?.run(self)
+        naming("activate", || {
+            Elementwise::activating(T::TYPE, activation, Tensor::of(x), Tensor::of(y))?.run(self)
+        })
     }
 
     /// `x = activation(x)`.
@@ -64,8 +67,10 @@ impl Dnn {
         activation: Activation,
         x: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        let x = Tensor::of(x);
-        Elementwise::activating(T::TYPE, activation, x, x)?.run(self)
+        naming("activate_in_place", || {
+            let x = Tensor::of(x);
+            Elementwise::activating(T::TYPE, activation, x, x)?.run(self)
+        })
     }
 
     /// The gradient `dx` of an activation's input `x`, from the gradient `dy` of its result.
@@ -76,10 +81,12 @@ impl Dnn {
         dy: View<'_, T, N>,
         dx: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        let [x, dy, dx] = [Tensor::of(x), Tensor::of(dy), Tensor::of(dx)];
-        let (other, output) = (Some(dy.shaped("dy", x.shape)?), dx.shaped("dx", x.shape)?);
-        let formula = Formula::ActivationGradient(activation);
-        Elementwise { element: T::TYPE, formula, x: Some(x), other, output }.run(self)
+        naming("activation_backward", || {
+            let [x, dy, dx] = [Tensor::of(x), Tensor::of(dy), Tensor::of(dx)];
+            let (other, output) = (Some(dy.shaped("dy", x.shape)?), dx.shaped("dx", x.shape)?);
+            let formula = Formula::ActivationGradient(activation);
+            Elementwise { element: T::TYPE, formula, x: Some(x), other, output }.run(self)
+        })
     }
 
     /// `y = alpha · x + beta · y`. An axis of `x` that has extent one is repeated, as a bias is.
@@ -89,13 +96,17 @@ impl Dnn {
         y: ViewMut<'_, T, N>,
         blend: Blend,
     ) -> Result<()> {
-        Elementwise::adding(T::TYPE, blend, Tensor::of(x), Tensor::of(y))?.run(self)
+        naming("add", || {
+            Elementwise::adding(T::TYPE, blend, Tensor::of(x), Tensor::of(y))?.run(self)
+        })
     }
 
     /// `x = factor · x`. A factor of zero removes even NaN.
     pub fn scale<T: Float, const N: usize>(&self, factor: f64, x: ViewMut<'_, T, N>) -> Result<()> {
-        let x = Tensor::of(x);
-        Elementwise::adding(T::TYPE, Blend::new(factor, 0.0), x, x)?.run(self)
+        naming("scale", || {
+            let x = Tensor::of(x);
+            Elementwise::adding(T::TYPE, Blend::new(factor, 0.0), x, x)?.run(self)
+        })
     }
 
     /// `y = x`, from any layout to any other.
@@ -104,7 +115,10 @@ impl Dnn {
         x: View<'_, T, N>,
         y: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        self.activate(Activation::Identity, x, y)
+        naming("copy", || {
+            Elementwise::activating(T::TYPE, Activation::Identity, Tensor::of(x), Tensor::of(y))?
+                .run(self)
+        })
     }
 }
 

@@ -4,7 +4,7 @@ mod batch_norm;
 mod chain;
 mod elementwise;
 mod grid;
-mod pooling;
+pub(crate) mod pooling;
 mod response;
 mod softmax;
 

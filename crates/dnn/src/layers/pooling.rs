@@ -1,15 +1,17 @@
 //! Max and average pooling.
 
 use smallvec::SmallVec;
-use wavelane_hal::{ElementType, Float, View, ViewMut};
+use wavelane_hal::{ElementType, Float, LongSum, View, ViewMut};
 
 use super::grid::{Grid, Index, Teams, Tensor, Walk, slot};
 use super::{Family, LayerKernel};
 use crate::convolution::AxisSettings;
-use crate::error::require;
+use crate::error::{naming, require};
 use crate::{Convolution, Dnn, Result};
 
 const PACK_BYTES: usize = 16;
+/// The kernel for packs adds up a window in plain arithmetic.
+const MOST_TAPS_IN_PACKS: usize = 1 << 12;
 /// Too few to fill a GPU with one thread each.
 const FEW_WINDOWS: usize = 1 << 15;
 /// The index of a window that lies wholly in the padding.
@@ -18,7 +20,7 @@ const NOWHERE: u32 = u32::MAX;
 /// Mirrors `Kind` in pooling.hip.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
-enum Kind {
+pub(crate) enum Kind {
     Max,
     Average,
     PaddedAverage,
@@ -35,10 +37,10 @@ enum Kind {
 /// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Pooling {
-    kind: Kind,
-    window: [usize; 3],
+    pub(crate) kind: Kind,
+    pub(crate) window: [usize; 3],
     axes: usize,
-    sliding: Convolution,
+    pub(crate) sliding: Convolution,
     rounds_up: bool,
 }
 
@@ -218,7 +220,9 @@ impl Dnn {
         x: View<'_, T, N>,
         y: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        pooling.run(self, T::TYPE, Pass::Forward, [Tensor::of(x), Tensor::of(y)], None)
+        naming("pool", || {
+            pooling.run(self, T::TYPE, Pass::Forward, [Tensor::of(x), Tensor::of(y)], None)
+        })
     }
 
     /// Max pooling that also says where each maximum is: the first such place, counted in row-major
@@ -230,13 +234,15 @@ impl Dnn {
         y: ViewMut<'_, T, N>,
         indices: ViewMut<'_, u32, N>,
     ) -> Result<()> {
-        pooling.run(
-            self,
-            T::TYPE,
-            Pass::Forward,
-            [Tensor::of(x), Tensor::of(y)],
-            Some(Tensor::of(indices)),
-        )
+        naming("pool_with_indices", || {
+            pooling.run(
+                self,
+                T::TYPE,
+                Pass::Forward,
+                [Tensor::of(x), Tensor::of(y)],
+                Some(Tensor::of(indices)),
+            )
+        })
     }
 
     /// The gradient `dx` of the images, from the gradient `dy` of the result. Max pooling needs the
@@ -248,16 +254,18 @@ impl Dnn {
         indices: Option<View<'_, u32, N>>,
         dx: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        require(indices.is_some() || pooling.kind != Kind::Max, "indices", || {
-            "max pooling needs them".to_owned()
-        })?;
-        pooling.run(
-            self,
-            T::TYPE,
-            Pass::Backward,
-            [Tensor::of(dx), Tensor::of(dy)],
-            indices.map(Tensor::of),
-        )
+        naming("pool_backward", || {
+            require(indices.is_some() || pooling.kind != Kind::Max, "indices", || {
+                "max pooling needs them".to_owned()
+            })?;
+            pooling.run(
+                self,
+                T::TYPE,
+                Pass::Backward,
+                [Tensor::of(dx), Tensor::of(dy)],
+                indices.map(Tensor::of),
+            )
+        })
     }
 }
 
@@ -298,7 +306,7 @@ impl Pooling {
             && dnn.stream().device().properties().architecture.is_gpu()
             && [axes[0].pixels, axes[0].windows, axes[0].taps] == [1; 3]
             && axes[0].before == 0
-            && taps.iter().all(|&count| i32::try_from(2 * count).is_ok())
+            && taps.iter().product::<usize>() <= MOST_TAPS_IN_PACKS
             && [x, y].iter().all(|image| image.has_packs(pack));
         if has_packs {
             walk.shape[1] /= pack;
@@ -365,7 +373,7 @@ impl Params {
     unsafe fn pool(&self, element: ElementType, window: Index) {
         let taps = [0, 1, 2]
             .map(|axis| self.axes[axis].within(window[2 + axis], 0, self.axes[axis].pixels));
-        let (mut sum, mut largest, mut place) = (0.0, f64::NEG_INFINITY, NOWHERE);
+        let (mut sum, mut largest, mut place) = (LongSum::default(), f64::NEG_INFINITY, NOWHERE);
         // SAFETY: the caller's promise.
         unsafe {
             each_of(window, taps, |pixel| {
@@ -378,7 +386,7 @@ impl Params {
             self.target.set(
                 element,
                 window,
-                if self.kind == Kind::Max { largest } else { sum / self.divisor(window) },
+                if self.kind == Kind::Max { largest } else { sum.value / self.divisor(window) },
             );
             if self.indices.exists() {
                 self.indices.pointer::<u32>(window).write(place);
@@ -387,7 +395,8 @@ impl Params {
     }
 
     unsafe fn gather(&self, element: ElementType, pixel: Index) {
-        let (windows, mut sum) = ([0, 1, 2].map(|axis| self.axes[axis].over(pixel[2 + axis])), 0.0);
+        let (windows, mut sum) =
+            ([0, 1, 2].map(|axis| self.axes[axis].over(pixel[2 + axis])), LongSum::default());
         // SAFETY: the caller's promise.
         unsafe {
             each_of(pixel, windows, |window| {
@@ -397,7 +406,7 @@ impl Params {
                     sum += self.source.get(element, window);
                 }
             });
-            self.target.set(element, pixel, sum);
+            self.target.set(element, pixel, sum.value);
         }
     }
 }

@@ -1,23 +1,23 @@
 //! Local response normalisation.
 
 use smallvec::SmallVec;
-use wavelane_hal::{ElementType, Float, View, ViewMut};
+use wavelane_hal::{ElementType, Float, LongSum, View, ViewMut};
 
 use super::grid::{Grid, Index, Tensor, Walk, slot};
 use super::{Family, LayerKernel};
 use crate::activation::Wide;
-use crate::error::require;
+use crate::error::{naming, require};
 use crate::{Dnn, Result};
 
 /// LRN: `y = x · (bias + alpha / m · Σ x²)^−beta`, over a neighbourhood of `m` places that may reach
 /// past the tensor's edges. One of even size reaches further forwards than backwards.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct ResponseNormalization {
-    size: usize,
-    is_across_channels: bool,
-    alpha: f64,
-    beta: f64,
-    bias: f64,
+    pub(crate) size: usize,
+    pub(crate) is_across_channels: bool,
+    pub(crate) alpha: f64,
+    pub(crate) beta: f64,
+    pub(crate) bias: f64,
 }
 
 impl ResponseNormalization {
@@ -65,8 +65,10 @@ impl Dnn {
         x: View<'_, T, N>,
         y: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        let x = Tensor::of(x);
-        lrn.run(self, T::TYPE, x, None, Tensor::of(y).shaped("y", x.shape)?)
+        naming("lrn", || {
+            let x = Tensor::of(x);
+            lrn.run(self, T::TYPE, x, None, Tensor::of(y).shaped("y", x.shape)?)
+        })
     }
 
     /// The gradient `dx` of [`lrn`](Self::lrn)'s input `x`, from the gradient `dy` of its result.
@@ -77,10 +79,12 @@ impl Dnn {
         dy: View<'_, T, N>,
         dx: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        let x = Tensor::of(x);
-        let (dy, dx) =
-            (Tensor::of(dy).shaped("dy", x.shape)?, Tensor::of(dx).shaped("dx", x.shape)?);
-        lrn.run(self, T::TYPE, x, Some(dy), dx)
+        naming("lrn_backward", || {
+            let x = Tensor::of(x);
+            let (dy, dx) =
+                (Tensor::of(dy).shaped("dy", x.shape)?, Tensor::of(dx).shaped("dx", x.shape)?);
+            lrn.run(self, T::TYPE, x, Some(dy), dx)
+        })
     }
 }
 
@@ -123,14 +127,14 @@ impl ResponseNormalization {
         let &Params { walk, grids: [x, dy, output], before, after, .. } = params;
         let sum_around = |centre: Index, [back, forth]: [Index; 2], term: &dyn Fn(Index) -> f64| {
             let low: Index = std::array::from_fn(|axis| centre[axis].saturating_sub(back[axis]));
-            let (mut near, mut sum) = (walk, 0.0);
+            let (mut near, mut sum) = (walk, LongSum::default());
             near.shape = std::array::from_fn(|axis| {
                 (centre[axis] + forth[axis] + 1).min(walk.shape[axis]) - low[axis]
             });
             near.visit(0..near.count(), |step| {
                 sum += term(std::array::from_fn(|axis| low[axis] + step[axis]))
             });
-            sum
+            sum.value
         };
         // SAFETY: the caller's promise, and each index is visited once.
         walk.share(self.size, |index| unsafe {

@@ -1,18 +1,18 @@
 //! Softmax along any axis, and its logarithm.
 
 use smallvec::SmallVec;
-use wavelane_hal::{ElementType, Float, View, ViewMut};
+use wavelane_hal::{ElementType, Float, LongSum, View, ViewMut};
 
 use super::grid::{Grid, Index, Teams, Tensor, Walk, slot};
 use super::{Family, LayerKernel};
-use crate::error::require;
+use crate::error::{naming, require};
 use crate::{Dnn, Result};
 
 /// `eˣ / Σ eˣ` along one axis. The largest input is subtracted first, so nothing overflows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Softmax {
-    axis: usize,
-    is_logarithm: bool,
+    pub(crate) axis: usize,
+    pub(crate) is_logarithm: bool,
 }
 
 impl Softmax {
@@ -44,8 +44,10 @@ impl Dnn {
         x: View<'_, T, N>,
         y: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        let x = Tensor::of(x);
-        softmax.run(self, T::TYPE, x, None, Tensor::of(y).shaped("y", x.shape)?)
+        naming("softmax", || {
+            let x = Tensor::of(x);
+            softmax.run(self, T::TYPE, x, None, Tensor::of(y).shaped("y", x.shape)?)
+        })
     }
 
     /// The gradient `dx` of a softmax's input, from its result `y` and that result's gradient.
@@ -56,10 +58,12 @@ impl Dnn {
         dy: View<'_, T, N>,
         dx: ViewMut<'_, T, N>,
     ) -> Result<()> {
-        let y = Tensor::of(y);
-        let (dy, dx) =
-            (Tensor::of(dy).shaped("dy", y.shape)?, Tensor::of(dx).shaped("dx", y.shape)?);
-        softmax.run(self, T::TYPE, y, Some(dy), dx)
+        naming("softmax_backward", || {
+            let y = Tensor::of(y);
+            let (dy, dx) =
+                (Tensor::of(dy).shaped("dy", y.shape)?, Tensor::of(dx).shaped("dx", y.shape)?);
+            softmax.run(self, T::TYPE, y, Some(dy), dx)
+        })
     }
 }
 
@@ -121,14 +125,15 @@ impl Softmax {
             };
             let gradient = |index| dy.get(element, index);
             if dy.exists() && self.is_logarithm {
-                let sum: f64 = line().map(|(index, _)| gradient(index)).sum();
+                let sum = line().map(|(index, _)| gradient(index)).sum::<LongSum<_>>().value;
                 write(&|index, y| gradient(index) - y.exp() * sum);
             } else if dy.exists() {
-                let sum: f64 = line().map(|(index, y)| gradient(index) * y).sum();
+                let sum = line().map(|(index, y)| gradient(index) * y).sum::<LongSum<_>>().value;
                 write(&|index, y| y * (gradient(index) - sum));
             } else {
                 let largest = line().fold(f64::NEG_INFINITY, |largest, (_, x)| largest.max(x));
-                let logarithm = line().map(|(_, x)| (x - largest).exp()).sum::<f64>().ln();
+                let logarithm =
+                    line().map(|(_, x)| (x - largest).exp()).sum::<LongSum<_>>().value.ln();
                 write(&|_, x| {
                     if self.is_logarithm {
                         x - largest - logarithm

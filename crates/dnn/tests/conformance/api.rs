@@ -2,6 +2,7 @@
 
 use testkit::{Simulator, assert_matches, operand, poisoned};
 use wavelane_dnn::hal::ElementType::F32;
+use wavelane_dnn::reference::{activated, slope};
 use wavelane_dnn::{Convolution, Direction, Epilogue, Error, Layout, Problem, hal, reference};
 
 use crate::case::{Case, NCHW, handles_for};
@@ -35,8 +36,8 @@ fn every_activation_can_be_fused_and_named() {
     for activation in crate::layers::ACTIVATIONS {
         assert_eq!(activation.to_string().parse(), Ok(activation));
         for x in [-0.7, 0.3, 2.0] {
-            let slope = (activation.apply(x + 1e-6) - activation.apply(x - 1e-6)) / 2e-6;
-            assert!((activation.derivative(x) - slope).abs() < 1e-6, "{activation} at {x}");
+            let [before, after] = [-1e-6, 1e-6].map(|step| activated(activation, x + step));
+            assert!((slope(activation, x) - (after - before) / 2e-6).abs() < 1e-6, "{activation}");
         }
         let case =
             Case { fusion: Some(activation), ..Case::square([2, 2, 5, 5], [5, 3, 1, 1], NCHW) };

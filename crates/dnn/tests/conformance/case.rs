@@ -3,7 +3,7 @@
 use std::sync::Once;
 
 use rayon::prelude::*;
-use testkit::{Arrangement, assert_matches, operand, poisoned};
+use testkit::{Arrangement, Outlier, assert_matches, operand, poisoned};
 use wavelane_dnn::hal::ElementType;
 use wavelane_dnn::kcache::verify::{Coverage, Specimen, random};
 use wavelane_dnn::reference::{self, Sums};
@@ -56,6 +56,7 @@ pub struct Case {
     pub blend: Blend,
     /// Going forward, also adds a bias and a residual, and normalises.
     pub fusion: Option<Activation>,
+    pub outlier: Option<Outlier>,
 }
 
 impl Case {
@@ -68,7 +69,7 @@ impl Case {
         let shapes = [x, w, convolution.output_shape(x, w).ok()?];
         let layouts = [0, 1, 2].map(|tensor| arranged[tensor].of(shapes[tensor]));
         let (direction, blend) = (Direction::Forward, Blend::OVERWRITE);
-        Some(Self { direction, convolution, layouts, blend, fusion: None })
+        Some(Self { direction, convolution, layouts, blend, fusion: None, outlier: None })
     }
 
     /// A square filter over flat images, padded by half of it.
@@ -127,8 +128,7 @@ impl Case {
     }
 
     fn inputs<T: Element>(&self, stream: &Stream) -> [Specimen<T, 5>; 2] {
-        let ([a, b], _) = self.direction.arrange(self.layouts);
-        [operand(stream, a, 1), operand(stream, b, 2)]
+        testkit::inputs(stream, self.direction.arrange(self.layouts).0, self.outlier)
     }
 
     fn result<T: Element>(&self, stream: &Stream) -> Specimen<T, 5> {

@@ -1,14 +1,15 @@
-//! The layers. ONNX's cases check their results on the CPU, finite differences check the gradients
-//! there, and every back end, type and layout must then agree with the CPU in `f64`.
+//! The layers. Every back end, type and layout must agree with the reference. ONNX's cases check
+//! the results too, and finite differences the gradients.
 
 use proptest::prelude::*;
 use testkit::{Arrangement, arrangement};
 use wavelane_dnn::kcache::Cache;
-use wavelane_dnn::kcache::verify::{Specimen, random};
+use wavelane_dnn::kcache::verify::{Expected, Specimen, random};
+use wavelane_dnn::reference::{self, activated, slope};
 use wavelane_dnn::{
     Activation, Blend, Convolution, Device, Dnn, Element, Error, Float, Layout, Normalization,
     NormalizationGradients, Options, Pooling, ResponseNormalization, Result, RunningStatistics,
-    Softmax, Statistics, Step, Stream, bf16, f16,
+    Slice, Softmax, Statistics, Step, Stream, bf16, f16,
 };
 
 pub const ACTIVATIONS: [Activation; 11] = [
@@ -175,11 +176,73 @@ impl Case {
         Ok([wide(y.values()?), wide(dx.values()?)].into_iter().chain(extras).collect())
     }
 
-    fn check<T: Float>(&self, dnn: &Dnn) {
-        let inputs = self.inputs();
-        let packed = Self { arrangements: [Arrangement::packed([4, 3, 2, 1, 0]); 2], ..*self };
-        let (expected, found) =
-            (packed.run::<f64>(&cpu(), &inputs).unwrap(), self.run::<T>(dnn, &inputs).unwrap());
+    /// What [`run`](Self::run) should give.
+    fn expected(&self) -> Outputs {
+        let ([x, dy], shapes) = (self.inputs(), [self.shape, self.output_shape()]);
+        let x = Slice::from(&x[..]).view(shapes[0]).unwrap();
+        let dy = Slice::from(&dy[..]).view(shapes[1]).unwrap();
+        let each = |of: usize, value: &dyn Fn([usize; 5]) -> f64| {
+            Vec::from_iter(Layout::row_major(shapes[of]).indices().map(value))
+        };
+        let [x_at, dy_at] = [x, dy].map(|view| move |at| view.get(at).unwrap());
+        match self.layer {
+            Layer::Activation(activation) => vec![
+                each(1, &|at| activated(activation, x_at(at))),
+                each(0, &|at| dy_at(at) * slope(activation, x_at(at))),
+            ],
+            Layer::Pooling(pooling, _) => vec![
+                each(1, &|at| reference::pool(&pooling, x, at)),
+                reference::pool_backward(&pooling, x, dy),
+            ],
+            Layer::Response(lrn) => vec![
+                each(1, &|at| reference::lrn(&lrn, x, at)),
+                each(0, &|at| reference::lrn_backward(&lrn, x, dy, at)),
+            ],
+            Layer::Softmax(softmax) => {
+                let result = each(1, &|at| reference::softmax(softmax, x, at));
+                let y = Slice::from(&result[..]).view(shapes[1]).unwrap();
+                let dx = each(0, &|at| reference::softmax_backward(softmax, y, dy, at));
+                vec![result, dx]
+            }
+            Layer::Add(alpha, beta) => {
+                [x_at, dy_at].map(|input| each(0, &|at| (alpha + beta) * input(at))).into()
+            }
+            Layer::BatchNorm(statistics) => {
+                let (channels, count) = (self.shape[1], (x.layout().len() / self.shape[1]) as f64);
+                let [scale, shift, mut mean, mut variance, mut old_mean, mut old_variance] =
+                    [3, 4, 5, 6, 7, 8].map(|seed| {
+                        Vec::from_iter(values(seed, channels).iter().map(|value| value + 1.0))
+                    });
+                for c in (0..channels).filter(|_| statistics == Statistics::OfBatch) {
+                    [mean[c], variance[c]] = reference::batch_statistics(x, c);
+                    old_mean[c] = 0.75 * old_mean[c] + 0.25 * mean[c];
+                    old_variance[c] =
+                        0.75 * old_variance[c] + 0.25 * variance[c] * count / (count - 1.0);
+                }
+                let [scale, shift, mean, variance] =
+                    [&scale, &shift, &mean, &variance].map(|vector| Slice::from(&vector[..]));
+                let known = Normalization { scale, shift, mean, variance, epsilon: 0.01 };
+                let sums = Vec::from_iter(
+                    (0..channels).map(|c| reference::batch_norm_gradients(&known, x, dy, c)),
+                );
+                let [of_scale, of_shift] =
+                    [0, 1].map(|i| sums.iter().map(|pair| pair[i]).collect());
+                vec![
+                    each(1, &|at| reference::batch_norm(&known, x, at)),
+                    each(0, &|at| {
+                        reference::batch_norm_backward(&known, statistics, [x, dy], sums[at[1]], at)
+                    }),
+                    old_mean,
+                    old_variance,
+                    of_scale,
+                    of_shift,
+                ]
+            }
+        }
+    }
+
+    fn check<T: Float>(&self, dnn: &Dnn, expected: &Outputs) {
+        let found = self.run::<T>(dnn, &self.inputs()).unwrap();
         for (output, (expected, found)) in expected.iter().zip(found).enumerate() {
             let size = expected
                 .iter()
@@ -201,12 +264,13 @@ impl Case {
 
     /// The simulator compiles each type anew, so each of its architectures takes one.
     fn check_everywhere(&self) {
+        let expected = self.expected();
         for (index, dnn) in testkit::streams().iter().map(dnn_on).enumerate() {
             let checks =
                 [Self::check::<f64>, Self::check::<f32>, Self::check::<f16>, Self::check::<bf16>];
             match testkit::is_simulated(dnn.stream().device()) {
-                true => checks[index % 4](self, &dnn),
-                false => checks.iter().for_each(|check| check(self, &dnn)),
+                true => checks[index % 4](self, &dnn, &expected),
+                false => checks.iter().for_each(|check| check(self, &dnn, &expected)),
             }
         }
     }
@@ -259,7 +323,7 @@ proptest! {
     #![proptest_config(testkit::cases(120))]
 
     #[test]
-    fn any_layer_agrees_with_the_cpu_in_any_layout_and_type(case in case()) {
+    fn any_layer_agrees_with_the_reference_in_any_layout_and_type(case in case()) {
         case.check_everywhere();
     }
 
@@ -275,8 +339,32 @@ proptest! {
             case.run::<f64>(&cpu(), &[moved, dy.clone()]).unwrap()
         };
         let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).filter(|(a, _)| a.is_finite()).map(|(a, b)| a * b).sum::<f64>();
-        let slope = (dot(&at(STEP)[0], &dy) - dot(&at(-STEP)[0], &dy)) / (2.0 * STEP);
-        prop_assert!((slope - dot(&at(0.0)[1], &direction)).abs() < 1e-5 * (1.0 + slope.abs()));
+        let rise = (dot(&at(STEP)[0], &dy) - dot(&at(-STEP)[0], &dy)) / (2.0 * STEP);
+        prop_assert!((rise - dot(&at(0.0)[1], &direction)).abs() < 1e-5 * (1.0 + rise.abs()));
+    }
+}
+
+#[test]
+fn activations_and_their_gradients_match_the_reference_on_special_values() {
+    let special =
+        [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, 0.5, -0.25, 0.3, -2.0, 50.0, -90.0];
+    let layout = Layout::row_major([special.len()]);
+    for dnn in testkit::streams().iter().map(dnn_on).take(2) {
+        let stream = dnn.stream();
+        let x = Specimen::from_values(stream, layout, special.map(|x| x as f32)).unwrap();
+        let dy = Specimen::from_values(stream, layout, special.map(|_| 1.0f32)).unwrap();
+        let (x, dy, mut y) =
+            (x.view().unwrap(), dy.view().unwrap(), testkit::poisoned(stream, layout));
+        let expected = |value: f64| Expected::of_sum(value, value.abs(), 64);
+        for activation in ACTIVATIONS {
+            let (name, at) = (activation.to_string(), |i: usize| f64::from(special[i] as f32));
+            dnn.activate(activation, x, y.view_mut().unwrap()).unwrap();
+            testkit::assert_matches(stream, &y, &name, |[i]| {
+                expected(activated(activation, at(i)))
+            });
+            dnn.activation_backward(activation, x, dy, y.view_mut().unwrap()).unwrap();
+            testkit::assert_matches(stream, &y, &name, |[i]| expected(slope(activation, at(i))));
+        }
     }
 }
 
@@ -292,22 +380,23 @@ fn long_sums_are_shared_by_teams_and_blocks() {
 }
 
 #[test]
-fn pooling_packs_of_channels_agrees_with_the_cpu() {
-    let (shape, window) = ([2, 16, 9, 11], [6, 5]);
-    let x = Vec::from_iter(values(1, 3168).into_iter().map(f16::from_f64));
-    for pooling in [Pooling::max([3, 3]), Pooling::max(window), Pooling::padded_average(window)] {
-        let pooling = pooling.stride([2, 1]).padding([1, 3]).dilation([1, 2]);
-        let layouts = [shape, pooling.output_shape(shape).unwrap()].map(Layout::channels_last);
-        let pooled = |dnn: &Dnn| {
-            let stream = dnn.stream();
-            let (x, mut y) = (stream.upload(&x).unwrap(), stream.zeros(layouts[1].len()).unwrap());
-            dnn.pool(&pooling, x.view(layouts[0]).unwrap(), y.view_mut(layouts[1]).unwrap())
-                .unwrap();
-            stream.download(&y).unwrap()
-        };
-        for stream in testkit::streams() {
-            let mut pairs = pooled(&dnn_on(&stream)).into_iter().zip(pooled(&cpu()));
-            assert!(pairs.all(|(a, b)| a == b || (a.to_f32() - b.to_f32()).abs() < 1e-3));
+fn pooling_takes_packs_of_channels() {
+    let arrangements = [Arrangement::packed([1, 4, 3, 2, 0]); 2];
+    let window = [1, 6, 5];
+    for pooling in [Pooling::max([1, 3, 3]), Pooling::max(window), Pooling::padded_average(window)]
+    {
+        let pooling = pooling.stride([1, 2, 1]).padding([0, 1, 3]).dilation([1, 1, 2]);
+        let case =
+            Case { layer: Layer::Pooling(pooling, false), shape: [2, 16, 1, 9, 11], arrangements };
+        let ([x, _], expected) = (case.inputs(), case.expected());
+        for dnn in testkit::streams().iter().map(dnn_on) {
+            let (stream, layout) = (dnn.stream(), arrangements[0].of(case.shape));
+            let x =
+                Specimen::from_values(stream, layout, x.iter().map(|&x| f16::from_f64(x))).unwrap();
+            let mut y = testkit::poisoned(stream, arrangements[1].of(case.output_shape()));
+            dnn.pool(&pooling, x.view().unwrap(), y.view_mut().unwrap()).unwrap();
+            let mut pairs = y.values().unwrap().into_iter().map(f16::to_f64).zip(&expected[0]);
+            assert!(pairs.all(|(a, &b)| a == b || (a - b).abs() < 1e-3));
         }
     }
 }
@@ -415,4 +504,8 @@ fn an_impossible_layer_names_its_field() {
         "size"
     );
     assert_eq!(field(dnn.add(x, y.view_mut([1, 4, 2]).unwrap(), Blend::ACCUMULATE)), "x");
+    assert_eq!(
+        dnn.copy(x, y.view_mut([1, 4, 2]).unwrap()).unwrap_err().to_string(),
+        "invalid y: in copy, it has the shape [1, 4, 2], and [1, 2, 4] is needed"
+    );
 }

@@ -4,6 +4,7 @@ mod api;
 mod case;
 mod examples;
 mod layers;
+mod long_sums;
 mod onnx;
 mod pitfalls;
 mod selection;

@@ -165,13 +165,16 @@ fn a_large_value_stays_in_its_windows_unless_a_transform_is_allowed() {
     let case = Case::square([1, 8, 8, 8], [8, 3, 1, 1], NCHW);
     let [x_layout, w_layout, y_layout] = case.layouts;
     for dnn in handles_for(F32) {
-        for solution in dnn.solutions(&case.problem(F32)).unwrap() {
+        let lenient = dnn.with_policy(Policy::new().accuracy(Accuracy::Normwise));
+        for solution in lenient.solutions(&case.problem(F32)).unwrap() {
             let transforms =
                 ["winograd", "fft"].iter().any(|family| solution.solver.starts_with(family));
             let class = (solution.accuracy == Accuracy::Normwise, solution.error_bound.is_some());
             assert_eq!(class, (transforms, transforms), "{}", solution.solver);
         }
-        let (dnn, stream) = (dnn.with_policy(Policy::new().accuracy(Accuracy::Full)), dnn.stream());
+        let wide = Case::square([1, 128, 56, 56], [128, 3, 1, 1], NHWC).problem(F32);
+        assert!(dnn.solutions(&wide).unwrap().iter().all(|it| it.accuracy == Accuracy::Full));
+        let stream = dnn.stream();
         let values = (0..).map(|index| if index == 63 { 1e10 } else { 0.0 });
         let x = Specimen::<f32, 5>::from_values(stream, x_layout, values).unwrap();
         let (w, mut y) = (operand(stream, w_layout, 1), operand(stream, y_layout, 2));

@@ -1,4 +1,4 @@
-//! Every solver, forced, on random problems that it accepts.
+//! Every solver, forced, on random problems that it accepts. Half have an outlier.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -7,7 +7,7 @@ use std::ops::Range;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
-use testkit::arrangement;
+use testkit::{arrangement, outlier};
 use wavelane_dnn::hal::ElementType::{self, Bf16, F16, F32, F64, I8};
 use wavelane_dnn::hal::{Architecture, Element};
 use wavelane_dnn::kcache::select::Accuracy;
@@ -160,22 +160,40 @@ impl Trial {
         };
         let directions = if element == I8 { &[Direction::Forward] } else { self.directions };
         let seen = RefCell::new(HashSet::new());
-        let check = |(case, pick): (Case, Index)| {
+        let check = |(case, pick, outlier): (Case, Index, _)| {
             let case = if element == I8 { case.going(Direction::Forward) } else { case };
             let solutions = case.solutions(dnn, element, self.solver);
             if !solutions.is_empty() {
-                case.check(dnn, element, pick.get(&solutions));
+                let solution = pick.get(&solutions);
+                let outlier = Option::filter(outlier, |_| solution.accuracy == Accuracy::Full);
+                Case { outlier, ..case }.check(dnn, element, solution);
                 seen.borrow_mut().insert(case.direction);
             }
             Ok(())
         };
-        let strategy = (cases(self.shapes.clone()), any::<Index>());
+        let strategy = (cases(self.shapes.clone()), any::<Index>(), prop::option::of(outlier()));
         if let Err(failure) = TestRunner::new(testkit::cases(count)).run(&strategy, check) {
             panic!("{failure}");
         }
         let device = dnn.stream().device();
         for direction in directions {
             assert!(seen.borrow().contains(direction), "no {direction:?} in {element} on {device}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(testkit::cases(24))]
+
+    #[test]
+    fn by_default_an_outlier_reaches_only_the_outputs_that_depend_on_it(
+        case in prop_oneof![cases(ANY), cases(Shapes { channels: &[17, 70], ..PATCHES })],
+        outlier in outlier(),
+    ) {
+        for element in [F32, F16, Bf16] {
+            for dnn in handles_for(element) {
+                Case { outlier: Some(outlier), ..case }.check_default(&dnn, element);
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The CPU solver that accepts every problem, and needs no workspace.
 
-use wavelane_hal::{Layout, Properties, threads};
+use wavelane_hal::{Layout, LongSum, Properties, threads};
 use wavelane_kcache::select::Solver;
 
 use super::memory::{Host, Results, Run};
@@ -50,7 +50,8 @@ fn solve(running: &Running<'_>, form: &Form) {
 unsafe fn sum(form: &Form, a: &Host, b: &Host, at: [usize; 6]) -> f64 {
     let [group, outer, channel, ..] = at;
     let places = if form.direction == Direction::BackwardWeights { form.y } else { form.w };
-    let (places, mut sum) = (Layout::row_major(SPATIAL.map(|axis| places.shape[axis])), 0.0);
+    let (places, mut sum) =
+        (Layout::row_major(SPATIAL.map(|axis| places.shape[axis])), LongSum::default());
     for place @ [z, y, x] in places.indices() {
         let source = |spatial: usize| {
             let (slide, own) = (form.slides[spatial], at[SPATIAL[spatial]]);
@@ -74,7 +75,7 @@ unsafe fn sum(form: &Form, a: &Host, b: &Host, at: [usize; 6]) -> f64 {
         // SAFETY: both lines start within their tensors.
         sum += unsafe { dot(lines) };
     }
-    sum
+    sum.value
 }
 
 /// The window that has this tap over this pixel, if there is one.
@@ -85,7 +86,7 @@ fn window_over(slide: Slide, pixel: usize, tap: usize) -> Option<isize> {
 
 /// Each line is a tensor, an index in it, and the axis to run along from zero.
 unsafe fn dot(lines: [(&Host, [usize; 6], usize); 2]) -> f64 {
-    let (length, mut sum) = (lines[0].0.tensor.shape[lines[0].2], 0.0);
+    let (length, mut sum) = (lines[0].0.tensor.shape[lines[0].2], LongSum::default());
     let mut values = [[0.0; CHUNK]; 2];
     for start in (0..length).step_by(CHUNK) {
         let count = CHUNK.min(length - start);
@@ -102,5 +103,5 @@ unsafe fn dot(lines: [(&Host, [usize; 6], usize); 2]) -> f64 {
         }
         sum += values[0][..count].iter().zip(&values[1]).map(|(a, b)| a * b).sum::<f64>();
     }
-    sum
+    sum.value
 }

@@ -27,6 +27,7 @@ pub(super) trait Sum: Real {
     type Vector<V: Simd>: Pod;
 
     fn splat<V: Simd>(simd: V, value: Self) -> Self::Vector<V>;
+    fn add<V: Simd>(simd: V, terms: [Self::Vector<V>; 2]) -> Self::Vector<V>;
     /// `a · b + c`
     fn mul_add<V: Simd>(
         simd: V,
@@ -44,6 +45,11 @@ impl Sum for f32 {
     }
 
     #[inline(always)]
+    fn add<V: Simd>(simd: V, [a, b]: [V::f32s; 2]) -> V::f32s {
+        simd.add_f32s(a, b)
+    }
+
+    #[inline(always)]
     fn mul_add<V: Simd>(simd: V, [a, b]: [V::f32s; 2], c: V::f32s) -> V::f32s {
         simd.mul_add_e_f32s(a, b, c)
     }
@@ -55,6 +61,11 @@ impl Sum for f64 {
     #[inline(always)]
     fn splat<V: Simd>(simd: V, value: Self) -> V::f64s {
         simd.splat_f64s(value)
+    }
+
+    #[inline(always)]
+    fn add<V: Simd>(simd: V, [a, b]: [V::f64s; 2]) -> V::f64s {
+        simd.add_f64s(a, b)
     }
 
     #[inline(always)]
@@ -70,6 +81,11 @@ pub(super) struct Line<S>(pub [S; WIDTH]);
 
 impl<S: Sum> Line<S> {
     pub const ZERO: Self = Self([S::ZERO; WIDTH]);
+
+    #[inline(always)]
+    pub fn add(&mut self, other: &Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(sum, term)| *sum += term);
+    }
 }
 
 /// `sums[i][j] += Σ source[rows[i] + depths[d]] · panel[d][j]`, for at least the first `columns`.
@@ -107,9 +123,6 @@ impl<S: Sum> Multiply<'_, S> {
         unsafe {
             for i in 0..HEIGHT {
                 sources[i] = self.source.wrapping_offset(self.rows[row + i]);
-                if !self.is_first {
-                    sums[i] = place(&lines[i]).read();
-                }
             }
             for (&depth, line) in self.depths.iter().zip(self.panel) {
                 let weights = place(line).read();
@@ -120,7 +133,13 @@ impl<S: Sum> Multiply<'_, S> {
                     }
                 }
             }
-            for (i, (line, sums)) in lines.iter_mut().zip(sums).enumerate() {
+            for (i, (line, mut sums)) in lines.iter_mut().zip(sums).enumerate() {
+                // The old sums come last, which keeps each chain of additions short.
+                if !self.is_first {
+                    for (sum, old) in sums.iter_mut().zip(place(line).read()) {
+                        *sum = <S as Sum>::add(simd, [*sum, old]);
+                    }
+                }
                 let start = self.outputs.get(row + i).copied().unwrap_or(line.0.as_mut_ptr());
                 start.add(column).cast::<[S::Vector<V>; VECTORS]>().write_unaligned(sums);
             }
@@ -140,10 +159,8 @@ impl<S: Sum> Multiply<'_, S> {
 
     #[inline(always)]
     unsafe fn depthwise(&mut self) {
-        for (sums, &row) in self.sums.iter_mut().zip(self.rows) {
-            if self.is_first {
-                *sums = Line::ZERO;
-            }
+        for (totals, &row) in self.sums.iter_mut().zip(self.rows) {
+            let mut sums = Line::<S>::ZERO;
             for (&depth, weights) in self.depths.iter().zip(self.panel) {
                 let first = self.source.wrapping_offset(row + depth);
                 // SAFETY: the caller's promise.
@@ -152,6 +169,10 @@ impl<S: Sum> Multiply<'_, S> {
                     *sum += value * weight;
                 }
             }
+            if !self.is_first {
+                sums.add(totals);
+            }
+            *totals = sums;
         }
     }
 }

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use wavelane_hal::{ElementType, threads};
+use wavelane_kcache::tiling::longest_chain;
 
 use super::kernel::{HEIGHT, Line, Multiply, Sum, WIDTH, register_lanes};
 use super::memory::{Host, Results, Run};
@@ -143,12 +144,24 @@ impl Product {
                 rows: row..rows.min(row + block_rows),
                 columns: column..columns.min(column + WIDTH),
             };
-            with_lines::<S>(DEPTH + tile.rows.len().next_multiple_of(HEIGHT), |lines| {
-                let (panel, sums) = lines.split_at_mut(DEPTH);
+            let (count, length) = (tile.rows.len().next_multiple_of(HEIGHT), self.depth.len());
+            // A sum takes one term from each panel. One that has too many is added up in parts.
+            let part = DEPTH * longest_chain(length);
+            with_lines::<S>(DEPTH + count * if length > part { 2 } else { 1 }, |lines| {
+                let (panel, lines) = lines.split_at_mut(DEPTH);
+                let ((sums, later), inputs) = (lines.split_at_mut(count), [&source, &gathered]);
                 // SAFETY: the sides keep within their tensors, and the tasks' tiles are apart.
                 unsafe {
-                    let outputs = self.outputs_in_place(&tile, &results, sums.len());
-                    self.accumulate(&tile, [&source, &gathered], sums, panel, &outputs);
+                    let outputs = match length > part {
+                        true => Vec::new(),
+                        false => self.outputs_in_place(&tile, &results, count),
+                    };
+                    self.accumulate(&tile, 0..length.min(part), inputs, sums, panel, &outputs);
+                    for start in (part..length).step_by(part) {
+                        let depths = start..length.min(start + part);
+                        self.accumulate(&tile, depths, inputs, later, panel, &[]);
+                        sums.iter_mut().zip(&*later).for_each(|(sums, later)| sums.add(later));
+                    }
                     if outputs.is_empty() {
                         self.write(&tile, &results, sums);
                     }
@@ -180,6 +193,7 @@ impl Product {
     unsafe fn accumulate<S: Sum>(
         &self,
         tile: &Tile,
+        part: Range<usize>,
         [source, gathered]: [&Host; 2],
         sums: &mut [Line<S>],
         panel: &mut [Line<S>],
@@ -191,11 +205,11 @@ impl Product {
         rows.resize(sums.len(), rows[0]);
         let corner = tile.corner[in_source] + self.columns.place(tile.columns.start)[in_source];
         let columns: SmallVec<[_; 8]> = self.columns.runs(tile.columns.clone()).collect();
-        let (length, across) = (self.depth.len(), self.columns.finest().1[in_gathered]);
+        let (length, across) = (part.len(), self.columns.finest().1[in_gathered]);
         // Whole vectors, so that a panel can be transposed in squares.
         let step = length.div_ceil(length.div_ceil(DEPTH)).next_multiple_of(LANES);
-        for first in (0..length).step_by(step) {
-            let range = first..length.min(first + step);
+        for first in part.clone().step_by(step) {
+            let range = first..part.end.min(first + step);
             self.depth.fill(&mut depths, range.clone(), in_gathered);
             for (run, place) in &columns {
                 let start = tile.corner[in_gathered] + place[in_gathered];
@@ -204,8 +218,8 @@ impl Product {
             }
             self.depth.fill(&mut depths, range, in_source);
             let (columns, is_first, is_depthwise) =
-                (tile.columns.len(), first == 0, self.is_depthwise);
-            let outputs = if first + step < length { &[] } else { outputs };
+                (tile.columns.len(), first == part.start, self.is_depthwise);
+            let outputs = if first + step < part.end { &[] } else { outputs };
             let (source, rows, depths) = (source.at::<S>(corner).cast_const(), &rows, &depths);
             // SAFETY: the caller's promise, and `write` saw to the source's type.
             unsafe {

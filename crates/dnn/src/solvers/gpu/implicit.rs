@@ -165,7 +165,7 @@ fn write_product(
     let is_scattered = !is_for_weights && second.strides[CHANNEL] != 1;
     let slowdown =
         if is_scattered { SCATTERED_FILTER } else { GATHERING[usize::from(is_for_weights)] };
-    let split = portable::split(recipe, tile, extents, scratch, slowdown);
+    let split = portable::split(recipe, &form, tile, extents, scratch, slowdown);
     let output = Output::new(recipe, &form, Arrangement::of(&form), &split)?;
     let leaves_gaps = !is_for_weights && !form.y.is_channels_last() && form.y.strides[X] > 1;
     let rewritten = if leaves_gaps { form.y.bytes().saturating_mul(GAPPED_WRITES) } else { 0 };

@@ -182,7 +182,14 @@ impl<'a> Product<'a> {
 
     fn split(&self, recipe: &Recipe<'_>, tile: &PortableTile, scratch: Scratch) -> Split {
         let narrow = self.inputs.iter().filter(|input| !input.is_wide).count();
-        portable::split(recipe, tile, self.extents, scratch, NARROW_LOADS.powi(narrow as i32))
+        portable::split(
+            recipe,
+            self.form,
+            tile,
+            self.extents,
+            scratch,
+            NARROW_LOADS.powi(narrow as i32),
+        )
     }
 
     fn write(&self, recipe: &mut Recipe<'_>, tile: &'static PortableTile, split: Split) -> Outcome {

@@ -4,6 +4,7 @@ use wavelane_hal::ElementType;
 use wavelane_kcache::tiling::{Extents, PortableTile};
 
 use super::product::{Scratch, Split, Splitting};
+use crate::form::Form;
 use crate::recipe::Recipe;
 
 /// Largest first. Splitting the depth fills a device that the last tile would leave idle.
@@ -25,6 +26,7 @@ pub(super) fn smallest_tile(element: ElementType) -> &'static PortableTile {
 /// `slowdown` is that of the kernel's loaders, against GEMM's.
 pub(super) fn split(
     recipe: &Recipe<'_>,
+    form: &Form,
     tile: &PortableTile,
     whole: Extents,
     scratch: Scratch,
@@ -32,6 +34,6 @@ pub(super) fn split(
 ) -> Split {
     let (step, tiles) = (tile.depth as usize, tile.grid(whole).tiles());
     let slots = (recipe.device.compute_units * tile.resident_blocks(recipe.device)) as usize;
-    Splitting { whole, step, tiles, slots, scratch }
+    Splitting { whole, step, tiles, slots, fewest: form.fewest_accumulators(), scratch }
         .best(recipe, |extents, _| slowdown * tile.seconds(extents, recipe.device))
 }

@@ -2,7 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer};
-use wavelane_kcache::tiling::{Extents, TileGrid};
+use wavelane_kcache::tiling::{Extents, LONGEST_UNCUT, TileGrid, longest_chain};
 
 use super::counting::Counter;
 use super::finishing::FinishingParams;
@@ -37,7 +37,21 @@ pub(super) fn offer_tiles<T: std::fmt::Display + Sync>(
     write: impl Fn(&mut Recipe<'_>, &Form, &'static T, Scratch) -> Outcome + Copy + Send + 'static,
 ) -> Offers {
     let offer = |name: String, tile, scratch| -> Outcome<Offer<Form>> {
-        Recipe::offer(name, form, device, move |recipe, form| write(recipe, form, tile, scratch))
+        Recipe::offer(name, form, device, move |recipe, form| {
+            // A long weight gradient can be added up where it lies, if that is not in 16 bits.
+            let adds_in_place = scratch == Scratch::Lean
+                && form.direction == Direction::BackwardWeights
+                && form.fewest_accumulators() > 1
+                && form.element() == form.element().compute();
+            if !adds_in_place {
+                return write(recipe, form, tile, scratch);
+            }
+            let pieces = form.pieces(longest_chain(form.depth()).min(LONGEST_UNCUT));
+            recipe.each_piece(&pieces, |recipe, index, piece| {
+                let ending = if index == 0 { form.ending } else { Ending::Continued };
+                write(recipe, &Form { ending, ..piece }, tile, scratch)
+            })
+        })
     };
     let free = tiles.map(|tile| offer(tile.to_string(), tile, Scratch::Free));
     any_of(free.chain([offer(format!("{lean}-lean"), lean, Scratch::Lean)]))
@@ -64,6 +78,8 @@ pub(super) struct Splitting {
     pub tiles: usize,
     /// Tiles that the device works on at once.
     pub slots: usize,
+    /// The shares that the sums need for their accuracy, whatever the scratch memory.
+    pub fewest: usize,
     pub scratch: Scratch,
 }
 
@@ -82,9 +98,11 @@ impl Splitting {
             Split { whole, shares, extents, seconds, total_seconds }
         };
         let (fewest, rounds) = match self.scratch {
-            Scratch::Lean => (1, 0),
-            Scratch::Free => (1, MOST_ROUNDS),
-            Scratch::ShortSums(terms) => (whole.depth.div_ceil(terms), MOST_ROUNDS),
+            Scratch::Lean => (self.fewest, 0),
+            Scratch::Free => (self.fewest, MOST_ROUNDS),
+            Scratch::ShortSums(terms) => {
+                (whole.depth.div_ceil(terms).max(self.fewest), MOST_ROUNDS)
+            }
         };
         let counts = (1..=rounds).map(|rounds| (rounds * self.slots / self.tiles).min(steps / 2));
         let mut most = fewest;

@@ -117,6 +117,7 @@ struct Params {
 
 /// The widest slice of the filters that fits, unless it would leave much of the device idle.
 fn write(recipe: &mut Recipe<'_>, form: Form, windows: usize) -> Outcome {
+    form.require_short_sums()?;
     let sufficient = SLICES.into_iter().filter(|&slice| slice == 16 || slice / 2 < form.filters());
     let ways = sufficient.filter_map(|slice| Slicing::new(recipe, form, slice, windows).ok());
     let best = ways.min_by(|a, b| a.tiling.total_seconds.total_cmp(&b.tiling.total_seconds));

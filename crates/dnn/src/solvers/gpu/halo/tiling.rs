@@ -276,7 +276,7 @@ impl Tiling {
 
         let (counts, units) = (needs.tile.counts(&form.y), device.compute_units.max(1) as usize);
         let tiles: usize = counts.iter().product();
-        let turns = tiles.div_ceil((units * per_unit / needs.sets).max(1));
+        let turns = tiles.div_ceil((units * per_unit / needs.sets).max(form.fewest_accumulators()));
         let blocks_in_set = tiles.div_ceil(turns);
         let in_unit = (blocks_in_set * needs.sets).div_ceil(units);
         let time = |Cost { busy, waiting }| {

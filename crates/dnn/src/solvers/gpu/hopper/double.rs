@@ -167,12 +167,16 @@ impl Product {
         let scratch = if self.has_padded_rows() { Scratch::Lean } else { scratch };
         let writing = PER_TILE + PER_OUTPUT * f64::from(tile.rows * tile.columns);
         let moving = STREAMING * bytes_to_seconds(device, self.form.traffic());
-        Splitting { whole, step: SIDE, tiles, slots, scratch }.best(recipe, |extents, _| {
-            let turns = tile.grid(extents).tiles().div_ceil(slots) as f64;
-            let cycles =
-                turns * (extents.depth.div_ceil(SIDE) as f64 * step_cycles(tile) + writing);
-            START_SECONDS + overlapped([cycles_to_seconds(device, cycles), moving])
-        })
+        // Its sums are in `f64`, and so may have any length.
+        Splitting { whole, step: SIDE, tiles, slots, fewest: 1, scratch }.best(
+            recipe,
+            |extents, _| {
+                let turns = tile.grid(extents).tiles().div_ceil(slots) as f64;
+                let cycles =
+                    turns * (extents.depth.div_ceil(SIDE) as f64 * step_cycles(tile) + writing);
+                START_SECONDS + overlapped([cycles_to_seconds(device, cycles), moving])
+            },
+        )
     }
 
     fn write(&self, recipe: &mut Recipe<'_>, tile: &'static HopperTile, split: Split) -> Outcome {

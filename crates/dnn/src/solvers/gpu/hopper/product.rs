@@ -102,6 +102,7 @@ impl Product {
         phases.retain(|phase| phase.taps() > 0);
         phases.sort_by_key(|phase| std::cmp::Reverse(phase.taps()));
         let deepest = *phases.first().ok_or(Declined::new("has nothing to multiply"))?;
+        deepest.require_short_sums()?;
         let live = phases.iter().map(|phase| phase.y);
         let blank = all.iter().copied().filter(|y| live.clone().all(|other| other != *y));
         let lattices = live.clone().chain(blank).collect();
@@ -192,34 +193,38 @@ impl Product {
         let blanks = self.lattices.len().saturating_sub(self.phases.len());
         let others = self.lattices.len().saturating_sub(1) * self.form.y.bytes();
         let scratch = if is_merged { Scratch::Lean } else { scratch };
-        Splitting { whole, step: LINE, tiles, slots, scratch }.best(recipe, |extents, is_shared| {
-            let writing = match self.output_strides {
-                _ if is_shared
-                    || !Output::is_direct(&self.form, self.element, self.arrangement) =>
-                {
-                    Writing::Partial
-                }
-                Some(_) => Writing::Mapped,
-                None if self.has_packs() => Writing::Packs(1 + blanks),
-                None => Writing::Scattered,
-            };
-            let depths: Phases<_> = match is_merged {
-                true => self.phases.iter().map(|(phase, _)| filter_length(phase)).collect(),
-                false => [extents.depth].into_iter().collect(),
-            };
-            let launch = Launch {
-                tile,
-                extents,
-                depths: &depths,
-                padded_steps,
-                writing,
-                is_split: self.element == ElementType::F32,
-                is_for_weights: self.direction == Direction::BackwardWeights,
-                has_windows: matches!(self.input, Input::Image(_)),
-                traffic: self.form.traffic() + others,
-            };
-            launch.seconds(recipe)
-        })
+        let fewest = self.form.fewest_accumulators();
+        Splitting { whole, step: LINE, tiles, slots, fewest, scratch }.best(
+            recipe,
+            |extents, is_shared| {
+                let writing = match self.output_strides {
+                    _ if is_shared
+                        || !Output::is_direct(&self.form, self.element, self.arrangement) =>
+                    {
+                        Writing::Partial
+                    }
+                    Some(_) => Writing::Mapped,
+                    None if self.has_packs() => Writing::Packs(1 + blanks),
+                    None => Writing::Scattered,
+                };
+                let depths: Phases<_> = match is_merged {
+                    true => self.phases.iter().map(|(phase, _)| filter_length(phase)).collect(),
+                    false => [extents.depth].into_iter().collect(),
+                };
+                let launch = Launch {
+                    tile,
+                    extents,
+                    depths: &depths,
+                    padded_steps,
+                    writing,
+                    is_split: self.element == ElementType::F32,
+                    is_for_weights: self.direction == Direction::BackwardWeights,
+                    has_windows: matches!(self.input, Input::Image(_)),
+                    traffic: self.form.traffic() + others,
+                };
+                launch.seconds(recipe)
+            },
+        )
     }
 
     pub fn write(

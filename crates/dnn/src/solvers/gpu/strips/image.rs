@@ -50,6 +50,7 @@ struct Params {
 }
 
 pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outcome {
+    form.require_short_sums()?;
     let is_gradient = form.direction == Direction::BackwardData;
     let ([input, filter], output) = (form.inputs(), form.result());
     let filter = if is_gradient { filter.swapped(OUTER, CHANNEL) } else { filter };

@@ -54,7 +54,8 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outc
     let sets = patches.div_ceil(columns * packs);
     let patches_in_set = patches.div_ceil(sets).next_multiple_of(columns);
     let workers = THREADS / patches_in_set;
-    let wanted = (BLOCKS_PER_UNIT * recipe.device.compute_units as usize / sets).max(1);
+    let wanted = (BLOCKS_PER_UNIT * recipe.device.compute_units as usize / sets)
+        .max(form.fewest_accumulators().div_ceil(workers));
     let turns = strips.div_ceil(wanted * workers).max(FEWEST_TURNS);
     let stretches = strips.div_ceil(turns * workers);
 

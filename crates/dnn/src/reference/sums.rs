@@ -1,16 +1,14 @@
-//! Plain loops in `f64`, to check results against. Views must be on the CPU.
+//! The sums of a convolution.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use wavelane_hal::{
-    DevicePtr, Element, ElementType, Layout, Slice, Vector, View, bf16, f16, threads,
-};
-use wavelane_kcache::verify::{Expected, value_at};
+use wavelane_hal::{DevicePtr, Element, ElementType, Layout, View, bf16, f16, threads};
+use wavelane_kcache::verify::Expected;
 
 use crate::convolution::AxisSettings;
 use crate::problem::Array;
-use crate::{Activation, Blend, Convolution, Direction, Epilogue, Normalization, Operand, Problem};
+use crate::{Convolution, Direction, Operand, Problem};
 
 /// A sum with this many terms is worth several threads.
 const LONG_SUM: usize = 1 << 15;
@@ -91,16 +89,26 @@ struct Input {
 #[derive(Clone, Copy, Default)]
 struct Sum {
     value: f64,
+    /// What the additions have lost.
+    correction: f64,
     magnitude: f64,
     terms: usize,
+    /// Whether an infinity or NaN lies over the padding.
+    may_be_nan: bool,
 }
 
 impl Sum {
+    #[inline]
     fn plus(self, other: Self) -> Self {
+        let value = self.value + other.value;
+        let absorbed = value - self.value;
+        let lost = (self.value - (value - absorbed)) + (other.value - absorbed);
         Self {
-            value: self.value + other.value,
+            value,
+            correction: self.correction + (other.correction + lost),
             magnitude: self.magnitude + other.magnitude,
             terms: self.terms + other.terms,
+            may_be_nan: self.may_be_nan || other.may_be_nan,
         }
     }
 }
@@ -108,20 +116,22 @@ impl Sum {
 impl Loops {
     fn output(&self, at: Index) -> Expected {
         let [a, b] = &self.inputs;
-        let Sum { value, magnitude, terms } = match (self.direction, self.convolution.is_transposed)
-        {
-            (Direction::Forward, false) | (Direction::BackwardData, true) => {
-                self.over_window(a, b, at)
-            }
-            (Direction::Forward | Direction::BackwardData, _) => self.over_windows(a, b, at),
-            (Direction::BackwardWeights, false) => self.over_images(a, b, at),
-            (Direction::BackwardWeights, true) => self.over_images(b, a, at),
-        };
+        let Sum { value, correction, magnitude, terms, may_be_nan } =
+            match (self.direction, self.convolution.is_transposed) {
+                (Direction::Forward, false) | (Direction::BackwardData, true) => {
+                    self.over_window(a, b, at)
+                }
+                (Direction::Forward | Direction::BackwardData, _) => self.over_windows(a, b, at),
+                (Direction::BackwardWeights, false) => self.over_images(a, b, at),
+                (Direction::BackwardWeights, true) => self.over_images(b, a, at),
+            };
         // Even an output with no terms gets some of its neighbours' errors.
         let terms = terms.max((self.least_tolerance > 0.0).into());
         let per_magnitude = (self.tolerance)(terms);
         let least = if per_magnitude > 0.0 { self.least_tolerance / per_magnitude } else { 0.0 };
-        Expected::of_sum(value, magnitude.max(least), terms)
+        let value = if correction.is_finite() { value + correction } else { value };
+        let expected = Expected::of_sum(value, magnitude.max(least), terms);
+        if may_be_nan { expected.or_nan() } else { expected }
     }
 
     fn typical_output(&self) -> f64 {
@@ -165,7 +175,12 @@ impl Loops {
             (in_x[1], in_w[0]) = (at[1] / self.per_group(filters).max(1) * channels, at[1]);
             (2..5).for_each(|axis| in_x[axis] = self.pixel(axis, at[axis], in_w[axis]));
             let is_inside = (2..5).all(|axis| in_x[axis] < x.array.shape[axis]);
-            dot(x.line(in_x, 1, 1), w.line(in_w, 1, 1), if is_inside { channels } else { 0 })
+            let filter = w.line(in_w, 1, 1);
+            if is_inside {
+                dot(x.line(in_x, 1, 1), filter, channels)
+            } else {
+                padded(filter, channels)
+            }
         };
         w.indices(2..5).map(of_tap).fold(Sum::default(), Sum::plus)
     }
@@ -178,13 +193,16 @@ impl Loops {
             (in_w[0], in_w[1]) = (at[1] / channels * filters, at[1] % channels);
             in_dy[1] = in_w[0];
             for axis in 2..5 {
-                let distance = at[axis].wrapping_sub(self.pixel(axis, 0, in_w[axis]));
-                let distance = usize::try_from(distance.cast_signed()).ok()?;
-                let stride = self.along(axis).stride;
-                in_dy[axis] = distance.checked_div(stride)?;
-                (distance % stride == 0 && in_dy[axis] < dy.array.shape[axis]).then_some(())?;
+                let distance = at[axis].wrapping_sub(self.pixel(axis, 0, in_w[axis])).cast_signed();
+                let stride = self.along(axis).stride.cast_signed();
+                (distance.checked_rem(stride)? == 0).then_some(())?;
+                in_dy[axis] = (distance / stride).cast_unsigned();
             }
-            Some(dot(dy.line(in_dy, 1, 1), w.line(in_w, 0, 1), filters))
+            let filter = w.line(in_w, 0, 1);
+            Some(match (2..5).all(|axis| in_dy[axis] < dy.array.shape[axis]) {
+                true => dot(dy.line(in_dy, 1, 1), filter, filters),
+                false => padded(filter, filters),
+            })
         };
         w.indices(2..5).filter_map(of_tap).fold(Sum::default(), Sum::plus)
     }
@@ -205,7 +223,13 @@ impl Loops {
                 (2..5).for_each(|axis| in_x[axis] = self.pixel(axis, in_dy[axis], at[axis]));
                 let is_inside = (2..4).all(|axis| in_x[axis] < x.array.shape[axis]);
                 let pixels = x.line(in_x, 4, self.along(4).stride);
-                dot(pixels, dy.line(in_dy, 4, 1), if is_inside { count } else { 0 })
+                let from = |window| dy.line([image, at[0], in_dy[2], in_dy[3], window], 4, 1);
+                if !is_inside {
+                    return padded(from(0), width);
+                }
+                let ends =
+                    padded(from(0), first).plus(padded(from(first + count), width - first - count));
+                dot(pixels, from(first), count).plus(ends)
             };
             dy.indices(2..4).map(of_row).fold(Sum::default(), Sum::plus)
         };
@@ -257,8 +281,7 @@ fn dot(a: Line<'_>, b: Line<'_>, terms: usize) -> Sum {
     fn of<T: Element>(a: Line<'_>, b: Line<'_>, terms: usize) -> Option<Sum> {
         let mut sum = Sum { terms, ..Sum::default() };
         for (a, b) in a.take::<T>(terms)?.zip(b.take::<T>(terms)?) {
-            sum.value += a * b;
-            sum.magnitude += (a * b).abs();
+            sum = sum.plus(Sum { value: a * b, magnitude: (a * b).abs(), ..Sum::default() });
         }
         Some(sum)
     }
@@ -275,53 +298,7 @@ fn dot(a: Line<'_>, b: Line<'_>, terms: usize) -> Sum {
     sum.unwrap_or(Sum { value: f64::NAN, ..Sum::default() })
 }
 
-/// The bias gradient of one channel.
-pub fn bias_gradient<T: Element, const N: usize>(dy: View<'_, T, N>, channel: usize) -> Expected {
-    let (mut sum, mut shape) = (Expected::default(), dy.shape());
-    shape[1] = 1;
-    for mut index in Layout::row_major(shape).indices() {
-        index[1] = channel;
-        sum.add_product(value_at(&dy, index), 1.0);
-    }
-    sum
-}
-
-/// What a blend makes of a sum, given the output's `old` value.
-pub fn blended<T: Element>(Blend { alpha, beta }: Blend, sum: Expected, old: T) -> Expected {
-    sum.blend(T::Compute::from_f64(alpha), T::Compute::from_f64(beta), old)
-}
-
-/// What an epilogue on the CPU makes of the sum at `index`, given the output's `old` value.
-pub fn finished<T: Element, const N: usize>(
-    epilogue: &Epilogue<'_, T, N>,
-    sum: Expected,
-    index: [usize; N],
-    old: T,
-) -> Expected {
-    fn of_channel<T: Element>(vector: Slice<'_, T>, channel: usize) -> f64 {
-        value_at(&Vector::from(vector), [channel]).re
-    }
-
-    let (mut sum, channel) = (blended(epilogue.blend, sum, old), index[1]);
-    if let Some(bias) = epilogue.bias {
-        sum.add_product(of_channel(bias, channel), 1.0);
-    }
-    if let Some(Normalization { scale, shift, mean, variance, epsilon }) = epilogue.normalization {
-        sum.add_product(of_channel(mean, channel), -1.0);
-        let factor = of_channel(scale, channel) / (of_channel(variance, channel) + epsilon).sqrt();
-        sum = sum.blend(factor, 1.0, of_channel(shift, channel));
-    }
-    if let Some(residual) = &epilogue.residual {
-        sum.add_product(value_at(residual, index), 1.0);
-    }
-    if epilogue.activation == Activation::Identity {
-        return sum;
-    }
-    // The function's own roundings are at the size of its result.
-    let size = epilogue.activation.apply(sum.value().re);
-    if size.is_finite() {
-        sum.add_product(size, 1.0);
-        sum.add_product(size, -1.0);
-    }
-    sum.map(|value| epilogue.activation.apply(value.re).into())
+/// What elements give that meet the padding. A solver may skip them, or multiply them by zero.
+fn padded(line: Line<'_>, count: usize) -> Sum {
+    Sum { may_be_nan: !dot(line, line, count).magnitude.is_finite(), ..Sum::default() }
 }
