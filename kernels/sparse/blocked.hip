@@ -19,7 +19,13 @@ struct Blocked {
          base += block_count() * groups) {
       const u32 block_row = base + own_group, row = block_row * side + lane;
       const bool has_work = block_row * side < a.row_count && own_strip < strips_at_once;
-      T sum = has_work ? sum_strips(a, block_row, lane, own_strip, strips_at_once) : T{};
+      const auto sum_of = [&](u32 first, u32 end) {
+        return sum_strips(a, first, end, lane, own_strip, strips_at_once);
+      };
+      const u32 run = terms_in_run * strips_at_once * a.inverse_width >> 16;
+      T sum = {};
+      if (has_work)
+        sum = sum_in_runs<T>(a.offsets[block_row], a.offsets[block_row + 1], run, sum_of);
       for (u32 apart = 1; apart < strips_at_once; apart *= 2) {
         const T other = shuffle(sum, (lane_id() + apart * side) % wave_size);
         if (own_strip + apart < strips_at_once) sum += other;
@@ -36,8 +42,9 @@ struct Blocked {
     return dividend * a.inverse_width >> 16;
   }
 
-  static WL_DEVICE T sum_strips(const Params& a, u32 block_row, u32 lane, u32 own_strip, u32 step) {
-    const u32 side = a.width, first = a.offsets[block_row], end = a.offsets[block_row + 1];
+  static WL_DEVICE T sum_strips(const Params& a, u32 first, u32 end, u32 lane, u32 own_strip,
+                                u32 step) {
+    const u32 side = a.width;
     const u32 block_step = quotient(step, a), strip_step = step - block_step * side;
     u32 block = first + quotient(own_strip, a), strip = own_strip - (block - first) * side;
     u32 slot = first * side * side + lane;

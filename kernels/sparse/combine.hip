@@ -32,19 +32,23 @@ struct Combine {
     const RowTile tile = p.tiles[block_id()];
     for_each_entry(tile, p.result.offsets, p.row_count, [&](u32 row, u32 entry) {
       const u32 column = p.result.columns[entry];
-      T sum = {};
-      const auto add = [&](T factor, const T* value) {
-        if (value) sum = fma(factor, *value, sum);
+      const auto add = [](T sum, T factor, const T* value) {
+        return value ? fma(factor, *value, sum) : sum;
       };
-      if (p.is_product) {
-        for (u32 left = p.a.offsets[row]; left < p.a.offsets[row + 1]; ++left) {
-          add(p.a.values[left], p.b.find(p.a.columns[left], column));
+      const auto sum_of = [&](u32 first, u32 end) {
+        T sum = {};
+        for (u32 left = first; left < end; ++left) {
+          sum = add(sum, p.a.values[left], p.b.find(p.a.columns[left], column));
         }
+        return sum;
+      };
+      T& result = p.result.values[entry];
+      if (p.is_product) {
+        result = sum_in_runs<T>(p.a.offsets[row], p.a.offsets[row + 1], terms_in_run, sum_of);
       } else {
-        add(rounded<T>(p.alpha), p.a.find(row, column));
-        add(rounded<T>(p.beta), p.b.find(row, column));
+        const T of_a = add(T{}, rounded<T>(p.alpha), p.a.find(row, column));
+        result = add(of_a, rounded<T>(p.beta), p.b.find(row, column));
       }
-      p.result.values[entry] = sum;
     });
   }
 };

@@ -57,7 +57,9 @@ struct Minres : Stepper<T, Minres<Config>> {
   static WL_DEVICE void rule(const Step<T>& v, State& state) {
     Scalars& s = v.template scalars<Scalars>();
     const f64 sum = v.sums[0].re;
-    if (v.code == begin) {
+    if ((v.code == begin || v.code == find_beta) && sum < 0) {
+      state.halt = Halt::indefinite_preconditioner;
+    } else if (v.code == begin) {
       if (!state.accepts(sum, 0)) return;
       s.beta = s.phi_bar = square_root(sum);
       s.residual_ratio = state.first_residual / s.beta;

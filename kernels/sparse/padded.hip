@@ -28,16 +28,24 @@ struct Padded {
 
   template <class ColumnOf>
   static WL_DEVICE void multiply(const Params& a, u32 row, ColumnOf column_of) {
+    const auto sum_of = [&](u32 first, u32 end) {
+      return sum_slots(a, row, first, end, column_of);
+    };
+    a.write(row, sum_in_runs<T>(0, a.width, terms_in_run, sum_of));
+  }
+
+  template <class ColumnOf>
+  static WL_DEVICE T sum_slots(const Params& a, u32 row, u32 first, u32 end, ColumnOf column_of) {
     T sum = {};
 #pragma unroll 1
-    for (u32 first = 0; first < a.width; first += in_flight) {
+    for (; first < end; first += in_flight) {
       u32 columns[in_flight];
       T values[in_flight], gathered[in_flight];
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
         const u32 rank = first + i, slot = rank * a.row_count + row;
-        values[i] = rank < a.width ? a.value(a.values + slot) : T{};
-        columns[i] = rank < a.width ? column_of(rank, slot) : a.column_count;
+        values[i] = rank < end ? a.value(a.values + slot) : T{};
+        columns[i] = rank < end ? column_of(rank, slot) : a.column_count;
       }
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
@@ -46,7 +54,7 @@ struct Padded {
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) sum = add_unless_padding(sum, values[i], gathered[i]);
     }
-    a.write(row, sum);
+    return sum;
   }
 };
 

@@ -24,11 +24,16 @@ struct Several {
       const u32 row = u32(output / p.vectors);
       const i64 vector = output - row * p.vectors;
       const T* x = p.x + vector * p.x_strides[1];
-      T sum = {};
-      for (u32 entry = a.pattern_offsets[row]; entry < a.pattern_offsets[row + 1]; ++entry) {
-        const T value = conjugate_if(p.is_conjugated, p.values[a.slot(row, entry)]);
-        sum = fma(value, x[a.pattern_columns[entry] * p.x_strides[0]], sum);
-      }
+      const auto sum_of = [&](u32 first, u32 end) {
+        T sum = {};
+        for (u32 entry = first; entry < end; ++entry) {
+          const T value = conjugate_if(p.is_conjugated, p.values[a.slot(row, entry)]);
+          sum = fma(value, x[a.pattern_columns[entry] * p.x_strides[0]], sum);
+        }
+        return sum;
+      };
+      const u32* bounds = a.pattern_offsets + row;
+      const T sum = sum_in_runs<T>(bounds[0], bounds[1], terms_in_run, sum_of);
       const Scaling<T> scaling = {rounded<T>(p.alpha), rounded<T>(p.beta)};
       scaling.write(p.y + row * p.y_strides[0] + vector * p.y_strides[1], sum);
     });

@@ -6,7 +6,15 @@
 
 namespace wl::sparse {
 
-enum class Halt : u32 { no, small_residual, end_of_run, breakdown, divergence, non_finite };
+enum class Halt : u32 {
+  no,
+  small_residual,
+  end_of_run,
+  breakdown,
+  divergence,
+  indefinite_preconditioner,
+  non_finite
+};
 enum class Preconditioning : u32 { none, diagonal, general };
 // A distributed operator adds up the sums of all processes between the pass and the rule.
 enum class Phase : u32 { both, pass, rule };

@@ -37,6 +37,23 @@ WL_DEVICE bool has_finite_parts(T value) {
   return is_finite(real_part(value)) && is_finite(imaginary_part(value));
 }
 
+// The terms that one accumulator takes. long_sum.rs says why, and is the same for the CPU.
+constexpr u32 terms_in_run = 64;
+
+// The total of `sum_of(first, end)` over runs of `length` positions.
+template <class T, class SumOf>
+WL_DEVICE T sum_in_runs(u32 first, u32 end, u32 length, SumOf sum_of) {
+  if (end - first <= length) return sum_of(first, end);
+  LongSum<T> total;
+#pragma unroll 1
+  while (first < end) {
+    const u32 next = first + smaller(length, end - first);
+    total += sum_of(first, next);
+    first = next;
+  }
+  return total.value();
+}
+
 template <class Body>
 WL_DEVICE void for_each_index(i64 length, Body body) {
   for (i64 i = grid_thread(block_threads); i < length; i += grid_threads(block_threads)) body(i);

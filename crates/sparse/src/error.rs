@@ -1,4 +1,4 @@
-use crate::Format;
+use crate::{Format, Stream};
 
 /// The result of a fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -50,6 +50,9 @@ pub enum Error {
     /// A file that is damaged, ambiguous or of a kind that is not read. Lines start at one.
     #[error("line {line}: {reason}")]
     Parse { line: u64, reason: String },
+    /// A file whose vectors do not fit the matrix.
+    #[error("it has {found} values, and the matrix needs {needed}{hint}")]
+    Length { found: usize, needed: usize, hint: String },
     /// A file that cannot be read or written.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -84,6 +87,12 @@ pub(crate) fn expect_size(what: &'static str, found: usize, expected: usize) -> 
 pub(crate) fn expect_square([rows, columns]: [usize; 2]) -> Result<usize> {
     let reason = || format!("it is {rows} × {columns}, and must be square");
     if rows == columns { Ok(rows) } else { Err(invalid("matrix", reason())) }
+}
+
+/// For what changes the host's state or waits for it, which a replay would not do again.
+pub(crate) fn forbid_capture(stream: &Stream, operation: &'static str) -> Result<()> {
+    let error = wavelane_hal::Error::DuringCapture { operation };
+    if stream.is_capturing() { Err(error.into()) } else { Ok(()) }
 }
 
 pub(crate) fn invalid(field: &'static str, reason: impl Into<String>) -> Error {

@@ -8,6 +8,7 @@ mod generator;
 mod host;
 mod indices;
 mod kernels;
+mod long_sum;
 pub mod market;
 mod matrix;
 mod memory;
@@ -27,7 +28,7 @@ pub use wavelane_kcache::select::Policy;
 
 pub use error::{Error, Result};
 pub use generator::Generator;
-pub use host::{HostCsr, Permutation};
+pub use host::{EntryOrder, HostCsr, HostValues, Permutation, RowOrder};
 pub use indices::Indices;
 pub use kernels::catalogue;
 pub use matrix::{Format, SparseMatrix, SparseView};

@@ -9,7 +9,7 @@ use wavelane_hal::{Buffer, Device, SliceMut, Stream};
 
 use crate::{Error, Result};
 
-fn exhausted<T>(len: usize) -> Error {
+pub(crate) fn exhausted<T>(len: usize) -> Error {
     wavelane_hal::Error::host_exhausted::<T>(len).into()
 }
 

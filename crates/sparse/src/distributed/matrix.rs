@@ -7,6 +7,7 @@ use wavelane_hal::{Buffer, Field, PinnedBuffer, Slice, SliceMut};
 
 use super::halo::Halo;
 use super::{HostShare, Partition};
+use crate::error::forbid_capture;
 use crate::memory::try_push;
 use crate::operator::check_lengths;
 use crate::product::Multiply;
@@ -105,6 +106,7 @@ impl<T: Field> Multiply<T> for DistributedMatrix<T> {
     ) -> Result<()> {
         let Parts { halo, block, border, outer, wanted, staging, .. } = &*self.0;
         check_lengths(block.shape(), x.len(), y.len())?;
+        forbid_capture(sparse.stream(), "a product across ranks")?;
         let (stream, staging) = (sparse.stream(), &mut *staging.lock());
         if !wanted.is_empty() {
             sparse.gather(wanted, x, &mut staging.wanted)?;

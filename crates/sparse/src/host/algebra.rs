@@ -1,10 +1,11 @@
 //! Operations that make a new pattern.
 
-use wavelane_hal::Field;
+use wavelane_hal::{Field, LongSum};
 
 use super::{HostCsr, Permutation};
 use crate::Result;
 use crate::error::expect_size;
+use crate::long_sum::LONGEST_RUN;
 use crate::memory::{collected, try_push, zeroed};
 
 impl<T: Field> HostCsr<T> {
@@ -12,7 +13,7 @@ impl<T: Field> HostCsr<T> {
     pub fn transpose(&self) -> Result<Self> {
         let (pattern, sources) = self.pattern.transposed()?;
         let values = collected(sources.iter().map(|&entry| self.values[entry as usize]))?;
-        Ok(Self { pattern, values })
+        Ok(Self::new(pattern, values))
     }
 
     /// The conjugate transpose.
@@ -65,23 +66,28 @@ impl<T: Field> HostCsr<T> {
 pub(crate) struct RowSums<T> {
     /// Where each column was last put among the sums, which may have been in another row.
     places: Vec<u32>,
-    sums: Vec<(usize, T)>,
+    sums: Vec<(usize, LongSum<T>)>,
+    /// The rows that have been added, and so the most terms that a sum has.
+    depth: usize,
 }
 
 impl<T: Field> RowSums<T> {
     pub fn new(width: usize) -> Result<Self> {
-        Ok(Self { places: zeroed(width)?, sums: Vec::new() })
+        Ok(Self { places: zeroed(width)?, sums: Vec::new(), depth: 0 })
     }
 
     /// Adds a multiple of a row.
     #[inline]
     pub fn add(&mut self, factor: T, row: impl Iterator<Item = (usize, T)>) -> Result<()> {
+        self.depth += 1;
+        let is_long = self.depth > LONGEST_RUN;
         for (column, value) in row {
             match self.sums.get_mut(self.places[column] as usize) {
-                Some((known, sum)) if *known == column => *sum += factor * value,
+                Some((known, sum)) if *known == column && is_long => *sum += factor * value,
+                Some((known, sum)) if *known == column => sum.value += factor * value,
                 _ => {
                     self.places[column] = self.sums.len() as u32;
-                    try_push(&mut self.sums, (column, factor * value))?;
+                    try_push(&mut self.sums, (column, LongSum::new(factor * value)))?;
                 }
             }
         }
@@ -89,6 +95,7 @@ impl<T: Field> RowSums<T> {
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = (usize, T)> {
-        self.sums.drain(..)
+        self.depth = 0;
+        self.sums.drain(..).map(|(column, total)| (column, total.value))
     }
 }

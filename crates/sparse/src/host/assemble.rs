@@ -6,7 +6,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
-use wavelane_hal::Field;
+use wavelane_hal::{Field, LongSum};
 
 use super::pattern::count_up;
 use super::{HostCsr, HostPattern, check_size};
@@ -146,18 +146,18 @@ pub(crate) fn assemble<T: Field>(
     parallel::for_ranges(bands, 1, &|bands| bands.for_each(sort_band));
     drop(pieces);
 
-    let mut matrix = HostCsr { pattern: HostPattern { width, offsets, columns }, values };
+    let mut matrix = HostCsr::new(HostPattern { width, offsets, columns }, values);
     matrix.sort_and_merge();
     Ok(matrix)
 }
 
 impl<T: Field> HostCsr<T> {
-    /// Makes the columns of each row rise strictly.
-    pub(super) fn sort_and_merge(&mut self) {
+    /// Makes the columns of each row rise strictly, and says whether they did already.
+    pub(super) fn sort_and_merge(&mut self) -> bool {
         let ([rows, _], entries) = (self.shape(), self.nnz());
         let HostPattern { offsets, columns, .. } = &mut self.pattern;
         let (columns, values) = (Shared::new(columns), Shared::new(&mut self.values));
-        let has_duplicates = AtomicBool::new(false);
+        let (was_sorted, has_duplicates) = (AtomicBool::new(true), AtomicBool::new(false));
         parallel::for_ranges(rows, parallel::row_grain(rows, entries), &|rows| {
             let mut spare = Vec::new();
             for row in rows {
@@ -172,23 +172,28 @@ impl<T: Field> HostCsr<T> {
                     }
                 }
             }
+            if !spare.is_empty() {
+                was_sorted.store(false, Ordering::Relaxed);
+            }
         });
         if has_duplicates.into_inner() {
             self.merge_duplicates();
         }
+        was_sorted.into_inner()
     }
 
     fn merge_duplicates(&mut self) {
         let (HostPattern { offsets, columns, .. }, values) = (&mut self.pattern, &mut self.values);
-        let (mut kept, mut start) = (0, 0);
+        let (mut kept, mut start, mut total) = (0, 0, LongSum::new(T::ZERO));
         for end in &mut offsets[1..] {
             let first_kept = kept;
             for entry in start..*end as usize {
                 if kept > first_kept && columns[kept - 1] == columns[entry] {
-                    values[kept - 1] = values[kept - 1] + values[entry];
+                    total += values[entry];
+                    values[kept - 1] = total.value;
                 } else {
                     (columns[kept], values[kept]) = (columns[entry], values[entry]);
-                    kept += 1;
+                    (kept, total) = (kept + 1, LongSum::new(values[entry]));
                 }
             }
             start = std::mem::replace(end, kept as u32) as usize;

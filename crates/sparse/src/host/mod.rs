@@ -7,45 +7,62 @@ mod convert;
 mod ordering;
 mod pattern;
 mod rows;
+mod value_order;
 
 pub(crate) use assemble::{Pieces, Triplet, assemble};
 pub use ordering::Permutation;
 pub(crate) use pattern::{Graph, HostPattern, LARGEST_SIDE, MOST_ENTRIES, check_size};
+pub(crate) use value_order::BareValues;
+pub use value_order::{EntryOrder, HostValues, RowOrder};
 #[cfg(feature = "mpi")]
 pub(crate) use {algebra::RowSums, rows::Part};
 
 use wavelane_hal::Field;
 
 use crate::Result;
-use crate::error::{expect_size, invalid};
+use crate::error::expect_size;
 use crate::memory::collected;
 
 /// A matrix in compressed sparse rows, on the host. The columns of each row rise strictly.
 ///
 /// It has at most 2³¹ − 1 rows and columns, and 2³² − 4097 entries.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 pub struct HostCsr<T> {
     pub(crate) pattern: HostPattern,
     pub(crate) values: Vec<T>,
+    pub(crate) bare_values: BareValues,
+}
+
+impl<T: PartialEq> PartialEq for HostCsr<T> {
+    fn eq(&self, other: &Self) -> bool {
+        self.pattern == other.pattern && self.values == other.values
+    }
 }
 
 impl<T: Field> HostCsr<T> {
+    pub(crate) fn new(pattern: HostPattern, values: Vec<T>) -> Self {
+        Self { pattern, values, bare_values: BareValues::InRowOrder }
+    }
+
     /// A matrix from (row, column, value) in any order. Duplicates are summed, and zeros kept.
     pub fn from_triplets(
         shape: [usize; 2],
         triplets: impl IntoIterator<Item = (usize, usize, T)>,
     ) -> Result<Self> {
         let mut pieces = Pieces::new(shape)?;
-        triplets
-            .into_iter()
-            .try_for_each(|(row, column, value)| pieces.push(row, column, value))?;
-        pieces.assemble()
+        let (mut count, mut last, mut is_sorted) = (0, (0, 0), true);
+        for (row, column, value) in triplets {
+            pieces.push(row, column, value)?;
+            is_sorted &= last <= (row, column);
+            (count, last) = (count + 1, (row, column));
+        }
+        Ok(pieces.assemble()?.listed_as(count, is_sorted))
     }
 
     /// A matrix from CSR arrays of any integer types, which count from zero. Within a row the
     /// entries may come in any order, and duplicates are summed.
     pub fn from_arrays<O, C>(
-        shape @ [rows, width]: [usize; 2],
+        shape: [usize; 2],
         offsets: &[O],
         columns: &[C],
         values: Vec<T>,
@@ -54,21 +71,10 @@ impl<T: Field> HostCsr<T> {
         O: Copy + TryInto<usize>,
         C: Copy + TryInto<usize>,
     {
-        check_size(shape.map(|side| side as u128), values.len() as u128)?;
-        expect_size("the number of offsets", offsets.len(), rows + 1)?;
         expect_size("the number of column indices", columns.len(), values.len())?;
-        // What is negative or too large becomes a number that the check refuses.
-        let narrow =
-            |index: Option<usize>| index.and_then(|i| i.try_into().ok()).unwrap_or(u32::MAX);
-        let pattern = HostPattern {
-            width,
-            offsets: collected(offsets.iter().map(|&offset| narrow(offset.try_into().ok())))?,
-            columns: collected(columns.iter().map(|&column| narrow(column.try_into().ok())))?,
-        };
-        pattern.check().map_err(|reason| invalid("CSR arrays", reason))?;
-        let mut matrix = Self { pattern, values };
-        matrix.sort_and_merge();
-        Ok(matrix)
+        let mut matrix = Self::new(HostPattern::from_arrays(shape, offsets, columns)?, values);
+        let was_sorted = matrix.sort_and_merge();
+        Ok(matrix.listed_as(columns.len(), was_sorted))
     }
 
     /// Rows and columns.
@@ -100,9 +106,9 @@ impl<T: Field> HostCsr<T> {
         self.pattern.find(row, column).map(|entry| self.values[entry])
     }
 
-    /// The values, row by row.
-    pub fn values(&self) -> &[T] {
-        &self.values
+    /// The values, row by row, which need not be the order that they were given in.
+    pub fn values(&self) -> &RowOrder<T> {
+        RowOrder::new(&self.values)
     }
 
     /// The values, row by row, to change.
@@ -113,7 +119,7 @@ impl<T: Field> HostCsr<T> {
     /// The same pattern with other values, perhaps of another type.
     pub fn map<U: Field>(&self, function: impl FnMut(T) -> U) -> Result<HostCsr<U>> {
         let values = collected(self.values.iter().copied().map(function))?;
-        Ok(HostCsr { pattern: self.pattern.try_clone()?, values })
+        Ok(HostCsr { pattern: self.pattern.try_clone()?, values, bare_values: self.bare_values })
     }
 
     /// The main diagonal, with zeros where nothing is stored.

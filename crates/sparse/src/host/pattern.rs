@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::error::{expect_size, invalid};
 use crate::memory::{collected, zeroed};
 use crate::{Error, Result};
 
@@ -37,6 +38,30 @@ pub(crate) struct HostPattern {
 }
 
 impl HostPattern {
+    /// A copy of the caller's arrays, checked but for the order within rows.
+    pub(super) fn from_arrays<O, C>(
+        shape @ [rows, width]: [usize; 2],
+        offsets: &[O],
+        columns: &[C],
+    ) -> Result<Self>
+    where
+        O: Copy + TryInto<usize>,
+        C: Copy + TryInto<usize>,
+    {
+        check_size(shape.map(|side| side as u128), columns.len() as u128)?;
+        expect_size("the number of offsets", offsets.len(), rows + 1)?;
+        // What is negative or too large becomes a number that the check refuses.
+        let narrow =
+            |index: Option<usize>| index.and_then(|i| i.try_into().ok()).unwrap_or(u32::MAX);
+        let pattern = Self {
+            width,
+            offsets: collected(offsets.iter().map(|&offset| narrow(offset.try_into().ok())))?,
+            columns: collected(columns.iter().map(|&column| narrow(column.try_into().ok())))?,
+        };
+        pattern.check().map_err(|reason| invalid("CSR arrays", reason))?;
+        Ok(pattern)
+    }
+
     #[inline]
     pub fn shape(&self) -> [usize; 2] {
         [self.offsets.len() - 1, self.width]
@@ -71,8 +96,7 @@ impl HostPattern {
         [&self.offsets, &self.columns].into_iter().fold(self.width as u64, hash)
     }
 
-    /// Says what is wrong with the caller's arrays, but for the order within rows.
-    pub(super) fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Result<(), String> {
         let ([rows, width], entries) = (self.shape(), self.columns.len());
         if self.offsets[0] != 0 || self.offsets[rows] as usize != entries {
             return Err(format!("the offsets must run from 0 to {entries}, the number of values"));

@@ -83,7 +83,7 @@ impl<T: Field> HostCsr<T> {
         };
         parallel::for_ranges(parts.len(), 1, &|parts| parts.for_each(join));
 
-        let mut matrix = Self { pattern: HostPattern { width, offsets, columns }, values };
+        let mut matrix = Self::new(HostPattern { width, offsets, columns }, values);
         matrix.sort_and_merge();
         Ok(matrix)
     }

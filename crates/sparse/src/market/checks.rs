@@ -8,6 +8,7 @@ use super::entries::Piece;
 use super::header::{Header, Symmetry};
 use super::text::{Text, error_at};
 use crate::Result;
+use crate::memory::exhausted;
 
 /// What the blocks so far have held.
 pub(super) struct Tally {
@@ -80,6 +81,7 @@ pub(super) fn check_mirrors(entries: impl IntoIterator<Item = [u64; 3]>) -> Resu
             );
             return Err(error_at(line, reason));
         }
+        lines.try_reserve(1).map_err(|_| exhausted::<[u64; 3]>(2 * lines.len()))?;
         lines.insert((row, column), line);
     }
     Ok(())

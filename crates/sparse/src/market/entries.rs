@@ -4,55 +4,80 @@
 use wavelane_hal::{Field, c64};
 
 use super::header::{Header, Listing, Values};
-use super::text::{after_line_end, is_data, split_line};
+use super::text::{after_line_end, is_data, is_spreadsheet_error, split_line};
 use crate::host::Triplet;
+use crate::memory::{try_push, with_room};
 use crate::scalar::Scalar;
 
 /// The entries of one block of lines, up to the first that is wrong.
 pub(super) struct Piece<T> {
     /// In an array file, the positions are still to be filled in.
     pub triplets: Vec<Triplet<T>>,
-    /// For each blank line or comment, the entries before it.
-    gaps: Vec<u32>,
+    gaps: Vec<Gap>,
     pub failure: Option<String>,
     /// What the file holds before this block.
     pub lines_before: u64,
     pub entries_before: usize,
 }
 
+/// A run of blank lines and comments.
+struct Gap {
+    entries_before: u32,
+    /// Its own, and those of the block's earlier gaps.
+    lines: u32,
+}
+
 impl<T> Piece<T> {
     /// The number of the last line that was taken.
     pub fn last_line(&self) -> u64 {
-        self.lines_before + (self.triplets.len() + self.gaps.len()) as u64
+        self.line_of(self.triplets.len()) - 1
     }
 
     pub fn line_of(&self, entry: usize) -> u64 {
-        self.lines_before
-            + 1
-            + (entry + self.gaps.partition_point(|&gap| gap as usize <= entry)) as u64
+        let gaps = self.gaps.partition_point(|gap| gap.entries_before as usize <= entry);
+        let skipped = self.gaps[..gaps].last().map_or(0, |gap| gap.lines);
+        self.lines_before + 1 + entry as u64 + u64::from(skipped)
+    }
+
+    fn skip_lines(&mut self, count: usize) -> crate::Result<()> {
+        let entries_before = self.triplets.len() as u32;
+        let lines = self.gaps.last().map_or(0, |gap| gap.lines) + count as u32;
+        self.gaps.pop_if(|gap| gap.entries_before == entries_before);
+        try_push(&mut self.gaps, Gap { entries_before, lines })
     }
 }
 
 impl<T: Field> Piece<T> {
-    pub fn parse(mut bytes: &[u8], header: &Header) -> Self {
-        let triplets = Vec::with_capacity(memchr::memchr_iter(b'\n', bytes).count() + 1);
+    /// The result takes memory for its entries alone, however many other lines there are.
+    pub fn parse(mut bytes: &[u8], header: &Header) -> crate::Result<Self> {
+        let lines = memchr::memchr_iter(b'\n', bytes).count() + 1;
+        let triplets = with_room(lines.min(header.entries))?;
         let mut piece =
             Self { triplets, gaps: Vec::new(), failure: None, lines_before: 0, entries_before: 0 };
-        while !bytes.is_empty() {
+        while !bytes.is_empty() && piece.failure.is_none() {
             if let Some((triplet, rest)) = quick(bytes, header) {
-                piece.triplets.push(triplet);
+                try_push(&mut piece.triplets, triplet)?;
                 bytes = rest;
+                continue;
+            }
+            let mut blank_lines = 0;
+            while let Some(rest) = after_line_end(bytes).filter(|_| !bytes.is_empty()) {
+                (bytes, blank_lines) = (rest, blank_lines + 1);
+            }
+            if blank_lines > 0 {
+                piece.skip_lines(blank_lines)?;
                 continue;
             }
             let line;
             (line, bytes) = split_line(bytes);
             match is_data(&line).then(|| careful(&line, header)) {
-                None => piece.gaps.push(piece.triplets.len() as u32),
-                Some(Ok(triplet)) => piece.triplets.push(triplet),
-                Some(Err(reason)) => return Self { failure: Some(reason), ..piece },
+                None => piece.skip_lines(1)?,
+                Some(Ok(triplet)) => try_push(&mut piece.triplets, triplet)?,
+                Some(Err(reason)) => piece.failure = Some(reason),
             }
         }
-        piece
+        piece.triplets.shrink_to_fit();
+        Ok(piece)
     }
 }
 
@@ -165,7 +190,7 @@ pub(super) fn words<'a>(line: &'a str, names: &[&str]) -> Result<Vec<&'a str>, S
     Err(format!("expected {expected}, and found '{}'", shown(line)))
 }
 
-fn shown(text: &str) -> String {
+pub(super) fn shown(text: &str) -> String {
     text.chars()
         .take(60)
         .map(|c| if c.is_control() && c != '\t' { '\u{fffd}' } else { c })
@@ -201,6 +226,8 @@ pub(super) fn value<T: Field>(words: &[&str]) -> Result<T, String> {
         let parsed = word.parse::<f64>().or_else(|_| word.replacen(['d', 'D'], "e", 1).parse());
         let hint = if word.contains(',') {
             ": write a decimal point, and no thousands separator"
+        } else if is_spreadsheet_error(word) {
+            ": it is a spreadsheet's error"
         } else {
             ""
         };
@@ -211,4 +238,20 @@ pub(super) fn value<T: Field>(words: &[&str]) -> Result<T, String> {
         }
     }
     Ok(T::from_c64(c64::new(parts[0], parts[1])))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::market::Reader;
+
+    #[test]
+    fn blank_lines_and_comments_take_no_memory() {
+        let start = b"%%MatrixMarket matrix coordinate real general\n9 9 1000000\n";
+        let block = format!("{}1 1 4\n", "\n \r\n%\n".repeat(10_000)).repeat(2);
+        let header = *Reader::new(&start[..]).unwrap().header();
+        let piece = Piece::<f64>::parse(block.as_bytes(), &header).unwrap();
+        assert_eq!([piece.triplets.capacity(), piece.gaps.len()], [2, 2]);
+        assert_eq!([piece.line_of(0), piece.last_line()], [30_001, 60_002]);
+    }
 }

@@ -154,7 +154,11 @@ impl Header {
                 }
             };
         let (listing, symmetry) = (Listing::parse(listing)?, Symmetry::parse(symmetry)?);
-        let values = Values::parse(if values == "double" { "real" } else { values })?;
+        let values = match values {
+            "double" => Values::Real,
+            "unsigned-integer" => Values::Integer,
+            other => Values::parse(other)?,
+        };
         if (listing, values) == (Listing::Array, Values::Pattern) {
             return Err("an array cannot be a pattern".to_owned());
         }

@@ -92,7 +92,7 @@ impl<'a> Reader<'a> {
         while filled > 0 {
             let (mut parsed, blocks) = (Ok(Vec::new()), &current[..filled]);
             let mut parse = || {
-                parsed = parallel::try_map(blocks.len(), &|i| Ok(Piece::parse(&blocks[i], header)));
+                parsed = parallel::try_map(blocks.len(), &|i| Piece::parse(&blocks[i], header));
             };
             threads::beside(&mut parse, &mut || filled = fill(&mut next));
             for mut piece in parsed? {

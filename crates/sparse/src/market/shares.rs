@@ -50,7 +50,7 @@ impl Reader<'_> {
         while text.next_block(&mut bytes) {
             fingerprint = xxh3_64_with_seed(&bytes, fingerprint);
             if is_own(blocks) {
-                pieces.push(Piece::parse(&bytes, header));
+                pieces.push(Piece::parse(&bytes, header)?);
             }
             blocks += 1;
         }

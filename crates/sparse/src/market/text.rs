@@ -37,7 +37,17 @@ pub(super) fn split_line(bytes: &[u8]) -> (String, &[u8]) {
 }
 
 pub(super) fn is_data(line: &str) -> bool {
-    !line.is_empty() && !line.starts_with(['%', '#'])
+    let first_cell = || line.split([' ', '\t', ',', ';']).next().unwrap_or(line);
+    !line.is_empty() && (!line.starts_with(['%', '#']) || is_spreadsheet_error(first_cell()))
+}
+
+/// Such as `#N/A` or `#DIV/0!`, in any language. It stands for a value, so it is no comment.
+pub(super) fn is_spreadsheet_error(cell: &str) -> bool {
+    cell.strip_prefix('#').is_some_and(|name| {
+        let is_capitals = name.contains(char::is_uppercase) && !name.contains(char::is_lowercase);
+        let is_marked = name.ends_with(['!', '?']) || name.starts_with("N/");
+        is_capitals && (is_marked || ["NA", "NV", "GETTING_DATA"].contains(&name))
+    })
 }
 
 pub(super) struct Text<'a> {

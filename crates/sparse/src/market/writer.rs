@@ -1,12 +1,12 @@
 //! Writing files.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use wavelane_hal::Field;
+use wavelane_kcache::file;
 
 use super::header::{Listing, Symmetry, Values};
 use crate::error::{expect_square, invalid};
@@ -49,11 +49,13 @@ impl Writer {
         Self { is_gzipped: true, ..self }
     }
 
-    /// Writes a file, which is gzipped if its name ends in `.gz`.
+    /// Writes a file, which is gzipped if its name ends in `.gz`. If that fails, what the file held
+    /// is still there.
     pub fn save<T: Field>(self, path: impl AsRef<Path>, matrix: &HostCsr<T>) -> Result<()> {
         let is_gz = path.as_ref().extension().is_some_and(|end| end.eq_ignore_ascii_case("gz"));
         self.check(matrix)?;
-        if is_gz { self.gzip() } else { self }.write_checked(&mut File::create(path)?, matrix)
+        let writer = if is_gz { self.gzip() } else { self };
+        file::replace(path.as_ref(), |output| writer.write_checked(output, matrix))
     }
 
     /// Writes a matrix.

@@ -46,8 +46,7 @@ impl<T: Field> SparseMatrix<T> {
         sources: &[u32],
     ) -> Result<Reordered<T>> {
         let sources = sparse.upload_indices(sources.iter().map(|&i| i as usize), self.nnz())?;
-        let mut values = sparse.stream().zeros(self.nnz())?;
-        self.with_values(sparse, |own| sparse.gather(&sources, own, &mut values))?;
+        let values = self.gathered(sparse, &sources)?;
         Ok(Reordered { matrix: Self::in_csr(sparse, host, values)?, sources })
     }
 
@@ -74,8 +73,8 @@ impl Sparse {
     ) -> Result<SparseMatrix<T>> {
         // Each entry's value is its own number, which then shows where it has gone.
         let values = collected((0..a.nnz()).map(|entry| entry as f64))?;
-        let moved = HostCsr { pattern: a.pattern.download(self.stream())?, values }
-            .permute(rows, columns)?;
+        let moved =
+            HostCsr::new(a.pattern.download(self.stream())?, values).permute(rows, columns)?;
         let sources = collected(moved.values.iter().map(|&entry| entry as u32))?;
         a.reordered(self, &moved.pattern, &sources)?.matrix.into_auto(self, &moved.pattern)
     }
@@ -110,10 +109,7 @@ impl Sparse {
             return self.upload(&combination.on_host(&self.download(a)?, &self.download(b)?)?);
         }
         let outline = |matrix: &SparseMatrix<T>| -> Result<HostCsr<f32>> {
-            Ok(HostCsr {
-                pattern: matrix.pattern.download(self.stream())?,
-                values: zeroed(matrix.nnz())?,
-            })
+            Ok(HostCsr::new(matrix.pattern.download(self.stream())?, zeroed(matrix.nnz())?))
         };
         let (for_pattern, [alpha, beta]) = match combination {
             Combination::Sum(alpha, beta) => (Combination::Sum(0.0, 0.0), [alpha, beta]),

@@ -8,7 +8,7 @@ use crate::host::MOST_ENTRIES;
 use crate::kernels::Family;
 use crate::{Error, Result};
 
-const LARGEST_BLOCK: usize = 16;
+pub(crate) const LARGEST_BLOCK: usize = 16;
 /// A format may always have this many slots for each entry.
 const SLOTS_PER_ENTRY: usize = 5;
 /// So few slots do no harm, however many of them are padding.

@@ -11,7 +11,7 @@ mod pattern;
 mod placement;
 mod view;
 
-pub(crate) use arrangement::{Arrangement, Kind};
+pub(crate) use arrangement::{Arrangement, Kind, LARGEST_BLOCK};
 pub(crate) use choice::{CANDIDATES, Problem};
 pub use format::Format;
 pub(crate) use indexing::Indexing;
@@ -24,9 +24,9 @@ use std::sync::OnceLock;
 
 use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
-use crate::error::expect_size;
-use crate::host::HostPattern;
-use crate::{HostCsr, Indices, Result, Sparse};
+use crate::error::{expect_size, forbid_capture};
+use crate::host::{BareValues, HostPattern};
+use crate::{HostCsr, HostValues, Indices, Result, Sparse};
 use placement::Task;
 
 /// A matrix on a device, made by [`Sparse::upload`].
@@ -39,7 +39,24 @@ pub struct SparseMatrix<T> {
     indexing: Indexing,
     pub(crate) slots: Buffer<T>,
     wanted: Format,
+    bare_values: BareValues,
     transposed: OnceLock<Box<Reordered<T>>>,
+    /// A graph that was captured before there was a transposed copy can set the values, and will
+    /// pass the copy by.
+    transposed_may_lag: bool,
+}
+
+/// A matrix to multiply by without transposing.
+pub(crate) struct Stored<'a, T> {
+    pub matrix: &'a SparseMatrix<T>,
+    /// In place of its own, if those may be out of date.
+    fresh_slots: Option<Buffer<T>>,
+}
+
+impl<T> Stored<'_, T> {
+    pub fn slots(&self) -> &Buffer<T> {
+        self.fresh_slots.as_ref().unwrap_or(&self.matrix.slots)
+    }
 }
 
 /// A copy of a matrix with its entries in other places.
@@ -78,8 +95,15 @@ impl<T: Field> SparseMatrix<T> {
     fn in_csr(sparse: &Sparse, host: &HostPattern, values: Buffer<T>) -> Result<Self> {
         let pattern = Pattern::upload(sparse.stream(), host)?;
         let indexing = Indexing::new(sparse, &pattern, None, Arrangement::CSR, T::TYPE)?;
-        let (wanted, transposed) = (Format::Csr, OnceLock::new());
-        Ok(Self { pattern, indexing, slots: values, wanted, transposed })
+        Ok(Self {
+            pattern,
+            indexing,
+            slots: values,
+            wanted: Format::Csr,
+            bare_values: BareValues::InRowOrder,
+            transposed: OnceLock::new(),
+            transposed_may_lag: false,
+        })
     }
 
     /// Lends the values in row order, which takes a copy in the formats that have another.
@@ -107,6 +131,7 @@ impl<T: Field> SparseMatrix<T> {
         if arrangement == old {
             return Ok(());
         }
+        forbid_capture(sparse.stream(), "converting a matrix")?;
         let indexing = Indexing::new(sparse, &self.pattern, host, arrangement, T::TYPE)?;
         if !(old.is_in_row_order() && arrangement.is_in_row_order()) {
             let mut slots = sparse.stream().zeros(indexing.slots)?;
@@ -114,7 +139,7 @@ impl<T: Field> SparseMatrix<T> {
             self.with_values(sparse, |values| {
                 placement.transfer(sparse, Task::Pack, values, slots.as_slice_mut())
             })?;
-            self.slots = slots;
+            std::mem::replace(&mut self.slots, slots).supersede("its matrix was converted");
         }
         self.indexing = indexing;
         Ok(())
@@ -132,13 +157,23 @@ impl<T: Field> SparseMatrix<T> {
         Ok(())
     }
 
-    fn transposed(&self, sparse: &Sparse) -> Result<&Self> {
-        if let Some(known) = self.transposed.get() {
-            return Ok(&known.matrix);
-        }
-        let (host, sources) = self.pattern.download(sparse.stream())?.transposed()?;
-        let made = Box::new(self.reordered(sparse, &host, &sources)?);
-        Ok(&self.transposed.get_or_init(|| made).matrix)
+    fn transposed(&self, sparse: &Sparse) -> Result<Stored<'_, T>> {
+        let Some(copy) = self.transposed.get() else {
+            forbid_capture(sparse.stream(), "a matrix's first transposed product")?;
+            let (host, sources) = self.pattern.download(sparse.stream())?.transposed()?;
+            let made = Box::new(self.reordered(sparse, &host, &sources)?);
+            self.transposed.get_or_init(|| made);
+            return self.transposed(sparse);
+        };
+        let fresh_slots = self.transposed_may_lag.then(|| self.gathered(sparse, &copy.sources));
+        Ok(Stored { matrix: &copy.matrix, fresh_slots: fresh_slots.transpose()? })
+    }
+
+    /// Copies of the values of these entries.
+    fn gathered(&self, sparse: &Sparse, sources: &Indices) -> Result<Buffer<T>> {
+        let mut values = sparse.stream().zeros(sources.len())?;
+        self.with_values(sparse, |own| sparse.gather(sources, own, &mut values))?;
+        Ok(values)
     }
 }
 
@@ -157,45 +192,70 @@ impl Sparse {
         let values = self.stream().upload(host.values())?;
         let mut matrix = SparseMatrix::in_csr(self, &host.pattern, values)?;
         matrix.convert(self, format, Some(&host.pattern))?;
-        Ok(matrix)
+        Ok(SparseMatrix { bare_values: host.bare_values, ..matrix })
     }
 
     /// Copies a matrix back to the host, with exactly the entries that it was made with.
     pub fn download<T: Field>(&self, a: &SparseMatrix<T>) -> Result<HostCsr<T>> {
         let values = a.with_values(self, |values| Ok(self.stream().download(values)?))?;
-        Ok(HostCsr { pattern: a.pattern.download(self.stream())?, values })
+        Ok(HostCsr {
+            pattern: a.pattern.download(self.stream())?,
+            values,
+            bare_values: a.bare_values,
+        })
     }
 
     /// Changes a matrix's format. After an error, it is as it was.
     ///
     /// The entries move within the device. For DIA, MCSR and BCSR, the host first reads the
-    /// pattern back to plan the layout.
+    /// pattern back to plan the layout. A conversion cannot be captured, and a graph that was
+    /// captured before it may refuse to be replayed.
     pub fn convert<T: Field>(&self, a: &mut SparseMatrix<T>, format: Format) -> Result<()> {
         a.convert(self, format, None)
     }
 
-    /// Gives a matrix new values, in place and from the device.
+    /// Gives a matrix new values in row order, in place and from the device. If its entries were
+    /// given in another order and without duplicates, that could be meant too, and this is an error.
     pub fn set_values<'a, T: Field>(
         &self,
         a: &mut SparseMatrix<T>,
         values: impl Into<Slice<'a, T>>,
     ) -> Result<()> {
-        let (values, SparseMatrix { pattern, indexing, slots, transposed, .. }) =
-            (values.into(), a);
-        Placement { pattern, indexing }.transfer(self, Task::Pack, values, slots.as_slice_mut())?;
-        match transposed.get_mut() {
-            Some(copy) => self.gather(&copy.sources, values, &mut copy.matrix.slots),
-            None => Ok(()),
-        }
+        a.bare_values.expect_in_row_order("call set_sorted_values if they are in row order")?;
+        self.set_sorted_values(a, values)
     }
 
-    /// Gives a matrix new values, in place and from the host.
-    pub fn write_values<T: Field>(&self, a: &mut SparseMatrix<T>, values: &[T]) -> Result<()> {
+    /// As [`set_values`](Self::set_values), for values that are known to be in row order.
+    pub fn set_sorted_values<'a, T: Field>(
+        &self,
+        a: &mut SparseMatrix<T>,
+        values: impl Into<Slice<'a, T>>,
+    ) -> Result<()> {
+        let (values, SparseMatrix { pattern, indexing, slots, .. }) = (values.into(), &mut *a);
+        Placement { pattern, indexing }.transfer(self, Task::Pack, values, slots.as_slice_mut())?;
+        match a.transposed.get_mut() {
+            Some(copy) => self.gather(&copy.sources, values, &mut copy.matrix.slots)?,
+            None => a.transposed_may_lag |= self.stream().is_capturing(),
+        }
+        Ok(())
+    }
+
+    /// Gives a matrix new values in row order, in place and from the host. [`HostCsr::values`]
+    /// always serves. A bare slice is refused where [`set_values`](Self::set_values) is.
+    pub fn write_values<T: Field>(
+        &self,
+        a: &mut SparseMatrix<T>,
+        values: &(impl HostValues<T> + ?Sized),
+    ) -> Result<()> {
+        if !values.is_in_row_order() {
+            a.bare_values.expect_in_row_order("pass host.values() or RowOrder::new(values)")?;
+        }
+        let values = values.as_values();
         expect_size("the number of values", values.len(), a.nnz())?;
         if a.indexing.arrangement.is_in_row_order() && a.transposed.get().is_none() {
             return Ok(self.stream().write(values, &mut a.slots)?);
         }
-        self.set_values(a, &self.stream().upload(values)?)
+        self.set_sorted_values(a, &self.stream().upload(values)?)
     }
 
     /// Copies a matrix's values to a vector on the device.

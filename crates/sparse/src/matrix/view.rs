@@ -2,7 +2,7 @@
 
 use wavelane_hal::{Field, Slice, SliceMut};
 
-use super::SparseMatrix;
+use super::{SparseMatrix, Stored};
 use crate::{Operator, Result, Sparse};
 
 /// A borrowed [`SparseMatrix`], perhaps transposed or conjugated.
@@ -38,9 +38,11 @@ impl<'a, T: Field> SparseView<'a, T> {
         if self.is_transposed { [columns, rows] } else { [rows, columns] }
     }
 
-    /// The matrix to multiply by without transposing.
-    pub(crate) fn stored(&self, sparse: &Sparse) -> Result<&'a SparseMatrix<T>> {
-        if self.is_transposed { self.matrix.transposed(sparse) } else { Ok(self.matrix) }
+    pub(crate) fn stored(&self, sparse: &Sparse) -> Result<Stored<'a, T>> {
+        if self.is_transposed {
+            return self.matrix.transposed(sparse);
+        }
+        Ok(Stored { matrix: self.matrix, fresh_slots: None })
     }
 }
 

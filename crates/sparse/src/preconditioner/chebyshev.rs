@@ -3,7 +3,7 @@
 use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
 use super::spectrum::{self, Whole};
-use super::{Origin, Preconditioner, inverse_diagonal, replayable_operator};
+use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operator};
 use crate::elementwise::Relaxation;
 use crate::error::invalid;
 use crate::memory::Scratch;
@@ -55,6 +55,11 @@ impl<T: Field, A: Operator<T>> Smoother<T, A> {
     ) -> Result<Self> {
         let inverse_diagonal = sparse.stream().upload(inverse_diagonal)?;
         Ok(Self { matrix, inverse_diagonal, radius, degree })
+    }
+
+    /// Call this when a refresh has replaced it.
+    pub fn supersede(&self) {
+        self.inverse_diagonal.supersede(REFRESH);
     }
 
     /// Moves x towards the solution. `scratch` is twice as long as it.
@@ -117,8 +122,9 @@ impl<T: Field> Chebyshev<T> {
 impl<T: Field> Preconditioner<T> for Chebyshev<T> {
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
         self.origin.expect(&matrix.pattern)?;
-        self.smoother =
+        let smoother =
             Smoother::new(sparse, matrix, &inverse_diagonal(matrix)?, self.smoother.degree)?;
+        std::mem::replace(&mut self.smoother, smoother).supersede();
         Ok(())
     }
 }

@@ -43,7 +43,7 @@ macro_rules! two_sweeps {
         impl<T: Field> Preconditioner<T> for $type<T> {
             fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
                 self.origin.expect(&matrix.pattern)?;
-                *self = Self::new(sparse, matrix)?;
+                std::mem::replace(self, Self::new(sparse, matrix)?).factors.forward.supersede();
                 Ok(())
             }
         }
@@ -124,7 +124,7 @@ fn factorise<T: Field>(
     is_sound: &dyn Fn(T) -> bool,
 ) -> Result<Option<usize>> {
     const ABSENT: u32 = u32::MAX;
-    let (size, HostCsr { pattern, values }) = (both.shape()[0], both);
+    let (size, HostCsr { pattern, values, .. }) = (both.shape()[0], both);
     let (mut diagonals, mut places) = (zeroed::<u32>(size)?, filled(size, ABSENT)?);
     for row in 0..size {
         let Some(diagonal) = pattern.find(row, row) else { return Ok(Some(row)) };

@@ -28,9 +28,12 @@ use crate::host::HostPattern;
 use crate::scalar::Scalar;
 use crate::{Error, HostCsr, Operator, Result, Sparse};
 
+const REFRESH: &str = "its preconditioner was refreshed";
+
 /// An [`Operator`] that is made from a matrix, and can follow its values.
 pub trait Preconditioner<T: Field>: Operator<T> {
-    /// Takes new values on the same pattern. After an error, it is as it was.
+    /// Takes new values on the same pattern. After an error, it is as it was. A graph that was
+    /// captured earlier either follows the new values or refuses to be replayed.
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()>;
 }
 

@@ -4,8 +4,10 @@ use std::ops::Range;
 
 use wavelane_hal::{Buffer, DevicePtr, Field, Slice, SliceMut};
 
+use super::REFRESH;
 use crate::host::HostPattern;
 use crate::kernels::{Family, THREADS, Uses, Variant};
+use crate::long_sum::sum_in_runs;
 use crate::memory::{collected, zeroed};
 use crate::parallel::{self, Shared};
 use crate::{HostCsr, Result, Sparse};
@@ -79,6 +81,11 @@ impl<T: Field> Sweep<T> {
         })
     }
 
+    /// Call this when a refresh has replaced it.
+    pub fn supersede(&self) {
+        self.inverse_diagonal.supersede(REFRESH);
+    }
+
     /// Without `x` it works in place.
     ///
     /// # Safety
@@ -128,8 +135,10 @@ impl<T: Field> Sweep<T> {
             let (row, own) = (order[i] as usize, offsets[i] as usize..offsets[i + 1] as usize);
             // SAFETY: a row reads only itself and earlier levels, and writes only itself.
             unsafe {
-                let terms = columns[own.clone()].iter().zip(&values[own]);
-                let sum = terms.fold(T::ZERO, |sum, (&j, &value)| sum + value * y.get(j as usize));
+                let sum = sum_in_runs(own, |run| {
+                    let terms = columns[run.clone()].iter().zip(&values[run]);
+                    terms.fold(T::ZERO, |sum, (&j, &value)| sum + value * y.get(j as usize))
+                });
                 y.set(row, (x.map_or_else(|| y.get(row), |x| x[row]) - sum) * inverse[i]);
             }
         };

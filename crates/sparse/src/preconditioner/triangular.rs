@@ -76,7 +76,8 @@ impl<T: Field> Sweep<T> {
 impl<T: Field> Preconditioner<T> for Triangular<T> {
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
         self.origin.expect(&matrix.pattern)?;
-        self.sweep = Sweep::of(sparse, matrix, self.form.0, self.form.1)?;
+        let sweep = Sweep::of(sparse, matrix, self.form.0, self.form.1)?;
+        std::mem::replace(&mut self.sweep, sweep).supersede();
         Ok(())
     }
 }

@@ -1,11 +1,10 @@
 //! Each format's product on the CPU.
 
-use std::ops::Range;
-
 use wavelane_hal::Field;
 
 use super::Blend;
-use crate::matrix::{HostPlacement, Kind};
+use crate::long_sum::{LONGEST_RUN, add_in_runs, sum_in_runs};
+use crate::matrix::{HostPlacement, Kind, LARGEST_BLOCK};
 use crate::parallel;
 use crate::scalar::Scalar;
 
@@ -41,7 +40,7 @@ impl<T: Field> Product<'_, T> {
         let &HostPlacement { row_count, width, offsets, columns, pattern_columns, .. } = &self.a;
         match self.a.kind {
             // SAFETY: the caller's promise, and the columns were checked when they were built.
-            Kind::Csr => unsafe {
+            Kind::Csr | Kind::Coo => unsafe {
                 self.add_compressed(&self.a.pattern_offsets[top..], pattern_columns, 0, sums);
             },
             Kind::Mcsr => {
@@ -49,19 +48,17 @@ impl<T: Field> Product<'_, T> {
                 // SAFETY: as for CSR.
                 unsafe { self.add_compressed(&offsets[top..], columns, row_count, sums) };
             }
-            Kind::Coo => self.add_listed(pattern_columns, 0, top, sums),
-            Kind::Ell => self.add_padded(top, sums),
+            Kind::Ell => self.add_ranks(sums, |rank, sums| self.add_padded(rank, top, sums)),
             Kind::Hyb => {
-                self.add_padded(top, sums);
-                self.add_listed(columns, width * row_count, top, sums);
+                self.add_ranks(sums, |rank, sums| self.add_padded(rank, top, sums));
+                // SAFETY: as for CSR.
+                unsafe { self.add_compressed(&offsets[top..], columns, width * row_count, sums) };
             }
-            Kind::Dia => self.add_diagonals(top, sums),
+            Kind::Dia => self.add_ranks(sums, |rank, sums| self.add_diagonal(rank, top, sums)),
             Kind::Bcsr => self.add_blocks(top, sums),
-            Kind::Dense => {
-                for (column, &x) in self.x.iter().enumerate() {
-                    self.add_column(column * row_count + top, x, sums);
-                }
-            }
+            Kind::Dense => self.add_ranks(sums, |column, sums| {
+                self.add_column(column * row_count + top, self.x[column], sums);
+            }),
         }
     }
 
@@ -84,65 +81,63 @@ impl<T: Field> Product<'_, T> {
     unsafe fn add_compressed(&self, offsets: &[u32], columns: &[u32], base: usize, sums: &mut [T]) {
         let (columns, values) = (&columns[base..], &self.values[base..]);
         for (bounds, sum) in offsets.windows(2).zip(sums) {
-            let own: Range<usize> = bounds[0] as usize..bounds[1] as usize;
-            let mut total = *sum;
-            for (&column, &value) in columns[own.clone()].iter().zip(&values[own]) {
-                // SAFETY: the caller's promise.
-                total += self.term(value, unsafe { *self.x.get_unchecked(column as usize) });
-            }
-            *sum = total;
-        }
-    }
-
-    /// The listed rows belong to the slots from `base` on.
-    fn add_listed(&self, columns: &[u32], base: usize, top: usize, sums: &mut [T]) {
-        let start_of = |wanted: usize| self.a.rows.partition_point(|&row| (row as usize) < wanted);
-        for entry in start_of(top)..start_of(top + sums.len()) {
-            let (row, slot) = (self.a.rows[entry] as usize, base + entry);
-            sums[row - top] += self.term(self.values[slot], self.x[columns[slot] as usize]);
-        }
-    }
-
-    fn add_padded(&self, top: usize, sums: &mut [T]) {
-        for first in (0..self.a.width).map(|rank| rank * self.a.row_count + top) {
-            let slots = self.a.columns[first..].iter().zip(&self.values[first..]);
-            for (sum, (&column, &value)) in sums.iter_mut().zip(slots) {
-                if let Some(column) = column.checked_sub(1) {
-                    *sum += self.term(value, self.x[column as usize]);
+            *sum += sum_in_runs(bounds[0] as usize..bounds[1] as usize, |run| {
+                let mut total = T::ZERO;
+                for (&column, &value) in columns[run.clone()].iter().zip(&values[run]) {
+                    // SAFETY: the caller's promise.
+                    total += self.term(value, unsafe { *self.x.get_unchecked(column as usize) });
                 }
+                total
+            });
+        }
+    }
+
+    /// Sums the slots that every row has. `add` adds those of one rank.
+    #[inline(always)]
+    fn add_ranks(&self, sums: &mut [T], add: impl Fn(usize, &mut [T])) {
+        add_in_runs::<T, BAND>(0..self.a.width, LONGEST_RUN, sums, |ranks, sums| {
+            ranks.for_each(|rank| add(rank, sums));
+        });
+    }
+
+    #[inline]
+    fn add_padded(&self, rank: usize, top: usize, sums: &mut [T]) {
+        let first = rank * self.a.row_count + top;
+        let slots = self.a.columns[first..].iter().zip(&self.values[first..]);
+        for (sum, (&column, &value)) in sums.iter_mut().zip(slots) {
+            if let Some(column) = column.checked_sub(1) {
+                *sum += self.term(value, self.x[column as usize]);
             }
         }
     }
 
-    fn add_diagonals(&self, top: usize, sums: &mut [T]) {
-        let rows = self.a.row_count;
-        for (rank, &number) in self.a.columns.iter().enumerate() {
-            // The diagonal enters the matrix at this row and column.
-            let (row, column) = (
-                (rows - 1).saturating_sub(number as usize),
-                (number as usize).saturating_sub(rows - 1),
-            );
-            let start = row.max(top);
-            if let Some((sums, x)) =
-                sums.get_mut(start - top..).zip(self.x.get(column + start - row..))
-            {
-                self.add_run(rank * rows + start, x, sums);
-            }
+    #[inline]
+    fn add_diagonal(&self, rank: usize, top: usize, sums: &mut [T]) {
+        let (rows, number) = (self.a.row_count, self.a.columns[rank] as usize);
+        // The diagonal enters the matrix at this row and column.
+        let (row, column) = ((rows - 1).saturating_sub(number), number.saturating_sub(rows - 1));
+        let start = row.max(top);
+        if let Some((sums, x)) = sums.get_mut(start - top..).zip(self.x.get(column + start - row..))
+        {
+            self.add_run(rank * rows + start, x, sums);
         }
     }
 
     fn add_blocks(&self, top: usize, sums: &mut [T]) {
         let (side, end) = (self.a.width, top + sums.len());
+        let run_length = LONGEST_RUN / side;
         for block_row in top / side..end.div_ceil(side) {
             let rows = top.max(block_row * side)..end.min((block_row + 1) * side);
             let sums = &mut sums[rows.start - top..rows.end - top];
-            for block in self.a.offsets[block_row] as usize..self.a.offsets[block_row + 1] as usize
-            {
-                let x = &self.x[self.a.columns[block] as usize * side..];
-                for (strip, &x) in (block * side..(block + 1) * side).zip(x) {
-                    self.add_column(strip * side + rows.start - block_row * side, x, sums);
+            let own = self.a.offsets[block_row] as usize..self.a.offsets[block_row + 1] as usize;
+            add_in_runs::<T, LARGEST_BLOCK>(own, run_length, sums, |blocks, sums| {
+                for block in blocks {
+                    let x = &self.x[self.a.columns[block] as usize * side..];
+                    for (strip, &x) in (block * side..(block + 1) * side).zip(x) {
+                        self.add_column(strip * side + rows.start - block_row * side, x, sums);
+                    }
                 }
-            }
+            });
         }
     }
 

@@ -84,8 +84,8 @@ impl Sparse {
         y: SliceMut<'_, T>,
     ) -> Result<()> {
         check_lengths(view.shape(), x.len(), y.len())?;
-        let (a, is_conjugated) = (view.stored(self)?, view.is_conjugated);
-        let values = a.slots.as_slice();
+        let (stored, is_conjugated) = (view.stored(self)?, view.is_conjugated);
+        let (a, values) = (stored.matrix, stored.slots().as_slice());
         self.stream().check_operands(&[values.access(), x.access(), y.access()])?;
         if self.is_cpu() {
             let (values, x, y) = (values.into_host()?, x.into_host()?, y.into_host()?);

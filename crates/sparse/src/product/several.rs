@@ -7,6 +7,7 @@ use wavelane_hal::{DevicePtr, Field, Matrix, MatrixMut, c64};
 use super::Blend;
 use crate::error::expect_size;
 use crate::kernels::{Family, Uses, Variant};
+use crate::long_sum::{LONGEST_RUN, add_in_runs};
 use crate::matrix::PlacementParams;
 use crate::scalar::Scalar;
 use crate::{Result, Sparse, SparseView, parallel};
@@ -54,12 +55,13 @@ impl Sparse {
         expect_size("the row count of x", x.shape()[0], columns)?;
         expect_size("the row count of y", y.shape()[0], rows)?;
         expect_size("the column count of y", y.shape()[1], vectors)?;
-        let (a, is_conjugated) = (view.stored(self)?, view.is_conjugated);
+        let (stored, is_conjugated) = (view.stored(self)?, view.is_conjugated);
+        let (a, slots) = (stored.matrix, stored.slots());
 
         let mut uses = Uses::default();
         let params = Params {
             placement: a.placement().params(&mut uses),
-            values: uses.read(&a.slots),
+            values: uses.read(slots),
             x: uses.of(x.access()),
             y: uses.of(y.access()),
             x_strides: x.strides(),
@@ -77,20 +79,25 @@ impl Sparse {
             };
         }
 
-        let (host, values) = (a.placement().on_host()?, a.slots.as_slice().into_host()?);
+        let (host, values) = (a.placement().on_host()?, slots.as_slice().into_host()?);
         let element = |base: DevicePtr, [down, across]: [isize; 2], row: usize, vector: usize| {
             base.as_ptr::<T>().wrapping_offset(row as isize * down + vector as isize * across)
         };
         let multiply = |row: usize, own: Range<usize>| {
-            let mut sums = [T::ZERO; VECTORS_AT_ONCE];
-            for entry in host.entries(row) {
-                let value = values[host.slot(row, entry)].conjugate_if(is_conjugated);
-                let column = host.pattern_columns[entry] as usize;
-                for (sum, vector) in sums.iter_mut().zip(own.clone()) {
-                    // SAFETY: the index is within the shape of x, which is on the host.
-                    *sum += value * unsafe { *element(params.x, params.x_strides, column, vector) };
+            let add = |entries: Range<usize>, sums: &mut [T]| {
+                for entry in entries {
+                    let value = values[host.slot(row, entry)].conjugate_if(is_conjugated);
+                    let column = host.pattern_columns[entry] as usize;
+                    for (sum, vector) in sums.iter_mut().zip(own.clone()) {
+                        let x = element(params.x, params.x_strides, column, vector);
+                        // SAFETY: the index is within the shape of x, which is on the host.
+                        *sum += value * unsafe { *x };
+                    }
                 }
-            }
+            };
+            let mut sums = [T::ZERO; VECTORS_AT_ONCE];
+            let used = &mut sums[..own.len()];
+            add_in_runs::<T, VECTORS_AT_ONCE>(host.entries(row), LONGEST_RUN, used, add);
             for (sum, vector) in sums.into_iter().zip(own) {
                 // SAFETY: the index is within the shape of y, and only this task has the row.
                 blend.write(unsafe { &mut *element(params.y, params.y_strides, row, vector) }, sum);

@@ -1,6 +1,10 @@
 //! Solving by runs. Each run finds a correction to x from the true residual, scaled to a norm near
 //! one. So no sum overflows for the size of b, a recurrence that has drifted cannot claim
 //! convergence, and x changes only once its new value has been checked.
+//!
+//! Where some rows are huge, the residual must also meet the tolerance with their weights. Even
+//! their rounding errors would hide the other rows from a run, so it then leaves out those that are
+//! solved.
 
 use std::ops::ControlFlow;
 
@@ -10,13 +14,16 @@ use super::engine::{Engine, OnHalt, Stage, System};
 use super::pass::Extras;
 use super::program::{D, Q, R, Step};
 use super::state::{HISTORY, Halt, State};
+use super::weights::Weights;
 use super::{Method, Progress, Report, Status, Stopping, restart};
-use crate::{Identity, Result, Sparse};
+use crate::{Identity, Operator, Result, Sparse};
 
 /// Sums of squares outside this range have overflowed, or lost digits to underflow.
 const SAFE_SQUARES: std::ops::Range<f64> = 1e-280..f64::INFINITY;
 const RESCUE_EXPONENT: i32 = 600;
 const FIRST_BURST: u64 = 4;
+/// The weighted residual is tested only if the huge rows make ‖b‖ so many times as large.
+const LEAST_INFLATION: f64 = 16.0;
 
 /// Tells the callback of each iteration once, until it cancels.
 pub(super) struct Observer<'a> {
@@ -64,10 +71,33 @@ impl Norms {
     }
 }
 
+/// How good an x is.
+#[derive(Clone, Copy)]
+struct Standing {
+    plain: Norms,
+    /// The same, unless huge rows inflate b.
+    weighted: Norms,
+}
+
+impl Standing {
+    fn worst(&self) -> f64 {
+        self.plain.relative().max(self.weighted.relative())
+    }
+}
+
+/// What a run starts from and aims at.
+struct Aim {
+    residual: f64,
+    target: f64,
+    /// What its residuals are reported relative to.
+    unit: f64,
+}
+
 pub(super) struct Driver<'a, 'b, T> {
     pub sparse: &'a Sparse,
     pub system: System<'a, T>,
     pub engine: &'a mut Engine<T>,
+    pub weights: Option<&'a Weights<T>>,
     pub stopping: Stopping,
     pub goal: Goal,
     pub observer: Observer<'b>,
@@ -75,44 +105,44 @@ pub(super) struct Driver<'a, 'b, T> {
 
 impl<T: Field> Driver<'_, '_, T> {
     pub fn solve(mut self, b: Slice<'_, T>, mut x: SliceMut<'_, T>) -> Result<Report> {
-        let mut norms = self.measure(b, Some(x.as_shared()))?;
-        let mut failure = (!norms.are_finite()).then_some(Status::NonFinite);
-        if !norms.x_is_finite || (norms.rhs == 0.0 && norms.residual > 0.0) {
+        let mut now = self.measure(b, Some(x.as_shared()))?;
+        let mut failure = (!now.plain.are_finite()).then_some(Status::NonFinite);
+        if !now.plain.x_is_finite || (now.plain.rhs == 0.0 && now.plain.residual > 0.0) {
             self.sparse.stream().fill_zero(x.reborrow())?;
-            norms = self.measure(b, Some(x.as_shared()))?;
+            now = self.measure(b, Some(x.as_shared()))?;
         }
-        let target = self.stopping.target(norms.rhs);
-        let ceiling = self.stopping.divergence * norms.rhs.max(norms.residual);
+        let ceiling = self.stopping.divergence * now.plain.rhs.max(now.plain.residual);
         let (mut iterations, mut has_broken_down) = (0, false);
-        self.observer.tell(0, norms.relative());
+        self.observer.tell(0, now.worst());
 
         let status = loop {
             match failure {
-                _ if norms.are_finite() && norms.residual <= target => break Status::Converged,
+                _ if self.meets(now.plain) && self.meets(now.weighted) => break Status::Converged,
                 Some(failure) => break failure,
                 None if self.observer.is_cancelled => break Status::Cancelled,
                 None if iterations >= self.stopping.iterations => break Status::IterationLimit,
                 None => {}
             }
+            let Aim { residual, target, unit } = self.aim(now, b, x.as_shared())?;
             // A power of two, so that scaling rounds nothing.
-            let scale = norms.residual.log2().floor().clamp(-1000.0, 1000.0).exp2();
+            let scale = residual.log2().floor().clamp(-1000.0, 1000.0).exp2();
             let most = self.engine.program.cycle.unwrap_or(usize::MAX);
             let length = self.engine.recipe.length.max(1) as f64;
             let start = State {
                 iteration_limit: most.min(self.stopping.iterations - iterations) as u64,
-                first_residual: norms.residual / scale,
+                first_residual: residual / scale,
                 target: target / scale,
                 ceiling: ceiling / scale,
                 epsilon: T::EPSILON,
                 noise: if has_broken_down { length.sqrt().recip() } else { 0.0 },
                 ..State::default()
             };
-            self.restart(restart::Step::Begin, None, None, [1.0 / scale; 2])?;
-            let end = self.run(start, iterations, scale / norms.rhs)?;
-            self.restart(restart::Step::Combine, None, Some(x.as_shared()), [scale; 2])?;
+            self.restart(restart::Step::Begin, None, None, None, [1.0 / scale; 2])?;
+            let end = self.run(start, iterations, scale / unit)?;
+            self.restart(restart::Step::Combine, None, None, Some(x.as_shared()), [scale; 2])?;
             let next = self.measure(b, None)?;
             iterations += end.iterations as usize;
-            self.observer.tell(iterations, next.relative());
+            self.observer.tell(iterations, next.worst());
 
             let can_restart = self.engine.recipe.method == Method::BiCgStab
                 && (end.iterations > 0 || !has_broken_down);
@@ -120,19 +150,40 @@ impl<T: Field> Driver<'_, '_, T> {
                 Halt::NonFinite => Some(Status::NonFinite),
                 Halt::Divergence => Some(Status::Divergence),
                 Halt::Breakdown if !can_restart => Some(Status::Breakdown),
-                _ if !next.are_finite() => Some(Status::NonFinite),
-                _ => (next.residual > ceiling).then_some(Status::Divergence),
+                Halt::IndefinitePreconditioner => Some(Status::IndefinitePreconditioner),
+                _ if !next.plain.are_finite() => Some(Status::NonFinite),
+                _ => (next.plain.residual > ceiling).then_some(Status::Divergence),
             };
             has_broken_down = end.halt() == Halt::Breakdown;
-            if next.are_finite() && (failure.is_none() || next.residual < norms.residual) {
+            if next.plain.are_finite() && (failure.is_none() || next.worst() < now.worst()) {
                 self.sparse.stream().copy(self.engine.vector(D)?.as_shared(), x.reborrow())?;
-                norms = next;
+                now = next;
             }
             if self.goal == Goal::Approximation && end.halt() == Halt::SmallResidual {
                 break Status::Converged;
             }
         };
-        Ok(Report { status, iterations, residual: norms.relative() })
+        Ok(Report { status, iterations, residual: now.plain.relative() })
+    }
+
+    fn meets(&self, norms: Norms) -> bool {
+        norms.are_finite() && norms.residual <= self.stopping.target(norms.rhs)
+    }
+
+    /// Plans the next run, and takes out of R what that should not see.
+    fn aim(&mut self, now: Standing, b: Slice<'_, T>, x: Slice<'_, T>) -> Result<Aim> {
+        let Standing { plain, weighted } = now;
+        let Some(weights) = self.weights.filter(|_| self.meets(plain)) else {
+            let target = self.stopping.target(plain.rhs);
+            return Ok(Aim { residual: plain.residual, target, unit: plain.rhs });
+        };
+        // The rows that are left out get half of the tolerance, and the run the other half.
+        let half = self.stopping.target(weighted.rhs) / 2.0;
+        let settled = [half / weights.huge_rows.sqrt(); 2];
+        self.restart(restart::Step::Settle, weights.as_diagonal(), Some(b), None, settled)?;
+        let residual = self.norms(None, b, Some(x))?.residual;
+        let inflation = residual / weighted.residual;
+        Ok(Aim { residual, target: half * inflation, unit: weighted.rhs * inflation })
     }
 
     /// Turns R into a correction in D. `unit` makes the run's residuals relative to b.
@@ -165,12 +216,25 @@ impl<T: Field> Driver<'_, '_, T> {
     }
 
     /// Leaves the true residual of `x`, or without it of D, in R.
-    fn measure(&mut self, b: Slice<'_, T>, x: Option<Slice<'_, T>>) -> Result<Norms> {
+    fn measure(&mut self, b: Slice<'_, T>, x: Option<Slice<'_, T>>) -> Result<Standing> {
         match x {
             Some(x) => self.system.operator.apply(self.sparse, x, self.engine.vector(Q)?)?,
             None => self.engine.apply(self.sparse, self.system.operator, D, Q)?,
         }
-        self.restart(restart::Step::Measure, Some(b), x, [1.0; 2])?;
+        let plain = self.norms(None, b, x)?;
+        let weighted = self.weights.map(|own| self.norms(own.as_diagonal(), b, x)).transpose()?;
+        let weighted = weighted.filter(|weighted| LEAST_INFLATION * weighted.rhs < plain.rhs);
+        Ok(Standing { plain, weighted: weighted.unwrap_or(plain) })
+    }
+
+    /// Leaves b − Q in R.
+    fn norms(
+        &mut self,
+        weights: Option<Slice<'_, T>>,
+        b: Slice<'_, T>,
+        x: Option<Slice<'_, T>>,
+    ) -> Result<Norms> {
+        self.restart(restart::Step::Measure, weights, Some(b), x, [1.0; 2])?;
         let mut sums = self.engine.sums(self.sparse)?;
         let factors = [sums[0].re, sums[1].re].map(|squares| match squares {
             _ if SAFE_SQUARES.contains(&squares) => 1.0,
@@ -178,7 +242,7 @@ impl<T: Field> Driver<'_, '_, T> {
             _ => 2f64.powi(-RESCUE_EXPONENT),
         });
         if factors != [1.0; 2] {
-            self.restart(restart::Step::Measure, Some(b), x, factors)?;
+            self.restart(restart::Step::Measure, weights, Some(b), x, factors)?;
             sums = self.engine.sums(self.sparse)?;
         }
         let [residual, rhs] = [0, 1].map(|i| sums[i].re.sqrt() / factors[i]);
@@ -188,11 +252,12 @@ impl<T: Field> Driver<'_, '_, T> {
     fn restart(
         &mut self,
         step: restart::Step,
+        diagonal: Option<Slice<'_, T>>,
         b: Option<Slice<'_, T>>,
         x: Option<Slice<'_, T>>,
         factors: [f64; 2],
     ) -> Result<()> {
-        let extras = Extras { diagonal: None, b, x, factors };
+        let extras = Extras { diagonal, b, x, factors };
         self.engine.step(self.sparse, self.system, Step::Restart(step), OnHalt::Run, extras)
     }
 }

@@ -8,7 +8,7 @@ use wavelane_hal::Field;
 
 use super::pass::Pass;
 use super::program::{Action, D, Parts, Program, Q, R, Recipe, Scalars, Vector, actions};
-use super::state::State;
+use super::state::{Halt, State};
 use crate::scalar::Scalar;
 
 const OLD_R: Vector = Q + 1;
@@ -113,6 +113,9 @@ impl Step {
     pub fn rule(self, Scalars { recipe, state, sums, .. }: Scalars<'_>) {
         let sum = sums[0].re;
         state.with_scalars(|own: &mut Own, state| match self {
+            Self::Begin | Self::FindBeta if sum < 0.0 => {
+                state.halt = Halt::IndefinitePreconditioner as u32;
+            }
             Self::Begin if state.accepts(sum, 0.0) => {
                 (own.beta, own.phi_bar, own.cosine) = (sum.sqrt(), sum.sqrt(), -1.0);
                 own.residual_ratio = state.first_residual / own.beta;

@@ -14,6 +14,7 @@ mod restart;
 mod single_reduction_cg;
 mod state;
 mod stopping;
+mod weights;
 
 pub use method::Method;
 pub use stopping::{Progress, Report, Status, Stopping};
@@ -24,11 +25,12 @@ use std::ops::ControlFlow;
 use parking_lot::Mutex;
 use wavelane_hal::{Field, Slice, SliceMut};
 
-use crate::error::{expect_size, expect_square, invalid};
+use crate::error::{expect_size, expect_square, forbid_capture, invalid};
 use crate::{Identity, Operator, Reduction, Result, Sparse};
 use driver::{Driver, Goal, Observer};
 use engine::{Engine, System};
 use program::Recipe;
+use weights::{Survey, Weights};
 
 const USUAL_RESTART: usize = 30;
 const LONGEST_RESTART: usize = 1000;
@@ -63,7 +65,19 @@ pub struct Solver<T, A, M = Identity> {
     operator: A,
     preconditioner: M,
     settings: Settings,
-    engine: Mutex<Option<Engine<T>>>,
+    memory: Mutex<Memory<T>>,
+}
+
+/// What one solve leaves for the next.
+struct Memory<T> {
+    engine: Option<Engine<T>>,
+    weights: Option<Weights<T>>,
+}
+
+impl<T> Default for Memory<T> {
+    fn default() -> Self {
+        Self { engine: None, weights: None }
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -81,8 +95,8 @@ impl<T: Field, A: Operator<T>> Solver<T, A> {
         let preconditioner = Identity(expect_square(operator.shape())?);
         let (restart, stopping, goal) = (USUAL_RESTART, Stopping::new(), Goal::Solution);
         let settings = Settings { method, restart, stopping, goal, is_preconditioned: false };
-        let (sparse, engine) = (sparse.clone(), Mutex::default());
-        Ok(Self { sparse, operator, preconditioner, settings, engine })
+        let (sparse, memory) = (sparse.clone(), Mutex::default());
+        Ok(Self { sparse, operator, preconditioner, settings, memory })
     }
 }
 
@@ -92,7 +106,7 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
         let Self { sparse, operator, settings, .. } = self;
         System { operator: &operator, preconditioner: Some(&preconditioner) }.size()?;
         let settings = Settings { is_preconditioned: true, ..settings };
-        Ok(Solver { sparse, operator, preconditioner, settings, engine: Mutex::default() })
+        Ok(Solver { sparse, operator, preconditioner, settings, memory: Mutex::default() })
     }
 
     /// Sets when to stop.
@@ -117,7 +131,7 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
 
     /// The operator and the preconditioner, to change between solves.
     pub fn operators_mut(&mut self) -> (&mut A, &mut M) {
-        self.engine.get_mut().iter_mut().for_each(Engine::forget_graph);
+        self.memory.get_mut().engine.iter_mut().for_each(Engine::forget_graph);
         (&mut self.operator, &mut self.preconditioner)
     }
 
@@ -152,12 +166,12 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
     ) -> Result<Report> {
         let preconditioner = self.settings.is_preconditioned.then_some(&self.preconditioner as _);
         let system = System { operator: &self.operator, preconditioner };
-        // A second thread that applies the solver meanwhile gets an engine of its own.
-        let (mut shared, mut private) = (self.engine.try_lock(), None);
-        let engine = shared.as_deref_mut().unwrap_or(&mut private);
+        // A second thread that applies the solver meanwhile gets memory of its own.
+        let (mut shared, mut private) = (self.memory.try_lock(), Memory::default());
+        let memory = shared.as_deref_mut().unwrap_or(&mut private);
         let settings = Settings { goal, ..self.settings };
         let mut attempt =
-            || solve(sparse, settings, system, engine, b, x.reborrow(), Observer::new(callback));
+            || solve(sparse, settings, system, memory, b, x.reborrow(), Observer::new(callback));
         let Some(reduction) = self.operator.reduction() else { return attempt() };
         let mut report = None;
         reduction.together(&mut || attempt().map(|made| report = Some(made)))?;
@@ -170,7 +184,7 @@ fn solve<T: Field>(
     sparse: &Sparse,
     Settings { method, restart, stopping, goal, .. }: Settings,
     system: System<'_, T>,
-    engine: &mut Option<Engine<T>>,
+    Memory { engine, weights }: &mut Memory<T>,
     b: Slice<'_, T>,
     x: SliceMut<'_, T>,
     observer: Observer<'_>,
@@ -179,15 +193,34 @@ fn solve<T: Field>(
     expect_size("the length of b", b.len(), length)?;
     expect_size("the length of x", x.len(), length)?;
     stopping.check()?;
+    forbid_capture(sparse.stream(), "a solve")?;
     sparse.stream().check_operands(&[b.access(), x.access()])?;
 
-    let recipe =
-        Recipe { method, restart, length, preconditioning: system.preconditioning(method) };
-    let engine = match engine.take().filter(|engine| engine.recipe == recipe) {
-        Some(known) => engine.insert(known),
-        None => engine.insert(Engine::new(sparse, recipe)?),
+    let recipe = |system: System<'_, T>| Recipe {
+        method,
+        restart,
+        length,
+        preconditioning: system.preconditioning(method),
     };
-    Driver { sparse, system, engine, stopping, goal, observer }.solve(b, x)
+    // The last solve's engine serves for the survey, whether or not it had weights.
+    let fits = |known: &Engine<T>| {
+        Recipe { preconditioning: known.recipe.preconditioning, ..recipe(system) } == known.recipe
+    };
+    let engine = match engine.take().filter(fits) {
+        Some(known) => engine.insert(known),
+        None => engine.insert(Engine::new(sparse, recipe(system))?),
+    };
+    let has_use_for_weights = goal == Goal::Solution || system.preconditioner.is_none();
+    let weights =
+        if has_use_for_weights { Survey { sparse, system, engine }.weigh(weights)? } else { None };
+    // Without any preconditioner, the huge rows would be all that the method sees.
+    let preconditioner = system.preconditioner.or(weights.map(|weights| weights as _));
+    let system = System { operator: system.operator, preconditioner };
+    if engine.recipe != recipe(system) {
+        *engine = Engine::new(sparse, recipe(system))?;
+    }
+    let weights = weights.filter(|_| goal == Goal::Solution);
+    Driver { sparse, system, engine, weights, stopping, goal, observer }.solve(b, x)
 }
 
 impl<T: Field, A: Operator<T>, M: Operator<T>> Operator<T> for Solver<T, A, M> {

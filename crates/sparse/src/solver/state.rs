@@ -13,6 +13,7 @@ pub(super) enum Halt {
     EndOfRun,
     Breakdown,
     Divergence,
+    IndefinitePreconditioner,
     NonFinite,
 }
 
@@ -38,8 +39,14 @@ pub(super) struct State {
 
 impl State {
     pub fn halt(&self) -> Halt {
-        let known =
-            [Halt::No, Halt::SmallResidual, Halt::EndOfRun, Halt::Breakdown, Halt::Divergence];
+        let known = [
+            Halt::No,
+            Halt::SmallResidual,
+            Halt::EndOfRun,
+            Halt::Breakdown,
+            Halt::Divergence,
+            Halt::IndefinitePreconditioner,
+        ];
         known.into_iter().find(|&halt| halt as u32 == self.halt).unwrap_or(Halt::NonFinite)
     }
 

@@ -6,6 +6,9 @@ use crate::Result;
 use crate::error::invalid;
 
 /// A solver stops at ‖b − A·x‖ ≤ max(relative · ‖b‖, absolute), or at the iteration limit.
+///
+/// If some rows dwarf the others, as with penalty boundary conditions, the same must also hold with
+/// those rows scaled down to the others' size.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Stopping {
     relative: f64,
@@ -83,6 +86,8 @@ pub enum Status {
     NonFinite,
     /// The callback asked it to stop.
     Cancelled,
+    /// MINRES needs a positive definite preconditioner, and this one is negative or indefinite.
+    IndefinitePreconditioner,
 }
 
 impl fmt::Display for Status {
@@ -94,6 +99,7 @@ impl fmt::Display for Status {
             Self::Divergence => "divergence",
             Self::NonFinite => "non-finite",
             Self::Cancelled => "cancelled",
+            Self::IndefinitePreconditioner => "indefinite-preconditioner",
         })
     }
 }
@@ -105,7 +111,8 @@ pub struct Progress {
     /// The iterations so far. The first call has none.
     pub iteration: usize,
     /// ‖b − A·x‖ / ‖b‖ as the method estimates it. It is the true one at the start, at each
-    /// restart and at the end.
+    /// restart and at the end. If some rows are huge, it is the larger of that and the same with
+    /// those rows scaled down.
     pub residual: f64,
 }
 

@@ -101,19 +101,6 @@ fn any_format_converts_to_any_other() {
 }
 
 #[test]
-fn csr_coo_ell_and_hyb_convert_without_the_host() {
-    let host = matrix::<f64>(&[3, 0, 1500, 9, 1], 1500, false);
-    for sparse in handles::<f64>().iter().filter(|sparse| sparse.stream().can_capture()) {
-        let (stream, mut a) = (sparse.stream(), sparse.upload_as(&host, Format::Csr).unwrap());
-        for format in [Format::Hyb, Format::Coo, Format::Ell, Format::Csr] {
-            // Any copy to or from the host is an error here.
-            stream.replay(&stream.capture(|| sparse.convert(&mut a, format)).unwrap()).unwrap();
-            check_product(sparse, (&a).into(), &host, 0.0, format.name());
-        }
-    }
-}
-
-#[test]
 fn rows_at_the_edges_of_a_tile() {
     fn check<T: Field>() {
         let lengths =

@@ -7,10 +7,13 @@ mod distributed;
 #[cfg(unix)]
 mod fork;
 mod formats;
+mod graphs;
 mod kit;
 mod large;
+mod long_sums;
 mod market;
 mod multigrid;
+mod penalty;
 mod preconditioners;
 mod product;
 #[cfg(feature = "mpi")]
@@ -18,6 +21,8 @@ mod ranks;
 mod real_input;
 mod solvers;
 mod stopping;
+mod value_order;
+mod vectors;
 
 #[global_allocator]
 static HEAP: testkit::CountingAllocator = testkit::CountingAllocator;

@@ -62,6 +62,7 @@ fn a_damaged_or_ambiguous_file_gets_its_line_and_cause() {
         ("2 2 3\n", "2 2 -3\n", "line 3: '-3' is not a whole number"),
         ("1 1 4", "1 1 4 5", "line 4: expected a row, a column and a value, and found '1 1 4 5'"),
         ("1 1 4", "1 1.5 4", "line 4: '1.5' is not a whole number"),
+        ("1 1 4", "#REF! 1 4", "line 4: '#REF!' is not a whole number"),
         ("1 1 4", "1 1 4e", "line 4: '4e' is not a number"),
         ("1 1 4", "1 1 --4", "line 4: '--4' is not a number"),
         ("1 1 4", "1 1-4", "line 4: expected a row"),
@@ -81,6 +82,12 @@ fn a_damaged_or_ambiguous_file_gets_its_line_and_cause() {
     assert_eq!(read("").unwrap_err().to_string(), "line 1: the file is empty");
     let endless = format!("{CLEAN}%{}", " ".repeat(3 << 20));
     assert!(read(endless).unwrap_err().to_string().starts_with("line 7: it is longer than"));
+}
+
+#[test]
+fn scipys_unsigned_integers_are_read() {
+    let file = "%%MatrixMarket matrix coordinate unsigned-integer general\n1 2 1\n1 2 200\n";
+    assert_eq!(read(file).unwrap(), dense(&[[0.0, 200.0]]));
 }
 
 fn written<T: Field>(writer: Writer, matrix: &HostCsr<T>) -> Result<Vec<u8>, Error> {

@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use wavelane_sparse::{
-    HostCsr, Method, Operator, Result, Slice, SliceMut, Solver, Sparse, SparseMatrix, Status,
-    Stopping,
+    HostCsr, Jacobi, Method, Operator, Result, Slice, SliceMut, Solver, Sparse, SparseMatrix,
+    Status, Stopping,
 };
 
 use crate::kit::{Trial, apply, cpu, dense, diagonal, drawn, handles, model, multiply};
@@ -144,5 +144,15 @@ fn a_callback_hears_of_each_iteration_and_can_cancel() {
             "{cancelled:?}"
         );
         assert!((cancelled.residual / heard[cancelled.iterations].residual - 1.0).abs() < 1e-6);
+    }
+}
+
+#[test]
+fn minres_names_a_negative_preconditioner() {
+    let (host, b) = (model::<f64>(4, 0.0, 0.0).map(|value| -value).unwrap(), drawn(16, 1));
+    for sparse in &handles::<f64>() {
+        let trial = Trial { sparse, host: &host, b: &b, stopping: Stopping::new() };
+        let report = trial.solve(Method::Minres, Some(&Jacobi::new(sparse, &host).unwrap())).0;
+        assert_eq!(report.status, Status::IndefinitePreconditioner);
     }
 }

@@ -19,7 +19,8 @@ impl<T: Field, I: Index> TryFrom<SparseColMatRef<'_, I, T>> for HostCsr<T> {
     type Error = Error;
 
     fn try_from(matrix: SparseColMatRef<'_, I, T>) -> Result<Self> {
-        Self::try_from(matrix.transpose())?.transpose()
+        let triplets = matrix.triplet_iter().map(|entry| (entry.row, entry.col, *entry.val));
+        Self::from_triplets(matrix.shape().into(), triplets)
     }
 }
 

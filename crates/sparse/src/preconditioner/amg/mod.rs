@@ -19,7 +19,7 @@ use wavelane_hal::{Field, Slice, SliceMut};
 
 use super::chebyshev::{Guess, Smoother};
 use super::dense::Inverse;
-use super::{Origin, Preconditioner, inverse_diagonal, replayable_operator};
+use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operator};
 use crate::memory::Scratch;
 use crate::scalar::Scalar;
 use crate::{HostCsr, Result, Sparse, SparseMatrix};
@@ -178,9 +178,12 @@ impl<T: Field> Preconditioner<T> for Amg<T> {
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
         self.origin.expect(&matrix.pattern)?;
         let tentatives = &self.tentatives;
-        self.hierarchy = Hierarchy::new(sparse, matrix, self.degree, &mut |level, _, _| {
+        let hierarchy = Hierarchy::new(sparse, matrix, self.degree, &mut |level, _, _| {
             Ok(tentatives.get(level).map(Cow::Borrowed))
         })?;
+        let old = std::mem::replace(&mut self.hierarchy, hierarchy).cycle;
+        old.levels.iter().for_each(|level| level.smoother.supersede());
+        old.coarsest_inverse.iter().for_each(|inverse| inverse.slots.supersede(REFRESH));
         Ok(())
     }
 }

@@ -85,6 +85,6 @@ impl<T: Field> Candidates<T> {
             }
         }
         *self = coarse;
-        HostCsr { pattern: transposed, values }.transpose()
+        HostCsr::new(transposed, values).transpose()
     }
 }

@@ -13,6 +13,7 @@ use wavelane_sparse::{
 use super::{on_ranks, own, share_of, solve, uneven};
 use crate::kit::{Trial, cpu, drawn, handle, model, multiply};
 use crate::multigrid;
+use crate::penalty::Penalised;
 use crate::solvers::KRYLOV;
 
 /// Checks a solve against the reference, and returns its iterations.
@@ -58,6 +59,21 @@ fn check_methods<T: Field>(sparse: &Sparse, ranks: &Ranks, methods: &[Method]) {
 #[test]
 fn every_method_takes_the_serial_iterations_on_uneven_and_empty_shares() {
     on_ranks(&[4], |ranks| check_methods::<c64>(&cpu(), ranks, KRYLOV));
+}
+
+#[test]
+fn penalty_rows_on_one_rank_do_not_end_the_solve_for_the_others() {
+    on_ranks(&[4], |ranks| {
+        let (sparse, system) = (cpu(), Penalised::<f64>::new(6, &[1e30], 1.0));
+        // The first rank has only penalty rows, and the third no rows.
+        let share = share_of(&uneven(ranks, 36), &system.host);
+        let a = DistributedMatrix::new(&sparse, &share).unwrap();
+        let jacobi = Jacobi::new(&sparse, share.block()).unwrap();
+        for (method, given) in [(Method::Cg, None), (Method::Gmres, Some(&jacobi as _))] {
+            let (report, x) = solve(&sparse, (&a, &system.b), method, given).unwrap();
+            assert!(report.converged() && x.is_none_or(|x| system.error(&x) < 1e-6), "{method}");
+        }
+    });
 }
 
 #[test]
