@@ -2,9 +2,12 @@
 //! sake of its tests, and promises no interface.
 
 #![doc(hidden)]
+// Those macros panic when their stream is full.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod command_log;
 mod commands;
+mod files;
 pub mod harness;
 mod launcher;
 mod npy;
@@ -34,7 +37,7 @@ enum Command {
     Spmv(spmv::Product),
     /// Solves A·x = b
     Solve(solve::Solve),
-    /// Runs each rocblas-bench or MIOpenDriver command line in a log
+    /// Runs each rocblas-bench, hipblaslt-bench or MIOpenDriver command line in a log, or its YAML
     Replay(replay::Replay),
     /// Tunes the problems in such a log or in a MIOpen find-db, and records the fastest solvers for later calls
     Tune(tune::Tune),
@@ -84,8 +87,13 @@ pub fn main() -> ExitCode {
 
 fn print_error(error: &anyhow::Error) {
     if !is_broken_pipe(error) && !error.is::<launcher::Reported>() {
-        eprintln!("error: {error:#}");
+        complain(format_args!("error: {error:#}"));
     }
+}
+
+/// If standard error cannot take it, the exit status must speak alone.
+fn complain(message: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
 /// A reader such as `head` has left, and wants no message.

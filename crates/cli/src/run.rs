@@ -11,6 +11,7 @@ use wavelane_kcache::select::{Accuracy, Explanation, Policy, Verdict};
 use wavelane_kcache::verify::{Comparison, Coverage, Expected, Specimen};
 use wavelane_kcache::{Cache, Options};
 
+use crate::files::{Ending, Files, unwritable};
 use crate::npy;
 use crate::report::Report;
 
@@ -33,7 +34,7 @@ pub struct Common {
     /// How much of the result to check against the reference [default: sample]
     #[arg(long, value_parser = parse_verify, value_name = "none|sample|full")]
     verify: Option<Verify>,
-    /// The least accuracy of a solver: full, normwise, or split for f32 in bf16 parts [default: normwise]
+    /// The least accuracy of a solver: full, normwise, or split for f32 in bf16 parts [default: full]
     #[arg(long, value_parser = parse_accuracy, value_name = "CLASS")]
     accuracy: Option<Accuracy>,
     /// Shows every solver considered, and why it won or lost
@@ -115,6 +116,7 @@ impl Common {
 
 pub struct Run {
     pub stream: Stream,
+    pub files: Files,
     /// Why an automatic choice ended at the CPU.
     pub fallback: Vec<String>,
     /// How long each problem may be tuned before it runs, if at all.
@@ -137,6 +139,7 @@ impl Run {
     pub fn new(stream: Stream, cache: Cache, options: Common) -> Self {
         Self {
             stream,
+            files: Files::new(&cache),
             fallback: Vec::new(),
             tuning_budget: options.tune.then_some(TUNING_BUDGET),
             is_dry: false,
@@ -224,6 +227,7 @@ impl Run {
             return Ok(Specimen::random(&self.stream, layout, name.bytes().map(u64::from).sum())?);
         };
         let path = folder.join(format!("{name}.npy"));
+        self.files.add_input(&path);
         let values =
             npy::read(&path, stored).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Specimen::from_values(&self.stream, layout, values)?)
@@ -250,14 +254,13 @@ impl Run {
         &self,
         name: &str,
         stored: &[usize],
+        ending: Ending,
         values: impl FnOnce() -> Result<Vec<T>>,
     ) -> Result<()> {
         let Some(folder) = &self.options.save else { return Ok(()) };
         let (path, values) = (folder.join(format!("{name}.npy")), values()?);
-        let saved = std::fs::create_dir_all(folder)
-            .map_err(Into::into)
-            .and_then(|()| npy::write(&path, stored, &values));
-        saved.with_context(|| format!("cannot write {}", path.display()))
+        std::fs::create_dir_all(folder).with_context(|| unwritable(&path))?;
+        self.files.write(&path, ending, |path| npy::write(path, stored, &values)).map(drop)
     }
 
     /// Saves and checks an output that holds the result of exactly one application.
@@ -268,8 +271,10 @@ impl Run {
         stored: &[usize],
         expected: impl FnMut([usize; N]) -> Expected,
     ) -> Result<Option<Comparison>> {
-        self.save(name, stored, || Ok(output.values()?))?;
-        Ok(self.coverage().map(|coverage| output.compare(coverage, expected)).transpose()?)
+        let compare = |coverage| output.compare(coverage, expected);
+        let comparison = self.coverage().map(compare).transpose()?;
+        self.save(name, stored, Ending::of(&comparison), || Ok(output.values()?))?;
+        Ok(comparison)
     }
 
     /// Prints a result, and says whether it passed.
@@ -304,7 +309,7 @@ impl Run {
         };
         writeln!(std::io::stdout(), "{line}")?;
         if let Some(failure) = report.failure() {
-            eprintln!("failed: {failure}");
+            crate::complain(format_args!("failed: {failure}"));
         }
         Ok(report.failure().is_none())
     }

@@ -13,6 +13,7 @@ use wavelane_hal::{Architecture, Device, ElementType};
 use wavelane_kcache::{Cache, Compiler, Kernel};
 
 use crate::command_log::{CommandLog, Line};
+use crate::files::{Ending, Files};
 use crate::run::{Common, Run};
 
 #[derive(clap::Args)]
@@ -68,6 +69,9 @@ impl Build {
     pub fn run(self) -> Result<()> {
         let (cache, log) =
             (Cache::shared()?, self.log.as_deref().map(CommandLog::open).transpose()?);
+        let files = Files::new(&cache);
+        self.log.iter().for_each(|log| files.add_input(log));
+        files.check_output(&self.out)?;
         let mut failures = Vec::new();
         for target in &self.arch {
             let device = Device::offline(target, self.compute_units.map(u32::from))?;
@@ -84,8 +88,8 @@ impl Build {
 
         let bundle = cache.offline_kernels();
         ensure!(!bundle.is_empty() || !failures.is_empty(), "what was asked for needs no kernel");
-        if !bundle.is_empty() {
-            bundle.save(&self.out)?;
+        let ending = Ending::passed_if(failures.is_empty());
+        if !bundle.is_empty() && files.write(&self.out, ending, |out| Ok(bundle.save(out)?))? {
             let (kernels, bytes) = (bundle.len(), bundle.to_bytes().len() as u64);
             let compiled = cache.stats().compiled;
             let text = if self.json {

@@ -11,6 +11,8 @@ use wavelane_dnn::find_db::{FindDb, Skipped, device_in_name};
 use wavelane_hal::{Architecture, Device};
 use wavelane_kcache::{Bundle, Cache, Contents, Error, parse_size};
 
+use crate::files::Files;
+
 #[derive(clap::Args)]
 pub struct Upkeep {
     #[command(subcommand)]
@@ -107,6 +109,7 @@ impl Upkeep {
                 Outcome::new("removed", cache.prune(max_size.unwrap_or(cache.size_limit()))?)
             }
             Action::Export { file, records_only } => {
+                Files::new(&cache).check_output(&file)?;
                 let bundle = if records_only { cache.export_records() } else { cache.export() }?;
                 bundle.save(file)?;
                 Outcome::new("exported", bundle.contents())

@@ -1,10 +1,10 @@
 //! The matrix argument of the sparse commands.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use wavelane_sparse::market::{Reader, Values};
-use wavelane_sparse::{Format, Generator, HostCsr, Sparse, c64};
+use wavelane_sparse::{Field, Format, Generator, HostCsr, Sparse};
 
 use super::rows::Rows;
 use crate::report::{MatrixFacts, Report};
@@ -25,12 +25,24 @@ pub enum Source {
     File(Reader<'static>),
 }
 
-pub enum AnyMatrix {
-    Real(Matrix<HostCsr<f64>>),
-    Complex(Matrix<HostCsr<c64>>),
+impl Source {
+    pub fn rows(&self) -> Result<usize> {
+        Ok(match self {
+            Self::Generator(generator) => generator.side()? as usize,
+            Self::File(reader) => reader.header().shape[0],
+        })
+    }
+
+    pub fn is_complex(&self) -> bool {
+        matches!(self, Self::File(reader) if reader.header().values == Values::Complex)
+    }
 }
 
 impl MatrixArgument {
+    pub fn path(&self) -> &Path {
+        &self.matrix
+    }
+
     pub fn open(&self) -> Result<Source> {
         let name = self.matrix.to_string_lossy();
         if name.contains(':') && !name.contains(['/', '\\']) && !self.matrix.exists() {
@@ -39,14 +51,11 @@ impl MatrixArgument {
         Reader::open(&self.matrix).map(Source::File).with_context(|| self.unreadable())
     }
 
-    pub fn read(&self) -> Result<AnyMatrix> {
-        Ok(match self.open()? {
-            Source::Generator(generator) => AnyMatrix::Real(self.holding(generator.generate()?)),
-            Source::File(reader) if reader.header().values == Values::Complex => {
-                AnyMatrix::Complex(self.read_from(reader.read())?)
-            }
-            Source::File(reader) => AnyMatrix::Real(self.read_from(reader.read())?),
-        })
+    pub fn read<T: Field>(&self, source: Source) -> Result<Matrix<HostCsr<T>>> {
+        match source {
+            Source::Generator(generator) => Ok(self.holding(generator.generate()?)),
+            Source::File(reader) => self.read_from(reader.read()),
+        }
     }
 
     pub fn holding<R>(&self, host: R) -> Matrix<R> {

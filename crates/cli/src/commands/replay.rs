@@ -33,11 +33,19 @@ impl Tally {
             }
             Err(error) if crate::is_broken_pipe(&error) => return Err(error),
             Err(error) => {
-                eprintln!("error: {error:#}");
+                crate::print_error(&error);
                 self.refused += 1;
             }
         }
         Ok(())
+    }
+
+    /// What did not run, to end a summary with.
+    pub fn remainder(&self, log: &CommandLog) -> String {
+        match self.refused {
+            0 => log.skipped_summary(),
+            refused => format!("refused {refused}, {}", log.skipped_summary()),
+        }
     }
 
     pub fn passed(&self) -> Result<bool> {
@@ -54,6 +62,7 @@ impl Tally {
 impl Replay {
     pub fn run(self) -> Result<bool> {
         let (log, mut run) = (CommandLog::open(&self.log)?, self.common.open()?);
+        run.files.add_input(&self.log);
         run.is_dry = self.dry_run;
         let mut tally = Tally::default();
         for line in &log.lines {
@@ -69,7 +78,7 @@ impl Replay {
         } else {
             format!("ran {done}, failed {failed}")
         };
-        run.say(format_args!("{outcome}, {}", log.skipped_summary()))?;
+        run.say(format_args!("{outcome}, {}", tally.remainder(&log)))?;
         tally.passed()
     }
 }

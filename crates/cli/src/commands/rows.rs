@@ -25,7 +25,8 @@ pub trait Rows {
 
     fn block_on_device(a: &Self::OnDevice) -> &SparseMatrix<Self::Value>;
 
-    fn row_sum(&self, position: usize) -> Self::Value;
+    /// The (column, value) of each entry in one of this process's rows.
+    fn row(&self, position: usize) -> impl Iterator<Item = (usize, Self::Value)>;
 
     fn converted<U: Field>(&self, convert: fn(Self::Value) -> U) -> Result<Self::Of<U>>;
 
@@ -82,8 +83,8 @@ impl<T: Field> Rows for HostCsr<T> {
         a
     }
 
-    fn row_sum(&self, position: usize) -> T {
-        self.row(position).fold(T::ZERO, |sum, (_, value)| sum + value)
+    fn row(&self, position: usize) -> impl Iterator<Item = (usize, T)> {
+        self.row(position)
     }
 
     fn converted<U: Field>(&self, convert: fn(T) -> U) -> Result<HostCsr<U>> {

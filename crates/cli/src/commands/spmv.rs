@@ -1,10 +1,10 @@
 use anyhow::Result;
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::Specimen;
-use wavelane_sparse::{Field, HostCsr, reference};
+use wavelane_sparse::{Field, HostCsr, c64, reference};
 
 use super::SAMPLES;
-use super::matrix::{AnyMatrix, Matrix, MatrixArgument};
+use super::matrix::{Matrix, MatrixArgument};
 use crate::report::Report;
 use crate::run::{Common, Run};
 
@@ -23,9 +23,12 @@ impl Product {
 
     /// Follows the options of `run` instead of the command's own.
     pub fn run_on(&self, run: &Run) -> Result<bool> {
-        run.publish(match self.matrix.read()? {
-            AnyMatrix::Real(matrix) => multiply(run, &matrix)?,
-            AnyMatrix::Complex(matrix) => multiply(run, &matrix)?,
+        run.files.add_input(self.matrix.path());
+        let source = self.matrix.open()?;
+        run.publish(if source.is_complex() {
+            multiply(run, &self.matrix.read::<c64>(source)?)?
+        } else {
+            multiply(run, &self.matrix.read::<f64>(source)?)?
         })
     }
 }

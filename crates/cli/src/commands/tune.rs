@@ -29,6 +29,7 @@ impl Tune {
     pub fn run(self) -> Result<bool> {
         let (start, log) = (Instant::now(), CommandLog::open(&self.log)?);
         let mut run = self.common.without_inputs()?.open()?;
+        run.files.add_input(&self.log);
         run.is_dry = true;
         let mut seen = HashSet::new();
         let problems = Vec::from_iter(log.lines.iter().filter(|line| seen.insert(&line.words)));
@@ -48,7 +49,7 @@ impl Tune {
         run.say(format_args!(
             "tuned {done} of {count} problems in {:.1?}, {}",
             start.elapsed(),
-            log.skipped_summary()
+            tally.remainder(&log)
         ))?;
         tally.passed()
     }

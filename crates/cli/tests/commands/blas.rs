@@ -22,6 +22,8 @@ fn the_vendors_flags_are_understood() {
         "blas -f gemm_ex --a_type d --b_type d --c_type d --d_type d --compute_type d --algo 0 --flags 0 --tune --explain",
         "blas -f axpy -n 50 --alpha -1.5 --incx -2 --verify full",
         "blas -f nrm2 -r f64_r -n 0",
+        "blas --api 1 -f dot -r F32_R -v 0 -t 1 --any_stride --init rand_int --log_function_name --log_datatype",
+        "blas -f gemm --flush_batch_count 2 --flush_memory_size 0 --HMM --fortran --z --use_hipblaslt 0 --math_mode 1 --flags 6",
     ] {
         assert!(shell.result(line)["error"].is_number(), "{line}");
     }
@@ -38,7 +40,65 @@ fn bad_input_exits_with_two_and_names_the_cause() {
         ("blas -f gemm -m 9999999999999999999 -n 4", "too large"),
         ("blas -f gemm_strided_batched --batch_count 2 --stride_c 1", "overlap"),
         ("blas -f gemm_ex --a_type h", "does not take these element types"),
+        ("blas -f gemv_batched --a_type h --c_type s", "a is f16, b f16, c f32"),
+        ("blas -f scal --a_type s --b_type d", "a is f32, b f64"),
+        ("blas -f gemm_ex --flags 32", "stochastic rounding"),
+        ("blas -f gemv_batched --alpha_stride 1", "one alpha"),
+        ("blas -f gemm --parallel_devices 2", "one device"),
+        ("blas --yaml calls.yaml", "wavelane replay"),
+        ("blas -f axpy --alpha 1e300", "alpha is 1e300, which f32 cannot hold"),
+        ("blas -f gemv --bias_vector", "needs a real GEMM"),
+        (
+            "blas -f gemm_batched --batch_count 1099511627776 -m 0 -n 0 -k 0",
+            "the limit is 67108864",
+        ),
     ]);
+}
+
+#[test]
+fn the_types_of_every_routine_are_honoured() {
+    let shell = Shell::on(Device::cpu());
+    shell.put("x.npy", &[2], Order::C, &[1.0, 2.0]);
+    shell.result(
+        "blas -f scal --a_type f64_r --b_type f64_r -n 2 --alpha 0.1 --incx 1 --load . --save .",
+    );
+    assert_eq!(shell.get::<f64>("result.npy").1, [0.1, 0.2]);
+    for (line, start) in [
+        ("scal --a_type f64_c --b_type f64_r", "scal c64"),
+        ("rot --a_type f32_c --b_type f32_r --c_type f32_r", "rot c32"),
+        ("gemv_batched --a_type f64_r --c_type f64_r --compute_type f64_r", "gemv_batched f64"),
+    ] {
+        let outcome = shell.run_with(&format!("blas -f {line}"), &[]);
+        assert!(outcome.status == 0 && outcome.stdout.starts_with(start), "{}", outcome.stdout);
+    }
+}
+
+#[test]
+fn a_separate_output_has_the_layout_that_was_asked_for() {
+    for shell in testkit::devices().into_iter().map(Shell::on) {
+        for (line, kept) in [
+            ("gemm_ex -k 3 --beta 2 --ldc 5 --ldd 9", "--ldd 9"),
+            ("gemm_strided_batched_ex -k 3 --batch_count 2 --stride_d 99", "--stride_d 99"),
+            ("trmm --ldb 5 --ldc 9", "--ldc 9"),
+        ] {
+            let line = format!("blas -f {line} -m 5 -n 4 -i 1");
+            let outcome = shell.run_with(&line, &[("ROCBLAS_LAYER", "2")]);
+            assert!(outcome.status == 0 && outcome.stderr.contains(kept), "{}", outcome.stderr);
+        }
+    }
+}
+
+#[test]
+fn a_gemm_takes_a_bias_and_an_activation() {
+    for shell in testkit::devices().into_iter().map(Shell::on) {
+        shell.put("a.npy", &[2, 1], Order::C, &[1.0, -1.0]);
+        shell.put("b.npy", &[1, 2], Order::C, &[3.0, 30.0]);
+        shell.put("bias.npy", &[2], Order::C, &[0.5, 10.0]);
+        shell.result(
+            "blas -f gemm -m 2 -n 2 -k 1 --bias_vector --activation_type relu --load . --save .",
+        );
+        assert_eq!(shell.get::<f32>("result.npy").1, [3.5, 30.5, 7.0, 0.0]);
+    }
 }
 
 #[test]
@@ -82,9 +142,9 @@ fn rocblas_s_variables_steer_the_handle() {
     );
     let all = std::fs::read_to_string(shell.path("all")).unwrap();
     let starts =
-        ["rocblas_izamax,128,", "./rocblas-bench -f iamax -r f64_c", "- { rocblas_function"];
+        ["old", "rocblas_izamax,128,", "./rocblas-bench -f iamax -r f64_c", "- { rocblas_function"];
     assert!(
-        all.lines().count() == 3
+        all.lines().count() == 4
             && all.lines().zip(starts).all(|(line, start)| line.starts_with(start)),
         "{all}"
     );

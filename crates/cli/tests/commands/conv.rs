@@ -20,6 +20,8 @@ fn the_vendors_flags_are_understood() {
     for line in [
         "convfp16 -n 1 -n 2 -c 4 -k 4 -g 2 -z same -m conv -t 1 --in_d 1 --conv_stride_d 0 -! 1 -$ 0 --spatial_dim 2 -V 1",
         "convbfp16 --batchsize 1 --in_h 5 --in_w 6 --dilation_w 2 --fil_layout NHWC -s 1",
+        "convbfp16 -n 2 -c 8 -H 12 -W 12 -k 8 -y 3 -x 3 -p 1 -q 1 -m conv -g 1 -F 1 -t 1 -M 1",
+        "conv -n 1 -F 1 --math_type -1 --tuning_policy 1 --init_output_nan 1 -~ 0 -J 0",
     ] {
         assert!(shell.result(line)["error"].is_number(), "{line}");
     }
@@ -32,7 +34,13 @@ fn bad_input_exits_with_two_and_names_the_cause() {
     shell.assert_refused(&[
         ("conv -u 0", "invalid stride"),
         ("conv -c 3 -g 2", "invalid groups"),
-        ("conv -m trans -c 2 -k 3 -g 2", "invalid groups"),
+        ("conv -m trans -c 3 -k 2 -g 2", "invalid groups"),
+        ("conv -d x.bin", "--load"),
+        ("conv -M 2", "--math_type"),
+        ("conv -Y 1", "needs -m trans"),
+        ("conv -z same -l 2", "--pad_mode does not apply"),
+        ("conv -F 2 --activation relu", "apply going forward"),
+        ("convint8 --alpha 0.5", "0.5, which i32 cannot hold"),
         ("convint8 -n 1 -F 2", "i8 has no gradients"),
         ("conv -n 1 --algo abacus", "only abacus was asked for"),
     ]);
@@ -110,4 +118,39 @@ fn miopens_variables_steer_the_choice() {
     assert!(run(&[]).stdout.contains("your tuning records"));
     let refused = run(&[("MIOPEN_FIND_MODE", "slow")]);
     assert!(refused.status == 2 && refused.stderr.contains("MIOPEN_FIND_MODE"));
+}
+
+#[test]
+fn a_transposed_convolution_has_the_channels_that_miopen_means() {
+    let shell = Shell::on(Device::cpu());
+    let line = "conv -n 1 -H 2 -W 2 -y 1 -x 1 -m trans -F 1 -c 8";
+    let channels = |command: &str| {
+        shell.result(&format!("{command} --save ."));
+        shell.get::<f32>("y.npy").0[1]
+    };
+    assert_eq!(channels(&format!("{line} -k 1 -g 8")), 8);
+    for (before, count) in [("", 4), ("MIOpen(HIP): Command [LogCmdConvolution] ", 8)] {
+        let log = format!("{before}./bin/MIOpenDriver {line} -k 4 -g 2 -& 0");
+        std::fs::write(shell.path("log"), log).unwrap();
+        assert_eq!(channels("replay log"), count);
+    }
+}
+
+#[test]
+fn what_miopen_accepts_in_a_variable_is_honoured_or_gets_one_warning() {
+    let shell = Shell::on(Device::cpu());
+    for (variable, value, warnings, solver) in [
+        ("MIOPEN_FIND_MODE", "4", 0, ""),
+        ("MIOPEN_FIND_MODE", "9", 1, ""),
+        ("MIOPEN_FIND_ENFORCE", "0", 1, ""),
+        ("MIOPEN_DEBUG_FIND_ONLY_SOLVER", "85", 1, ""),
+        ("MIOPEN_DEBUG_FIND_ONLY_SOLVER", "GemmFwdRest;GemmBwdRest", 0, "gemm/"),
+        ("MIOPEN_DEBUG_FIND_ONLY_SOLVER", "fft;GemmFwdRest;", 0, "gemm/"),
+        ("MIOPEN_DEBUG_FIND_ONLY_SOLVER", "fft;ConvBinWinograd3x3U", 0, "winograd/"),
+    ] {
+        let outcome = shell.run_with("conv -n 1 -c 8 -k 8 -H 8 -W 8 -F 3", &[(variable, value)]);
+        assert_eq!(outcome.status, 0, "{value}: {}", outcome.stderr);
+        assert_eq!(outcome.stderr.matches(variable).count(), warnings, "{value}");
+        assert_eq!(outcome.stdout.matches(&format!("by {solver}")).count(), 2, "{value}");
+    }
 }

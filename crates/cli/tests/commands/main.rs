@@ -6,11 +6,17 @@ mod bundle;
 mod cache;
 mod conv;
 mod endurance;
+#[cfg(unix)]
+mod files;
+mod logs;
+mod npy;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod replay;
 mod shell;
+mod solve_input;
 mod sparse;
+mod verify;
 
 use serde_json::json;
 use wavelane_hal::Device;

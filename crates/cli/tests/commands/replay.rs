@@ -149,3 +149,74 @@ fn the_commas_of_a_list_are_kept_and_those_after_a_command_are_not() {
     let shell = shell_with(format!("[\"{line} {lists}\",\n{line},0.25\n"));
     assert_eq!(shell.results("replay log", 0).len(), 2);
 }
+
+#[test]
+fn our_profile_of_every_function_replays_as_itself() {
+    use ElementType::*;
+    let shell = shell_with(every_function(&[(Bf16, "bf16_r"), (F32, "s"), (C64, "z")], 1));
+    let [first, second] = [("log", "1"), ("1", "2")].map(|(from, to)| {
+        let variables = [("ROCBLAS_LAYER", "4"), ("ROCBLAS_LOG_PROFILE_PATH", to)];
+        let Outcome { status, stdout, stderr } =
+            shell.run_with(&format!("replay {from}"), &variables);
+        assert!(status == 0 && stdout.ends_with("failed 0, skipped 0\n"), "{stderr}");
+        shell.read(to)
+    });
+    assert!(first.lines().count() > 300 && first == second);
+}
+
+#[test]
+fn hipblaslt_s_lines_and_the_vendors_yaml_replay_and_tune_or_are_counted() {
+    let matmul = "hipblaslt-bench --api_method c -m 96 -n 1 -k 25 --lda 25 --ldb 25 --ldc 96 --ldd 96  \
+        --stride_a 0 --stride_b 0 --stride_c 0 --stride_d 0 --alpha 1.000000 --beta 0.000000 \
+        --transA T --transB N --batch_count 1 --batch_mode 0 --scaleA 0 --scaleB 0 --a_type bf16_r \
+        --b_type bf16_r --c_type bf16_r --d_type bf16_r --scale_type f32_r --bias_type bf16_r \
+        --compute_type f32_r --algo_method index --solution_index 7 --activation_type none \
+        --any_stride --rotating 0 --cold_iters 0 --iters 0";
+    let shell = shell_with(format!(
+        "{matmul}\n{matmul} --bias_vector --bias_source d --activation_type gelu\n\
+         hipblaslt-bench -m 3 -n 4 -k 5 --batch_count 2 -v\n\
+         - {{ function: matmul, M: 6, N: 7, K: 8, transA: T, a_type: f32_r, b_type: f32_r,\n  \
+         c_type: f32_r, d_type: f32_r, compute_type: c_xf32_r, bias_vector: false, use_e: false, call_count: 2 }}\n\
+         - {{ rocblas_function: \"rocblas_dtrsm_64\", side: 'R', m: 5, n: 6, call_count: 1 }}\n\
+         {matmul} --a_type f8_r\n{matmul} --scaleC --scaleD\n\
+         - {{ rocblas_function: \"rocblas_srotg\", call_count: 1 }}\n\
+         - {{ rocblas_function: \"rocblas_sgemm\", M: [1, 2] }}\n"
+    ));
+    let skipped = "skipped 4 (1 YAML that is not one { } of single values, \
+        1 matmul of f8_r/bf16_r/bf16_r/bf16_r, 1 matmul with scaleC, 1 rocblas_srotg)\n";
+    let Outcome { status, stdout, stderr } = shell.run_with("replay log", &[]);
+    assert!(
+        status == 0 && stdout.ends_with(&format!("ran 5, failed 0, {skipped}")),
+        "{stdout}{stderr}"
+    );
+    for problem in ["bf16 96×1×25", "ex f16 3×4×5, 2 times", "f32 6×7×8", "trsm f64 5×6"] {
+        assert!(stdout.contains(problem), "{problem}: {stdout}");
+    }
+    let tuned = shell.run_with("tune log --budget 20", &[]).stdout;
+    assert!(tuned.contains("tuned 5 of 5") && tuned.ends_with(skipped), "{tuned}");
+    let explained = shell.run_with("replay log --dry-run --explain", &[]).stdout;
+    assert_eq!(explained.matches("your tuning records").count(), 4, "{explained}");
+}
+
+#[test]
+fn no_command_is_cut_short_unnoticed() {
+    let log = "rocblas-bench -f gemm -m 3 `\n -n 4 ^\n -k 5 --any_stride is next\n\
+        wavelane conv -n 1 -F 1 --residual --activation relu\n./rocblas-bench-f rot -n 7\n";
+    let stdout = shell_with(log).run_with("replay log", &[]).stdout;
+    assert!(
+        stdout.contains("3×4×5") && stdout.ends_with("ran 3, failed 0, skipped 0\n"),
+        "{stdout}"
+    );
+    for (flags, cause) in [
+        ("-m 1,024 -n 2", "'1,024'"),
+        ("-k 1,024", "'1,024'"),
+        ("--alpha 1,5", "'1,5'"),
+        ("-m 1 024 -n 2", "'024'"),
+        ("–m 7", "–m"),
+    ] {
+        let Outcome { status, stdout, stderr } =
+            shell_with(format!("{GEMM} {flags}")).run_with("replay log", &[]);
+        assert!(status == 2 && stderr.contains(cause), "{flags}: {stderr}");
+        assert_eq!(stdout, "ran 0, failed 0, refused 1, skipped 0\n");
+    }
+}

@@ -40,6 +40,18 @@ impl Shell {
         self.finish(Command::new(binary()), line, variables)
     }
 
+    /// Runs a script of `sh`, in which `$0` is the binary.
+    #[cfg(unix)]
+    pub fn run_script(&self, script: &str) -> Outcome {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]).arg(binary());
+        self.finish(command, "", &[])
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
     #[cfg(feature = "mpi")]
     pub fn run_on_ranks(&self, count: usize, line: &str) -> Outcome {
         self.finish(testkit::mpiexec(count, &binary()), line, &[])

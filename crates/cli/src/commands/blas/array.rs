@@ -96,10 +96,14 @@ impl Array {
         let member = |index: usize| {
             lowest.byte_offset((start + index as isize * layout.strides[0]) * size as isize)
         };
-        let addresses = || Vec::from_iter((0..call.members()).map(member));
-        let table = (call.function.batching == Batching::Listed)
-            .then(|| run.stream.upload(&addresses()))
-            .transpose()?;
+        let upload_addresses = || {
+            let mut addresses = Vec::new();
+            addresses.try_reserve_exact(call.members()).context("the batch's list does not fit")?;
+            addresses.extend((0..call.members()).map(member));
+            anyhow::Ok(run.stream.upload(&addresses)?)
+        };
+        let table =
+            (call.function.batching == Batching::Listed).then(upload_addresses).transpose()?;
         call[name].address =
             table.as_ref().map_or(member(0), |table| Slice::from(table).access().address());
         Ok(Self { shape, contents, _held: (placeholder, table) })
@@ -136,7 +140,9 @@ fn fill<T: Element>(
 ) -> Result<(Box<dyn Contents>, DevicePtr)> {
     let (routine, layout) = (call.function.routine(), call.layout(shape));
     let (name, file_shape) = (shape.name.letter().to_string(), array_file_shape(call, shape));
-    let is_old_output = call.function.separate_output().is_some_and(|[old, _]| old == shape.name);
+    let separate = call.function.separate_output();
+    let [is_old_output, is_new_output] =
+        separate.map_or([false; 2], |names| names.map(|name| name == shape.name));
     let is_inverted =
         matches!(routine, Routine::Trsv | Routine::Trsm | Routine::Trtri) && shape.name == Name::A;
     let mut specimen = if is_inverted && !run.loads_inputs() {
@@ -153,7 +159,8 @@ fn fill<T: Element>(
         Specimen::from_values(&run.stream, layout, values)?
     } else if shape.is_written || is_old_output {
         let has_zero_beta = call.function.has_factors()[1] && call.beta.value() == Some(c64::ZERO);
-        run.output(&name, layout, &file_shape, !routine.replaces_output() && !has_zero_beta)?
+        let is_read = !routine.replaces_output() && !has_zero_beta && !is_new_output;
+        run.output(&name, layout, &file_shape, is_read)?
     } else {
         run.input::<T, 3>(&name, layout, &file_shape)?
     };

@@ -1,18 +1,23 @@
 //! rocblas-bench's flags, and the call that they describe.
 
 use anyhow::{Result, ensure};
+use clap::builder::BoolishValueParser;
 use wavelane_blas::classic::{
     Batching, Call, Function, Name, Number, Operation, Routine, Variant, type_from_name,
 };
-use wavelane_blas::{Diagonal, Side, Triangle, c64};
+use wavelane_blas::{Activation, Diagonal, Side, Triangle, c64};
 use wavelane_hal::ElementType;
 
 use super::Job;
+use super::gemm::Fusion;
+use super::steering::Steering;
 use crate::commands::SAMPLES;
 use crate::run::{Common, Run};
 
 const USUAL_SIZE: i64 = 128;
 const USUAL_BAND: i64 = 32;
+/// Even an empty member costs an address in a list, or a result.
+const MOST_MEMBERS: i64 = 1 << 26;
 
 fn letter<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(text));
@@ -44,6 +49,18 @@ fn size(text: &str) -> Result<i64, String> {
     size.try_into().map_err(|_| "it is too large".to_owned())
 }
 
+fn batch(text: &str) -> Result<i64, String> {
+    let count = Some(size(text)?).filter(|&count| count <= MOST_MEMBERS);
+    count.ok_or_else(|| format!("the limit is {MOST_MEMBERS}"))
+}
+
+fn activation(text: &str) -> Result<Activation, String> {
+    letter(
+        text,
+        &[("none", Activation::None), ("relu", Activation::Relu), ("gelu", Activation::Gelu)],
+    )
+}
+
 /// Matrices are column-major.
 #[derive(clap::Args)]
 #[command(rename_all = "verbatim", allow_negative_numbers = true)]
@@ -69,9 +86,9 @@ pub struct Flags {
     /// The diagonals above the main one
     #[arg(long, value_parser = size, default_value_t = USUAL_BAND)]
     ku: i64,
-    #[arg(long = "transposeA", value_parser = operation, value_name = "N|T|C", default_value = "N")]
+    #[arg(long = "transposeA", alias = "transA", value_parser = operation, value_name = "N|T|C", default_value = "N")]
     transpose_a: Operation,
-    #[arg(long = "transposeB", value_parser = operation, value_name = "N|T|C", default_value = "N")]
+    #[arg(long = "transposeB", alias = "transB", value_parser = operation, value_name = "N|T|C", default_value = "N")]
     transpose_b: Operation,
     #[arg(long, value_parser = side, value_name = "L|R", default_value = "L")]
     side: Side,
@@ -96,6 +113,8 @@ pub struct Flags {
     #[arg(long)]
     ldc: Option<i64>,
     #[arg(long)]
+    ldd: Option<i64>,
+    #[arg(long)]
     incx: Option<i64>,
     #[arg(long)]
     incy: Option<i64>,
@@ -107,12 +126,24 @@ pub struct Flags {
     #[arg(long)]
     stride_c: Option<i64>,
     #[arg(long)]
+    stride_d: Option<i64>,
+    #[arg(long)]
     stride_x: Option<i64>,
     #[arg(long)]
     stride_y: Option<i64>,
-    #[arg(long, alias = "batch", value_parser = size, default_value_t = 1)]
+    #[arg(long, alias = "batch", value_parser = batch, default_value_t = 1)]
     batch_count: i64,
-    /// The types of gemm_ex
+    /// Gives gemm_ex's D or trmm's C memory of its own, as a layout of its own also does
+    #[arg(long, visible_alias = "c_noalias_d", value_parser = BoolishValueParser::new(), num_args = 0..=1, default_missing_value = "1", value_name = "0|1", hide_possible_values = true)]
+    outofplace: Option<bool>,
+    /// Adds a bias to each column of a GEMM's result
+    #[arg(long, value_parser = BoolishValueParser::new(), num_args = 0..=1, default_missing_value = "1", value_name = "0|1", hide_possible_values = true)]
+    bias_vector: Option<bool>,
+    /// Applied last to a GEMM's result
+    #[arg(long, value_parser = activation, value_name = "none|relu|gelu", default_value = "none")]
+    activation_type: Activation,
+    /// The type of the inputs, in place of -r. Only gemm_ex's C and D, and the factors of scal and
+    /// rot, may have another
     #[arg(long, value_parser = type_from_name)]
     a_type: Option<ElementType>,
     #[arg(long, value_parser = type_from_name)]
@@ -132,39 +163,40 @@ pub struct Flags {
     /// 0 switches verification off, and 1 on
     #[arg(short = 'v', value_name = "0|1")]
     verification: Option<u8>,
+    /// 1 switches it on too
+    #[arg(short, long, value_name = "0|1")]
+    test: Option<u8>,
     #[command(flatten)]
-    ignored: Ignored,
+    _steering: Steering,
     #[command(flatten)]
     common: Common,
 }
 
-/// Flags that change nothing here: the result replaces the old output, inputs are always random,
-/// results always repeat, and the solver is chosen by Wavelane.
-#[derive(clap::Args)]
-#[command(rename_all = "verbatim")]
-struct Ignored {
-    #[arg(long, hide = true, alias = "stride_d")]
-    ldd: Option<String>,
-    #[arg(short = 'j', long, hide = true)]
-    cold_iters: Option<String>,
-    #[arg(long, hide = true)]
-    initialization: Option<String>,
-    #[arg(long, hide = true, aliases = ["solution_index", "flags", "math_mode"])]
-    algo: Option<String>,
-    #[arg(long, hide = true, aliases = ["atomics_allowed", "outofplace"])]
-    atomics_not_allowed: bool,
-}
-
 impl Flags {
     pub fn run(&self) -> Result<bool> {
-        self.run_on(&self.common.with_switch(self.verification).open()?)
+        let switch = self.test.filter(|&test| test != 0).or(self.verification);
+        self.run_on(&self.common.with_switch(switch).open()?)
     }
 
     /// Follows the options of `run` instead of the call's own.
     pub fn run_on(&self, run: &Run) -> Result<bool> {
-        run.publish(
-            Job { call: self.call()?, workspace: self.workspace, samples: self.iters }.run(run)?,
-        )
+        let call = self.call()?;
+        let has_own_layout = |[old, new]: [Name; 2]| {
+            let strides_differ = call.members() > 1 && call[old].stride != call[new].stride;
+            strides_differ || call[old].leading != call[new].leading
+        };
+        let job = Job {
+            call,
+            is_out_of_place: self.outofplace == Some(true)
+                || self.function.separate_output().is_some_and(has_own_layout),
+            fusion: Fusion {
+                has_bias: self.bias_vector == Some(true),
+                activation: self.activation_type,
+            },
+            workspace: self.workspace,
+            samples: self.iters,
+        };
+        run.publish(job.run(run)?)
     }
 
     fn call(&self) -> Result<Call> {
@@ -181,16 +213,19 @@ impl Flags {
             Routine::Rot => [c64::new(0.6, 0.0), c64::new(0.8, 0.0)],
             _ => [c64::new(self.alpha, self.alphai), c64::new(self.beta, self.betai)],
         };
-        let rounded = |part: f64| match element.compute().real() {
-            ElementType::F32 => f64::from(part as f32),
-            ElementType::I32 => f64::from(part as i32),
-            _ => part,
+        let factor_types = match routine {
+            Routine::Scal => [self.b_type, None],
+            Routine::Rot => [self.b_type, self.c_type],
+            _ => [None; 2],
         };
-        [call.alpha, call.beta] = [0, 1].map(|index| {
-            let value = c64::new(rounded(given[index].re), rounded(given[index].im));
-            let is_real = self.function.has_real_factors()[index] || !element.is_complex();
-            if is_real { Number::Real(value.re) } else { Number::Complex(value) }
+        let [alpha, beta] = [0, 1].map(|index| {
+            let is_real = self.function.has_real_factors()[index]
+                || !factor_types[index].unwrap_or(element).is_complex();
+            let rounded = |part| rounded(["alpha", "beta"][index], part, element.compute().real());
+            let (re, im) = (rounded(given[index].re)?, rounded(given[index].im)?);
+            anyhow::Ok(if is_real { Number::Real(re) } else { Number::Complex(c64::new(re, im)) })
         });
+        (call.alpha, call.beta) = (alpha?, beta?);
         call.rotation = [-1.0, 0.5, -0.25, 0.75, 1.5];
 
         for name in self.function.arrays() {
@@ -201,11 +236,17 @@ impl Flags {
 
     /// Those of the inputs and of the output.
     fn types(&self) -> Result<[ElementType; 2]> {
-        let [a, b, c, d] = [self.a_type, self.b_type, self.c_type, self.d_type].map(|given| {
-            given.filter(|_| self.function.variant() == Variant::Extended).unwrap_or(self.precision)
-        });
+        let is_extended = self.function.variant() == Variant::Extended;
+        let a = self.a_type.unwrap_or(self.precision);
+        let [b, c, d] = [self.b_type, self.c_type, self.d_type]
+            .map(|given| given.unwrap_or(if is_extended { self.precision } else { a }));
+        let is_factor = |given| given == a || given == a.real();
+        let (agree, output) = match self.function.routine() {
+            Routine::Scal | Routine::Rot => ([b, c, d].into_iter().all(is_factor), a),
+            _ => (a == b && c == d, c),
+        };
         ensure!(
-            a == b && c == d && self.function.takes(a, c),
+            agree && self.function.takes(a, output),
             "{} does not take these element types: a is {a}, b {b}, c {c} and d {d}",
             self.function
         );
@@ -215,14 +256,18 @@ impl Flags {
             "{a} is summed in {}, and not in {compute}",
             a.compute()
         );
-        Ok([a, c])
+        Ok([a, output])
     }
 
     fn place(&self, call: &mut Call, name: Name) {
         let (leading, stride) = match name {
             Name::A => (self.lda, self.stride_a),
             Name::B => (self.ldb, self.stride_b),
-            Name::C | Name::D => (self.ldc, self.stride_c),
+            Name::C if self.function.routine() == Routine::Trmm => {
+                (self.ldc.or(Some(call[Name::B].leading)), self.stride_c.or(self.stride_b))
+            }
+            Name::C => (self.ldc, self.stride_c),
+            Name::D => (self.ldd.or(Some(call[Name::C].leading)), self.stride_d.or(self.stride_c)),
             Name::X => (self.incx, self.stride_x),
             Name::Y => (self.incy, self.stride_y),
         };
@@ -230,7 +275,7 @@ impl Flags {
         let [rows, columns] =
             shape.stored().map(|size| i64::try_from(size.max(1)).unwrap_or(i64::MAX));
         let (leading, span) = if shape.has_columns() {
-            if let Some(given) = leading.filter(|&given| given < rows && name != Name::D) {
+            if let Some(given) = leading.filter(|&given| given < rows) {
                 log::warn!("raising ld{} from {given} to {rows}", name.letter());
             }
             let leading = leading.map_or(rows, |given| given.max(rows));
@@ -243,4 +288,15 @@ impl Flags {
         call[name].stride =
             stride.filter(|_| self.function.batching == Batching::Strided).unwrap_or(span);
     }
+}
+
+/// A factor in the type of the sums. An integer loses its fraction, as in rocblas-bench.
+fn rounded(name: &str, part: f64, compute: ElementType) -> Result<f64> {
+    let (rounded, fits) = match compute {
+        ElementType::F32 => (f64::from(part as f32), (part as f32).is_finite() == part.is_finite()),
+        ElementType::I32 => (part.trunc(), part.trunc() == f64::from(part as i32)),
+        _ => (part, true),
+    };
+    ensure!(fits, "{name} is {part:?}, which {compute} cannot hold");
+    Ok(rounded)
 }

@@ -81,11 +81,23 @@ impl<'a> Formula<'a> {
         let (shape, memory) = &self.arrays[array];
         match shape.storage {
             Storage::Vector | Storage::Full => memory([member, i, j]),
-            Storage::Band { below, above } if i > j + below || j > i + above => c64::ZERO,
             Storage::Band { above, .. } => memory([member, above + i - j, j]),
             Storage::Packed => {
                 memory([member, column_start(self.call, shape.extents[0], j) + i, 0])
             }
+        }
+    }
+
+    /// Whether the first operand has a term at this place. An implied zero multiplies nothing.
+    fn counts(&self, i: usize, j: usize) -> bool {
+        let shape = &self.arrays[0].0;
+        let (i, j) = if shape.operation == Operation::Plain { (i, j) } else { (j, i) };
+        let is_mirrored = self.routine.reads_half() && !self.routine.is_triangular();
+        let (i, j) = if is_mirrored && !self.is_in_half(i, j) { (j, i) } else { (i, j) };
+        match shape.storage {
+            _ if self.routine.is_triangular() && !self.is_in_half(i, j) => false,
+            Storage::Band { below, above } => i <= j + below && j <= i + above,
+            _ => true,
         }
     }
 
@@ -97,7 +109,6 @@ impl<'a> Formula<'a> {
             (array == 0 && self.routine.is_triangular(), array == 0 && self.routine.reads_half());
         let value = match () {
             () if is_triangular && i == j && self.call.diag == Diagonal::Unit => c64::ONE,
-            () if is_triangular && !self.is_in_half(i, j) => c64::ZERO,
             () if is_mirrored && !self.is_in_half(i, j) => {
                 self.mirror(self.stored(array, member, j, i))
             }
@@ -150,7 +161,28 @@ impl<'a> Formula<'a> {
     }
 
     /// The right value at a place in an array that is written.
-    pub fn output(&self, array: usize, place @ [member, row, column]: [usize; 3]) -> Expected {
+    pub fn output(&self, array: usize, place: [usize; 3]) -> Expected {
+        let expected = self.given_the_rest(array, place);
+        let Some(solved) = self.solution.as_ref().filter(|_| !expected.value().is_finite()) else {
+            return expected;
+        };
+        // A wrong NaN would explain all that follow from it, so the first must stand by itself.
+        let axis =
+            if self.call.side == Side::Right && self.routine == Routine::Trsm { 2 } else { 1 };
+        let rises = self.arrays[0].0.operation == Operation::Plain;
+        let rises = (rises == (self.call.uplo == Triangle::Lower)) == (axis == 1);
+        let mut line = (0..self.depth()).map(|step| {
+            let mut other = place;
+            other[axis] = if rises { step } else { self.depth() - 1 - step };
+            other
+        });
+        let first = line.find(|&other| !solved(other).is_finite()).unwrap_or(place);
+        let cause = self.given_the_rest(array, first);
+        if cause.value().is_finite() { cause } else { expected }
+    }
+
+    /// As [`output`](Self::output), if the other elements of a solution are right.
+    fn given_the_rest(&self, array: usize, place @ [member, row, column]: [usize; 3]) -> Expected {
         use Routine::*;
         let (call, (shape, memory)) = (self.call, &self.arrays[array]);
         let (old, [i, j]) =
@@ -161,8 +193,9 @@ impl<'a> Formula<'a> {
         let is_right =
             call.side == Side::Right && matches!(self.routine, Symm | Hemm | Trmm | Trsm | Dgmm);
         let (first, second) = (|i, j| self.at(0, member, i, j), |i, j| self.at(1, member, i, j));
-        let product = |other: &dyn Fn(usize, usize) -> c64, l| {
-            if is_right { (other(i, l), first(l, j)) } else { (first(i, l), other(l, j)) }
+        let product = |other: &dyn Fn(usize, usize) -> c64, l| match is_right {
+            true => self.counts(l, j).then(|| (other(i, l), first(l, j))),
+            false => self.counts(i, l).then(|| (first(i, l), other(l, j))),
         };
 
         match self.routine {
@@ -195,11 +228,12 @@ impl<'a> Formula<'a> {
                 };
                 let own = if is_right { j } else { i };
                 let right_side = if self.routine == Trtri { f64::from(i == j).into() } else { old };
-                let others = (0..self.depth()).filter(|&l| l != own).map(|l| product(&solved, l));
-                let residual = sum(others.map(|(a, b)| (-a, b)).chain([term(alpha, right_side)]));
-                residual.blend(first(own, own).inv(), 0.0, 0.0)
+                let others = (0..self.depth()).filter(|&l| l != own);
+                let others = others.filter_map(|l| product(&solved, l));
+                sum(others.map(|(a, b)| (-a, b)).chain([term(alpha, right_side)]))
+                    .over(first(own, own))
             }
-            _ => sum((0..self.depth()).map(|l| product(&second, l))).blend(
+            _ => sum((0..self.depth()).filter_map(|l| product(&second, l))).blend(
                 alpha,
                 beta.unwrap_or_default(),
                 old,
@@ -231,11 +265,13 @@ impl<'a> Formula<'a> {
         sum(terms.chain([term(beta, old)]))
     }
 
-    /// The size that `iamax` compares, or zero where there is no such element.
+    /// The size that `iamax` compares, or one that no element has if the index is wrong.
     pub fn size_at(&self, member: usize, index: i64) -> f64 {
-        let index =
-            usize::try_from(index).ok().filter(|&index| index < self.arrays[0].0.extents[0]);
-        index.map_or(0.0, |index| self.at(0, member, index, 0).l1_norm())
+        let length = self.arrays[0].0.extents[0];
+        match usize::try_from(index).ok().filter(|&index| index < length) {
+            Some(index) => self.at(0, member, index, 0).l1_norm(),
+            None => -f64::from(length > 0),
+        }
     }
 
     /// Checks a reduction. A search is checked by the sizes that it found, since rounding may
@@ -251,9 +287,8 @@ impl<'a> Formula<'a> {
         let x = indices.clone().map(|i| self.at(0, member, i, 0));
         let sizes = x.clone().map(|value| value.l1_norm());
         let extreme = |wanted: Ordering| {
-            sizes
-                .clone()
-                .reduce(|best, size| if size.total_cmp(&best) == wanted { size } else { best })
+            let wins = |size: f64, best| size.is_nan() || size.partial_cmp(&best) == Some(wanted);
+            sizes.clone().reduce(|best, size| if wins(size, best) { size } else { best })
         };
         let y = indices.map(|i| self.at(1, member, i, 0));
         match self.routine {

@@ -3,26 +3,26 @@
 mod array;
 mod flags;
 mod formula;
+mod gemm;
+mod steering;
 
 pub use flags::Flags;
 
-use std::time::Duration;
-
 use anyhow::Result;
-use wavelane_blas::classic::{
-    Batching, Call, Function, Name, Operation, Results, Routine, Variant,
-};
-use wavelane_blas::{Blas, Buffer, Element, Side, SummedInto, View, bf16, c32, c64, f16};
-use wavelane_hal::{DevicePtr, ElementType, ForeignMemory};
+use wavelane_blas::classic::{Batching, Call, Function, Name, Results, Routine, Variant};
+use wavelane_blas::{Blas, Buffer, Element, Side, c32, c64};
+use wavelane_hal::{ElementType, ForeignMemory};
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::{Comparison, Coverage};
 
 use super::SAMPLES;
 use super::demo::Scale;
+use crate::files::Ending;
 use crate::report::Report;
 use crate::run::Run;
 use array::Array;
 use formula::Formula;
+use gemm::{Fused, Fusion};
 
 pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
     let (element, side) = match scale {
@@ -34,33 +34,44 @@ pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
         Call::new(Function::new(Routine::Gemm, Variant::Plain, Batching::Single), element);
     (call.m, call.n, call.k) = (side, side, side);
     call.function.arrays().for_each(|name| call[name].leading = side);
-    Job { call, workspace: 0, samples: SAMPLES }.run(run)
+    Job { call, is_out_of_place: false, fusion: Fusion::default(), workspace: 0, samples: SAMPLES }
+        .run(run)
 }
 
 struct Job {
     /// It has no addresses yet.
     call: Call,
+    /// Whether a function that can leave its old output alone does so.
+    is_out_of_place: bool,
+    fusion: Fusion,
     workspace: usize,
     samples: usize,
 }
 
 impl Job {
     fn run(self, run: &Run) -> Result<Report> {
-        let Self { mut call, workspace, samples } = self;
+        let Self { mut call, is_out_of_place, fusion, workspace, samples } = self;
         let (function, memory) = (call.function, ForeignMemory::on(run.stream.device()));
         let mut blas = Blas::with_options(&run.stream, run.options())?;
         if workspace > 0 {
             blas.set_workspace_size(workspace)?;
         }
 
-        // The result replaces the old output, which is then the last array.
+        // The old output is the last of these arrays.
         let separate = function.separate_output();
         let names = function.arrays().filter(|&name| separate.is_none_or(|[_, new]| name != new));
         let arrays =
             names.map(|name| Array::place(run, &mut call, name)).collect::<Result<Vec<_>>>()?;
-        if let Some([old, new]) = separate {
-            call[new] = call[old];
+        let mut new_output = None;
+        match separate {
+            Some([_, new]) if is_out_of_place => {
+                new_output = Some(Array::place(run, &mut call, new)?)
+            }
+            Some([old, new]) => call[new] = call[old],
+            None => {}
         }
+        let fused = fusion.prepare(run, &call)?;
+        run.files.inputs().iter().for_each(|input| blas.stop_logging_to(input));
         let mut results = run.stream.zeros::<c64>(if function.routine().is_reduction() {
             call.members()
         } else {
@@ -69,7 +80,7 @@ impl Job {
         let results_at = Results(results.as_slice_mut().access().address());
 
         if let Some(budget) = run.tuning_budget {
-            tune(&blas, &call, &memory, budget)?;
+            gemm::tune(&blas, &call, &memory, budget)?;
         }
         let solver = match call.explain(&blas, &memory)? {
             Some(explanation) => run.explain(&explanation)?,
@@ -83,17 +94,21 @@ impl Job {
             ..Report::default()
         };
 
-        let apply = |blas: &Blas| {
+        // SAFETY: each array has just been allocated for its layout, and all outlive the calls.
+        let apply = |blas: &Blas| unsafe {
+            if let Some(fused) = &fused {
+                return fused.apply(blas, &call, &memory);
+            }
             call.trace(blas);
-            // SAFETY: each array has just been allocated for its layout, and all outlive the calls.
-            unsafe { call.run(blas, &memory, results_at) }
+            call.run(blas, &memory, results_at)
         };
         if run.is_dry {
             blas.warm_up(apply)?;
             return Ok(report);
         }
         apply(&blas)?;
-        let comparison = collect(run, &call, &arrays, &results)?;
+        let comparison =
+            collect(run, &call, (&arrays, new_output.as_ref()), fused.as_deref(), &results)?;
         // Repeats may overflow, and are not the call that was asked for.
         blas.set_log(Default::default());
         blas.set_numerics_check(Default::default());
@@ -109,7 +124,8 @@ impl Job {
 fn collect(
     run: &Run,
     call: &Call,
-    arrays: &[Array],
+    (arrays, new_output): (&[Array], Option<&Array>),
+    fused: Option<&dyn Fused>,
     results: &Buffer<c64>,
 ) -> Result<Option<Comparison>> {
     let formula = Formula::new(call, arrays)?;
@@ -118,16 +134,17 @@ fn collect(
         return match (call.function.routine(), call.element.compute()) {
             (Routine::Iamax | Routine::Iamin, _) => {
                 let indices: &[i64] = &bytemuck::cast_slice(&results)[..call.members()];
-                run.save("result", &shape, || {
-                    Ok(Vec::from_iter(indices.iter().map(|&index| index as i32 + 1)))
-                })?;
                 let sizes = Vec::from_iter(
                     indices
                         .iter()
                         .enumerate()
-                        .map(|(member, &index)| formula.size_at(member, index) as f32),
+                        .map(|(member, &index)| formula.size_at(member, index)),
                 );
-                Ok(formula.compare_results(run, &sizes))
+                let comparison = formula.compare_results(run, &sizes);
+                run.save("result", &shape, Ending::of(&comparison), || {
+                    Ok(Vec::from_iter(indices.iter().map(|&index| index as i32 + 1)))
+                })?;
+                Ok(comparison)
             }
             (Routine::Dot, ElementType::C32) => {
                 collect_results::<c32>(run, &formula, &results, &shape)
@@ -147,8 +164,9 @@ fn collect(
         let shape = call.layout(&arrays[index].shape).shape;
         let known = formula
             .outputs(index, sample.into_iter().flat_map(|sample| sample.indices(shape)).collect());
-        arrays[index].collect(run, call, file, &|at| {
-            known.get(&at).copied().unwrap_or_else(|| formula.output(index, at))
+        new_output.unwrap_or(&arrays[index]).collect(run, call, file, &|at| {
+            let plain = known.get(&at).copied().unwrap_or_else(|| formula.output(index, at));
+            fused.map_or(plain, |fused| fused.finished(plain, at[1]))
         })
     };
     let first = if call.function.routine().writes_both() { check(0, "result_x")? } else { None };
@@ -162,51 +180,9 @@ fn collect_results<T: Element>(
     shape: &[usize],
 ) -> Result<Option<Comparison>> {
     let results: &[T] = &bytemuck::cast_slice(bytes)[..bytes.len()];
-    run.save("result", shape, || Ok(results.to_vec()))?;
-    Ok(formula.compare_results(run, results))
-}
-
-/// Only GEMM has solvers to choose from, and its records are for strided operands.
-fn tune(blas: &Blas, call: &Call, memory: &ForeignMemory, budget: Duration) -> Result<()> {
-    use ElementType::*;
-    if call.function.routine() != Routine::Gemm || call.function.batching == Batching::Listed {
-        return Ok(());
-    }
-    let tune = match (call.element, call.output) {
-        (F16, F16) => tune_as::<f16, f16>,
-        (F16, _) => tune_as::<f16, f32>,
-        (Bf16, Bf16) => tune_as::<bf16, bf16>,
-        (Bf16, _) => tune_as::<bf16, f32>,
-        (F32, _) => tune_as::<f32, f32>,
-        (F64, _) => tune_as::<f64, f64>,
-        (C32, _) => tune_as::<c32, c32>,
-        (C64, _) => tune_as::<c64, c64>,
-        _ => tune_as::<i8, i32>,
-    };
-    tune(blas, call, memory, budget)
-}
-
-fn tune_as<T: SummedInto<U>, U: Element>(
-    blas: &Blas,
-    call: &Call,
-    memory: &ForeignMemory,
-    budget: Duration,
-) -> Result<()> {
-    fn view<'a, T: Element>(
-        call: &Call,
-        memory: &'a ForeignMemory,
-        name: Name,
-    ) -> Result<View<'a, T, 3>> {
-        let shape = call.shape(name);
-        let layout = call.layout(&shape);
-        let lowest =
-            DevicePtr::from_ptr(call[name].address.as_ptr::<T>().wrapping_sub(layout.offset));
-        // SAFETY: tuning looks at a view's layout and alignment, and never reads it.
-        let view = unsafe { memory.slice(lowest, layout.span()) }.view(layout)?;
-        Ok(view.permute(if shape.operation == Operation::Plain { [0, 1, 2] } else { [0, 2, 1] })?)
-    }
-    let (a, b) = (view::<T>(call, memory, Name::A)?, view(call, memory, Name::B)?);
-    Ok(blas.tune_gemm(a, b, view::<U>(call, memory, Name::C)?, budget).map(drop)?)
+    let comparison = formula.compare_results(run, results);
+    run.save("result", shape, Ending::of(&comparison), || Ok(results.to_vec()))?;
+    Ok(comparison)
 }
 
 fn describe(call: &Call) -> String {

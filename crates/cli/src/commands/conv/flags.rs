@@ -1,6 +1,6 @@
 //! MIOpenDriver's flags, ours for what those cannot say, and the job that they describe.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ValueEnum, value_parser};
 use wavelane_dnn::{Activation, Blend, Convolution, Direction, Layout};
 
@@ -38,6 +38,12 @@ pub struct Call {
     /// 1 does what --tune does
     #[arg(short = 's', long, default_value_t = 0)]
     search: u8,
+    /// 3 and 4 do that too
+    #[arg(short = '&', long, default_value_t = 0, value_parser = value_parser!(u8).range(..5))]
+    tuning_policy: u8,
+    /// The line is from MIOpen's log, where a transposed convolution's -k is for one group
+    #[arg(long, hide = true)]
+    logged: bool,
     /// 0 switches verification off, and 1 on
     #[arg(short = 'V', value_name = "0|1")]
     verification: Option<u8>,
@@ -199,14 +205,20 @@ pub struct Fusion {
 
 impl Fusion {
     pub fn is_more_than_blend(&self) -> bool {
-        self.has_bias()
-            || self.batch_norm.is_some()
-            || self.residual
-            || self.activation != Activation::Identity
+        self.has_bias() || self.is_only_forward()
+    }
+
+    fn is_only_forward(&self) -> bool {
+        self.batch_norm.is_some() || self.residual || self.activation != Activation::Identity
     }
 
     pub fn blend(&self) -> Blend {
         Blend::new(self.alpha.unwrap_or(1.0), self.beta.unwrap_or(0.0))
+    }
+
+    pub fn expect_integers(&self) -> Result<()> {
+        let inexact = self.alpha.iter().chain(&self.beta).find(|&&it| it != f64::from(it as i32));
+        inexact.map_or(Ok(()), |it| bail!("a factor is {it:?}, which i32 cannot hold"))
     }
 
     pub fn reads_result(&self) -> bool {
@@ -235,16 +247,33 @@ struct Unused {
     )]
     in_cast_type: Option<String>,
     #[arg(
+        short = 'd', long, hide = true, value_parser = refuse_file,
+        short_aliases = ['e', 'a', 'D'], aliases = ["weights", "in_bias", "dout_data"],
+    )]
+    in_data: Option<String>,
+    /// 0 allows TF32, and none demands it.
+    #[arg(short = 'M', long, hide = true, value_parser = ["-1", "0", "1"])]
+    math_type: Option<String>,
+    #[arg(
         short = 't', long, hide = true,
-        short_aliases = ['w', 'S', 'P', 'G', 'o', 'C'],
-        aliases = ["wall", "solution", "printconv", "gpualloc", "dump_output", "verification_cache"],
+        short_aliases = ['w', 'S', 'P', 'G', 'o', 'C', 'N', '~', 'J'],
+        aliases = [
+            "wall", "solution", "printconv", "gpualloc", "dump_output", "verification_cache",
+            "init_output_nan", "gpubuffer_check", "use_hip_graph",
+        ],
     )]
     time: Option<String>,
 }
 
+fn refuse_file(_: &str) -> Result<String, &'static str> {
+    Err("MIOpenDriver's raw files are not read, but --load takes the inputs from .npy files")
+}
+
 impl Call {
     pub fn common(&self) -> Common {
-        self.common.with_switch(self.verification).tuning_if(self.search != 0)
+        self.common
+            .with_switch(self.verification)
+            .tuning_if(self.search != 0 || self.tuning_policy >= 3)
     }
 
     pub fn directions(&self, has_gradients: bool) -> impl Iterator<Item = Direction> {
@@ -263,6 +292,22 @@ impl Call {
         let pixels @ [d, h, w] = along(1, [axes.in_d, axes.in_h, axes.in_w]);
         let taps @ [t, r, s] = along(1, [axes.fil_d, axes.fil_h, axes.fil_w]);
         let stride = along(1, [axes.conv_stride_d, axes.conv_stride_h, axes.conv_stride_w]);
+        let dilation = along(1, [axes.dilation_d, axes.dilation_h, axes.dilation_w]);
+        let extra =
+            along(0, [axes.trans_output_pad_d, axes.trans_output_pad_h, axes.trans_output_pad_w]);
+        let is_transposed = self.mode == Mode::Trans;
+        ensure!(is_transposed || extra == [0; 3], "output padding needs -m trans");
+        ensure!(
+            self.forw == 0 || self.forw & 1 != 0 || !self.fusion.is_only_forward(),
+            "--batch_norm, --residual and --activation apply going forward, which -F {} leaves out",
+            self.forw
+        );
+        // MIOpenDriver passes over the mode there, so nobody can tell which padding is meant.
+        let is_plain = !is_transposed && (dilation == [1; 3] || taps == [1; 3]);
+        ensure!(
+            is_plain || matches!(self.pad_mode, PadMode::Default),
+            "--pad_mode does not apply to a dilated or transposed convolution: give -p and -q"
+        );
         let before = match self.pad_mode {
             PadMode::Default => along(0, [axes.pad_d, axes.pad_h, axes.pad_w]),
             PadMode::Valid => [0; 3],
@@ -276,17 +321,15 @@ impl Call {
         let mut convolution = Convolution::new()
             .stride(stride)
             .asymmetric_padding(before, after)
-            .dilation(along(1, [axes.dilation_d, axes.dilation_h, axes.dilation_w]))
+            .dilation(dilation)
             .groups(groups);
         let (mut whole, mut shared) = (self.out_channels, self.in_channels);
-        if self.mode == Mode::Trans {
-            let extra = [axes.trans_output_pad_d, axes.trans_output_pad_h, axes.trans_output_pad_w];
-            convolution = convolution.transposed().output_padding(along(0, extra));
-            (whole, shared) = (shared, whole);
-            anyhow::ensure!(
-                groups == 0 || shared.is_multiple_of(groups),
-                "invalid groups: {shared} output channels do not divide into {groups}"
-            );
+        if is_transposed {
+            convolution = convolution.transposed().output_padding(extra);
+            // A count that the groups do not divide can only be one group's.
+            let is_for_one_group = self.logged || !whole.is_multiple_of(groups);
+            (whole, shared) =
+                (shared, whole.saturating_mul(if is_for_one_group { groups } else { 1 }));
         }
         let x = [self.batchsize, self.in_channels, d, h, w];
         let filter = [whole, shared / groups.max(1), t, r, s];

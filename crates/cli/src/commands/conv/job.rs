@@ -211,6 +211,10 @@ impl<T: Element> Extras<T> {
                 statistics.push(job.input(run, name, channels)?);
             }
             let signed = job.input::<T::Compute, 1>(run, "variance", channels)?.values()?;
+            anyhow::ensure!(
+                !run.loads_inputs() || !signed.iter().any(|value| value.to_c64().re < 0.0),
+                "variance.npy holds a negative number"
+            );
             let sizes = signed.into_iter().map(|value| Element::from_f64(value.to_c64().norm()));
             statistics.push(Specimen::from_values(&run.stream, channels, sizes)?);
         }

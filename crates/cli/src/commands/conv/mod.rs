@@ -52,6 +52,7 @@ impl Command {
                 Self::Convfp64(_) => job.any::<f64>(run, direction),
                 Self::Convint8(_) => {
                     job.problem::<i8>(direction)?;
+                    job.fusion.expect_integers()?;
                     job.forward::<i8>(run).map(|report| vec![report])
                 }
             };

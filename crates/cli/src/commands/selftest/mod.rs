@@ -2,6 +2,7 @@
 
 mod layers;
 mod lines;
+mod subnormal;
 
 use std::collections::HashSet;
 use std::time::Instant;
@@ -111,9 +112,13 @@ impl Selftest {
             let start = Instant::now();
             failures += Score::of_lines(&mut run, &lines)?.report(&run, group, start)?;
         }
-        let (start, mut score) = (Instant::now(), Score::default());
-        score.add(&run, "layers", layers::reports(&run))?;
-        failures += score.report(&run, "layers", start)?;
+        let mut score_of = |group, reports: &dyn Fn() -> Result<Vec<Report>>| {
+            let (start, mut score) = (Instant::now(), Score::default());
+            score.add(&run, group, reports())?;
+            score.report(&run, group, start).map(|failed| failures += failed)
+        };
+        score_of("layers", &|| layers::reports(&run))?;
+        score_of("subnormals", &|| subnormal::reports(&run, self.quick))?;
 
         run.say("")?;
         for job in [blas::demo, conv::demo, solve::demo] {

@@ -1,5 +1,6 @@
 //! `wavelane solve`: its options, and the files that go in and out.
 
+mod advice;
 mod monitor;
 mod plot;
 #[cfg(feature = "mpi")]
@@ -7,21 +8,25 @@ mod ranks;
 mod recipe;
 mod system;
 mod vectors;
+mod verify;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use wavelane_sparse::{Double, Format, Generator};
+use wavelane_kcache::file;
+use wavelane_sparse::{Double, Format, Generator, c64};
 
 use super::demo::Scale;
-use super::matrix::{AnyMatrix, Matrix, MatrixArgument};
+use super::matrix::{Matrix, MatrixArgument};
 use super::rows::Rows;
+use crate::files::{Ending, unwritable};
 use crate::launcher;
 use crate::report::Report;
 use crate::run::{Common, Run};
 pub use recipe::PreconditionerKind;
 use recipe::Recipe;
 use system::{Solution, System};
+use vectors::Vectors;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -36,7 +41,7 @@ pub struct Solve {
     /// The x to start from, in the same forms [default: zeros]
     #[arg(long, value_name = "FILE")]
     guess: Option<PathBuf>,
-    /// A near-null-space vector for amg, in the same forms; may be repeated
+    /// Near-null-space vectors for amg, one to a column, in the same forms; may be repeated
     #[arg(long, value_name = "FILE")]
     near_null: Vec<PathBuf>,
     /// Writes x as .npy if the name ends so, and else as Matrix Market
@@ -63,39 +68,53 @@ impl Solve {
 
     /// Follows the options of `run` instead of the command's own.
     pub fn run_on(&self, run: &Run) -> Result<bool> {
-        self.check_outputs()?;
-        run.publish(match self.matrix.read()? {
-            AnyMatrix::Real(matrix) => self.solve(run, matrix)?,
-            AnyMatrix::Complex(matrix) => self.solve(run, matrix)?,
+        self.check_outputs(run)?;
+        let source = self.matrix.open()?;
+        let vectors = Vectors::read(self, source.rows()?)?;
+        run.publish(if source.is_complex() || vectors.are_complex() {
+            self.solve(run, self.matrix.read::<c64>(source)?, vectors)?
+        } else {
+            self.solve(run, self.matrix.read::<f64>(source)?, vectors)?
         })
     }
 
-    fn check_outputs(&self) -> Result<()> {
-        self.out.iter().chain(&self.plot).try_for_each(|path| vectors::check_writable(path))
+    fn check_outputs(&self, run: &Run) -> Result<()> {
+        run.files.add_input(self.matrix.path());
+        let vectors = self.rhs.iter().chain(&self.guess).chain(&self.near_null);
+        vectors.for_each(|path| run.files.add_input(path));
+        if let (Some(out), Some(plot)) = (&self.out, &self.plot) {
+            anyhow::ensure!(
+                out != plot && !(out.is_file() && file::is_same(out, plot)),
+                "--out and --plot both name {}",
+                out.display()
+            );
+        }
+        let mut outputs = self.out.iter().chain(&self.plot);
+        outputs.try_for_each(|path| run.files.check_output(path).map(drop))
     }
 
-    fn solve<R: Rows<Value: Double>>(&self, run: &Run, matrix: Matrix<R>) -> Result<Report> {
-        let (length, own) = (matrix.host.size()[0], matrix.host.own());
-        let read = |path: &PathBuf| Ok(vectors::read(path, length)?[own.clone()].to_vec());
-        let system = System {
-            rhs: self.rhs.as_ref().map(read).transpose()?,
-            guess: self.guess.as_ref().map(read).transpose()?,
-            near_null_space: self.near_null.iter().map(read).collect::<Result<_>>()?,
-            matrix,
-        };
+    fn solve<R: Rows<Value: Double>>(
+        &self,
+        run: &Run,
+        matrix: Matrix<R>,
+        given: Vectors,
+    ) -> Result<Report> {
+        let system = given.beside(matrix)?;
         let solution = system.solve(run, &self.recipe)?;
-        let failed = |path: &PathBuf| format!("cannot write {}", path.display());
+        let ending = Ending::passed_if(solution.report.failure().is_none());
         let is_kept = self.out.is_some() || run.saves_results();
         if is_kept && let Some(x) = system.matrix.host.gather(solution.x)? {
             if let Some(path) = &self.out {
-                vectors::write(path, &x).with_context(|| failed(path))?;
+                run.files.write(path, ending, |path| vectors::write(path, &x))?;
             }
-            run.save("x", &[x.len()], || Ok(x))?;
+            run.save("x", &[x.len()], ending, || Ok(x))?;
         }
         if let Some(path) = self.plot.as_ref().filter(|_| !run.is_silent) {
             let title = format!("{}, by {}", system.matrix.name, self.recipe);
-            std::fs::write(path, plot::svg(&title, &solution.history))
-                .with_context(|| failed(path))?;
+            // A failed solve's history is as true as any, and the most wanted.
+            let svg = plot::svg(&title, &solution.history);
+            file::replace(path, |output| output.write_all(svg.as_bytes()))
+                .with_context(|| unwritable(path))?;
         }
         Ok(solution.report)
     }
@@ -111,5 +130,6 @@ pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
     let matrix = Matrix { name, format: Format::Auto, host };
     let system = System { matrix, rhs: None, guess: None, near_null_space: Vec::new() };
     let Solution { report, x, .. } = system.solve(run, &Recipe::cg(PreconditionerKind::Jacobi))?;
-    run.save("x", &[x.len()], || Ok(x)).map(|()| report)
+    let ending = Ending::passed_if(report.failure().is_none());
+    run.save("x", &[x.len()], ending, || Ok(x)).map(|()| report)
 }

@@ -5,11 +5,11 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use wavelane_kcache::verify::Expected;
 use wavelane_sparse::distributed::{DistributedMatrix, HostShare, Partition, Ranks, Schwarz, mpi};
-use wavelane_sparse::market::Values;
 use wavelane_sparse::{AmgOptions, Field, Format, HostCsr, Sparse, SparseMatrix, c64, reference};
 
 use super::Solve;
-use crate::commands::matrix::Source;
+use super::vectors::Vectors;
+use crate::commands::matrix::{Matrix, MatrixArgument, Source};
 use crate::commands::rows::{AnyOperator, Rows};
 use crate::launcher::Reported;
 
@@ -32,24 +32,27 @@ fn run_share(solve: &Solve, ranks: &Ranks) -> Result<bool> {
     let mut run = options.open_by(|discovery, request| Ok(ranks.open(discovery, request)?))?;
     run.is_silent = ranks.rank() > 0;
     if !run.is_silent {
-        solve.check_outputs()?;
+        solve.check_outputs(&run)?;
     }
-    let (argument, block) = (&solve.matrix, solve.recipe.block_size());
-    let shares = |rows: u64| Partition::even_blocks(ranks, rows, block);
-    run.publish(match argument.open()? {
-        Source::Generator(generator) => {
-            let share = generator.generate_share::<f64>(&shares(generator.side()?))?;
-            solve.solve(&run, argument.holding(share))?
-        }
-        Source::File(reader) => {
-            let rows = shares(reader.header().shape[0] as u64);
-            if reader.header().values == Values::Complex {
-                solve.solve(&run, argument.read_from(reader.read_share::<c64>(&rows))?)?
-            } else {
-                solve.solve(&run, argument.read_from(reader.read_share::<f64>(&rows))?)?
-            }
-        }
+    let source = solve.matrix.open()?;
+    let rows = Partition::even_blocks(ranks, source.rows()? as u64, solve.recipe.block_size());
+    let vectors = Vectors::read(solve, source.rows()?)?;
+    run.publish(if source.is_complex() || vectors.are_complex() {
+        solve.solve(&run, share::<c64>(&solve.matrix, source, &rows)?, vectors)?
+    } else {
+        solve.solve(&run, share::<f64>(&solve.matrix, source, &rows)?, vectors)?
     })
+}
+
+fn share<T: Field>(
+    argument: &MatrixArgument,
+    source: Source,
+    rows: &Partition,
+) -> Result<Matrix<HostShare<T>>> {
+    match source {
+        Source::Generator(generator) => Ok(argument.holding(generator.generate_share(rows)?)),
+        Source::File(reader) => argument.read_from(reader.read_share(rows)),
+    }
 }
 
 /// Each rank would otherwise start a thread for every core of its machine.
@@ -85,8 +88,8 @@ impl<T: Field> Rows for HostShare<T> {
         a.block()
     }
 
-    fn row_sum(&self, position: usize) -> T {
-        self.row(position).fold(T::ZERO, |sum, (_, value)| sum + value)
+    fn row(&self, position: usize) -> impl Iterator<Item = (usize, T)> {
+        self.row(position).map(|(column, value)| (column as usize, value))
     }
 
     fn converted<U: Field>(&self, convert: fn(T) -> U) -> Result<HostShare<U>> {

@@ -44,10 +44,10 @@ pub struct Recipe {
     pub mixed: bool,
     /// The tolerance on the true residual, relative to b
     #[arg(long, default_value = "1e-8")]
-    rtol: f64,
+    pub rtol: f64,
     /// The absolute tolerance on it
     #[arg(long, default_value_t = 0.0)]
-    atol: f64,
+    pub atol: f64,
     /// The iteration limit
     #[arg(long, default_value_t = MAX_ITER)]
     pub max_iter: usize,
@@ -83,6 +83,10 @@ impl Recipe {
 
     pub fn stopping(&self) -> Stopping {
         Stopping::new().relative(self.rtol).absolute(self.atol).max_iterations(self.max_iter)
+    }
+
+    pub fn is_preconditioned(&self) -> bool {
+        self.precond != PreconditionerKind::None
     }
 
     /// The rows that belong together, and so on one rank.
@@ -138,8 +142,7 @@ impl Recipe {
 impl fmt::Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", if self.mixed { "mixed-precision " } else { "" }, self.method)?;
-        match self.precond.to_possible_value().filter(|_| self.precond != PreconditionerKind::None)
-        {
+        match self.precond.to_possible_value().filter(|_| self.is_preconditioned()) {
             Some(preconditioner) => write!(f, " with {}", preconditioner.get_name()),
             None => Ok(()),
         }

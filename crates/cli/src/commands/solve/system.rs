@@ -4,11 +4,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use wavelane_sparse::{
-    Buffer, Double, Field, HostCsr, Method, Operator, SinglePrecision, Solver, Sparse, Stopping,
+    Buffer, Double, Field, Method, Operator, SinglePrecision, Solver, Sparse, Stopping,
 };
 
+use super::advice;
 use super::monitor::Monitor;
 use super::recipe::Recipe;
+use super::verify::verify;
 use crate::commands::matrix::Matrix;
 use crate::commands::rows::{AnyOperator, Rows};
 use crate::report::{Report, SolveFacts};
@@ -51,7 +53,8 @@ impl<T: Double, R: Rows<Value = T>> System<R> {
             )
         };
 
-        let row_sums = || (0..a.shape()[0]).map(|row| host.row_sum(row)).collect();
+        let row_sum = |row| host.row(row).fold(T::ZERO, |sum, (_, value)| sum + value);
+        let row_sums = || (0..a.shape()[0]).map(row_sum).collect();
         let host_b = self.rhs.clone().unwrap_or_else(row_sums);
         let b = stream.upload(&host_b)?;
         let mut x =
@@ -65,18 +68,14 @@ impl<T: Double, R: Rows<Value = T>> System<R> {
         };
         let (history, x) = (monitor.finish(), stream.download(&x)?);
 
-        let verified = run.coverage().map(|_| verify(host, &x, &host_b)).transpose()?;
+        let check = |_| verify(host, (&x, &host_b), recipe, outcome.residual);
+        let verified = run.coverage().map(check).transpose()?;
         let failure = if outcome.converged() {
-            let agrees =
-                |found: &Verified| (found.residual - outcome.residual).abs() <= found.rounding;
-            let wrong = verified.as_ref().filter(|found| !agrees(found));
-            wrong.map(|found| format!("the residual is really {:e}", found.residual))
+            verified.as_ref().and_then(|found| found.objection.clone())
         } else {
-            Some(format!(
-                "the solve did not converge: {}{}",
-                outcome.status,
-                advice(recipe, host.block())
-            ))
+            let cause = advice::cause(recipe, host.block(), &outcome);
+            let cause = cause.map(|cause| format!("; {cause}")).unwrap_or_default();
+            Some(format!("the solve did not converge: {}{cause}", outcome.status))
         };
         let (status, iterations, residual) =
             (outcome.status.to_string(), outcome.iterations, outcome.residual);
@@ -87,6 +86,7 @@ impl<T: Double, R: Rows<Value = T>> System<R> {
     }
 
     fn single_precision_solver(&self, sparse: &Sparse, recipe: &Recipe) -> Result<AnyOperator<T>> {
+        advice::expect_single_range(&self.matrix.host)?;
         let host = self.matrix.host.converted(T::to_single)?;
         let round = |vector: &Vec<T>| vector.iter().map(|value| value.to_single()).collect();
         let near_null_space = self.near_null_space.iter().map(round).collect();
@@ -117,40 +117,4 @@ fn timed<T: Field>(
     let (mut solver, start) = (solver.stopping(stopping), Instant::now());
     let outcome = solver.solve_with(b, x, |progress| monitor.note(progress))?;
     Ok((outcome, start.elapsed()))
-}
-
-/// The commonest reason for a failure.
-fn advice<T: Field>(recipe: &Recipe, a: &HostCsr<T>) -> &'static str {
-    let differs = |(row, column, value): (usize, usize, T)| {
-        let mirror = a.get(column, row).unwrap_or(T::ZERO).conjugate();
-        (value - mirror).to_c64().norm() > 1e-10 * value.to_c64().norm()
-    };
-    if recipe.method.needs_hermitian() && a.triplets().any(differs) {
-        "; the matrix is not symmetric or Hermitian, so try --solver gmres or bicgstab"
-    } else {
-        ""
-    }
-}
-
-/// Both are relative to b, unless that is zero.
-struct Verified {
-    residual: f64,
-    /// How far rounding in A·x, and in summing its squares, can move it.
-    rounding: f64,
-}
-
-fn verify<T: Field>(a: &impl Rows<Value = T>, x: &[T], b: &[T]) -> Result<Verified> {
-    let mut norms = [0f64; 3];
-    for (mut product, &b) in a.reference(x)?.zip(b) {
-        let tolerance = product.tolerance::<T>();
-        product.add_product(-1.0, b);
-        let terms = [product.value().norm(), tolerance, b.to_c64().norm()];
-        norms = std::array::from_fn(|i| norms[i].hypot(terms[i]));
-    }
-    for norm in &mut norms {
-        *norm = a.all(*norm)?.into_iter().fold(0.0, f64::hypot);
-    }
-    let [residual, rounding, rhs] = norms;
-    let scale = if rhs == 0.0 { 1.0 } else { rhs };
-    Ok(Verified { residual: residual / scale, rounding: rounding / scale + 1e-12 })
 }

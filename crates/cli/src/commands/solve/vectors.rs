@@ -2,32 +2,87 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use wavelane_sparse::{Field, market};
+use anyhow::{Context, Result};
+use wavelane_sparse::market::{self, Columns};
+use wavelane_sparse::{Field, c64};
 
+use super::Solve;
+use super::system::System;
+use crate::commands::matrix::Matrix;
+use crate::commands::rows::Rows;
 use crate::npy;
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
-/// The contents say which form the file has, whatever its name.
-pub fn read<T: Field>(path: &Path, length: usize) -> Result<Vec<T>> {
-    let read = || {
-        let (mut file, mut start) = (File::open(path)?, Vec::new());
-        file.by_ref().take(NPY_MAGIC.len() as u64).read_to_end(&mut start)?;
-        if start == NPY_MAGIC {
-            return npy::read(path, &[length]);
+/// A solve's vectors. They are read before the matrix, since a complex one makes the solve complex.
+pub struct Vectors {
+    rhs: Option<VectorFile>,
+    guess: Option<VectorFile>,
+    near_null: Vec<VectorFile>,
+}
+
+impl Vectors {
+    pub fn read(solve: &Solve, length: usize) -> Result<Self> {
+        let read = |path: &PathBuf| {
+            let columns = read_columns(path, length).with_context(|| unreadable(path))?;
+            anyhow::Ok(VectorFile { path: path.clone(), columns })
+        };
+        Ok(Self {
+            rhs: solve.rhs.as_ref().map(read).transpose()?,
+            guess: solve.guess.as_ref().map(read).transpose()?,
+            near_null: solve.near_null.iter().map(read).collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn are_complex(&self) -> bool {
+        self.rhs.iter().chain(&self.guess).any(|file| file.columns.is_complex_vector())
+            || self.near_null.iter().any(|file| file.columns.is_complex())
+    }
+
+    /// The system of this process's rows.
+    pub fn beside<R: Rows>(self, matrix: Matrix<R>) -> Result<System<R>> {
+        let own = |mut whole: Vec<R::Value>| {
+            whole.truncate(matrix.host.own().end);
+            whole.drain(..matrix.host.own().start);
+            whole.shrink_to_fit();
+            whole
+        };
+        let only = |VectorFile { path, columns }| {
+            columns.into_vector().map(own).with_context(|| unreadable(&path))
+        };
+        let (rhs, guess) = (self.rhs.map(only).transpose()?, self.guess.map(only).transpose()?);
+        let mut near_null_space = Vec::new();
+        for VectorFile { path, columns } in self.near_null {
+            let vectors = columns.into_vectors().with_context(|| unreadable(&path))?;
+            near_null_space.extend(vectors.into_iter().map(own));
         }
-        let vector = market::read_vector(start.chain(file))?;
-        ensure!(
-            vector.len() == length,
-            "it has {} values, and the matrix needs {length}",
-            vector.len()
-        );
-        Ok(vector)
+        Ok(System { matrix, rhs, guess, near_null_space })
+    }
+}
+
+struct VectorFile {
+    path: PathBuf,
+    columns: Columns,
+}
+
+fn unreadable(path: &Path) -> String {
+    format!("cannot read {}", path.display())
+}
+
+/// The contents say which form the file has, whatever its name.
+fn read_columns(path: &Path, length: usize) -> Result<Columns> {
+    let (mut file, mut start) = (File::open(path)?, Vec::new());
+    file.by_ref().take(NPY_MAGIC.len() as u64).read_to_end(&mut start)?;
+    if start != NPY_MAGIC {
+        return Ok(Columns::read(start.chain(file), Some(length))?);
+    }
+    let shape = match npy::shape(path)?[..] {
+        [rows, width] if rows == length as u64 => vec![length, width as usize],
+        _ => vec![length],
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    Ok(Columns::from_rows(npy::read::<c64>(path, &shape)?, shape[1..].iter().product())?)
 }
 
 pub fn write<T: Field>(path: &Path, vector: &[T]) -> Result<()> {
@@ -36,16 +91,4 @@ pub fn write<T: Field>(path: &Path, vector: &[T]) -> Result<()> {
     } else {
         Ok(market::save_vector(path, vector)?)
     }
-}
-
-/// Finds a mistyped path before the solve, and not after it.
-pub fn check_writable(path: &Path) -> Result<()> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-    ensure!(
-        folder.is_none_or(Path::is_dir),
-        "cannot write {}: its folder does not exist",
-        path.display()
-    );
-    ensure!(!path.is_dir(), "cannot write {}: it is a folder", path.display());
-    Ok(())
 }

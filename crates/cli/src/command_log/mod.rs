@@ -1,4 +1,8 @@
-//! Finding rocblas-bench, MIOpenDriver and our own command lines in a log. No shell ever sees them.
+//! Finding the vendors' command lines and our own in a log. No shell ever sees them.
+
+mod hipblaslt;
+mod words;
+mod yaml;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -14,14 +18,13 @@ use wavelane_dnn::find_db::{FindDb, Skipped};
 use crate::commands::{blas, conv};
 use crate::report::Report;
 use crate::run::Run;
+use words::{Flag, value_of};
 
 /// A longer line is read in pieces of this size.
 const LONGEST_LINE: u64 = 1 << 20;
 const MOST_COMMANDS: usize = 1_000_000;
 /// Of the commands' words. Other text is not kept, so a log may be of any length.
 const MOST_BYTES: usize = 1 << 30;
-/// The flags that take no value.
-const SWITCHES: [&str; 3] = ["--atomics_not_allowed", "--atomics_allowed", "--outofplace"];
 
 #[derive(Parser)]
 #[command(no_binary_name = true, args_override_self = true, disable_help_flag = true)]
@@ -78,7 +81,10 @@ impl CommandLog {
         if !log.lines.is_empty() || !log.skipped.is_empty() {
             return Ok(log);
         }
-        let lack = format!("{} has no rocblas-bench or MIOpenDriver command line", path.display());
+        let lack = format!(
+            "{} has no rocblas-bench, hipblaslt-bench or MIOpenDriver command line, nor their YAML",
+            path.display()
+        );
         // A pipe cannot be read a second time.
         ensure!(path.is_file(), lack);
         FindDb::open(path).map(Self::of_keys).context(lack + ", and is no find-db")
@@ -92,7 +98,7 @@ impl CommandLog {
         }
         for Skipped { line, key, reason, .. } in find_db.skipped {
             log::warn!("skipping line {line}, {key}: {reason}");
-            *log.skipped.entry("unusable keys".to_owned()).or_default() += 1;
+            log.skip("unusable keys".to_owned());
         }
         log
     }
@@ -106,7 +112,8 @@ impl CommandLog {
             for line in String::from_utf8_lossy(&bytes).trim_end_matches(['\r', '\n']).split('\r') {
                 number += 1;
                 joined += line.trim_end();
-                if joined.ends_with('\\') && joined.len() < LONGEST_LINE as usize {
+                if goes_on(&joined) && joined.len() < LONGEST_LINE as usize {
+                    joined.truncate(joined.trim_end_matches('^').len());
                     joined.push(' ');
                 } else {
                     log.add(
@@ -127,39 +134,64 @@ impl CommandLog {
     }
 
     fn add(&mut self, number: usize, line: &str) {
-        let tokens = line.split_whitespace().map(|token| token.replace(['"', '\'', '`', '\\'], ""));
-        let mut tokens = tokens.filter(|token| !token.is_empty()).peekable();
+        if yaml::is_entry(line) {
+            return self.add_blas(number, yaml::translate(line));
+        }
+        // rocBLAS has logged rot without a space before its first flag, and gemmt under a macro's name.
+        let line = line.replace("-f rot", " -f rot").replace("ROCBLAS_API_BENCH", "rocblas-bench");
+        let (tokens, is_from_miopen) = (words::tokens(&line), line.contains("[LogCmd"));
+        let mut tokens = tokens.iter().map(String::as_str).peekable();
         while let Some(token) = tokens.next() {
-            let program = token.trim_end_matches(".exe");
-            let subcommand = if program.ends_with("rocblas-bench") {
-                Some("blas".to_owned())
-            } else if program.ends_with("MIOpenDriver") {
-                tokens.next_if(|word| word.starts_with(char::is_alphabetic))
-            } else if program.ends_with("wavelane") {
-                tokens.next_if(|word| word == "blas" || conv::Command::has_subcommand(word))
-            } else {
-                None
+            let Some(program) = Program::named(token) else { continue };
+            let subcommand = match program {
+                Program::RocblasBench | Program::HipblasltBench => Some("blas"),
+                Program::MiopenDriver => {
+                    tokens.next_if(|word| word.starts_with(char::is_alphabetic))
+                }
+                Program::Wavelane => {
+                    tokens.next_if(|&word| word == "blas" || conv::Command::has_subcommand(word))
+                }
             };
             let Some(subcommand) = subcommand else { continue };
-
-            let mut words = vec![subcommand];
-            while let Some(flag) = tokens.next_if(|word| word.len() > 1 && word.starts_with('-')) {
-                let is_list = flag.starts_with("--activation") || flag.contains("_strides");
-                let flag = without_punctuation(&flag, is_list);
-                let takes_value = !SWITCHES.contains(&&*flag) && !flag.contains('=');
-                words.push(flag);
-                let value = tokens.next_if(|_| takes_value);
-                words.extend(value.map(|value| without_punctuation(&value, is_list)));
-            }
-            self.kept_bytes +=
-                words.iter().map(|word| word.len() + size_of::<String>()).sum::<usize>();
-            match foreign_operation(&words) {
+            let mut flags = words::flags(&mut tokens);
+            if flags.is_empty() {
                 // Prose that only mentions the program.
-                _ if words.len() == 1 => {}
-                Some(operation) => *self.skipped.entry(operation.to_owned()).or_default() += 1,
-                None => self.lines.push(Line { number, words }),
+            } else if program == Program::HipblasltBench {
+                self.add_blas(number, hipblaslt::translate(flags));
+            } else if subcommand == "blas" {
+                self.add_blas(number, Ok(flags));
+            } else if conv::Command::has_subcommand(subcommand) {
+                flags.extend(is_from_miopen.then(|| Flag { name: "--logged".into(), value: None }));
+                self.keep(number, subcommand, flags);
+            } else {
+                self.skip(subcommand.to_owned());
             }
         }
+    }
+
+    fn add_blas(&mut self, number: usize, flags: Result<Vec<Flag>, String>) {
+        let known = flags.and_then(|flags| match value_of(&flags, &["-f", "--function"]) {
+            Some(name) if name.parse::<Function>().is_err() => Err(name.to_owned()),
+            _ => Ok(flags),
+        });
+        match known {
+            Ok(flags) => self.keep(number, "blas", flags),
+            Err(operation) => self.skip(operation),
+        }
+    }
+
+    fn keep(&mut self, number: usize, subcommand: &str, flags: Vec<Flag>) {
+        let flags = flags.into_iter().map(Flag::word);
+        let words = Vec::from_iter([subcommand.to_owned()].into_iter().chain(flags));
+        self.kept_bytes += words.iter().map(|word| word.len() + size_of::<String>()).sum::<usize>();
+        self.lines.push(Line { number, words });
+    }
+
+    fn skip(&mut self, operation: String) {
+        if !self.skipped.contains_key(&operation) {
+            self.kept_bytes += operation.len();
+        }
+        *self.skipped.entry(operation).or_default() += 1;
     }
 
     /// A sentence that counts the skipped operations.
@@ -172,16 +204,30 @@ impl CommandLog {
     }
 }
 
-/// Drops what a shell, a table or a JSON string puts after a command's last word.
-fn without_punctuation(word: &str, is_list: bool) -> String {
-    let ends = |mark: char| ";)]}|>&".contains(mark) || (mark == ',' && !is_list);
-    word.split(ends).next().unwrap_or(word).trim_end_matches(',').to_owned()
+#[derive(Clone, Copy, PartialEq)]
+enum Program {
+    RocblasBench,
+    HipblasltBench,
+    MiopenDriver,
+    Wavelane,
 }
 
-fn foreign_operation(words: &[String]) -> Option<&str> {
-    if words[0] != "blas" {
-        return (!conv::Command::has_subcommand(&words[0])).then_some(&words[0]);
+impl Program {
+    fn named(token: &str) -> Option<Self> {
+        let path = token.trim_end_matches(',').trim_end_matches(".exe");
+        let programs = [
+            ("rocblas-bench", Self::RocblasBench),
+            ("hipblaslt-bench", Self::HipblasltBench),
+            ("MIOpenDriver", Self::MiopenDriver),
+            ("wavelane", Self::Wavelane),
+        ];
+        programs.into_iter().find(|(name, _)| path.ends_with(name)).map(|found| found.1)
     }
-    let named = words.windows(2).rfind(|pair| ["-f", "--function"].contains(&&*pair[0]))?;
-    named[1].parse::<Function>().is_err().then_some(&named[1])
+}
+
+/// Whether the next line belongs to this one: in sh, PowerShell or cmd, or in an open YAML entry.
+fn goes_on(line: &str) -> bool {
+    let is_entry = line.get(..16).unwrap_or(line).trim_start().starts_with("- {");
+    ["\\", " `", " ^"].iter().any(|mark| line.ends_with(mark))
+        || (is_entry && line.ends_with([',', '{']) && !line.ends_with("},"))
 }
