@@ -12,5 +12,11 @@ for object in "$1"/*Matrix*.gfx*.o; do
     faults=$((faults + 1))
   fi
 done
+for object in "$1"/*.gfx90a*.o; do
+  if llvm-objdump-22 -d "$object" | grep -q v_dot2; then
+    echo "$object: v_dot2 flushes subnormal inputs on this card"
+    faults=$((faults + 1))
+  fi
+done
 echo "matrix cores: $((checked - faults)) of $checked kernels are as they should be"
 [ "$faults" = 0 ]

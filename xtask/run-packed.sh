@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs what `cargo xtask pack` gathered: run.sh PART...
 #   demo, tests, memcheck, racecheck   check the libraries on this GPU
+#   capture   has PyTorch capture graphs around librocblas.so
 #   records   tunes the listed workloads, into blas.bundle and dnn.bundle
 #   figures   runs every benchmark of docs/performance.md, into results.csv and results.svg
 #   gpu-figures, cpu-figures   run half of them; the CPU's take two cores, and need no GPU
@@ -97,6 +98,7 @@ for part in "${@:-tests}"; do
       for test in "$here"/test-*-*; do WAVELANE_BUNDLES='' step "$test" --quiet; done
       for example in "$here"/example-*-{own_kernel,with_cudarc}; do step "$example"; done
       ;;
+    capture) step python3 "$here/torch_capture.py" "$here" ;;
     memcheck | racecheck) warm_tests && step "$here/sanitize.sh" "$part" ;;
     records) prebuild && records ;;
     figures | gpu-figures | cpu-figures)

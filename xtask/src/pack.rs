@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cargo;
+use crate::{capi, cargo};
 
 #[derive(clap::Args)]
 pub struct Task {
@@ -27,6 +27,8 @@ impl Task {
             self.copy_stripped(&cargo::find(&programs, program)?, program)?;
         }
 
+        self.copy_stripped(&capi::build(capi::ROCBLAS)?, capi::ROCBLAS.file)?;
+
         let benches = cargo::build("bench", &["--package", "wavelane-sparse", "--no-run"])?;
         self.copy_stripped(&cargo::find(&benches, "host")?, "sparse-bench")?;
 
@@ -47,6 +49,7 @@ impl Task {
             ("sanitize.sh", "sanitize.sh"),
             ("peers/workloads/gemm.csv", "gemm.csv"),
             ("peers/workloads/conv.csv", "conv.csv"),
+            ("../crates/capi/tests/torch_capture.py", "torch_capture.py"),
             ("peers/conv_cpu.py", "conv_cpu.py"),
             ("peers/scipy_race.py", "scipy_race.py"),
         ] {

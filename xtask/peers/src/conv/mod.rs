@@ -76,7 +76,7 @@ impl Benchmark {
 
     fn run_as<T: Float + Operand<Output = T>>(&self, stream: &Stream, kind: Kind) -> Result<()> {
         let (dnn, mut cudnn) = (Dnn::new(stream)?, Cudnn::new(stream)?);
-        let accuracy = if kind == Kind::Split { Accuracy::Split } else { Accuracy::Normwise };
+        let accuracy = if kind == Kind::Split { Accuracy::Split } else { Accuracy::Full };
         let policy = dnn.policy().user_records(false).installed_records(self.deepbench.is_none());
         let untuned = dnn.with_policy(policy.accuracy(accuracy));
         let mut workloads = Workload::list(self.deepbench.as_deref())?;

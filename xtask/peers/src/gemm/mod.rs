@@ -73,7 +73,7 @@ impl Benchmark {
         stream: &Stream,
         workloads: &[Workload],
     ) -> Result<()> {
-        let accuracy = if self.split { Accuracy::Split } else { Accuracy::Normwise };
+        let accuracy = if self.split { Accuracy::Split } else { Accuracy::Full };
         let policy = Policy::new().accuracy(accuracy).user_records(false);
         let policy = policy.installed_records(self.deepbench.is_none());
         let blas = Blas::new(stream)?.with_policy(policy.clone());
