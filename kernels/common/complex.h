@@ -77,10 +77,10 @@ WL_DEVICE T magnitude(T value) {
 template <class T>
 WL_DEVICE T divide(T a, T b) {
   if constexpr (is_complex<T>) {
-    const auto scale = magnitude(magnitude(b.re) < magnitude(b.im) ? b.im : b.re);
-    const T unit = {b.re / scale, b.im / scale};
-    const auto square = unit.re * unit.re + unit.im * unit.im;
-    return T{a.re / scale, a.im / scale} * T{unit.re / square, -unit.im / square};
+    // Smith's method, which squares nothing and takes an infinite divisor.
+    if (magnitude(b.re) < magnitude(b.im)) a = {a.im, -a.re}, b = {b.im, -b.re};
+    const auto ratio = b.im / b.re, scale = b.re + b.im * ratio;
+    return {(a.re + a.im * ratio) / scale, (a.im - a.re * ratio) / scale};
   } else {
     return a / b;
   }

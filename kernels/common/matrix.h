@@ -82,12 +82,12 @@ struct IsBf16<bf16> {
 
 // Whether flushing could change a product of any of these. In bf16 that takes in all numbers under
 // 2^-51, since sums of their products can be subnormal.
-template <class T, class Fragments>
-WL_DEVICE bool has_tiny(const Fragments& fragments) {
+template <class T, class Fragment>
+WL_DEVICE bool has_tiny(const Fragment& fragment) {
   constexpr u32 least = IsBf16<T>::value ? (127 - 51) << 7 : 1 << 10, halves = 0x00010001;
   u32 tiny = 0;
 #pragma unroll
-  for (const u32 pair : bit_cast<Pack<u32, sizeof(Fragments) / 4>>(fragments).at) {
+  for (const u32 pair : bit_cast<Pack<u32, sizeof(Fragment) / 4>>(fragment).at) {
     // Each half carries into its top bit if it is not zero, and if it is at least the least.
     const u32 sizes = pair & 0x7fff * halves;
     tiny |= (sizes + 0x7fff * halves) & ~(sizes + (0x8000 - least) * halves);

@@ -75,7 +75,8 @@ WL_DEVICE S logarithm_of_one_plus(S x) {
 
 template <class S>
 WL_DEVICE S logistic(S x) {
-  return 1 / (1 + exponential(-x));
+  const S fall = exponential(-magnitude(x));
+  return (x < 0 ? fall : 1) / (1 + fall);
 }
 
 // A finite negative base needs a whole exponent.

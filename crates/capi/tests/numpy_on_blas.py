@@ -45,7 +45,9 @@ def main(library):
     for variables, word in SETTINGS:
         command = [sys.executable, __file__, library, "as-a-program"]
         env = os.environ | variables | {"LD_LIBRARY_PATH": library}
-        run = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+        run = subprocess.run(
+            command, check=False, env=env, capture_output=True, text=True, timeout=300
+        )
         assert run.returncode == 0, (variables, run.stderr)
         warnings = run.stderr.split("forking")[0].splitlines()
         assert [word in line for line in warnings] == [True] * bool(word), (variables, warnings)

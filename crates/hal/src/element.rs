@@ -271,9 +271,13 @@ macro_rules! fields {
 
             #[inline]
             fn divide(self, divisor: Self) -> Self {
-                let scale = divisor.re.abs().max(divisor.im.abs());
-                let unit = divisor.unscale(scale);
-                self.unscale(scale) * unit.conj().unscale(unit.norm_sqr())
+                // Smith's method, which squares nothing and takes an infinite divisor.
+                let (Self { re: a, im: b }, Self { re: c, im: d }) = (self, divisor);
+                if c.abs() >= d.abs() {
+                    Self::new(a + b * (d / c), b - a * (d / c)).unscale(c + d * (d / c))
+                } else {
+                    Self::new(a * (c / d) + b, b * (c / d) - a).unscale(c * (c / d) + d)
+                }
             }
         }
     )*};

@@ -62,6 +62,8 @@ impl Case {
         let (a_view, b_view) = (a.view().unwrap(), b.view().unwrap());
         let mut solvers =
             choose(applicable(blas.explain_gemm(a_view, b_view, c.view().unwrap()).unwrap()));
+        // Split precision is asked for by those who have no infinities.
+        solvers.retain(|solver| self.outlier.is_none() || !solver.contains("split/"));
         if alpha == 0.0 || solvers.is_empty() {
             solvers = vec![String::new()];
         }

@@ -71,11 +71,11 @@ impl Expected {
     /// `alpha` times this sum, plus `beta` times the output's old value, which is not looked at
     /// if `beta` is zero. If `alpha` is zero, neither is the sum.
     pub fn blend(self, alpha: impl Element, beta: impl Element, old: impl Element) -> Self {
-        let mut blended = Self { terms: self.terms, ..Self::default() };
+        let may_be_nan = self.may_be_nan && alpha.to_c64() != c64::ZERO;
+        let mut blended = Self { terms: self.terms, may_be_nan, ..Self::default() };
         if alpha.to_c64() != c64::ZERO && self.terms > 0 {
             blended.add_product(alpha, self.value());
             blended.magnitude = alpha.to_c64().l1_norm() * self.magnitude;
-            blended.may_be_nan = self.may_be_nan;
         }
         if beta.to_c64() != c64::ZERO {
             blended.add_product(beta, old);

@@ -46,6 +46,11 @@ fn sum(terms: impl IntoIterator<Item = (c64, c64)>) -> Expected {
     sum
 }
 
+/// A real factor gives a real infinity no imaginary NaN.
+fn scaled(factor: c64, value: c64) -> c64 {
+    if factor.im == 0.0 { value.scale(factor.re) } else { factor * value }
+}
+
 /// A term that BLAS leaves out if its factor is zero.
 fn term(factor: c64, value: c64) -> (c64, c64) {
     (factor, if factor == c64::ZERO { factor } else { value })
@@ -256,7 +261,7 @@ impl<'a> Formula<'a> {
             |(factor, left, right)| {
                 (0..depth).map(move |l| {
                     (
-                        factor * self.at(left, member, i, l),
+                        scaled(factor, self.at(left, member, i, l)),
                         self.mirror(self.at(right, member, j, l)),
                     )
                 })

@@ -118,12 +118,10 @@ impl<S: Sum> Multiply<'_, S> {
         self.prefetch(row + HEIGHT);
         let lines = &mut self.sums[row..row + HEIGHT];
         let mut sums = [[S::splat(simd, S::ZERO); VECTORS]; HEIGHT];
-        let mut sources = [self.source; HEIGHT];
+        let sources: [_; HEIGHT] =
+            std::array::from_fn(|i| self.source.wrapping_offset(self.rows[row + i]));
         // SAFETY: the vectors lie within their lines, and the caller vouches for the rest.
         unsafe {
-            for i in 0..HEIGHT {
-                sources[i] = self.source.wrapping_offset(self.rows[row + i]);
-            }
             for (&depth, line) in self.depths.iter().zip(self.panel) {
                 let weights = place(line).read();
                 for i in 0..HEIGHT {
