@@ -92,7 +92,7 @@ struct MatrixProduct {
       }
       const auto b = stage.b.template read<4, run>(wave_left() + 4 * line, first_depth + start);
       if constexpr (matrix::flushes<unit, T>) {
-        if (is_delicate || ballot(matrix::has_tiny<T>(a[0]) | matrix::has_tiny<T>(b)) != 0) {
+        if (is_delicate || ballot(matrix::has_tiny<T>(a[0]) || matrix::has_tiny<T>(b)) != 0) {
           multiply_in_f32(sums, a[0], b);
           is_delicate = matrix::IsBf16<T>::value;
           continue;

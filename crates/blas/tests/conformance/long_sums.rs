@@ -1,6 +1,7 @@
 //! Very many equal terms, whose roundings all go one way.
 
 use testkit::applicable;
+use wavelane_blas::kcache::select::Accuracy;
 use wavelane_blas::kcache::verify::Expected;
 use wavelane_blas::{
     Activation, Blas, Element, Epilogue, Layout, Policy, SummedInto, Triangle, c32, f16,
@@ -39,7 +40,8 @@ fn check_gemm<T: SummedInto<U>, U: Element>(simulated: &[&str]) {
                 false => !is_lone(name) || (columns == 1 && depth < 1 << 24),
             });
             for solver in solvers {
-                let (forced, mut c) = (blas.with_policy(Policy::new().only(&solver)), old());
+                let policy = Policy::new().accuracy(Accuracy::Split).only(&solver);
+                let (forced, mut c) = (blas.with_policy(policy), old());
                 let [alpha, beta] = [0.5, 2.0].map(T::Compute::from_f64);
                 let epilogue = Epilogue::new().bias_per_row(&bias).activation(activation);
                 forced
