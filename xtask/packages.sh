@@ -5,7 +5,7 @@ root=$(realpath "$(dirname "$0")/..")
 cd "$root"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-libraries=(hal kcache blas dnn sparse)
+libraries=(hal kcache primitives blas dnn sparse)
 version=$(cargo pkgid --package wavelane-hal | sed 's/.*[#@]//')
 # These match the workspace's dependencies, so that all builds share them.
 export CARGO_TARGET_DIR=$root/target CARGO_INCREMENTAL=0

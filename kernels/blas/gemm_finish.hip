@@ -1,4 +1,4 @@
-// Turns sums that several products have added up in scratch memory into outputs.
+// Turns sums in scratch memory into outputs, with any activation.
 #include "gemm_output.h"
 
 namespace wl {
@@ -19,8 +19,8 @@ struct GemmFinish {
     const i64 count = p.members * p.rows * p.columns;
     for (i64 index = grid_thread(threads); index < count; index += grid_threads(threads)) {
       const i64 line = index / p.columns;
-      p.output.finish(p.output.scaling(), line / p.rows, line % p.rows, index % p.columns,
-                      p.sums[index]);
+      p.output.template finish<true>(p.output.scaling(), line / p.rows, line % p.rows,
+                                     index % p.columns, p.sums[index]);
     }
   }
 };

@@ -1,12 +1,12 @@
 // What becomes of a product's sums, in both GEMM kernels.
 #pragma once
+#include "activation.h"
 #include "array.h"
 #include "epilogue.h"
 #include "tile_grid.h"
 
 namespace wl {
 
-enum class Activation : u32 { none, relu, gelu };
 enum class Part : u32 { whole, lower, upper };
 
 template <class T>
@@ -17,6 +17,11 @@ template <>
 struct Result<i8> {
   using Type = i32;
 };
+
+template <class T>
+constexpr bool is_f32 = false;
+template <>
+constexpr bool is_f32<f32> = true;
 
 // A bias, in the output's type. A stride of zero repeats it.
 struct Bias {
@@ -32,7 +37,9 @@ struct GemmOutput {
   Origin<T> origin;
   i64 row_stride, column_stride;
   Bias bias;
-  Activation activation;
+  // Only straight lines, and gates in f32, unless `finish` is told otherwise.
+  Activation<RealOf<Sum>> activation;
+  u32 is_activated;
   Part part;
   // Whether the output really has the type of the sums, and so is wider than T.
   u32 is_wide;
@@ -46,15 +53,17 @@ struct GemmOutput {
   }
 
   WL_DEVICE bool is_plain(const Tile& tile) const {
-    return !bias.data && activation == Activation::none && !is_wide &&
+    return !bias.data && !is_activated && !is_wide &&
            keeps(tile.row + tile.rows - 1, tile.column) &&
            keeps(tile.row, tile.column + tile.columns - 1);
   }
 
+  template <bool HasAllCurves = false>
   WL_DEVICE void finish(const Scaling<T>& scaling, i64 batch, i64 row, i64 column, Sum sum) const {
     if (!keeps(row, column)) return;
-    if (sizeof(T) < sizeof(Sum) && is_wide) return finish_as<Sum>(scaling, batch, row, column, sum);
-    finish_as<T>(scaling, batch, row, column, sum);
+    if (sizeof(T) < sizeof(Sum) && is_wide)
+      return finish_as<Sum, HasAllCurves>(scaling, batch, row, column, sum);
+    finish_as<T, HasAllCurves>(scaling, batch, row, column, sum);
   }
 
  private:
@@ -62,7 +71,7 @@ struct GemmOutput {
     return part == Part::whole || (part == Part::lower ? column <= row : row <= column);
   }
 
-  template <class Stored>
+  template <class Stored, bool HasAllCurves>
   WL_DEVICE void finish_as(const Scaling<T>& scaling, i64 batch, i64 row, i64 column,
                            Sum sum) const {
     const Origin<Stored> stored = {reinterpret_cast<Stored*>(origin.data), origin.step,
@@ -74,18 +83,20 @@ struct GemmOutput {
       const i64 offset = row * bias.row_stride + column * bias.column_stride;
       value += widen(static_cast<const Stored*>(bias.data)[offset]);
     }
-    output = narrow<Stored>(activate(value));
+    output = narrow<Stored>(is_activated ? activate<HasAllCurves>(value) : value);
   }
 
-  // The tanh form of GELU, written as a logistic function.
-  WL_DEVICE f32 activate(f32 x) const {
-    if (activation != Activation::gelu) return activate<f32>(x);
-    return x / (1 + exponential(-1.5957691216f * fma(0.044715f * x * x, x, x)));
-  }
-
-  template <class S>
-  WL_DEVICE S activate(S x) const {
-    return activation == Activation::relu && real_part(x) < 0 ? S{} : x;
+  template <bool HasAllCurves>
+  WL_DEVICE Sum activate(Sum x) const {
+    if constexpr (is_complex<Sum>) {
+      return x;
+    } else if constexpr (HasAllCurves) {
+      return activation(x);
+    } else if constexpr (is_f32<Sum>) {
+      return activation.curve == Curve::gated ? activation.gated(x) : activation.straight(x);
+    } else {
+      return activation.straight(x);
+    }
   }
 };
 

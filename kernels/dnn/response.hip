@@ -1,5 +1,7 @@
 // Local response normalisation: y = x (bias + scale Σ x²)^-beta over a neighbourhood.
-#include "layer.h"
+#include "elementary.h"
+#include "image.h"
+#include "reduce.h"
 
 namespace wl {
 
@@ -7,7 +9,7 @@ template <class Config>
 struct Response {
   using T = typename Config::Element;
   using S = Wide<T>;
-  static constexpr int threads = layer_threads, blocks_per_unit = 2;
+  static constexpr int threads = 256, blocks_per_unit = 2;
 
   struct Params {
     Walk walk;
@@ -27,7 +29,8 @@ struct Response {
       return term(index);
     } else {
       const i64 centre = index.at[Axis], before = p.before[Axis], after = p.after[Axis];
-      const i64 last = smaller(centre + (is_mirrored ? before : after), p.walk.shape[Axis] - 1);
+      const i64 last =
+          smaller(centre + (is_mirrored ? before : after), p.walk.shape[Axis].value - 1);
       LongSum<S> sum;
 #pragma unroll 1
       for (i64 i = larger<i64>(centre - (is_mirrored ? after : before), 0); i <= last; ++i) {
@@ -44,7 +47,7 @@ struct Response {
   }
 
   static WL_DEVICE void run(const Params& p) {
-    for (i64 rank = grid_thread(threads); rank < p.walk.count(); rank += grid_threads(threads)) {
+    for (i64 rank = grid_thread(threads); rank < p.walk.count; rank += grid_threads(threads)) {
       const Index index = p.walk[rank];
       const S x = widen(p.x[index]), damping = power(energy(p, index), -p.beta);
       S result = x * damping;

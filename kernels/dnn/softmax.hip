@@ -1,52 +1,47 @@
-// Softmax along the channels, its logarithm, and their gradients. A team takes one pixel.
-#include "layer.h"
+// Softmax along lines, its logarithm, and their gradients.
+#include "engine.h"
 
 namespace wl {
 
-template <class Config>
-struct Softmax {
-  using T = typename Config::Element;
-  using S = Wide<T>;
-  static constexpr int threads = layer_threads, blocks_per_unit = 4;
-
-  struct Params {
-    Walk walk;
-    // With dy, the source is the forward result, and the target is the gradient of x.
-    Grid<const T> source, dy;
-    Grid<T> target;
-    Teams teams;
-    u32 is_logarithm;
+template <class T, class S = Wide<T>>
+struct Softmax : LineFunction<S> {
+  static constexpr bool reduces = true, maps = true;
+  using Total = Exponentials<T>;
+  struct Constants {
+    S largest, factor;
   };
 
-  static WL_DEVICE void run(const Params& p) {
-    p.teams.share(p.walk.pixels(), [&](i64 rank, bool exists) {
-      const auto each = [&, first = p.walk.pixel(rank, p.teams.member())](auto visit) {
-        for (Index i = first; exists && i.at[1] < p.walk.shape[1]; i.at[1] += p.teams.size) {
-          visit(i, widen(p.source[i]));
-        }
-      };
-      LongSum<S> own;
-      if (p.dy.data) {
-        each([&](const Index& i, S y) { own += widen(p.dy[i]) * (p.is_logarithm ? 1 : y); });
-        const S sum = p.teams.sum(own.value());
-        each([&](const Index& i, S y) {
-          const S dy = widen(p.dy[i]);
-          p.target[i] = narrow<T>(p.is_logarithm ? dy - exponential(y) * sum : y * (dy - sum));
-        });
-        return;
-      }
+  u32 is_logarithm;
 
-      S largest = negative_infinity<S>();
-      each([&](const Index&, S x) { largest = larger(largest, x); });
-      largest = p.teams.reduce(largest, [](S a, S b) { return larger(a, b); });
-      each([&](const Index&, S x) { own += exponential(x - largest); });
-      const S sum = p.teams.sum(own.value());
-      const S factor = p.is_logarithm ? logarithm(sum) : 1 / sum;
-      each([&](const Index& i, S x) {
-        p.target[i] =
-            narrow<T>(p.is_logarithm ? x - largest - factor : exponential(x - largest) * factor);
-      });
-    });
+  template <class Each>
+  WL_DEVICE void add(Total& total, S, Each each) const {
+    total.add(each);
+  }
+  WL_DEVICE Constants constants(i64, Total total) const {
+    return {total.largest, is_logarithm ? logarithm(total.sum) : 1 / total.sum};
+  }
+  WL_DEVICE S operator()(Constants line, S x) const {
+    x -= line.largest;
+    return is_logarithm ? x - line.factor : exponential_for<T>(x) * line.factor;
+  }
+};
+
+template <class T, class S = Wide<T>>
+struct SoftmaxGradient : LineFunction<S> {
+  static constexpr bool reduces = true, maps = true;
+  using Total = TwoSums<S>;
+
+  u32 is_logarithm;
+
+  template <class Each>
+  WL_DEVICE void add(Total& total, S, Each each) const {
+    total.add([&](auto terms) { each([&](S y, S dy) { terms(dy, dy * y); }); });
+  }
+  WL_DEVICE S constants(i64, Total total) const {
+    return is_logarithm ? total.first : total.second;
+  }
+  WL_DEVICE S operator()(S sum, S y, S dy) const {
+    return is_logarithm ? dy - exponential_for<T>(y) * sum : y * (dy - sum);
   }
 };
 

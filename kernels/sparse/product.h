@@ -1,6 +1,6 @@
 // What the products of all formats are given. matrix/indexing.rs describes the arrays.
 #pragma once
-#include "epilogue.h"
+#include "scaling.h"
 #include "values.h"
 
 namespace wl::sparse {

@@ -1,37 +1,25 @@
 //! The handle: its stream, its workspace and its size query.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Once};
 
 use wavelane_hal::{SliceMut, Stream, Workspace};
 use wavelane_kcache::select::{Policy, Selector};
-use wavelane_kcache::{Handle, KernelTable, Options};
+use wavelane_kcache::{KernelTable, Options};
+use wavelane_primitives::Context;
 
 use crate::engine::FixedKernel;
 use crate::settings::or_ignored;
 use crate::watch::Watch;
 use crate::{Result, gemm};
 
-/// Workspace sizes are multiples of this.
-const GRAIN: usize = 64;
-
 /// Runs BLAS routines on one stream. Clones share their plans and workspace.
 #[derive(Debug, Clone)]
 pub struct Blas {
-    pub(crate) handle: Handle,
+    pub(crate) context: Context,
     pub(crate) products: Arc<Selector<gemm::Problem>>,
     pub(crate) kernels: Arc<KernelTable<FixedKernel>>,
     /// `None` unless there is a log or a check, so that they cost nothing when off.
     pub(crate) watch: Option<Arc<Watch>>,
-    mode: Mode,
-}
-
-#[derive(Debug, Clone)]
-enum Mode {
-    Compute,
-    WarmUp,
-    /// Holds the most workspace wanted so far.
-    SizeQuery(Arc<AtomicUsize>),
 }
 
 impl Blas {
@@ -63,45 +51,44 @@ impl Blas {
 
     fn watching(stream: &Stream, options: Options, watch: Option<Arc<Watch>>) -> Result<Self> {
         let (products, kernels) = (Arc::new(Selector::new(gemm::SOLVERS)), Arc::default());
-        let handle = Handle::new(stream, options)?;
-        Ok(Self { handle, products, kernels, watch, mode: Mode::Compute })
+        Ok(Self { context: Context::new(stream, options)?, products, kernels, watch })
     }
 
     /// The same handle under another policy. It is cheap enough to make for one call.
     pub fn with_policy(&self, policy: Policy) -> Self {
-        Self { handle: self.handle.with_policy(policy), ..self.clone() }
+        Self { context: self.context.with_policy(policy), ..self.clone() }
+    }
+
+    /// Which solvers may be chosen.
+    pub fn policy(&self) -> Policy {
+        self.context.policy()
     }
 
     /// The stream that the routines run on.
     pub fn stream(&self) -> &Stream {
-        self.handle.stream()
+        self.context.stream()
     }
 
     /// Moves to another stream of the same device. Work in flight may go on using the workspace:
     /// the new stream waits for it where it must.
     pub fn set_stream(&mut self, stream: &Stream) -> Result<()> {
-        Ok(self.handle.set_stream(stream)?)
+        Ok(self.context.set_stream(stream)?)
     }
 
     /// The scratch memory: its [size](Workspace::size), and its [limit](Workspace::limit) unless
     /// it is managed.
     pub fn workspace(&self) -> &Workspace {
-        self.handle.workspace()
+        self.context.workspace()
     }
 
     /// Uses another workspace, such as [the caller's buffer](Workspace::from_buffer).
     pub fn set_workspace(&mut self, workspace: impl Into<Arc<Workspace>>) {
-        self.handle.set_workspace(workspace.into());
+        self.context.set_workspace(workspace.into());
     }
 
     /// Fixes the workspace at this size, rounded up to 64 bytes. Zero lets it grow again.
     pub fn set_workspace_size(&mut self, bytes: usize) -> Result<()> {
-        self.set_workspace(if bytes == 0 {
-            Workspace::growing()
-        } else {
-            Workspace::fixed(self.stream(), rounded_up(bytes))?
-        });
-        Ok(())
+        Ok(self.context.set_workspace_size(bytes)?)
     }
 
     /// The workspace that a sequence of calls needs. They get a handle on which they check their
@@ -115,25 +102,22 @@ impl Blas {
     /// The handle that [`workspace_needed`](Self::workspace_needed) lends, for callers who cannot
     /// put their calls in a closure.
     pub fn size_query(&self) -> Self {
-        let mut query = Self { mode: Mode::SizeQuery(Arc::default()), ..self.clone() };
-        query.set_workspace(Workspace::growing());
-        query
+        Self { context: self.context.size_query(), ..self.clone() }
     }
 
     /// For a [size query](Self::size_query), the most that any call has wanted.
     pub fn workspace_wanted(&self) -> Option<usize> {
-        let Mode::SizeQuery(peak) = &self.mode else { return None };
-        Some(peak.load(Ordering::Relaxed))
+        self.context.workspace_wanted()
     }
 
     /// Does ahead of time all that would make these calls wait: chooses, compiles and loads their
     /// kernels, and grows the workspace. As in a size query, they compute nothing.
     pub fn warm_up(&self, calls: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
-        calls(&Self { mode: Mode::WarmUp, ..self.clone() })
+        calls(&Self { context: self.context.warming_up(), ..self.clone() })
     }
 
     pub(crate) fn computes(&self) -> bool {
-        matches!(self.mode, Mode::Compute)
+        self.context.computes()
     }
 
     /// Runs `work` with scratch memory. Nothing that it calls may take more.
@@ -142,16 +126,8 @@ impl Blas {
         bytes: usize,
         work: impl FnOnce(SliceMut<'_, u8>) -> Result<()>,
     ) -> Result<()> {
-        if let Mode::SizeQuery(peak) = &self.mode {
-            peak.fetch_max(rounded_up(bytes), Ordering::Relaxed);
-            return Ok(());
-        }
-        self.workspace().lease(self.stream(), bytes)?.bytes().map_or(Ok(()), work)
+        self.context.with_scratch(bytes, |scratch| scratch.map_or(Ok(()), work))
     }
-}
-
-fn rounded_up(bytes: usize) -> usize {
-    bytes.checked_next_multiple_of(GRAIN).unwrap_or(usize::MAX)
 }
 
 fn size_from_env() -> Result<usize> {

@@ -24,10 +24,11 @@ pub use wavelane_hal::prelude::*;
 pub use wavelane_kcache as kcache;
 pub use wavelane_kcache::Options;
 pub use wavelane_kcache::select::Policy;
+pub use wavelane_primitives::Activation;
 
 pub use error::{Error, Result};
 pub use flags::{Diagonal, Side, Triangle};
-pub use gemm::{Activation, Epilogue, SummedInto};
+pub use gemm::{Epilogue, SummedInto};
 pub use handle::Blas;
 pub use level1::{Givens, Magnitude, ModifiedGivens, Numeric};
 pub use operand::{

@@ -17,6 +17,12 @@ pub enum Error {
     Kernel(wavelane_kcache::Error),
 }
 
+impl From<wavelane_primitives::Invalid> for Error {
+    fn from(wavelane_primitives::Invalid { field, reason }: wavelane_primitives::Invalid) -> Self {
+        Self::Invalid { field, reason }
+    }
+}
+
 impl From<wavelane_kcache::Error> for Error {
     fn from(error: wavelane_kcache::Error) -> Self {
         match error {
@@ -31,7 +37,7 @@ pub(crate) fn require(
     field: &'static str,
     reason: impl FnOnce() -> String,
 ) -> Result<()> {
-    if holds { Ok(()) } else { Err(Error::Invalid { field, reason: reason() }) }
+    Ok(wavelane_primitives::require(holds, field, reason)?)
 }
 
 /// Runs a routine, and names it if it refuses an argument: many have an `x`.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use smallvec::SmallVec;
 use wavelane_hal::ElementType;
 use wavelane_kcache::select::{self, Declined, ShippedRecords, Signature};
-use wavelane_kcache::tiling::longest_chain_on_gpu;
+use wavelane_primitives::tiling::longest_chain_on_gpu;
 
 use crate::Direction;
 use crate::recipe::Plan;

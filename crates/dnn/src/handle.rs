@@ -1,15 +1,16 @@
 //! The handle: its stream, its workspace and its plans.
 
 use std::collections::HashSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wavelane_hal::{Buffer, Stream, Workspace};
+use wavelane_hal::{Stream, Workspace};
 use wavelane_kcache::select::{Find, Policy, Selector};
-use wavelane_kcache::{Handle, KernelTable, Options};
+use wavelane_kcache::{KernelTable, Options};
+use wavelane_primitives::Context;
 
 use crate::form::Form;
-use crate::layers::LayerKernel;
+use crate::layers::WindowKernel;
 use crate::settings::Settings;
 use crate::{Result, Search, solvers};
 
@@ -19,16 +20,14 @@ use crate::{Result, Search, solvers};
 /// through, and reports [kernel time](Stream::kernel_time).
 #[derive(Debug, Clone)]
 pub struct Dnn {
-    pub(crate) handle: Handle,
+    pub(crate) context: Context,
     pub(crate) convolutions: Arc<Selector<Form>>,
-    pub(crate) layers: Arc<KernelTable<LayerKernel>>,
+    pub(crate) layers: Arc<KernelTable<WindowKernel>>,
     pub(crate) find_mode: Find,
     pub(crate) search: Search,
     /// The problems that `search` has been applied to.
     pub(crate) searched: Arc<Mutex<HashSet<(Form, Policy)>>>,
     pub(crate) command_log: Option<fn(&str)>,
-    /// The number one in each float type, on the device.
-    pub(crate) ones: Arc<OnceLock<Buffer<u8>>>,
 }
 
 impl Dnn {
@@ -46,36 +45,35 @@ impl Dnn {
             Settings::read(&|name| std::env::var_os(name))?;
         let options = if options.has_policy() { options } else { options.policy(policy) };
         Ok(Self {
-            handle: Handle::new(stream, options)?,
+            context: Context::new(stream, options)?,
             convolutions: Arc::new(Selector::new(solvers::ALL)),
             layers: Arc::default(),
             find_mode,
             search,
             searched: Arc::default(),
             command_log,
-            ones: Arc::default(),
         })
     }
 
     /// The same handle under another policy. It is cheap enough to make for one call.
     pub fn with_policy(&self, policy: Policy) -> Self {
-        Self { handle: self.handle.with_policy(policy), ..self.clone() }
+        Self { context: self.context.with_policy(policy), ..self.clone() }
     }
 
     /// Which solvers may be chosen.
     pub fn policy(&self) -> Policy {
-        self.handle.policy()
+        self.context.policy()
     }
 
     /// The stream that the calls run on.
     pub fn stream(&self) -> &Stream {
-        self.handle.stream()
+        self.context.stream()
     }
 
     /// Moves to another stream of the same device. Work in flight may go on using the workspace:
     /// the new stream waits for it where it must.
     pub fn set_stream(&mut self, stream: &Stream) -> Result<()> {
-        Ok(self.handle.set_stream(stream)?)
+        Ok(self.context.set_stream(stream)?)
     }
 
     /// Sets what [`find`](Self::find) times. By default it trusts records of the very problem.
@@ -95,11 +93,34 @@ impl Dnn {
 
     /// The scratch memory.
     pub fn workspace(&self) -> &Workspace {
-        self.handle.workspace()
+        self.context.workspace()
     }
 
     /// Uses another workspace, such as [the caller's buffer](Workspace::from_buffer).
     pub fn set_workspace(&mut self, workspace: impl Into<Arc<Workspace>>) {
-        self.handle.set_workspace(workspace.into());
+        self.context.set_workspace(workspace.into());
+    }
+
+    /// Fixes the workspace at this size, rounded up to 64 bytes. Zero lets it grow again.
+    pub fn set_workspace_size(&mut self, bytes: usize) -> Result<()> {
+        Ok(self.context.set_workspace_size(bytes)?)
+    }
+
+    /// The workspace that a sequence of calls needs. They get a handle on which they check their
+    /// operands and compute nothing.
+    pub fn workspace_needed(&self, calls: impl FnOnce(&Self) -> Result<()>) -> Result<usize> {
+        let query = self.size_query();
+        calls(&query)?;
+        Ok(query.context.workspace_wanted().unwrap_or(0))
+    }
+
+    /// Does ahead of time all that would make these calls wait: chooses, compiles and loads their
+    /// kernels, and grows the workspace. As in a size query, they compute nothing.
+    pub fn warm_up(&self, calls: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        calls(&Self { context: self.context.warming_up(), ..self.clone() })
+    }
+
+    pub(crate) fn size_query(&self) -> Self {
+        Self { context: self.context.size_query(), ..self.clone() }
     }
 }

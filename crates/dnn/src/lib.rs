@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-mod activation;
 mod command;
 mod convolution;
 mod epilogue;
@@ -23,8 +22,8 @@ pub use wavelane_hal::prelude::*;
 pub use wavelane_kcache as kcache;
 pub use wavelane_kcache::Options;
 pub use wavelane_kcache::select::{Find, Policy, Solution};
+pub use wavelane_primitives::Activation;
 
-pub use activation::Activation;
 pub use convolution::Convolution;
 pub use epilogue::{Blend, Epilogue, Normalization};
 pub use error::{Error, Result};

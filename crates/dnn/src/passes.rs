@@ -1,10 +1,10 @@
 //! The calls that convolve.
 
-use wavelane_hal::{Access, Buffer, ElementType, Float, VectorMut, View, ViewMut, bf16, f16};
+use wavelane_hal::{Access, Float, View, ViewMut};
 
 use crate::command::Command;
 use crate::epilogue::Finishing;
-use crate::error::{naming, require};
+use crate::error::naming;
 use crate::problem::Array;
 use crate::recipe::Call;
 use crate::{Blend, Convolution, Direction, Dnn, Epilogue, Operand, Policy, Problem, Result};
@@ -99,60 +99,6 @@ impl Dnn {
         })
     }
 
-    /// The gradient `db` of a bias: the sum of each channel of `dy`.
-    pub fn backward_bias<'a, T: Float, const N: usize>(
-        &self,
-        dy: View<'_, T, N>,
-        db: impl Into<VectorMut<'a, T>>,
-    ) -> Result<()> {
-        self.backward_bias_ex(dy, db, Blend::OVERWRITE)
-    }
-
-    /// [`backward_bias`](Self::backward_bias) with alpha and beta.
-    pub fn backward_bias_ex<'a, T: Float, const N: usize>(
-        &self,
-        dy: View<'_, T, N>,
-        db: impl Into<VectorMut<'a, T>>,
-        blend: Blend,
-    ) -> Result<()> {
-        naming("backward_bias", || {
-            let (db, y) = (db.into(), Array::of(dy));
-            require(db.len() == y.shape[1], "bias", || {
-                format!("it has {} values, for {} channels", db.len(), y.shape[1])
-            })?;
-            // It is the weight gradient of a depthwise 1 × 1 convolution over ones.
-            let x = Array { strides: [0; 5], is_aligned: true, ..y };
-            let (shape, strides) = ([db.len(), 1, 1, 1, 1], [db.strides()[0], 0, 0, 0, 0]);
-            let w =
-                Array { shape, strides, is_aligned: db.access().address().is_aligned_to(16), ..y };
-            let convolution = Convolution::new().groups(db.len().max(1));
-            let direction = Direction::BackwardWeights;
-            let problem = Problem { direction, convolution, arrays: [x, w, y], is_fused: false };
-            // SAFETY: the shapes fit together, and all of x is the one element.
-            unsafe {
-                self.solve(&problem, [self.one(T::TYPE)?, db.access(), dy.access()], &blend.into())
-            }
-        })
-    }
-
-    fn one(&self, element: ElementType) -> Result<Access<'_>> {
-        const PITCH: usize = 16;
-        let upload = || -> Result<Buffer<u8>> {
-            let mut bytes = [0; 4 * PITCH];
-            bytes[..2].copy_from_slice(&f16::ONE.to_ne_bytes());
-            bytes[PITCH..][..2].copy_from_slice(&bf16::ONE.to_ne_bytes());
-            bytes[2 * PITCH..][..4].copy_from_slice(&1f32.to_ne_bytes());
-            bytes[3 * PITCH..][..8].copy_from_slice(&1f64.to_ne_bytes());
-            Ok(self.stream().upload(&bytes)?)
-        };
-        let ones = match self.ones.get() {
-            Some(ones) => ones,
-            None => upload().map(|ones| self.ones.get_or_init(|| ones))?,
-        };
-        let place = ElementType::FLOATS.iter().take_while(|&&float| float != element).count();
-        Ok(ones.slice(place * PITCH..)?.access())
-    }
-
     /// # Safety
     /// `tensors` are the x, w and y of the problem, and `finishing` fits its result.
     unsafe fn solve(
@@ -168,12 +114,12 @@ impl Dnn {
             return Ok(());
         }
         self.apply_search(problem)?;
-        let plan = self.convolutions.select(&self.handle, &form)?;
-        if let Some(log) = self.command_log {
+        let plan = self.convolutions.select(&self.context, &form)?;
+        if let Some(log) = self.command_log.filter(|_| self.context.computes()) {
             let forced = (self.policy() != Policy::new()).then(|| plan.solver());
             log(&Command { problem, finishing: call.finishing, solver: forced }.to_string());
         }
         // SAFETY: the caller's promise.
-        Ok(unsafe { plan.run(&self.handle, &call) }?)
+        Ok(unsafe { plan.run(&self.context, &call) }?)
     }
 }

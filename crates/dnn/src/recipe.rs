@@ -7,6 +7,7 @@ use wavelane_hal::{Access, Device, DevicePtr, ElementType, Geometry, Properties}
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{Declined, Offer};
 use wavelane_kcache::{Error, Handle, Kernel, Launch, Loader, Result};
+use wavelane_primitives::Context;
 
 use crate::Blend;
 use crate::epilogue::{Accesses, Finishing, PlacedFinishing};
@@ -206,14 +207,16 @@ pub(crate) struct Plan {
 impl Plan {
     /// # Safety
     /// The call's tensors are laid out as in the plan's form, and its epilogue fits their result.
-    pub unsafe fn run(&self, handle: &Handle, call: &Call<'_>) -> Result<()> {
-        let mut lease = handle.workspace().lease(handle.stream(), self.workspace)?;
-        let scratch = lease.bytes().map(|bytes| bytes.access());
-        let [x, w, y] = call.tensors.map(|tensor| tensor.address());
-        let memories = [x, w, y, scratch.map_or(DevicePtr::NULL, |scratch| scratch.address())];
-        let accesses = call.accesses.iter().copied().chain(scratch).collect();
-        let running = Running { handle, memories, finishing: call.finishing, accesses };
-        self.steps.iter().try_for_each(|step| step(&running))
+    pub unsafe fn run(&self, context: &Context, call: &Call<'_>) -> Result<()> {
+        context.with_scratch(self.workspace, |scratch| {
+            let scratch = scratch.map(|bytes| bytes.access());
+            let [x, w, y] = call.tensors.map(|tensor| tensor.address());
+            let memories = [x, w, y, scratch.map_or(DevicePtr::NULL, |scratch| scratch.address())];
+            let accesses = call.accesses.iter().copied().chain(scratch).collect();
+            let running =
+                Running { handle: context, memories, finishing: call.finishing, accesses };
+            self.steps.iter().filter(|_| context.computes()).try_for_each(|step| step(&running))
+        })
     }
 }
 

@@ -30,7 +30,7 @@ impl Dnn {
         if problem.is_empty() {
             return Explanation::default();
         }
-        self.convolutions.explain(&self.handle, &problem.form())
+        self.convolutions.explain(&self.context, &problem.form())
     }
 
     /// The solvers that the policy allows, in the order that a call would try them. Compiles and
@@ -39,7 +39,7 @@ impl Dnn {
         if problem.is_empty() {
             return Ok(Vec::new());
         }
-        Ok(self.convolutions.solutions(&self.handle, &problem.form())?)
+        Ok(self.convolutions.solutions(&self.context, &problem.form())?)
     }
 
     /// Compiles a solution, or the best of a family, ahead of its first call. Returns a handle
@@ -47,7 +47,7 @@ impl Dnn {
     pub fn compile(&self, problem: &Problem, solver: &str) -> Result<Self> {
         let only = self.with_policy(self.policy().only(solver));
         if !problem.is_empty() {
-            only.convolutions.select(&only.handle, &problem.form())?;
+            only.convolutions.select(&only.context, &problem.form())?;
         }
         Ok(only)
     }
@@ -66,18 +66,19 @@ impl Dnn {
     /// saved. They stay in use even then.
     pub fn tune(&self, problem: &Problem, budget: Duration) -> Result<Vec<Solution>> {
         let found = self.find_in_mode(problem, Find::new().budget(budget))?;
-        Ok(self.handle.cache().flush().map(|()| found)?)
+        Ok(self.context.cache().flush().map(|()| found)?)
     }
 
     /// Deletes the user's tuning records of this very problem.
     pub fn forget(&self, problem: &Problem) {
-        self.convolutions.forget(&self.handle, &problem.form());
+        self.convolutions.forget(&self.context, &problem.form());
     }
 
     /// Searches, if a plain call is to. A graph that is being captured cannot wait for that.
     pub(crate) fn apply_search(&self, problem: &Problem) -> Result<()> {
         if self.search == Search::OnRequest
             || self.stream().is_capturing()
+            || self.context.workspace_wanted().is_some()
             || !self.searched.lock().insert((problem.fused(false).form(), self.policy()))
         {
             return Ok(());
@@ -98,7 +99,7 @@ impl Dnn {
             return Ok(Vec::new());
         }
         let problem = &problem.fused(false);
-        if let Some(known) = self.convolutions.recall(&self.handle, &problem.form(), mode)? {
+        if let Some(known) = self.convolutions.recall(&self.context, &problem.form(), mode)? {
             return Ok(known);
         }
         match problem.arrays[0].element {
@@ -111,7 +112,7 @@ impl Dnn {
     }
 
     fn find_as<T: Operand>(&self, problem: &Problem, mode: Find) -> Result<Vec<Solution>> {
-        let (stream, form) = (self.stream(), problem.form());
+        let (stream, form, context) = (self.stream(), problem.form(), self.context.computing());
         let ([a, b], result) =
             problem.direction.arrange(problem.arrays.map(|array| array.layout()));
         let (a, b) = (Specimen::<T, 5>::random(stream, a, 1)?, Specimen::random(stream, b, 2)?);
@@ -119,7 +120,7 @@ impl Dnn {
         let sums = reference::Sums::of(problem, a.initial()?, b.initial()?);
         let expected = |index| sums.output(index);
         Ok(self.convolutions.find(
-            &self.handle,
+            &self.context,
             &form,
             mode,
             result,
@@ -134,7 +135,7 @@ impl Dnn {
                 let call =
                     Call::new(&form, problem.in_form_order(tensors), &Blend::OVERWRITE.into());
                 // SAFETY: the specimens have the problem's layouts.
-                unsafe { plan.run(&self.handle, &call) }
+                unsafe { plan.run(&context, &call) }
             },
         )?)
     }

@@ -79,6 +79,8 @@ pub struct Kernel {
 struct Template {
     name: String,
     config: String,
+    /// The template that is instantiated, if this one is only its function.
+    runner: Option<String>,
 }
 
 impl Kernel {
@@ -104,7 +106,17 @@ impl Kernel {
         // Selecting for a new shape describes its kernels anew, so this avoids growing and formatting.
         kernel.name.reserve(64);
         let config = String::with_capacity(512);
-        Self { template: Some(Template { name: template.to_owned(), config }), ..kernel }
+        let template = Template { name: template.to_owned(), config, runner: None };
+        Self { template: Some(template), ..kernel }
+    }
+
+    /// An instance of the [template](Self::template) `runner`, whose `Config::Function` is the
+    /// template `function` of one type. The kernel is named after the function.
+    pub fn function(source: &Source, function: &str, runner: &str) -> Self {
+        let config = format!("  template <class T> using Function = {function}<T>;\n");
+        let template =
+            Template { name: function.to_owned(), config, runner: Some(runner.to_owned()) };
+        Self { template: Some(template), ..Self::template(source, function) }
     }
 
     /// Sets a type.
@@ -140,6 +152,12 @@ impl Kernel {
         self
     }
 
+    /// As [`with_header`](Self::with_header), for several.
+    pub fn with_headers(mut self, headers: &[Source]) -> Self {
+        self.headers.extend_from_slice(headers);
+        self
+    }
+
     /// Passes an option to the compiler.
     pub fn with_option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
@@ -163,10 +181,11 @@ impl Kernel {
 
     /// The file to compile: the source, and the lines that instantiate it.
     pub fn program(&self) -> Source {
-        let Some(Template { name: template, config }) = &self.template else {
+        let Some(Template { name: template, config, runner }) = &self.template else {
             return self.source.clone();
         };
         let (text, name) = (self.source.text(), &self.name);
+        let template = runner.as_ref().unwrap_or(template);
         let instance =
             format!("struct Config {{\n{config}}};\nWL_KERNEL({name}, {template}<Config>)");
         Source::new(self.source.name.clone(), format!("{text}\n{instance}\n"))

@@ -15,8 +15,6 @@ mod prelude;
 mod records;
 pub mod select;
 mod store;
-#[doc(hidden)]
-pub mod tiling;
 pub mod verify;
 
 pub use wavelane_hal as hal;
@@ -32,8 +30,8 @@ pub use measure::median_time;
 pub use prelude::Scaling;
 pub use records::Hint;
 
-/// Embeds a file of the calling crate's kernel folder as a [`Source`].
-#[doc(hidden)]
+/// Embeds a kernel file as a [`Source`]. The calling crate's build script names the folder, relative
+/// to its manifest, by printing `cargo::rustc-env=KERNELS=kernels`.
 #[macro_export]
 macro_rules! embed {
     ($name:literal) => {

@@ -11,23 +11,10 @@ pub(crate) static HEADERS: &[Source] = &[
     embed!("complex.h"),
     embed!("numbers.h"),
     embed!("reduce.h"),
-    embed!("epilogue.h"),
-    embed!("tile_grid.h"),
-    embed!("tiled_product.h"),
-    embed!("matrix.h"),
-    embed!("matrix_amd.h"),
-    embed!("matrix_nvidia.h"),
-    embed!("matrix_panel.h"),
-    embed!("matrix_product.h"),
-    embed!("hopper.h"),
-    embed!("hopper_nvidia.h"),
-    embed!("hopper_double.h"),
-    embed!("hopper_pipeline.h"),
-    embed!("hopper_product.h"),
-    embed!("split.h"),
+    embed!("scaling.h"),
 ];
 
-/// The kernel parameter `wl::Scaling` of `epilogue.h`: output = alpha · sum + beta · output.
+/// The kernel parameter `wl::Scaling` of `scaling.h`: output = alpha · sum + beta · output.
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct Scaling([u64; 2]);

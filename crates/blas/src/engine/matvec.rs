@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use wavelane_hal::{ElementType, Field, Geometry, threads};
-use wavelane_kcache::tiling::longest_chain;
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::longest_chain;
 
 use super::lines::{Line, axpy, blocks, conjugate_if, dot, four_dots, piece, share, vectorised};
 use super::{Fixed, FixedKernel, accesses, for_field, template};

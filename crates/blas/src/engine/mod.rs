@@ -62,10 +62,12 @@ impl FixedKernel {
         let matrix =
             &[Givens, MatVec { along_rows: false }, MatVec { along_rows: true }, Blend, Triangle];
         let halves = &[ElementType::F16, ElementType::Bf16];
-        (of(vector, halves).chain(of(vector, ElementType::FIELDS)).chain(of(&[Finish], halves)))
-            .chain(of(matrix, ElementType::FIELDS))
-            .chain(of(&[ModifiedGivens], &[ElementType::F32, ElementType::F64]))
-            .chain([Self(Bits, ElementType::I8)])
+        (of(vector, halves)
+            .chain(of(vector, ElementType::FIELDS))
+            .chain(of(&[Finish], ElementType::FLOATS)))
+        .chain(of(matrix, ElementType::FIELDS))
+        .chain(of(&[ModifiedGivens], &[ElementType::F32, ElementType::F64]))
+        .chain([Self(Bits, ElementType::I8)])
     }
 }
 
@@ -94,7 +96,7 @@ pub(crate) fn template(source: &Source, name: &str, element: ElementType) -> Ker
 pub(crate) fn with_headers(kernel: Kernel) -> Kernel {
     static HEADERS: [Source; 4] =
         [embed!("array.h"), embed!("vectors.h"), embed!("gemm_output.h"), embed!("gemm_mapped.h")];
-    HEADERS.iter().fold(kernel, Kernel::with_header)
+    kernel.with_headers(&HEADERS).with_headers(wavelane_primitives::HEADERS)
 }
 
 pub(crate) fn accesses<'a>(arrays: &[&Array<'a>], factors: &[Factor<'a>]) -> Accesses<'a> {
@@ -105,7 +107,7 @@ pub(crate) fn accesses<'a>(arrays: &[&Array<'a>], factors: &[Factor<'a>]) -> Acc
 
 impl Blas {
     pub(crate) fn is_cpu(&self) -> bool {
-        self.handle.device().is_cpu()
+        self.context.device().is_cpu()
     }
 
     /// # Safety
@@ -117,22 +119,11 @@ impl Blas {
         params: &P,
         accesses: &Accesses<'_>,
     ) -> Result<()> {
-        if self.workspace_wanted().is_some() {
-            return Ok(());
-        }
-        let launch = self.kernels.prepare(self.handle.loader(), kernel, geometry)?;
-        if !self.computes() {
-            return Ok(());
-        }
         // SAFETY: the caller's promise.
-        Ok(unsafe { launch.run(self.stream(), params, accesses) }?)
+        Ok(unsafe { self.context.launch((&self.kernels, kernel), geometry, params, accesses) }?)
     }
 
     pub(crate) fn on_host(&self, accesses: &Accesses<'_>, work: impl FnOnce()) -> Result<()> {
-        Ok(self.stream().run_on_host(accesses, || {
-            if self.computes() {
-                work()
-            }
-        })?)
+        Ok(self.context.on_host(accesses, work)?)
     }
 }

@@ -3,8 +3,8 @@
 use wavelane_hal::{Access, Architecture, DevicePtr, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::Extents;
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_primitives::tiling::Extents;
 
 use super::ELEMENTS;
 use super::problem::{OutputParams, Plan, Problem, Product};

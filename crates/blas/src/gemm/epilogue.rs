@@ -4,7 +4,7 @@ use wavelane_hal::{Element, ElementType, Vector, bf16, c32, c64, f16};
 
 use super::Product;
 use crate::engine::accesses;
-use crate::{Blas, Error, Result, Vectors};
+use crate::{Activation, Blas, Error, Result, Vectors};
 
 /// An input type whose products can be stored as `U`.
 pub trait SummedInto<U: Element>: Element {}
@@ -18,34 +18,6 @@ impl SummedInto<f64> for f64 {}
 impl SummedInto<c32> for c32 {}
 impl SummedInto<c64> for c64 {}
 impl SummedInto<i32> for i8 {}
-
-/// A function applied to each output.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[repr(u32)]
-pub enum Activation {
-    /// The identity.
-    #[default]
-    None,
-    /// max(x, 0), for real outputs.
-    Relu,
-    /// The tanh form of GELU, for sums in `f32`.
-    Gelu,
-}
-
-impl Activation {
-    /// The function's value, in `f64`.
-    pub fn apply(self, x: f64) -> f64 {
-        match self {
-            Self::Relu if x < 0.0 => 0.0,
-            Self::Gelu => {
-                x / (1.0
-                    + (-(8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x * x * x)).exp())
-            }
-            Self::None | Self::Relu => x,
-        }
-    }
-}
 
 #[derive(Debug, Clone, Copy)]
 enum Bias<'a, U> {
@@ -62,7 +34,7 @@ pub struct Epilogue<'a, U> {
 
 impl<U> Default for Epilogue<'_, U> {
     fn default() -> Self {
-        Self { bias: None, activation: Activation::None }
+        Self { bias: None, activation: Activation::Identity }
     }
 }
 
@@ -82,7 +54,7 @@ impl<'a, U: Element> Epilogue<'a, U> {
         Self { bias: Some(Bias::PerColumn(bias.into())), ..self }
     }
 
-    /// Applies this function last.
+    /// Applies this function last. Integers have only [`Activation::Relu`], and complex numbers none.
     pub fn activation(self, activation: Activation) -> Self {
         Self { activation, ..self }
     }
@@ -90,9 +62,9 @@ impl<'a, U: Element> Epilogue<'a, U> {
     pub(super) fn added_to(self, blas: &Blas, product: Product<'a>) -> Result<Product<'a>> {
         let (activation, c) = (self.activation, product.c);
         let applies = match activation {
-            Activation::None => true,
+            Activation::Identity => true,
             Activation::Relu => !U::TYPE.is_complex(),
-            Activation::Gelu => U::TYPE.compute() == ElementType::F32,
+            _ => ElementType::FLOATS.contains(&U::TYPE),
         };
         if !applies {
             return Err(Error::Invalid {

@@ -1,8 +1,8 @@
 //! The second launch of a product whose blocks share the depth of its tiles.
 
 use wavelane_hal::{Access, ElementType, Geometry, Properties, Stream};
-use wavelane_kcache::tiling::{Divisor, TileGrid};
 use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
+use wavelane_primitives::tiling::{Divisor, TileGrid};
 
 use super::problem::OutputParams;
 use crate::engine::template;

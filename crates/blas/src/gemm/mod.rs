@@ -13,7 +13,7 @@ mod tiny;
 mod vector;
 mod wave;
 
-pub use epilogue::{Activation, Epilogue, SummedInto};
+pub use epilogue::{Epilogue, SummedInto};
 pub(crate) use problem::{Problem, Product};
 
 use std::time::Duration;
@@ -117,13 +117,12 @@ impl Blas {
         if call.c.is_empty() || (call.alpha.is(0.0) && call.beta.is(1.0) && call.is_plain()) {
             return Ok(());
         }
-        let pieces = Pieces::new(self, &self.handle, &problem, &call)?;
-        if !self.computes() {
-            return self.with_scratch(pieces.workspace(), |_| Ok(()));
-        }
-        let mut lease = self.workspace().lease(self.stream(), pieces.workspace())?;
-        // SAFETY: the problem describes the call, and the caller vouches for that.
-        Ok(unsafe { pieces.run(self, &call, lease.bytes().map(|bytes| bytes.access())) }?)
+        let pieces = Pieces::new(self, &self.context, &problem, &call)?;
+        Ok(self.context.with_scratch(pieces.workspace(), |scratch| match self.computes() {
+            // SAFETY: the problem describes the call, and the caller vouches for that.
+            true => unsafe { pieces.run(self, &call, scratch.map(|bytes| bytes.access())) },
+            false => Ok(()),
+        })?)
     }
 
     /// The product, with its input on `side` first expanded in the workspace.
@@ -139,7 +138,7 @@ impl Blas {
         // Of an address, a plan depends only on the alignment.
         let aligned = Slice::<u128>::from(&[][..]).access();
         let (problem, call) = product.with_input(side, packed_like(&stored, aligned)).oriented();
-        let plan = Pieces::new(self, &self.handle.reserving_workspace(reserved), &problem, &call)?;
+        let plan = Pieces::new(self, &self.context.reserving_workspace(reserved), &problem, &call)?;
         let start = if plan.workspace() == 0 { bytes } else { reserved };
         self.with_scratch(start.saturating_add(plan.workspace()), |scratch| {
             let (own, plans) = scratch.split_at(start)?;
@@ -181,14 +180,16 @@ impl Blas {
         c: impl Into<Matrices<'a, U>>,
     ) -> Result<Vec<Solution>> {
         match self.problem_like([a.into().array, b.into().array, c.into().array])? {
-            Some(problem) => Ok(self.products.solutions(&self.handle, &problem)?),
+            Some(problem) => Ok(self.products.solutions(&self.context, &problem)?),
             None => Ok(Vec::new()),
         }
     }
 
     pub(crate) fn explain_product(&self, operands: [Array<'_>; 3]) -> Result<Explanation> {
         let problem = self.problem_like(operands)?;
-        Ok(problem.map(|problem| self.products.explain(&self.handle, &problem)).unwrap_or_default())
+        Ok(problem
+            .map(|problem| self.products.explain(&self.context, &problem))
+            .unwrap_or_default())
     }
 
     /// Times the solvers on scratch matrices like these batches, and records the fastest for later
@@ -211,7 +212,7 @@ impl Blas {
         );
         let (host_a, host_b) = (a.initial()?, b.initial()?);
         let expected = |index| reference::gemm(host_a, host_b, index);
-        Ok(self.products.tune(&self.handle, &problem, budget, c, expected, |plan, c| {
+        Ok(self.products.tune(&self.context, &problem, budget, c, expected, |plan, c| {
             let c = MatricesMut::from(c).array;
             let (_, call) =
                 Product::new(Factor::ONE, array(a.view()?), array(b.view()?), Factor::ZERO, c)

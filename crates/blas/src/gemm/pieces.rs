@@ -1,18 +1,19 @@
-//! A product whose depth is too long for one accumulator, as several that add up.
+//! A product that one kernel cannot finish: its depth is too long for one accumulator, or its
+//! activation too long to be built into every kernel.
 
 use std::sync::Arc;
 
-use wavelane_hal::{Access, DevicePtr, Geometry, Slice};
+use wavelane_hal::{Access, DevicePtr, ElementType, Geometry, Slice};
 use wavelane_kcache::select::Selected;
-use wavelane_kcache::tiling::{CHAIN_GRAIN, longest_chain_on_gpu};
 use wavelane_kcache::{Handle, Launch, Source, embed};
+use wavelane_primitives::tiling::{CHAIN_GRAIN, longest_chain_on_gpu};
 
+use super::SCRATCH_ALIGNMENT;
 use super::problem::{OutputParams, Problem, Product};
-use super::{Activation, SCRATCH_ALIGNMENT};
 use crate::array::Array;
 use crate::engine::{Fixed, FixedKernel};
 use crate::scalar::Factor;
-use crate::{Blas, Result};
+use crate::{Activation, Blas, Result};
 
 pub(crate) static FINISH: Source = embed!("gemm_finish.hip");
 const THREADS: u32 = 256;
@@ -24,7 +25,8 @@ pub(super) enum Pieces {
         depth: usize,
         /// For every piece but the last, and for the last.
         plans: [Arc<Selected<Problem>>; 2],
-        /// Present if the output is too narrow to add up in. The sums then start the scratch.
+        /// Present if the output is too narrow to add up in, or for the activation. The sums then
+        /// start the scratch.
         finish: Option<Launch>,
         sums_bytes: usize,
     },
@@ -48,31 +50,36 @@ impl Pieces {
     ) -> Result<Self> {
         let (whole, plan) = (problem.extents.depth, blas.products.select(handle, problem)?);
         let (mut chain, longest) = (plan.chain(whole), longest_chain_on_gpu(whole, problem.output));
-        if chain <= longest {
+        let is_gate = matches!(product.activation, Activation::Gelu | Activation::Silu);
+        let is_built_in = blas.is_cpu()
+            || product.activation.is_straight()
+            || (is_gate && problem.element.compute() == ElementType::F32);
+        if chain <= longest && is_built_in {
             return Ok(Self::One(plan));
         }
-        let is_narrow = problem.output != problem.element.compute();
+        let has_own_sums = problem.output != problem.element.compute() || !is_built_in;
         let outputs = product.c.members * product.c.rows() * product.c.columns();
-        let sums_bytes = if is_narrow { outputs * problem.element.compute().size() } else { 0 };
+        let sums_bytes = if has_own_sums { outputs * problem.element.compute().size() } else { 0 };
         let sums_bytes = sums_bytes.next_multiple_of(SCRATCH_ALIGNMENT);
         let handle = handle.reserving_workspace(sums_bytes);
         // Of an address, a plan depends only on the alignment.
-        let summed = is_narrow.then(|| summing(product, Slice::<u128>::from(&[][..]).access()));
+        let summed = has_own_sums.then(|| summing(product, Slice::<u128>::from(&[][..]).access()));
         let plan_of = |depths| {
             let (problem, _) = summed.unwrap_or(*product).within(depths).oriented();
             blas.products.select(&handle, &problem)
         };
         let mut depth = whole;
         let plans = loop {
-            depth = depth.div_ceil(chain.div_ceil(longest)).next_multiple_of(CHAIN_GRAIN);
-            let last = (whole - 1) / depth * depth..whole;
-            let plans = [plan_of(0..depth)?, plan_of(last.clone())?];
-            chain = plans[0].chain(depth).max(plans[1].chain(last.len()));
+            depth =
+                depth.div_ceil(chain.div_ceil(longest).max(1)).max(1).next_multiple_of(CHAIN_GRAIN);
+            let last = whole.saturating_sub(1) / depth * depth..whole;
+            let plans = [plan_of(0..depth.min(whole))?, plan_of(last.clone())?];
+            chain = plans[0].chain(depth.min(whole)).max(plans[1].chain(last.len()));
             if chain <= longest {
                 break plans;
             }
         };
-        let finish = is_narrow.then(|| {
+        let finish = has_own_sums.then(|| {
             let geometry = Geometry::strided(outputs.div_ceil(THREADS as usize), THREADS);
             blas.kernels.prepare(
                 handle.loader(),
@@ -100,7 +107,8 @@ impl Pieces {
         product: &Product<'_>,
         scratch: Option<Access<'_>>,
     ) -> wavelane_kcache::Result<()> {
-        let (stream, whole) = (blas.stream(), product.a.columns());
+        let (stream, whole) =
+            (blas.stream(), if product.alpha.is(0.0) { 0 } else { product.a.columns() });
         let (&depth, plans, finish, &sums_bytes) = match self {
             // SAFETY: the caller's promise.
             Self::One(plan) => return unsafe { plan.run(stream, product, scratch) },
@@ -111,13 +119,13 @@ impl Pieces {
         let finish = finish.as_ref().zip(scratch);
         let summed = finish.map_or(*product, |(_, sums)| summing(product, sums));
         let scratch = scratch.map(|scratch| scratch.byte_offset(sums_bytes as isize));
-        for start in (0..whole).step_by(depth) {
+        for start in (0..whole.max(1)).step_by(depth) {
             let (end, mut piece) = (whole.min(start + depth), summed);
             if start > 0 {
                 piece.beta = Factor::ONE;
             }
             if end < whole {
-                (piece.bias, piece.activation) = (None, Activation::None);
+                (piece.bias, piece.activation) = (None, Activation::Identity);
             }
             let (_, piece) = piece.within(start..end).oriented();
             // SAFETY: the caller's promise. Each piece is aligned as the one that its plan is for.

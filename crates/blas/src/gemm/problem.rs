@@ -5,13 +5,13 @@ use std::ops::Range;
 use wavelane_hal::{Access, DevicePtr, ElementType, Stream};
 use wavelane_kcache::Kernel;
 use wavelane_kcache::select::{self, ShippedRecords, Signature};
-use wavelane_kcache::tiling::Extents;
+use wavelane_primitives::ActivationParams;
+use wavelane_primitives::tiling::Extents;
 
-use super::Activation;
 use crate::array::{Accesses, Array, ArrayParams, Flag, OriginParams};
 use crate::engine::{accesses, with_headers};
 use crate::scalar::{Factor, ScalarParams};
-use crate::{Side, Triangle};
+use crate::{Activation, Side, Triangle};
 
 /// `c = activation(alpha · a · b + beta · c + bias)`, in one triangle of `c` if there is a `part`.
 #[derive(Clone, Copy)]
@@ -34,7 +34,7 @@ impl<'a> Product<'a> {
         beta: Factor<'a>,
         c: Array<'a>,
     ) -> Self {
-        Self { alpha, a, b, beta, c, part: None, bias: None, activation: Activation::None }
+        Self { alpha, a, b, beta, c, part: None, bias: None, activation: Activation::Identity }
     }
 
     pub fn with_input(self, side: Side, input: Array<'a>) -> Self {
@@ -48,7 +48,7 @@ impl<'a> Product<'a> {
     }
 
     pub fn is_plain(&self) -> bool {
-        self.bias.is_none() && self.activation == Activation::None
+        self.bias.is_none() && self.activation == Activation::Identity
     }
 
     /// A column-major output becomes Cᵀ = Bᵀ Aᵀ.
@@ -98,7 +98,8 @@ impl<'a> Product<'a> {
             strides: self.c.form.strides,
             bias: bias.map_or(DevicePtr::NULL, |bias| bias.origin_params().data),
             bias_strides: bias.map_or([0; 2], |bias| bias.form.strides),
-            activation: self.activation,
+            activation: self.activation.params(element.real()),
+            is_activated: (self.activation != Activation::Identity).into(),
             part: self.part.map_or(0, |triangle| if triangle == Triangle::Lower { 1 } else { 2 }),
             is_wide: (element.size() == 2 && self.c.element != element).into(),
         }
@@ -114,7 +115,8 @@ pub(crate) struct OutputParams {
     strides: [isize; 2],
     bias: DevicePtr,
     bias_strides: [isize; 2],
-    activation: Activation,
+    activation: ActivationParams,
+    is_activated: Flag,
     part: u32,
     is_wide: Flag,
 }
@@ -128,7 +130,8 @@ impl OutputParams {
             strides: [columns as isize, 1],
             bias: DevicePtr::NULL,
             bias_strides: [0; 2],
-            activation: Activation::None,
+            activation: Activation::Identity.params(element.real()),
+            is_activated: false.into(),
             part: 0,
             is_wide: (element.size() == 2).into(),
         }

@@ -3,8 +3,8 @@
 use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::{Divisor, Extents};
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_primitives::tiling::{Divisor, Extents};
 
 use super::problem::{OutputParams, Plan, Problem, Product};
 use super::wave::{HALVES, mma_unit, require_packs};

@@ -3,8 +3,8 @@
 use wavelane_hal::{Access, Architecture, ElementType, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::{Extents, PortableTile, TileGrid};
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_primitives::tiling::{Extents, PortableTile, TileGrid};
 
 use super::ELEMENTS;
 use super::merge::{Merge, Merging};

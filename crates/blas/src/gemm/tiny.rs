@@ -3,8 +3,8 @@
 use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::{Divisor, Extents};
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_primitives::tiling::{Divisor, Extents};
 
 use super::ELEMENTS;
 use super::problem::{OutputParams, Plan, Problem, Product};

@@ -5,8 +5,8 @@ use wavelane_kcache::select::cost::{
     LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
 };
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::{Extents, MatrixUnit, TileGrid};
 use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_primitives::tiling::{Extents, MatrixUnit, TileGrid};
 
 use super::problem::{Operand, Orders, OutputParams, Plan, Problem, Product};
 use crate::array::ArrayParams;

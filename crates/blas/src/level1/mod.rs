@@ -8,7 +8,7 @@ pub use givens::{Givens, ModifiedGivens};
 
 use wavelane_hal::{Element, Field, Real, Slice, SliceMut};
 
-use wavelane_kcache::tiling::longest_chain;
+use wavelane_primitives::tiling::longest_chain;
 
 use crate::array::{Array, OriginParams};
 use crate::check::Size::{Length, Members};

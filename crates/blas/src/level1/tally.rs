@@ -157,7 +157,7 @@ impl Blas {
         }
 
         let (element, mut accesses) = (x.element, accesses(&[&x, &y], &[]));
-        let blocks = BLOCKS_PER_UNIT * self.handle.device().properties().compute_units as usize;
+        let blocks = BLOCKS_PER_UNIT * self.context.device().properties().compute_units as usize;
         let sweep = Sweep::new(self, &x, &y, count, blocks);
         let mut params = Params {
             sweep,

@@ -121,7 +121,7 @@ impl Log {
 }
 
 fn determinism(blas: &Blas) -> Determinism {
-    blas.handle.policy().allowed_determinism()
+    blas.context.policy().allowed_determinism()
 }
 
 impl Sink {

@@ -24,7 +24,7 @@ fn check_gemm<T: SummedInto<U>, U: Element>(simulated: &[&str]) {
         let inputs = stream.upload(&vec![value; 2 * depth]).unwrap();
         let bias = stream.upload(&[U::from_f64(1.0); 2]).unwrap();
         let right = 0.5 * value.to_c64().re.powi(2) * depth as f64 + 2.0 + 1.0;
-        let activation = if T::TYPE.is_complex() { Activation::None } else { Activation::Relu };
+        let activation = if T::TYPE.is_complex() { Activation::Identity } else { Activation::Relu };
         for (a, columns) in
             [(Layout::row_major([2, depth]), 1), (Layout::column_major([2, depth]), 2)]
         {

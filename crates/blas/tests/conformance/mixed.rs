@@ -70,9 +70,9 @@ fn check<T: SummedInto<U>, U: Element>(
 
 #[test]
 fn narrow_inputs_give_wide_outputs() {
-    check::<f16, f32>(Activation::None, [2, 1, 0], None);
-    check::<bf16, f32>(Activation::None, [1, 2, 0], None);
-    check::<i8, i32>(Activation::None, [2, 1, 0], None);
+    check::<f16, f32>(Activation::Identity, [2, 1, 0], None);
+    check::<bf16, f32>(Activation::Identity, [1, 2, 0], None);
+    check::<i8, i32>(Activation::Identity, [2, 1, 0], None);
 }
 
 #[test]

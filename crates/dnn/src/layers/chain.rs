@@ -1,10 +1,10 @@
 //! A convolution and any layers after it, fused as far as they can be.
 
 use wavelane_hal::{Element, Float, Slice, View, ViewMut};
+use wavelane_primitives::Tensor;
 
-use super::batch_norm::Channels;
-use super::elementwise::Elementwise;
-use super::grid::Tensor;
+use super::batch_norm::Known;
+use super::channel_count;
 use crate::epilogue::per_channel;
 use crate::{Activation, Blend, Convolution, Dnn, Epilogue, Normalization, Operand, Result};
 
@@ -53,38 +53,36 @@ impl Dnn {
         }
 
         // Every step is checked first, so that an error leaves y alone.
-        for step in rest {
-            self.stream().check_operands(&step.on(Tensor::of(y.reborrow()))?.accesses())?;
-        }
+        let rehearsal = self.size_query();
+        rest.iter().try_for_each(|step| step.apply(&rehearsal, Tensor::of(y.reborrow())))?;
         self.forward_ex(convolution, x, w, y.reborrow(), epilogue)?;
-        rest.iter().try_for_each(|step| step.on(Tensor::of(y.reborrow()))?.run(self))
+        rest.iter().try_for_each(|step| step.apply(self, Tensor::of(y.reborrow())))
     }
 }
 
-impl<'a, T: Float, const N: usize> Step<'a, T, N> {
-    fn on<'y>(&self, y: Tensor<'y>) -> Result<Elementwise<'y>>
-    where
-        'a: 'y,
-    {
-        match *self {
-            Self::Scale(factor) => Elementwise::adding(T::TYPE, Blend::new(factor, 0.0), y, y),
-            Self::Bias(bias) => {
-                per_channel("bias", bias.len(), y.shape[1])?;
-                Elementwise::adding(
-                    T::TYPE,
-                    Blend::ACCUMULATE,
-                    Tensor::of::<T, 1, _>(bias.into()),
-                    y,
-                )
+impl<T: Float, const N: usize> Step<'_, T, N> {
+    /// `y` is a mutable view of `T` with `N` axes.
+    fn apply(&self, dnn: &Dnn, y: Tensor<'_>) -> Result<()> {
+        let addend = match *self {
+            // SAFETY: y is a mutable view.
+            Self::Scale(factor) => return Ok(unsafe { dnn.context.scale(factor, y, y) }?),
+            // SAFETY: y is a mutable view.
+            Self::Activation(function) => {
+                return Ok(unsafe { dnn.context.activate(function, y, y) }?);
             }
-            Self::Normalization(known) => Channels::new(known, &y)?.normalizing(T::TYPE, y, y),
-            Self::Residual(other) => Elementwise::adding(
-                T::TYPE,
-                Blend::ACCUMULATE,
-                Tensor::of(other).broadcast("residual", y.shape)?,
-                y,
-            ),
-            Self::Activation(function) => Elementwise::activating(T::TYPE, function, y, y),
-        }
+            Self::Normalization(known) => return Known::new(known, &y)?.normalize(dnn, y, y),
+            Self::Residual(other) => Tensor::of(other).broadcast("residual", y.shape())?,
+            Self::Bias(bias) => {
+                per_channel("bias", bias.len(), channel_count(&y))?;
+                let axes = y
+                    .shape()
+                    .iter()
+                    .enumerate()
+                    .map(|(axis, &extent)| (extent, (axis == 1).into()));
+                Tensor::new(bias.access(), T::TYPE, axes)
+            }
+        };
+        // SAFETY: the addend has y's shape and type.
+        Ok(unsafe { dnn.context.add_scaled(1.0, addend, 1.0, y) }?)
     }
 }

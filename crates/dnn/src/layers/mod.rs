@@ -1,12 +1,15 @@
-//! The layers around convolutions. Each has one portable kernel, and the same steps for the CPU.
+//! The layers around convolutions. Most are small functions that are handed to the engine for map
+//! and reduce. Those with windows have a kernel of their own, and the same steps for the CPU.
 
 mod batch_norm;
 mod chain;
 mod elementwise;
-mod grid;
+mod image;
+mod line_sum;
 pub(crate) mod pooling;
 mod response;
 mod softmax;
+mod sums;
 
 pub use batch_norm::{NormalizationGradients, RunningStatistics, Statistics};
 pub use chain::Step;
@@ -14,72 +17,66 @@ pub use pooling::Pooling;
 pub use response::ResponseNormalization;
 pub use softmax::Softmax;
 
-use wavelane_hal::{Access, ElementType, Geometry};
+use wavelane_hal::ElementType;
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::{HEADERS, Tensor};
 
-use crate::{Dnn, Result, activation};
+use pooling::Pass;
 
-const THREADS: usize = 256;
-
+/// The kernels that are not the engine's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Family {
-    Elementwise,
-    Pool,
-    Response,
-    Softmax,
-    Moments,
+pub(crate) enum WindowKernel {
+    Pool { element: ElementType, pass: Pass, is_packed: bool },
+    Response(ElementType),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct LayerKernel(Family, ElementType);
-
-impl From<LayerKernel> for Kernel {
-    fn from(LayerKernel(family, element): LayerKernel) -> Self {
-        static HEADER: Source = embed!("layer.h");
-        static SOURCES: [Source; 5] = [
-            embed!("elementwise.hip"),
-            embed!("pooling.hip"),
-            embed!("response.hip"),
-            embed!("softmax.hip"),
-            embed!("moments.hip"),
-        ];
-        let kernel = Kernel::template(&SOURCES[family as usize], &format!("wl::{family:?}"));
-        let headers = activation::HEADERS.iter().chain([&HEADER]);
-        headers.fold(kernel, Kernel::with_header).with_type("Element", element)
+impl From<WindowKernel> for Kernel {
+    fn from(kernel: WindowKernel) -> Self {
+        static IMAGE: Source = embed!("image.h");
+        static POOLING: Source = embed!("pooling.hip");
+        static RESPONSE: Source = embed!("response.hip");
+        let template = |source, name, element| {
+            Kernel::template(source, name)
+                .with_headers(HEADERS)
+                .with_header(&IMAGE)
+                .with_type("Element", element)
+        };
+        match kernel {
+            WindowKernel::Pool { element, pass, is_packed } => {
+                template(&POOLING, "wl::Pool", element)
+                    .with_flag("is_backward", pass == Pass::Backward)
+                    .with_flag("is_packed", is_packed)
+            }
+            WindowKernel::Response(element) => template(&RESPONSE, "wl::Response", element),
+        }
     }
 }
 
 pub(crate) fn kernels() -> impl Iterator<Item = Kernel> {
-    use Family::*;
-    let of = |family| {
-        ElementType::FLOATS.iter().map(move |&element| LayerKernel(family, element).into())
-    };
-    [Elementwise, Pool, Response, Softmax, Moments].into_iter().flat_map(of)
+    let with_windows = ElementType::FLOATS.iter().flat_map(|&element| {
+        let pools = [Pass::Forward, Pass::Backward].map(|pass| {
+            [false, true].map(|is_packed| WindowKernel::Pool { element, pass, is_packed })
+        });
+        pools.into_iter().flatten().chain([WindowKernel::Response(element)]).map(Kernel::from)
+    });
+    let of_lines = [
+        &batch_norm::STATISTICS,
+        &batch_norm::NORMALIZE,
+        &batch_norm::GRADIENT,
+        &line_sum::LINE_SUM,
+        &softmax::FORWARD,
+        &softmax::GRADIENT,
+    ];
+    with_windows
+        .chain(of_lines.into_iter().flat_map(|function| function.kernels()))
+        .chain(wavelane_primitives::catalogue())
 }
 
-impl Dnn {
-    /// Launches this many threads, or runs `on_cpu`.
-    ///
-    /// # Safety
-    /// `params` are the kernel's, and reach only into the memory of `accesses`.
-    unsafe fn run_layer<P: Copy>(
-        &self,
-        kernel: LayerKernel,
-        threads: usize,
-        params: &P,
-        accesses: &[Access<'_>],
-        on_cpu: impl FnOnce(),
-    ) -> Result<()> {
-        self.stream().check_operands(accesses)?;
-        if threads == 0 {
-            return Ok(());
-        } else if self.stream().device().is_cpu() {
-            return Ok(self.stream().run_on_host(accesses, on_cpu)?);
-        }
-        let geometry =
-            Geometry::strided(threads.div_ceil(THREADS), THREADS as u32).starting_early();
-        let launch = self.layers.prepare(self.handle.loader(), kernel, geometry)?;
-        // SAFETY: the caller's promise.
-        Ok(unsafe { launch.run(self.stream(), params, accesses) }?)
-    }
+/// The second axis holds the channels, or the only one.
+fn channel_axis(tensor: &Tensor<'_>) -> usize {
+    usize::from(tensor.shape().len() > 1)
+}
+
+fn channel_count(tensor: &Tensor<'_>) -> usize {
+    tensor.shape().get(channel_axis(tensor)).copied().unwrap_or(1)
 }

@@ -1,12 +1,19 @@
 //! Softmax along any axis, and its logarithm.
 
-use smallvec::SmallVec;
-use wavelane_hal::{ElementType, Float, LongSum, View, ViewMut};
+use wavelane_hal::{Float, View, ViewMut};
+use wavelane_kcache::{Source, embed};
+use wavelane_primitives::{
+    DeviceFunction, Elementary, LineFunction, Lines, Reduction, Tensor, Total, in_compute_type,
+};
 
-use super::grid::{Grid, Index, Teams, Tensor, Walk, slot};
-use super::{Family, LayerKernel};
 use crate::error::{naming, require};
 use crate::{Dnn, Result};
+
+static SOURCE: Source = embed!("softmax.hip");
+pub(super) static FORWARD: DeviceFunction =
+    DeviceFunction::reduce_and_map(&SOURCE, "wl::Softmax", 1, Reduction::Exponentials);
+pub(super) static GRADIENT: DeviceFunction =
+    DeviceFunction::reduce_and_map(&SOURCE, "wl::SoftmaxGradient", 2, Reduction::TwoSums);
 
 /// `eˣ / Σ eˣ` along one axis. The largest input is subtracted first, so nothing overflows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,11 +36,49 @@ impl Softmax {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
-    walk: Walk,
-    grids: [Grid; 3],
-    teams: Teams,
+struct Forward {
     is_logarithm: u32,
+}
+
+impl<S: Elementary> LineFunction<S, 1> for Forward {
+    const DEVICE: &DeviceFunction = &FORWARD;
+
+    unsafe fn constants(
+        &self,
+        _: isize,
+        Total { pivot: largest, sums: [sum, _], .. }: Total<S>,
+    ) -> [S; 4] {
+        [largest, if self.is_logarithm != 0 { sum.ln() } else { S::ONE / sum }, S::ZERO, S::ZERO]
+    }
+
+    #[inline(always)]
+    fn map(&self, [largest, factor, ..]: [S; 4], [x]: [S; 1]) -> S {
+        if self.is_logarithm != 0 { x - largest - factor } else { (x - largest).exp() * factor }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Gradient {
+    is_logarithm: u32,
+}
+
+impl<S: Elementary> LineFunction<S, 2> for Gradient {
+    const DEVICE: &DeviceFunction = &GRADIENT;
+
+    #[inline(always)]
+    fn terms(&self, _: S, [y, dy]: [S; 2]) -> [S; 2] {
+        [dy, dy * y]
+    }
+
+    unsafe fn constants(&self, _: isize, total: Total<S>) -> [S; 4] {
+        [total.sums[usize::from(self.is_logarithm == 0)]; 4]
+    }
+
+    #[inline(always)]
+    fn map(&self, [sum, ..]: [S; 4], [y, dy]: [S; 2]) -> S {
+        if self.is_logarithm != 0 { dy - y.exp() * sum } else { y * (dy - sum) }
+    }
 }
 
 impl Dnn {
@@ -46,7 +91,7 @@ impl Dnn {
     ) -> Result<()> {
         naming("softmax", || {
             let x = Tensor::of(x);
-            softmax.run(self, T::TYPE, x, None, Tensor::of(y).shaped("y", x.shape)?)
+            softmax.run(self, x, None, Tensor::of(y).shaped("y", x.shape())?)
         })
     }
 
@@ -61,8 +106,8 @@ impl Dnn {
         naming("softmax_backward", || {
             let y = Tensor::of(y);
             let (dy, dx) =
-                (Tensor::of(dy).shaped("dy", y.shape)?, Tensor::of(dx).shaped("dx", y.shape)?);
-            softmax.run(self, T::TYPE, y, Some(dy), dx)
+                (Tensor::of(dy).shaped("dy", y.shape())?, Tensor::of(dx).shaped("dx", y.shape())?);
+            softmax.run(self, y, Some(dy), dx)
         })
     }
 }
@@ -71,77 +116,40 @@ impl Softmax {
     fn run<'a>(
         self,
         dnn: &Dnn,
-        element: ElementType,
         source: Tensor<'a>,
         dy: Option<Tensor<'a>>,
         target: Tensor<'a>,
     ) -> Result<()> {
-        let (axis, rank) = (self.axis, source.rank);
-        require(axis < rank, "axis", || format!("it is {axis}, and the tensor has {rank} axes"))?;
-        let tensors = [Some(source), dy, Some(target)].map(|tensor| {
-            let mut tensor = tensor?;
-            tensor.shape.swap(1, slot(rank, axis));
-            tensor.strides.swap(1, slot(rank, axis));
-            Some(tensor)
-        });
-        let walk = tensors[0].unwrap_or(source).walk();
-        let lines = walk.pixels().count();
-        let teams = Teams::new(lines, walk.shape[1], !walk.is_channels_last());
-        let params = Params {
-            walk,
-            grids: tensors.map(Grid::or_absent),
-            teams,
-            is_logarithm: self.is_logarithm.into(),
-        };
-        let accesses: SmallVec<[_; 3]> =
-            tensors.iter().flatten().map(|tensor| tensor.access).collect();
-        let threads = if walk.count() == 0 { 0 } else { lines * teams.size() };
-        // SAFETY: the tensors all have the walk's shape.
-        unsafe {
-            dnn.run_layer(
-                LayerKernel(Family::Softmax, element),
-                threads,
-                &params,
-                &accesses,
-                || self.on_cpu(element, &params),
-            )
+        fn run<'a, S: Elementary>(
+            softmax: Softmax,
+            dnn: &Dnn,
+            source: Tensor<'a>,
+            dy: Option<Tensor<'a>>,
+            target: Tensor<'a>,
+        ) -> Result<()> {
+            let (lines, is_logarithm) = (Lines::along(softmax.axis), softmax.is_logarithm.into());
+            // SAFETY: the tensors have one shape, and neither function has a pointer.
+            Ok(unsafe {
+                match dy {
+                    None => dnn.context.run_lines::<S, 1, _>(
+                        Forward { is_logarithm },
+                        lines,
+                        [source],
+                        Some(target),
+                        &[],
+                    ),
+                    Some(dy) => dnn.context.run_lines::<S, 2, _>(
+                        Gradient { is_logarithm },
+                        lines,
+                        [source, dy],
+                        Some(target),
+                        &[],
+                    ),
+                }
+            }?)
         }
-    }
-
-    unsafe fn on_cpu(
-        self,
-        element: ElementType,
-        &Params { walk, grids: [source, dy, target], .. }: &Params,
-    ) {
-        // SAFETY: the caller's promise, and each line is visited once.
-        walk.pixels().share(walk.shape[1], |[image, _, z, y, x]| unsafe {
-            let line = || {
-                (0..walk.shape[1])
-                    .map(|channel| [image, channel, z, y, x])
-                    .map(|index| (index, source.get(element, index)))
-            };
-            let write = |value: &dyn Fn(Index, f64) -> f64| {
-                line().for_each(|(index, own)| target.set(element, index, value(index, own)))
-            };
-            let gradient = |index| dy.get(element, index);
-            if dy.exists() && self.is_logarithm {
-                let sum = line().map(|(index, _)| gradient(index)).sum::<LongSum<_>>().value;
-                write(&|index, y| gradient(index) - y.exp() * sum);
-            } else if dy.exists() {
-                let sum = line().map(|(index, y)| gradient(index) * y).sum::<LongSum<_>>().value;
-                write(&|index, y| y * (gradient(index) - sum));
-            } else {
-                let largest = line().fold(f64::NEG_INFINITY, |largest, (_, x)| largest.max(x));
-                let logarithm =
-                    line().map(|(_, x)| (x - largest).exp()).sum::<LongSum<_>>().value.ln();
-                write(&|_, x| {
-                    if self.is_logarithm {
-                        x - largest - logarithm
-                    } else {
-                        (x - largest - logarithm).exp()
-                    }
-                });
-            }
-        });
+        let (axis, rank) = (self.axis, source.shape().len());
+        require(axis < rank, "axis", || format!("it is {axis}, and the tensor has {rank} axes"))?;
+        in_compute_type!(source.element, run(self, dnn, source, dy, target))
     }
 }

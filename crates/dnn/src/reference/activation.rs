@@ -1,6 +1,20 @@
 //! The activations as textbooks write them.
 
+use std::f64::consts::{PI, SQRT_2};
+
 use crate::Activation::{self, *};
+
+/// Beyond this, the gates are open or shut in any precision.
+const FAR: f64 = 1e4;
+
+/// Twice the argument of the tanh in GELU, since (1 + tanh u) / 2 is the logistic function of 2 u.
+fn gelu_gate(x: f64) -> f64 {
+    2.0 * (2.0 / PI).sqrt() * (x + 0.044715 * x.powi(3))
+}
+
+fn normal(x: f64) -> f64 {
+    0.5 * libm::erfc(-x / SQRT_2)
+}
 
 /// An activation's value.
 pub fn activated(activation: Activation, x: f64) -> f64 {
@@ -20,6 +34,11 @@ pub fn activated(activation: Activation, x: f64) -> f64 {
         LeakyRelu { slope } => slope * x,
         Elu { alpha } => alpha * x.exp_m1(),
         Clamp { low, high } => x.max(low).min(high),
+        Gelu | GeluErf | Silu if x < -FAR => 0.0,
+        Gelu => x * activated(Logistic, gelu_gate(x)),
+        GeluErf => x * normal(x),
+        Silu => x * activated(Logistic, x),
+        _ => f64::NAN,
     }
 }
 
@@ -40,6 +59,13 @@ pub fn slope(activation: Activation, x: f64) -> f64 {
         Elu { alpha } if x <= 0.0 => alpha * x.exp(),
         Clamp { low, .. } if x <= low && low.is_finite() => 0.0,
         Clamp { high, .. } if x >= high && high.is_finite() => 0.0,
+        Gelu | GeluErf | Silu if x.abs() > FAR => f64::from(x > 0.0),
+        Gelu => {
+            let rise = (8.0 / PI).sqrt() * (1.0 + 3.0 * 0.044715 * x * x);
+            activated(Logistic, gelu_gate(x)) + x * rise * bell(gelu_gate(x))
+        }
+        GeluErf => normal(x) + x * (-0.5 * x * x).exp() / (2.0 * PI).sqrt(),
+        Silu => activated(Logistic, x) + x * bell(x),
         _ => 1.0,
     }
 }

@@ -12,7 +12,7 @@ use wavelane_dnn::hal::ElementType::{self, Bf16, F16, F32, F64, I8};
 use wavelane_dnn::hal::{Architecture, Element};
 use wavelane_dnn::kcache::select::Accuracy;
 use wavelane_dnn::{Activation, Blend, Convolution, Direction, Dnn, bf16, f16};
-use wavelane_kcache::tiling::PortableTile;
+use wavelane_primitives::tiling::PortableTile;
 
 use crate::case::{Case, NCHW, NHWC, handles_for};
 

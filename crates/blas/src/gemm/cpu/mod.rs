@@ -10,7 +10,7 @@ use wavelane_hal::{
 };
 use wavelane_kcache::Result;
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::{CHAIN_GRAIN, Extents, longest_chain};
+use wavelane_primitives::tiling::{CHAIN_GRAIN, Extents, longest_chain};
 
 use super::problem::{Plan, Problem, Product};
 use crate::Triangle;

@@ -1,7 +1,7 @@
 //! One operand of a product, as the copy engine loads it.
 
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::tiling::LINE_BYTES;
+use wavelane_primitives::tiling::LINE_BYTES;
 
 use super::repack::{Parts, Staging};
 use crate::gemm::problem::{Operand, Problem};

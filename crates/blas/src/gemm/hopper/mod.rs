@@ -8,8 +8,8 @@ mod schedule;
 
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
-use wavelane_kcache::tiling::{Engine, HopperTile, mappable_strides};
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::{Engine, HopperTile, mappable_strides};
 
 use super::merge::Merging;
 use super::problem::{Orders, Problem};

@@ -1,8 +1,8 @@
 //! Running a product: repacking, the main loop, and merging.
 
 use wavelane_hal::{Access, DevicePtr, ElementType, Stream, TensorMap};
-use wavelane_kcache::tiling::{Engine, HopperTile, TileGrid};
 use wavelane_kcache::{Launch, Loader, Result};
+use wavelane_primitives::tiling::{Engine, HopperTile, TileGrid};
 
 use super::input::{Input, InputParams};
 use super::repack::Staged;

@@ -3,8 +3,8 @@
 use wavelane_hal::{Access, DevicePtr, ElementType, Geometry, Properties, Stream, TensorMapSource};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
-use wavelane_kcache::tiling::{Divisor, SPLIT_PLANES, mappable_strides};
 use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
+use wavelane_primitives::tiling::{Divisor, SPLIT_PLANES, mappable_strides};
 
 static SOURCE: Source = embed!("repack.hip");
 const THREADS: u32 = 256;

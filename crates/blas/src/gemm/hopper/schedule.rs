@@ -1,7 +1,7 @@
 //! Which block computes what.
 
 use wavelane_hal::Properties;
-use wavelane_kcache::tiling::{Engine, HopperTile, TileGrid};
+use wavelane_primitives::tiling::{Engine, HopperTile, TileGrid};
 
 use super::Input;
 use crate::gemm::Problem;

@@ -57,7 +57,7 @@ fn batch(text: &str) -> Result<i64, String> {
 fn activation(text: &str) -> Result<Activation, String> {
     letter(
         text,
-        &[("none", Activation::None), ("relu", Activation::Relu), ("gelu", Activation::Gelu)],
+        &[("none", Activation::Identity), ("relu", Activation::Relu), ("gelu", Activation::Gelu)],
     )
 }
 

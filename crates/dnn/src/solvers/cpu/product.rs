@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use wavelane_hal::{ElementType, threads};
-use wavelane_kcache::tiling::longest_chain;
+use wavelane_primitives::tiling::longest_chain;
 
 use super::kernel::{HEIGHT, Line, Multiply, Sum, WIDTH, register_lanes};
 use super::memory::{Host, Results, Run};

@@ -1,7 +1,7 @@
 //! The host's side of counting.h. Offsets and coordinates wrap round in 32 bits.
 
 use smallvec::SmallVec;
-use wavelane_kcache::tiling::Divisor;
+use wavelane_primitives::tiling::Divisor;
 
 use crate::tensor::{SPATIAL, Tensor};
 

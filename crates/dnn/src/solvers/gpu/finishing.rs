@@ -1,8 +1,8 @@
 //! The host's side of finishing.h.
 
 use wavelane_hal::{DevicePtr, ElementType};
+use wavelane_primitives::{ActivationParams, Wide};
 
-use crate::activation::{ActivationParams, Wide};
 use crate::epilogue::PlacedFinishing;
 
 /// Mirrors `Finishing` in finishing.h.

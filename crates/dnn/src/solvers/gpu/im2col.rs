@@ -2,8 +2,8 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
-use wavelane_kcache::tiling::Divisor;
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::Divisor;
 
 use super::counting::{Axis, Walk};
 use super::product::Scratch;

@@ -3,8 +3,8 @@
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::{Divisor, Extents, PortableTile, TileGrid};
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::{Divisor, Extents, PortableTile, TileGrid};
 
 use super::counting::{Counter, Point};
 use super::product::{Arrangement, Output, OutputParams, Scratch, offer_tiles};

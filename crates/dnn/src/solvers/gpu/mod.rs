@@ -23,7 +23,6 @@ use wavelane_kcache::select::Declined;
 use wavelane_kcache::{Kernel, Source, embed};
 
 use super::each_phase;
-use crate::activation;
 use crate::form::Form;
 use crate::recipe::Outcome;
 
@@ -45,8 +44,7 @@ const SINGLES: [ElementType; 3] = [ElementType::F16, ElementType::Bf16, ElementT
 
 /// An instance of a template that may include this crate's headers.
 fn template(source: &Source, name: &str) -> Kernel {
-    let headers = HEADERS.iter().chain(&activation::HEADERS);
-    headers.fold(Kernel::template(source, name), Kernel::with_header)
+    Kernel::template(source, name).with_headers(&HEADERS).with_headers(wavelane_primitives::HEADERS)
 }
 
 fn require_gpu(device: &Properties) -> Outcome {

@@ -2,8 +2,8 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Solver};
-use wavelane_kcache::tiling::{Divisor, Extents, PortableTile, TileGrid};
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::{Divisor, Extents, PortableTile, TileGrid};
 
 use super::product::{Arrangement, Output, OutputParams, Scratch, Split, offer_tiles};
 use super::{ELEMENTS, each_phase, portable, require_ordinary, template};

@@ -1,7 +1,7 @@
 //! The tiles of the portable main loop that convolutions use.
 
 use wavelane_hal::ElementType;
-use wavelane_kcache::tiling::{Extents, PortableTile};
+use wavelane_primitives::tiling::{Extents, PortableTile};
 
 use super::product::{Scratch, Split, Splitting};
 use crate::form::Form;

@@ -2,7 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer};
-use wavelane_kcache::tiling::{Extents, LONGEST_UNCUT, TileGrid, longest_chain};
+use wavelane_primitives::tiling::{Extents, LONGEST_UNCUT, TileGrid, longest_chain};
 
 use super::counting::Counter;
 use super::finishing::FinishingParams;

@@ -2,8 +2,8 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties, Vendor};
 use wavelane_kcache::select::{Accuracy, Declined, Solver};
-use wavelane_kcache::tiling::{Divisor, PortableTile};
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::{Divisor, PortableTile};
 
 use super::tiling::{
     Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,

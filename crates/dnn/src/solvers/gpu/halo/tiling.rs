@@ -3,7 +3,7 @@
 use wavelane_hal::{DevicePtr, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
-use wavelane_kcache::tiling::Divisor;
+use wavelane_primitives::tiling::Divisor;
 
 use super::{even_part, planes};
 use crate::form::{Form, Slide};

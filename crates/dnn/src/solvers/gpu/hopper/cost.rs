@@ -2,7 +2,7 @@
 
 use wavelane_hal::Properties;
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
-use wavelane_kcache::tiling::{Extents, HopperTile};
+use wavelane_primitives::tiling::{Extents, HopperTile};
 
 use super::LINE;
 use crate::recipe::Recipe;

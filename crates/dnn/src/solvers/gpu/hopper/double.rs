@@ -3,8 +3,8 @@
 use wavelane_hal::{Architecture, ElementType, Properties, TensorMap};
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::tiling::{Divisor, Extents, HopperTile, TileGrid};
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::{Divisor, Extents, HopperTile, TileGrid};
 
 use super::maps::Map;
 use super::output::{HopperOutput, Lattice, MOST_PHASES};

@@ -3,7 +3,7 @@
 use wavelane_hal::{Im2col, TensorMap, TensorMapSource};
 use wavelane_kcache::Result;
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::tiling::{LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
+use wavelane_primitives::tiling::{LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
 
 use crate::form::Form;
 use crate::recipe::{Outcome, Running};

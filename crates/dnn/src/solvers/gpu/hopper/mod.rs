@@ -9,8 +9,8 @@ mod staging;
 
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
-use wavelane_kcache::tiling::{Extents, HopperTile, LINE_ELEMENTS};
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::{Extents, HopperTile, LINE_ELEMENTS};
 
 use super::product::{Scratch, offer_tiles};
 use super::{each_phase, template};

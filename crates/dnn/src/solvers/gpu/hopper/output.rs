@@ -1,6 +1,6 @@
 //! The host's side of hopper_output.h.
 
-use wavelane_kcache::tiling::Divisor;
+use wavelane_primitives::tiling::Divisor;
 
 use crate::solvers::gpu::product::OutputParams;
 

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use wavelane_hal::{ElementType, TensorMap};
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::tiling::{
+use wavelane_primitives::tiling::{
     Divisor, Extents, HopperTile, LINE_ELEMENTS, TileGrid, mappable_strides,
 };
 

@@ -2,8 +2,8 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::tiling::SPLIT_PLANES;
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::tiling::SPLIT_PLANES;
 
 use super::PACK;
 use super::maps::Map;

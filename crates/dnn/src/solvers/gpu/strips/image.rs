@@ -2,7 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::tiling::Divisor;
+use wavelane_primitives::tiling::Divisor;
 
 use super::{Image, PACK, Shape, seconds};
 use crate::Direction;

@@ -1,4 +1,4 @@
-//! The host's side of the main loops in `kernels/common`, for our own crates. Not a public interface.
+//! The host's side of the main loops that GEMM and convolution share: their tiles, and what they cost.
 
 mod chain;
 mod hopper;

@@ -4,12 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use wavelane_hal::ElementType;
-use wavelane_kcache::{Source, embed};
 
-use crate::Error;
-
-/// activation.h, and what it includes.
-pub(crate) static HEADERS: [Source; 2] = [embed!("activation.h"), embed!("elementary.h")];
+use crate::formula::{Curve, Formula};
+use crate::{Elementary, Invalid};
 
 /// A function applied to each element. NaN stays NaN.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -39,62 +36,46 @@ pub enum Activation {
     Elu { alpha: f64 },
     /// min(high, max(low, x)).
     Clamp { low: f64, high: f64 },
+    /// GELU in its tanh form, as in hipBLASLt and cuBLASLt: x/2 · (1 + tanh(√(2/π) (x + 0.044715 x³))).
+    Gelu,
+    /// GELU in its exact form, which is PyTorch's default: x/2 · (1 + erf(x / √2)).
+    GeluErf,
+    /// x / (1 + e⁻ˣ), also called swish.
+    Silu,
 }
 
 impl Activation {
     /// The function's value.
     #[inline]
     pub fn apply(self, x: f64) -> f64 {
-        let clamp = |low: f64, high: f64| if x.is_nan() { x } else { x.max(low).min(high) };
-        match self {
-            Self::Identity => x,
-            Self::Logistic => 1.0 / (1.0 + (-x).exp()),
-            Self::Tanh { alpha, beta } => beta * (alpha * x).tanh(),
-            Self::Relu => clamp(0.0, f64::INFINITY),
-            Self::SoftRelu => clamp(0.0, f64::INFINITY) + (-x.abs()).exp().ln_1p(),
-            Self::Abs => x.abs(),
-            Self::Power { alpha, beta, gamma } => (alpha + beta * x).powf(gamma),
-            Self::ClippedRelu { ceiling } => clamp(0.0, ceiling),
-            Self::LeakyRelu { slope } if x < 0.0 => slope * x,
-            Self::Elu { alpha } if x < 0.0 => alpha * x.exp_m1(),
-            Self::LeakyRelu { .. } | Self::Elu { .. } => x,
-            Self::Clamp { low, high } => clamp(low, high),
-        }
+        self.formula().value(x)
     }
 
     /// The function's derivative. At a corner it is that of the flat or the lower side, and zero
     /// for [`Abs`](Self::Abs). At NaN it is NaN.
     #[inline]
     pub fn derivative(self, x: f64) -> f64 {
-        let is_flat = |bound: f64, is_past: bool| is_past && bound.is_finite();
-        let between = |low, high| f64::from(!is_flat(low, x <= low) && !is_flat(high, x >= high));
-        match self {
-            _ if x.is_nan() => x,
-            Self::Identity => 1.0,
-            Self::Logistic => self.apply(x) * self.apply(-x),
-            Self::Tanh { alpha, beta } => alpha * beta / (alpha * x).cosh().powi(2),
-            Self::Relu => f64::from(x > 0.0),
-            Self::SoftRelu => Self::Logistic.apply(x),
-            Self::Abs => f64::from(x > 0.0) - f64::from(x < 0.0),
-            Self::Power { gamma: 0.0, .. } => 0.0,
-            Self::Power { alpha, beta, gamma } => {
-                beta * gamma * (alpha + beta * x).powf(gamma - 1.0)
-            }
-            Self::ClippedRelu { ceiling } => between(0.0, ceiling),
-            Self::LeakyRelu { .. } | Self::Elu { .. } if x > 0.0 => 1.0,
-            Self::LeakyRelu { slope } => slope,
-            Self::Elu { alpha } => alpha * x.exp(),
-            Self::Clamp { low, high } => between(low, high),
-        }
+        self.formula().slope(x)
     }
 
-    /// Whether it is made of straight lines.
-    pub(crate) fn is_straight(self) -> bool {
-        matches!(self.params(ElementType::F32).curve, Curve::Straight)
+    /// Whether it is made of straight lines, which kernels apply at almost no cost.
+    #[inline]
+    pub fn is_straight(self) -> bool {
+        self.formula::<f32>().curve == Curve::Straight
     }
 
-    /// The kernel parameter `wl::Activation<Wide<T>>`, for elements `T`.
-    pub(crate) fn params(self, element: ElementType) -> ActivationParams {
+    /// The kernel parameter, for tensors of this type.
+    #[inline]
+    pub fn params(self, element: ElementType) -> ActivationParams {
+        let Formula { curve, alpha, beta, gamma } = self.formula();
+        let [alpha, beta, gamma] = [alpha, beta, gamma].map(|number| Wide::new(element, number));
+        ActivationParams { alpha, beta, gamma, curve }
+    }
+
+    #[inline]
+    pub(crate) fn formula<S: Elementary>(self) -> Formula<S> {
+        /// √(8/π): the tanh of u is the logistic function of 2 u, stretched.
+        const GELU_SLOPE: f64 = 1.595_769_121_605_730_8;
         const ENDLESS: f64 = f64::INFINITY;
         let (curve, numbers) = match self {
             Self::Identity => (Curve::Straight, [1.0, -ENDLESS, ENDLESS]),
@@ -108,8 +89,12 @@ impl Activation {
             Self::SoftRelu => (Curve::SoftRelu, [0.0; 3]),
             Self::Power { alpha, beta, gamma } => (Curve::Power, [alpha, beta, gamma]),
             Self::Elu { alpha } => (Curve::Elu, [alpha, 0.0, 0.0]),
+            Self::Gelu => (Curve::Gated, [GELU_SLOPE, 0.044715 * GELU_SLOPE, 0.0]),
+            Self::GeluErf => (Curve::Gelu, [0.0; 3]),
+            Self::Silu => (Curve::Gated, [1.0, 0.0, 0.0]),
         };
-        ActivationParams { numbers: numbers.map(|number| Wide::new(element, number)), curve }
+        let [alpha, beta, gamma] = numbers.map(S::of);
+        Formula { curve, alpha, beta, gamma }
     }
 }
 
@@ -128,14 +113,17 @@ impl fmt::Display for Activation {
             Self::LeakyRelu { slope } => write!(f, "leaky-relu:{slope}"),
             Self::Elu { alpha } => write!(f, "elu:{alpha}"),
             Self::Clamp { low, high } => write!(f, "clamp:{low},{high}"),
+            Self::Gelu => write!(f, "gelu"),
+            Self::GeluErf => write!(f, "gelu-erf"),
+            Self::Silu => write!(f, "silu"),
         }
     }
 }
 
 impl FromStr for Activation {
-    type Err = Error;
+    type Err = Invalid;
 
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
         let (name, numbers) = text.split_once(':').unwrap_or((text, ""));
         let numbers: Result<Vec<f64>, _> = numbers.split_terminator(',').map(str::parse).collect();
         Ok(match (name, numbers.as_deref()) {
@@ -150,43 +138,38 @@ impl FromStr for Activation {
             ("leaky-relu", Ok(&[slope])) => Self::LeakyRelu { slope },
             ("elu", Ok(&[alpha])) => Self::Elu { alpha },
             ("clamp", Ok(&[low, high])) => Self::Clamp { low, high },
+            ("gelu", Ok([])) => Self::Gelu,
+            ("gelu-erf", Ok([])) => Self::GeluErf,
+            ("silu", Ok([])) => Self::Silu,
             _ => {
                 let reason = format!(
                     "'{text}' is none of identity, logistic, tanh:A,B, relu, soft-relu, abs, \
-                     power:A,B,G, clipped-relu:C, leaky-relu:S, elu:A and clamp:L,H"
+                     power:A,B,G, clipped-relu:C, leaky-relu:S, elu:A, clamp:L,H, gelu, gelu-erf and silu"
                 );
-                return Err(Error::Invalid { field: "activation", reason });
+                return Err(Invalid { field: "activation", reason });
             }
         })
     }
 }
 
-/// Mirrors `Curve` in activation.h.
-#[derive(Debug, Clone, Copy)]
-#[repr(u32)]
-enum Curve {
-    Straight,
-    Logistic,
-    Tanh,
-    SoftRelu,
-    Power,
-    Elu,
-}
-
 /// Mirrors `Activation` in activation.h.
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
-pub(crate) struct ActivationParams {
-    numbers: [Wide; 3],
+pub struct ActivationParams {
+    alpha: Wide,
+    beta: Wide,
+    gamma: Wide,
     curve: Curve,
 }
 
 /// A kernel parameter `alignas(8) Wide<T>`.
 #[derive(Debug, Clone, Copy)]
 #[repr(transparent)]
-pub(crate) struct Wide(u64);
+pub struct Wide(u64);
 
 impl Wide {
+    /// The value in the compute type of `element`.
+    #[inline]
     pub fn new(element: ElementType, value: f64) -> Self {
         Self(match element.compute() {
             ElementType::F64 => value.to_bits(),

@@ -6,8 +6,8 @@ use wavelane_hal::{ElementType, Geometry, Properties};
 
 use super::matrix::MatrixUnit;
 use super::{Extents, TileGrid};
-use crate::Kernel;
-use crate::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
+use wavelane_kcache::Kernel;
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 
 /// A step cannot be quicker than the load that it waits for.
 const LOAD_LATENCY_CYCLES: f64 = 700.0;

@@ -7,8 +7,8 @@ use wavelane_hal::{
 };
 
 use super::{Extents, TileGrid};
-use crate::select::Declined;
-use crate::{Kernel, Result};
+use wavelane_kcache::select::Declined;
+use wavelane_kcache::{Kernel, Result};
 
 /// Elements in one line of a tile, and so the depth of one step.
 pub const LINE_ELEMENTS: u32 = 64;

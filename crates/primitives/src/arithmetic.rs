@@ -1,0 +1,149 @@
+//! The element-wise operations that the libraries share. arithmetic.hip is the GPU's side.
+//!
+//! Each needs tensors of one shape and one float type. Its output is a mutable view, which may also
+//! be an input.
+
+use wavelane_kcache::{Result, Source, embed};
+
+use crate::formula::{Curve, Formula, for_curve};
+use crate::{Activation, Context, DeviceFunction, Elementary, Tensor, in_compute_type};
+
+static SOURCE: Source = embed!("arithmetic.hip");
+static SCALE: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::Scale", 1);
+static ADD_SCALED: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::AddScaled", 2);
+static STRAIGHT: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::Straight", 1);
+static STRAIGHT_GRADIENT: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::StraightGradient", 2);
+static CURVED: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::Curved", 1);
+static CURVED_GRADIENT: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::CurvedGradient", 2);
+
+pub(crate) static FUNCTIONS: [&DeviceFunction; 6] =
+    [&SCALE, &ADD_SCALED, &STRAIGHT, &STRAIGHT_GRADIENT, &CURVED, &CURVED_GRADIENT];
+
+impl Context {
+    /// `y = x`, from any layout to any other.
+    ///
+    /// # Safety
+    /// The tensors are views of one shape and one float type, and `y` is mutable.
+    pub unsafe fn copy<'a>(&self, x: Tensor<'a>, y: Tensor<'a>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.transpose(x, y).unwrap_or_else(|| self.scale(1.0, x, y)) }
+    }
+
+    /// `y = factor · x`. A factor of zero removes even NaN.
+    ///
+    /// # Safety
+    /// As for [`copy`](Self::copy). The two may be the same view.
+    pub unsafe fn scale<'a>(&self, factor: f64, x: Tensor<'a>, y: Tensor<'a>) -> Result<()> {
+        unsafe fn run<S: Elementary>(
+            context: &Context,
+            factor: f64,
+            [x, y]: [Tensor<'_>; 2],
+        ) -> Result<()> {
+            let factor = S::of(factor);
+            let on_cpu = |[x]: [S; 1]| if factor == S::ZERO { S::ZERO } else { factor * x };
+            // SAFETY: the caller's promise.
+            unsafe { context.map(&SCALE, factor, [x], y, on_cpu) }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { in_compute_type!(y.element, run(self, factor, [x, y])) }
+    }
+
+    /// `y = alpha · x + beta · y`. A zero factor ignores what it multiplies, even NaN.
+    ///
+    /// # Safety
+    /// As for [`scale`](Self::scale).
+    pub unsafe fn add_scaled<'a>(
+        &self,
+        alpha: f64,
+        x: Tensor<'a>,
+        beta: f64,
+        y: Tensor<'a>,
+    ) -> Result<()> {
+        unsafe fn run<S: Elementary>(
+            context: &Context,
+            factors: [f64; 2],
+            [x, y]: [Tensor<'_>; 2],
+        ) -> Result<()> {
+            let factors @ [alpha, beta] = factors.map(S::of);
+            // SAFETY: the caller's promise.
+            unsafe { context.map(&ADD_SCALED, factors, [x, y], y, |[x, y]| alpha * x + beta * y) }
+        }
+        self.stream().check_operands(&[x.access])?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (alpha, beta) {
+                (0.0, _) => self.scale(beta, y, y),
+                (1.0, 0.0) => self.copy(x, y),
+                (_, 0.0) => self.scale(alpha, x, y),
+                _ => in_compute_type!(y.element, run(self, [alpha, beta], [x, y])),
+            }
+        }
+    }
+
+    /// `y = activation(x)`.
+    ///
+    /// # Safety
+    /// As for [`scale`](Self::scale).
+    pub unsafe fn activate<'a>(
+        &self,
+        activation: Activation,
+        x: Tensor<'a>,
+        y: Tensor<'a>,
+    ) -> Result<()> {
+        unsafe fn run<S: Elementary>(
+            context: &Context,
+            activation: Activation,
+            [x, y]: [Tensor<'_>; 2],
+        ) -> Result<()> {
+            let (formula, params) = (activation.formula::<S>(), activation.params(y.element));
+            let function = if activation.is_straight() { &STRAIGHT } else { &CURVED };
+            // SAFETY: the caller's promise.
+            for_curve!(formula, |known| unsafe {
+                context.map(
+                    function,
+                    params,
+                    [x],
+                    y,
+                    #[inline(always)]
+                    |[x]| known().value(x),
+                )
+            })
+        }
+        // SAFETY: the caller's promise.
+        unsafe { in_compute_type!(y.element, run(self, activation, [x, y])) }
+    }
+
+    /// `dx = activation′(x) · dy`.
+    ///
+    /// # Safety
+    /// As for [`scale`](Self::scale).
+    pub unsafe fn activation_backward<'a>(
+        &self,
+        activation: Activation,
+        [x, dy]: [Tensor<'a>; 2],
+        dx: Tensor<'a>,
+    ) -> Result<()> {
+        unsafe fn run<S: Elementary>(
+            context: &Context,
+            activation: Activation,
+            [x, dy, dx]: [Tensor<'_>; 3],
+        ) -> Result<()> {
+            let (formula, params) = (activation.formula::<S>(), activation.params(dx.element));
+            let function =
+                if activation.is_straight() { &STRAIGHT_GRADIENT } else { &CURVED_GRADIENT };
+            // SAFETY: the caller's promise.
+            for_curve!(formula, |known| unsafe {
+                context.map(
+                    function,
+                    params,
+                    [x, dy],
+                    dx,
+                    #[inline(always)]
+                    |[x, dy]| dy * known().slope(x),
+                )
+            })
+        }
+        // SAFETY: the caller's promise.
+        unsafe { in_compute_type!(dx.element, run(self, activation, [x, dy, dx])) }
+    }
+}

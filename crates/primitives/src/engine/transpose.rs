@@ -1,0 +1,160 @@
+//! Copies between layouts whose finest axes differ. transpose.hip is the GPU's side.
+
+use wavelane_hal::{DevicePtr, ElementType, Geometry, threads};
+use wavelane_kcache::{Kernel, Result, Source, embed};
+
+use super::cpu::{GRAIN, part};
+use super::space::{Axes, Axis, AxisGroup, AxisTable, Offsets, PACK_BYTES, Space};
+use super::{EngineKernel, Lines};
+use crate::{Context, HEADERS, Tensor};
+
+const THREADS: usize = 256;
+/// The threads whose stores are neighbours, which fills a cache line.
+const ABREAST: usize = 8;
+/// The side of the CPU's tiles.
+const SIDE: usize = 16;
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    axes: AxisTable<1>,
+    squares: AxisGroup<1>,
+    squares_in_line: usize,
+    source: DevicePtr,
+    target: DevicePtr,
+    source_pitch: isize,
+    target_pitch: isize,
+}
+
+pub(super) fn kernel(element: ElementType) -> Kernel {
+    static SOURCE: Source = embed!("transpose.hip");
+    Kernel::template(&SOURCE, "wl::Transpose").with_headers(HEADERS).with_type("Element", element)
+}
+
+pub(crate) fn transpositions() -> impl Iterator<Item = Kernel> {
+    ElementType::FLOATS.iter().copied().map(kernel)
+}
+
+impl Context {
+    /// `None` if the copy is better done as a map.
+    ///
+    /// # Safety
+    /// As for [`copy`](Self::copy).
+    pub(crate) unsafe fn transpose<'a>(&self, x: Tensor<'a>, y: Tensor<'a>) -> Option<Result<()>> {
+        let (mut space, accesses) =
+            (Space::new(Lines::whole(), &[x], Some(&y)), [x.access, y.access]);
+        let axes = &mut space.along.0;
+        let read = 1 + axes[1..].iter().position(|axis| axis.strides.inputs == [1])?;
+        axes[1..=read].rotate_right(1);
+        if axes[0].strides.output != 1 || space.along.count() == 0 {
+            return None;
+        }
+        if self.device().is_cpu() {
+            let target = y.access.address();
+            // SAFETY: the caller's promise.
+            return Some(self.on_host(&accesses, || unsafe {
+                match x.element.size() {
+                    2 => on_cpu::<u16>(&space, target),
+                    4 => on_cpu::<u32>(&space, target),
+                    _ => on_cpu::<u64>(&space, target),
+                }
+            }));
+        }
+        let (params, threads) = in_squares(&space)?;
+        let geometry =
+            Geometry::strided(threads.div_ceil(THREADS), THREADS as u32).starting_early();
+        let kernel = (&*self.kernels, EngineKernel::Transpose(x.element));
+        // SAFETY: the caller's promise, and the squares cover the space.
+        Some(unsafe { self.launch(kernel, geometry, &params, &accesses) })
+    }
+}
+
+/// The kernel's parameters and its threads, if the space is made of aligned squares. Its first axis
+/// is the output's finest, and its second the input's.
+fn in_squares(space: &Space<1>) -> Option<(Params, usize)> {
+    let ([written, read, rest @ ..], side) =
+        (&space.along.0[..], PACK_BYTES / space.element.size())
+    else {
+        return None;
+    };
+    let (source, target) = (space.inputs[0], space.output?);
+    let (source_pitch, target_pitch) = (written.strides.inputs[0], read.strides.output);
+    let steps = rest.iter().flat_map(|axis| [axis.strides.inputs[0], axis.strides.output]);
+    let mut steps =
+        steps.chain([source_pitch, target_pitch, written.extent as isize, read.extent as isize]);
+    if !steps.all(|step| step % side as isize == 0)
+        || !source.is_aligned_to(PACK_BYTES)
+        || !target.is_aligned_to(PACK_BYTES)
+    {
+        return None;
+    }
+    let mut line = written.in_groups_of(side);
+    line.strides.line = 1;
+    let abreast = line.extent.min(ABREAST);
+    let order =
+        [Axis { extent: abreast, ..line }, read.in_groups_of(side), line.in_groups_of(abreast)];
+    let (order, mut axes) = (Axes(order.iter().chain(rest).copied().collect()), AxisTable::new());
+    let squares = order.params(&mut axes, 0);
+    let squares_in_line = line.extent;
+    Some((
+        Params { axes, squares, squares_in_line, source, target, source_pitch, target_pitch },
+        order.count(),
+    ))
+}
+
+unsafe fn on_cpu<T: Copy + Default>(space: &Space<1>, target: DevicePtr) {
+    let (written, read) = (space.along.0[0], space.along.0[1]);
+    // The shorter side comes first, so that its tiles fill their pages while those are at hand.
+    let mut tiles = space.along.clone();
+    (tiles.0[0], tiles.0[1]) = (written.in_groups_of(SIDE), read.in_groups_of(SIDE));
+    let first = usize::from(read.extent < written.extent);
+    tiles.0.swap(0, first);
+    let (count, per_task) = (tiles.count(), GRAIN / (SIDE * SIDE));
+    threads::for_each(count.div_ceil(per_task), &|task| {
+        for index in part(task, per_task, count) {
+            let (at, [inner, outer]) =
+                (tiles.locate(index, Offsets::ZERO), [0, 1].map(|i| tiles.0[i].extent));
+            let place = [index % inner, index / inner % outer];
+            let sides = [
+                part(place[first], SIDE, written.extent).len(),
+                part(place[1 - first], SIDE, read.extent).len(),
+            ];
+            let source = space.inputs[0].as_ptr::<T>().wrapping_offset(at.inputs[0]);
+            let target = target.as_ptr::<T>().wrapping_offset(at.output);
+            let pitches = [written.strides.inputs[0], read.strides.output];
+            // SAFETY: the caller's promise, and each tile is visited once.
+            unsafe {
+                match sides {
+                    [SIDE, SIDE] => turn(source, target, pitches, [SIDE; 2]),
+                    _ => turn(source, target, pitches, sides),
+                }
+            }
+        }
+    });
+}
+
+/// Goes through a copy of the tile, since lines whose pitch is a power of two evict each other.
+#[inline(always)]
+unsafe fn turn<T: Copy + Default>(
+    source: *const T,
+    target: *mut T,
+    pitches: [isize; 2],
+    [rows, columns]: [usize; 2],
+) {
+    let mut tile = [[T::default(); SIDE]; SIDE];
+    // SAFETY: the caller's promise.
+    unsafe {
+        for (row, line) in tile[..rows].iter_mut().enumerate() {
+            source
+                .offset(row as isize * pitches[0])
+                .copy_to_nonoverlapping(line.as_mut_ptr(), columns);
+        }
+        for column in 0..columns {
+            let target = target.offset(column as isize * pitches[1]);
+            tile[..rows]
+                .iter()
+                .enumerate()
+                .for_each(|(row, line)| target.add(row).write(line[column]));
+        }
+    }
+}

@@ -1,0 +1,45 @@
+#![doc = include_str!("../README.md")]
+
+mod activation;
+mod arithmetic;
+mod context;
+mod elementary;
+mod engine;
+mod error;
+mod formula;
+mod headers;
+mod tensor;
+pub mod tiling;
+
+pub use wavelane_hal as hal;
+pub use wavelane_kcache as kcache;
+
+pub use activation::{Activation, ActivationParams, Wide};
+pub use context::Context;
+pub use elementary::Elementary;
+pub use engine::{
+    DeviceFunction, LineFunction, Lines, RUN, Radix, Reduction, Run, Staging, Teams, Total,
+    vectorised,
+};
+pub use error::{Invalid, require};
+pub use headers::HEADERS;
+pub use tensor::{MOST_AXES, Tensor};
+
+use wavelane_kcache::Kernel;
+
+/// The kernels of this crate's own operations.
+pub fn catalogue() -> impl Iterator<Item = Kernel> {
+    let functions = arithmetic::FUNCTIONS.iter().flat_map(|function| function.kernels());
+    functions.chain(engine::transpositions())
+}
+
+/// Calls a function that is generic over [`Elementary`] with the compute type of a float type.
+#[macro_export]
+macro_rules! in_compute_type {
+    ($element:expr, $function:ident($($argument:expr),* $(,)?)) => {
+        match $element {
+            $crate::hal::ElementType::F64 => $function::<f64>($($argument),*),
+            _ => $function::<f32>($($argument),*),
+        }
+    };
+}

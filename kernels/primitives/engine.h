@@ -1,0 +1,227 @@
+// The engine for map and reduce. engine/gpu.rs plans its launches.
+//
+// A tensor is a set of lines, and a team of threads takes a share of one. A function of lines has
+//   inputs, reduces, maps           constants
+//   Total                           one of totals.h, if it reduces
+//   add(total, centre, each)        takes in a chunk; `centre(line)` is read once for each line
+//   publish(line, total)            called once for each line
+//   constants(line, total)          what its map needs
+//   operator()(constants, x...)     one output
+// and an element-wise function has only operator()(x...). Either is passed as a parameter.
+#pragma once
+#include "axes.h"
+#include "totals.h"
+
+namespace wl {
+
+// What a function of lines has unless it says otherwise.
+template <class S>
+struct LineFunction {
+  struct Total {};
+  WL_DEVICE S centre(i64) const { return 0; }
+  template <class Reduced>
+  WL_DEVICE void publish(i64, Reduced) const {}
+};
+
+// A line that several teams share takes three launches: `share`, `merge` and `map`.
+enum class Phase : u32 { whole, share, merge, map };
+
+template <class Config, class Function>
+struct Engine {
+  using T = typename Config::Element;
+  using S = Wide<T>;
+  using Total = typename Function::Total;
+  static constexpr int inputs = Config::inputs, pack = Config::pack, unroll = Config::unroll;
+  static constexpr int threads = Config::threads, blocks_per_unit = 1;
+  // A pack lies across that many lines, or along one.
+  static constexpr int lines = Config::is_across ? pack : 1, run_length = pack / lines;
+
+  struct Params {
+    InnerAxis<inputs> axes[most_axes];
+    // Both count packs.
+    AxisGroup<inputs> along, across;
+    const T* sources[inputs];
+    T* target;
+    // For each line, one for each share.
+    Total* totals;
+    Radix line_groups;
+    i64 shares, chunks;
+    // Between the numbers of a pack's lines.
+    i64 line_step;
+    Teams teams;
+    Phase phase;
+    // A bit for each input whose pack is one element, repeated.
+    u64 repeated;
+    Function function;
+  };
+
+  // What a thread has in flight at once.
+  struct Chunk {
+    Loaded<T, pack> packs[unroll][inputs];
+    i64 outputs[unroll];
+    int count;
+
+    template <class Visit>
+    WL_DEVICE auto pass(int u, int i, Visit visit) const {
+      const auto x = [&](int input) { return widen(packs[u][input][i]); };
+      if constexpr (inputs == 1) {
+        return visit(x(0));
+      } else if constexpr (inputs == 2) {
+        return visit(x(0), x(1));
+      } else {
+        return visit(x(0), x(1), x(2));
+      }
+    }
+  };
+
+  static WL_DEVICE Loaded<T, pack> read(const Params& p, int input, i64 offset) {
+    const T* address = in_global_memory(p.sources[input]) + offset;
+    if (pack == 1 || Function::reduces || (p.repeated >> input & 1) == 0) {
+      return Loaded<T, pack>::from(address);
+    }
+    Pack<T, pack> copies;
+#pragma unroll
+    for (T& copy : copies.at) copy = *address;
+    return Loaded<T, pack>::of(copies);
+  }
+
+  static WL_DEVICE void load_chunk(const Params& p, Offsets<inputs> line, i64 index, Chunk& chunk) {
+    const i64 first = (index * unroll << p.teams.size_bits) + p.teams.member();
+    chunk.count = 0;
+#pragma unroll
+    for (int u = 0; u < unroll; ++u) {
+      const i64 position = first + (u << p.teams.size_bits);
+      if (position >= p.along.count) break;
+      const Offsets<inputs> at = p.along.locate(p.axes, position, line);
+#pragma unroll
+      for (int i = 0; i < inputs; ++i) chunk.packs[u][i] = read(p, i, at.inputs[i]);
+      chunk.outputs[u] = at.output, chunk.count = u + 1;
+    }
+  }
+
+  static WL_DEVICE void add(const Params& p, const Chunk& chunk, int line, S centre, Total& total) {
+    p.function.add(total, centre, [&](auto visit) {
+#pragma unroll
+      for (int u = 0; u < unroll; ++u) {
+        if (u > 0 && u >= chunk.count) break;
+#pragma unroll
+        for (int i = 0; i < run_length; ++i) chunk.pass(u, line + i, visit);
+      }
+    });
+  }
+
+  template <class Constants>
+  static WL_DEVICE void map(const Params& p, const Chunk& chunk, const Constants (&of)[lines]) {
+#pragma unroll
+    for (int u = 0; u < unroll; ++u) {
+      if (u >= chunk.count) break;
+      Pack<T, pack> results;
+#pragma unroll
+      for (int i = 0; i < pack; ++i) {
+        const auto result = [&](auto... x) { return p.function(of[i % lines], x...); };
+        results.at[i] = narrow<T>(chunk.pass(u, i, result));
+      }
+      store(in_global_memory(p.target) + chunk.outputs[u], results);
+    }
+  }
+
+  // Leaves a line's total in the place of its first share's.
+  static WL_DEVICE void merge_shares(const Params& p, i64 index, bool exists) {
+    Total *shares = p.totals + index * p.shares, total = {};
+#pragma unroll 4
+    for (i64 share = p.teams.member(); share < p.shares; share += p.teams.size()) {
+      total.merge(shares[share]);
+    }
+    total = total.over(p.teams);
+    if (!exists || p.teams.member() != 0) return;
+    shares[0] = total;
+    const i64 first = p.across.locate(p.axes, index / lines).line;
+    p.function.publish(first + index % lines * p.line_step, total);
+  }
+
+  static WL_DEVICE void run_share(const Params& p, i64 share, bool exists) {
+    const i64 group = p.line_groups.take(share);
+    const Offsets<inputs> start = p.across.locate(p.axes, group);
+    const auto number = [&](int line) { return start.line + line * p.line_step; };
+    Total totals[lines] = {};
+    Chunk chunk = {};
+    bool holds_last = false;
+
+    if constexpr (Function::reduces) {
+      const auto stored = [&](int line) { return p.totals + (group * lines + line) * p.shares; };
+      if (p.phase == Phase::map) {
+#pragma unroll
+        for (int line = 0; line < lines; ++line) totals[line] = *stored(line);
+      } else {
+        S centres[lines];
+#pragma unroll
+        for (int line = 0; line < lines; ++line) centres[line] = p.function.centre(number(line));
+#pragma unroll 1
+        for (i64 turn = 0; turn < p.chunks; ++turn) {
+          load_chunk(p, start, turn * p.shares + share, chunk);
+          if (chunk.count == 0) break;
+#pragma unroll
+          for (int line = 0; line < lines; ++line) add(p, chunk, line, centres[line], totals[line]);
+        }
+#pragma unroll
+        for (int line = 0; line < lines; ++line) {
+          totals[line] = totals[line].over(p.teams);
+          if (!exists || p.teams.member() != 0) continue;
+          if (p.phase == Phase::share) stored(line)[share] = totals[line];
+          if (p.phase == Phase::whole) p.function.publish(number(line), totals[line]);
+        }
+        if (p.phase == Phase::share) return;
+        holds_last = true;
+      }
+    }
+
+    if constexpr (Function::maps) {
+      if (!exists) return;
+      decltype(p.function.constants(0, totals[0])) constants[lines];
+#pragma unroll
+      for (int line = 0; line < lines; ++line) {
+        constants[line] = p.function.constants(number(line), totals[line]);
+      }
+      // Backwards, since what was read last is nearest: in the registers, and then in the caches.
+#pragma unroll 1
+      for (i64 turn = p.chunks - 1; turn >= 0; --turn, holds_last = false) {
+        if (!holds_last) load_chunk(p, start, turn * p.shares + share, chunk);
+        map(p, chunk, constants);
+      }
+    }
+  }
+
+  static WL_DEVICE void run(const Params& p) {
+    if constexpr (Function::reduces) {
+      if (p.phase == Phase::merge) {
+        const auto merge = [&](i64 index, bool exists) { merge_shares(p, index, exists); };
+        return p.teams.share(p.across.count * lines, merge);
+      }
+    }
+    const auto work = [&](i64 task, bool exists) { run_share(p, task, exists); };
+    p.teams.share(p.across.count * p.shares, work);
+  }
+};
+
+// An element-wise function as one of lines.
+template <class S, class Function>
+struct Pointwise : LineFunction<S> {
+  static constexpr bool reduces = false, maps = true;
+  using Nothing = typename LineFunction<S>::Total;
+
+  Function function;
+
+  WL_DEVICE Nothing constants(i64, Nothing) const { return {}; }
+  template <class... X>
+  WL_DEVICE S operator()(Nothing, X... x) const {
+    return function(x...);
+  }
+};
+
+template <class Config, class T = typename Config::Element>
+using Lines = Engine<Config, typename Config::template Function<T>>;
+
+template <class Config, class S = Wide<typename Config::Element>>
+using Map = Engine<Config, Pointwise<S, typename Config::template Function<S>>>;
+
+}  // namespace wl
