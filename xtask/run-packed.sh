@@ -71,6 +71,7 @@ gpu_figures() {
   step peers gemm --type f16,f32 --deepbench "$data/blas/deepbench_gemm.csv"
   step peers conv
   step peers conv --type f16 --deepbench "$data/dnn/deepbench_conv.csv"
+  step peers layers
   step peers resnet
   step peers spmv --set generated,real
   step peers cg
@@ -87,6 +88,7 @@ cpu_figures() (
     --set inference_server,inference_device
   step python3 "$here/conv_cpu.py" "$here/wavelane" "$here/conv.csv" results.csv
   step python3 "$here/scipy_race.py" "$here/sparse-bench"
+  step peers layers --cpu
   step peers routines --cpu
   exit $status
 )

@@ -4,6 +4,8 @@ mod calls;
 mod cg;
 mod conv;
 mod gemm;
+mod layers;
+mod pytorch;
 mod race;
 mod report;
 mod resnet;
@@ -31,6 +33,8 @@ enum Benchmark {
     Gemm(gemm::Benchmark),
     /// Convolutions beside cuDNN
     Conv(conv::Benchmark),
+    /// Softmax, batch normalisation, pooling and element-wise layers beside PyTorch
+    Layers(layers::Benchmark),
     /// ResNet-50 inference in f16 beside PyTorch, both as graphs
     Resnet(resnet::Benchmark),
     /// Sparse products in f64 beside cuSPARSE
@@ -55,6 +59,7 @@ fn main() -> anyhow::Result<()> {
     match benchmark {
         Benchmark::Gemm(benchmark) => benchmark.run(),
         Benchmark::Conv(benchmark) => benchmark.run(),
+        Benchmark::Layers(benchmark) => benchmark.run(),
         Benchmark::Resnet(benchmark) => benchmark.run(),
         Benchmark::Spmv(benchmark) => benchmark.run(),
         Benchmark::Cg(benchmark) => benchmark.run(),

@@ -3,14 +3,13 @@
 #[path = "../../../crates/dnn/examples/resnet/network.rs"]
 mod network;
 
-use std::io::{BufRead, BufReader, Lines, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use wavelane_dnn::{Dnn, Layout, Stream, f16};
 use wavelane_hal::Graph;
 
+use crate::pytorch::PyTorch;
 use crate::race::{Side, median};
 use crate::rig;
 use crate::table::Table;
@@ -32,37 +31,11 @@ pub struct Benchmark {
     python: String,
 }
 
-/// The running resnet.py.
-struct PyTorch {
-    child: Child,
-    answers: Lines<BufReader<ChildStdout>>,
-}
-
-impl PyTorch {
-    fn start(python: &str, folder: &Path) -> Result<Self> {
-        let mut command = Command::new(python);
-        command.args(["-c", include_str!("../resnet.py")]).arg(folder);
-        let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut child = piped.spawn().with_context(|| format!("cannot start {python}"))?;
-        let answers = BufReader::new(child.stdout.take().context("no pipe")?).lines();
-        Ok(Self { child, answers })
-    }
-
-    fn answer(&mut self) -> Result<String> {
-        Ok(self.answers.next().context("PyTorch has stopped")??)
-    }
-
-    fn ask(&mut self, request: &str) -> Result<String> {
-        writeln!(self.child.stdin.as_mut().context("no pipe")?, "{request}")?;
-        self.answer()
-    }
-}
-
 impl Benchmark {
     pub fn run(&self) -> Result<()> {
         let folder = tempfile::tempdir()?;
         let (folder, stream) = (folder.path(), &rig::open()?);
-        let mut peer = PyTorch::start(&self.python, folder)?;
+        let mut peer = PyTorch::start(&self.python, include_str!("../resnet.py"), folder)?;
         println!("{}", peer.answer()?);
         let dnn = Dnn::new(stream)?;
         let untuned = dnn.with_policy(dnn.policy().user_records(false));
@@ -94,7 +67,7 @@ impl Benchmark {
             table.add("resnet50", &format!("batch {batch}"), 1, Some(&note), &times)?;
         }
         table.summarise();
-        Ok(peer.child.wait().map(drop)?)
+        peer.finish()
     }
 }
 

@@ -96,3 +96,13 @@ impl<T: Element, const N: usize> Rotating<T, N> {
         }
     }
 }
+
+pub fn widest_simd() -> &'static str {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        return "AVX-512";
+    } else if is_x86_feature_detected!("avx2") {
+        return "AVX2";
+    }
+    std::env::consts::ARCH
+}

@@ -13,6 +13,8 @@ fn activated(activation: Activation, x: f64) -> f64 {
     match activation {
         Activation::Relu => (x + x.abs()) / 2.0,
         Activation::Gelu => x / 2.0 * (1.0 + inner.tanh()),
+        Activation::Silu => x / (1.0 + (-x).exp()),
+        Activation::Elu { alpha } if x < 0.0 => alpha * x.exp_m1(),
         _ => x,
     }
 }
@@ -81,6 +83,9 @@ fn a_bias_and_an_activation_are_applied_before_rounding() {
     check::<bf16, f32>(Activation::Relu, [1, 2, 0], Some(2));
     check::<f64, f64>(Activation::Relu, [1, 2, 0], Some(1));
     check::<i8, i32>(Activation::Relu, [2, 1, 0], Some(1));
+    check::<f16, f16>(Activation::Silu, [2, 1, 0], None);
+    check::<f16, f16>(Activation::Elu { alpha: 0.5 }, [2, 1, 0], Some(2));
+    check::<f64, f64>(Activation::Gelu, [1, 2, 0], Some(1));
 }
 
 #[test]

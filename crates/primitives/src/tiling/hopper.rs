@@ -12,6 +12,7 @@ use wavelane_kcache::{Kernel, Result};
 
 /// Elements in one line of a tile, and so the depth of one step.
 pub const LINE_ELEMENTS: u32 = 64;
+/// The bytes in such a line.
 pub const LINE_BYTES: u32 = 128;
 const ROWS_PER_WAVE: u32 = 16;
 /// The copy engine's coordinates are `i32`, and a tile may reach past the end.
@@ -28,16 +29,23 @@ pub enum Engine {
     /// Warpgroup products of the `bf16` planes of `f32`.
     Split,
     /// Products in `f64`, by eight waves that have this many rows each.
-    Double { wave_rows: u32 },
+    Double {
+        /// The rows of a wave.
+        wave_rows: u32,
+    },
     /// The same for `f32`, with 16 rows for each wave: its sums lie as a warpgroup product's do.
     Widened,
 }
 
+/// A block's tile for one of Hopper's main loops.
 #[derive(Debug, Clone, Copy)]
 pub struct HopperTile {
+    /// The rows of outputs.
     pub rows: u32,
+    /// The columns of outputs.
     pub columns: u32,
     stages: u32,
+    /// The main loop.
     pub engine: Engine,
 }
 
@@ -58,6 +66,7 @@ const fn widened(rows: u32, columns: u32, stages: u32) -> HopperTile {
 }
 
 impl HopperTile {
+    /// The usual tiles for 16-bit elements, largest first.
     pub const ALL: &[Self] =
         &[narrow(128, 256, 4), narrow(128, 128, 6), narrow(128, 64, 8), narrow(64, 64, 12)];
 
@@ -73,6 +82,7 @@ impl HopperTile {
     /// For convolutions in `f32`, on the `f64` tensor cores.
     pub const WIDENED: &[Self] = &[widened(128, 128, 6), widened(128, 64, 8), widened(64, 64, 12)];
 
+    /// For `f64`.
     pub const DOUBLE: &[Self] = &[
         double(128, 128, 6, 64),
         double(64, 128, 8, 32),
@@ -91,6 +101,7 @@ impl HopperTile {
         if target.is_hopper() { Self::ELEMENTS } else { &[] }
     }
 
+    /// Whether a product can use the 16-bit tiles.
     pub fn check(
         element: ElementType,
         extents: Extents,
@@ -162,11 +173,13 @@ impl HopperTile {
         (self.stages * (rows + self.columns) + output_pieces) * LINE_BYTES + barriers_and_alignment
     }
 
+    /// The tiles of a product.
     #[inline]
     pub fn grid(&self, extents: Extents) -> TileGrid {
         TileGrid::new(extents, self.rows, self.columns)
     }
 
+    /// The launch for a product, whose blocks stay and take one tile after another.
     pub fn geometry(&self, extents: Extents, device: &Properties) -> Geometry {
         self.geometry_of(self.grid(extents).tiles().min(device.compute_units as usize))
     }

@@ -9,11 +9,17 @@ use super::PortableTile;
 /// Mirrors `Unit` in matrix.h.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum MatrixUnit {
+    /// gfx90a.
     Cdna2 = 1,
+    /// gfx942 and gfx950.
     Cdna3,
+    /// gfx11.
     Rdna3,
+    /// gfx12.
     Rdna4,
+    /// The other NVIDIA GPUs from sm_80 on.
     Ampere,
+    /// sm_90.
     Hopper,
 }
 

@@ -15,9 +15,13 @@ pub use sharing::Sharing;
 /// The sizes of a batch of products.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Extents {
+    /// The products.
     pub batch: usize,
+    /// M.
     pub rows: usize,
+    /// N.
     pub columns: usize,
+    /// K.
     pub depth: usize,
 }
 
@@ -33,7 +37,9 @@ pub struct TileGrid {
     tiles: u64,
     first_short_tile: u64,
     short_depth: u64,
+    /// Which tiles several blocks share.
     pub sharing: Sharing,
+    /// The lines of a tile that lie past the operands, and are not loaded.
     pub absent_lines: u32,
     tiles_in_member: Divisor,
     tiles_in_band: Divisor,
@@ -43,6 +49,7 @@ pub struct TileGrid {
 impl TileGrid {
     const BAND: u64 = 16;
 
+    /// Cuts the products into tiles of this size.
     #[inline]
     pub fn new(
         Extents { batch, rows, columns, depth }: Extents,
@@ -70,6 +77,7 @@ impl TileGrid {
         }
     }
 
+    /// The tiles of all the products.
     pub fn tiles(&self) -> usize {
         self.tiles as usize
     }
@@ -94,6 +102,7 @@ impl Divisor {
     /// Dividends and divisors stay below this.
     pub const LIMIT: usize = 1 << 31;
 
+    /// The constants for a value, which is kept between one and the limit.
     #[inline]
     pub fn new(value: usize) -> Self {
         let value = value.clamp(1, Self::LIMIT) as u64;
@@ -102,6 +111,7 @@ impl Divisor {
         Self { value: value as u32, multiplier: multiplier as u32, shift }
     }
 
+    /// The value.
     pub fn get(self) -> usize {
         self.value as usize
     }

@@ -14,10 +14,12 @@ const LOAD_LATENCY_CYCLES: f64 = 700.0;
 /// What a thread needs besides its sums.
 const OTHER_REGISTERS: u32 = 64;
 
+/// A block's tile for the main loops that every GPU has.
 #[derive(Debug, Clone, Copy)]
 pub struct PortableTile {
     pub(super) rows: u32,
     pub(super) columns: u32,
+    /// The depth of one step.
     pub depth: u32,
     /// The matrix instructions that it runs on, if any.
     pub(super) unit: Option<MatrixUnit>,
@@ -66,6 +68,7 @@ const WIDE: &[PortableTile] = &[
 ];
 
 impl PortableTile {
+    /// The tiles for multiply-adds, largest first.
     pub fn all(element: ElementType) -> &'static [Self] {
         match element.compute() {
             ElementType::F32 => NARROW,
@@ -100,11 +103,13 @@ impl PortableTile {
         }
     }
 
+    /// The tiles of a product.
     #[inline]
     pub fn grid(&self, extents: Extents) -> TileGrid {
         TileGrid::new(extents, self.rows, self.columns)
     }
 
+    /// The launch for a product.
     pub fn geometry(&self, extents: Extents) -> Geometry {
         Geometry::strided(self.grid(extents).tiles as usize, self.threads())
     }

@@ -8,15 +8,21 @@ use super::Divisor;
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct Sharing {
+    /// The first tiles, which one block each takes whole.
     pub whole_tiles: usize,
+    /// Where blocks leave their partial sums.
     pub slots: DevicePtr,
+    /// The steps in a tile's depth.
     pub steps_in_tile: Divisor,
+    /// The steps in a block's share.
     pub steps_in_run: Divisor,
     steps: u32,
+    /// The sums in one slot.
     pub slot_elements: u32,
 }
 
 impl Sharing {
+    /// No tile is shared.
     #[inline]
     pub fn none(tiles: usize) -> Self {
         let one = Divisor::new(1);
@@ -49,6 +55,7 @@ impl Sharing {
         })
     }
 
+    /// The tiles that blocks share.
     pub fn shared_tiles(&self) -> usize {
         self.steps as usize / self.steps_in_tile.get()
     }

@@ -19,7 +19,7 @@ pub fn run(workloads: &[Workload]) -> Result<()> {
     let (stream, openblas) = (Device::cpu().stream()?, OpenBlas::load()?);
     println!("{}", openblas.beside_ours());
     let (blas, mut pool) = (Blas::new(&stream)?, Pool::<f32>::new(&stream, workloads)?);
-    let mut table = Table::new(&format!("CPU GEMM f32 {}", widest_simd()));
+    let mut table = Table::new(&format!("CPU GEMM f32 {}", crate::rig::widest_simd()));
     for workload in workloads {
         let places = Places::of::<f32>(&stream, workload);
         let expected = pool.expected(&places)?;
@@ -50,14 +50,4 @@ pub fn run(workloads: &[Workload]) -> Result<()> {
     }
     table.summarise();
     Ok(())
-}
-
-fn widest_simd() -> &'static str {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx512f") {
-        return "AVX-512";
-    } else if is_x86_feature_detected!("avx2") {
-        return "AVX2";
-    }
-    std::env::consts::ARCH
 }
