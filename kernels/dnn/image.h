@@ -5,8 +5,9 @@
 namespace wl {
 
 // An image, a channel, and a depth, row and column.
-struct Index {
-  i64 at[5];
+template <class Place>
+struct IndexOf {
+  Place at[5];
 };
 
 template <class T>
@@ -14,11 +15,12 @@ struct Grid {
   T* data;
   i64 strides[5];
 
-  WL_DEVICE T& operator[](const Index& index) const {
-    i64 offset = 0;
+  template <class Place>
+  WL_DEVICE T& operator[](const IndexOf<Place>& index) const {
+    Place offset = 0;
 #pragma unroll
-    for (int axis = 0; axis < 5; ++axis) offset += index.at[axis] * strides[axis];
-    return data[offset];
+    for (int axis = 0; axis < 5; ++axis) offset += index.at[axis] * Place(strides[axis]);
+    return in_global_memory(data)[offset];
   }
 };
 
@@ -28,8 +30,9 @@ struct Walk {
   i64 count;
   u32 is_channels_last;
 
-  WL_DEVICE Index operator[](i64 rank) const {
-    Index index = {};
+  template <class Place>
+  WL_DEVICE IndexOf<Place> operator[](Place rank) const {
+    IndexOf<Place> index = {};
     if (is_channels_last) index.at[1] = shape[1].take(rank);
     index.at[4] = shape[4].take(rank), index.at[3] = shape[3].take(rank);
     if (shape[2].value > 1) index.at[2] = shape[2].take(rank);

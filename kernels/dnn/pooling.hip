@@ -10,42 +10,52 @@ namespace wl {
 
 enum class PoolingKind : u32 { max, average, padded_average };
 
-// Evenly spaced places along an axis.
-struct Span {
-  i64 first, count, step;
-};
-
 struct PoolingAxis {
   i64 pixels, windows, taps, before, after;
   Radix stride, dilation;
+};
+
+// Evenly spaced places along an axis.
+template <class Place>
+struct SpanOf {
+  Place first, count, step;
+};
+
+template <class Place>
+struct Sliding {
+  const PoolingAxis& axis;
+  const Place pixels = axis.pixels, taps = axis.taps, before = axis.before;
+  const Place stride = axis.stride.value, dilation = axis.dilation.value;
 
   // The taps of a window that lie from `low` up to `high`.
-  WL_DEVICE Span within(i64 window, i64 low, i64 high) const {
-    const i64 start = window * stride.value - before, step = dilation.value;
-    const auto up_to = [&](i64 limit) {
-      const i64 reach = larger<i64>(limit - start, 0);
-      return smaller(taps, step == 1 ? reach : dilation.quotient(reach + step - 1));
+  WL_DEVICE SpanOf<Place> within(Place window, Place low, Place high) const {
+    const Place start = window * stride - before;
+    const auto up_to = [&](Place limit) {
+      return smaller(taps, axis.dilation.quotient(larger<Place>(limit - start, 0) + dilation - 1));
     };
-    const i64 skipped = up_to(low);
-    return {start + skipped * step, up_to(high) - skipped, step};
+    const Place skipped = up_to(low);
+    return {start + skipped * dilation, up_to(high) - skipped, dilation};
   }
 
-  WL_DEVICE i64 divisor(PoolingKind kind, i64 window) const {
+  WL_DEVICE Place divisor(PoolingKind kind, Place window) const {
     const bool is_padded = kind == PoolingKind::padded_average;
-    return within(window, is_padded ? -before : 0, pixels + (is_padded ? after : 0)).count;
+    return within(window, is_padded ? -before : 0, pixels + Place(is_padded ? axis.after : 0))
+        .count;
   }
 
   // The windows that reach over a pixel.
-  WL_DEVICE Span over(i64 pixel) const {
-    const i64 padded = pixel + before, short_by = padded - (taps - 1) * dilation.value;
-    const i64 first = short_by <= 0 ? 0 : stride.quotient(short_by + stride.value - 1);
-    return {first, larger<i64>(smaller(stride.quotient(padded) + 1, windows) - first, 0), 1};
+  WL_DEVICE SpanOf<Place> over(Place pixel) const {
+    const Place padded = pixel + before,
+                short_by = larger<Place>(padded - (taps - 1) * dilation, 0);
+    const Place first = axis.stride.quotient(short_by + stride - 1);
+    const Place end = smaller<Place>(axis.stride.quotient(padded) + 1, axis.windows);
+    return {first, larger<Place>(end - first, 0), 1};
   }
 
   // Whether one of those has a tap on it.
-  WL_DEVICE bool touches(i64 window, i64 pixel) const {
-    i64 distance = pixel + before - window * stride.value;
-    return dilation.take(distance) == 0;
+  WL_DEVICE bool touches(Place window, Place pixel) const {
+    Place distance = pixel + before - window * stride;
+    return axis.dilation.take(distance) == 0;
   }
 };
 
@@ -56,11 +66,27 @@ struct ShortSum {
   WL_DEVICE S value() const { return sum; }
 };
 
+// Most problems have 32-bit places and short sums.
+template <bool IsLarge, class S>
+struct PoolingTypes {
+  using Place = i32;
+  using Sum = ShortSum<S>;
+};
+template <class S>
+struct PoolingTypes<true, S> {
+  using Place = i64;
+  using Sum = LongSum<S>;
+};
+
 template <class Config>
 struct Pool {
   using T = typename Config::Element;
   using S = Wide<T>;
-  static constexpr int threads = Teams::usual_threads, blocks_per_unit = 2;
+  using Place = typename PoolingTypes<Config::is_large, S>::Place;
+  using Sum = typename PoolingTypes<Config::is_large, S>::Sum;
+  using Index = IndexOf<Place>;
+  using Span = SpanOf<Place>;
+  static constexpr int threads = Teams::usual_threads, blocks_per_unit = Config::is_large ? 1 : 3;
   static constexpr int lanes = Config::is_packed ? 16 / sizeof(T) : 4;
   static constexpr u32 nowhere = ~0u;
 
@@ -78,12 +104,13 @@ struct Pool {
     // The logarithm of the members that share a row.
     u32 column_bits;
     PoolingKind kind;
-    u32 has_long_sums, is_dilated;
+    // A flat image has no depth to slide along.
+    u32 is_dilated, is_flat;
   };
 
   // One value of each channel. Past the last channel, that one is repeated.
   template <class U>
-  static WL_DEVICE Loaded<U, lanes> read(const U* address, i64 stride, int last) {
+  static WL_DEVICE Loaded<U, lanes> read(const U* address, Place stride, int last) {
     if constexpr (Config::is_packed) {
       return Loaded<U, lanes>::from(address);
     } else {
@@ -98,10 +125,13 @@ struct Pool {
   static WL_DEVICE void write(const Grid<U>& grid, const Index& at, int last,
                               const Pack<U, lanes>& values) {
     U* address = &grid[at];
-    if (Config::is_packed) return store(address, values);
+    if constexpr (Config::is_packed) {
+      store(address, values);
+    } else {
 #pragma unroll
-    for (int i = 0; i < lanes; ++i) {
-      if (i <= last) address[i * grid.strides[1]] = values.at[i];
+      for (int i = 0; i < lanes; ++i) {
+        if (i <= last) address[i * Place(grid.strides[1])] = values.at[i];
+      }
     }
   }
 
@@ -110,17 +140,19 @@ struct Pool {
   template <int AtOnce, class Use>
   static WL_DEVICE void each(const Params& p, Index at, int last, const Span (&box)[3], Use use) {
     const int abreast = 1 << p.column_bits, member = p.teams.member();
-    const i64 step = abreast * box[2].step, jump = step * p.source.strides[4];
+    const Place step = abreast * box[2].step;
+    const i64 jump = step * p.source.strides[4];
 #pragma unroll 1
-    for (i64 row = member >> p.column_bits; row < box[0].count * box[1].count;
+    for (Place row = member >> p.column_bits; row < box[0].count * box[1].count;
          row += p.teams.size() >> p.column_bits) {
-      const i64 plane = box[0].count == 1 ? 0 : u64(row) / u64(box[1].count);
+      const Place plane = box[0].count == 1 ? 0 : row / box[1].count;
       at.at[2] = box[0].first + plane * box[0].step;
       at.at[3] = box[1].first + (row - plane * box[1].count) * box[1].step;
       at.at[4] = box[2].first + (member & (abreast - 1)) * box[2].step;
       const T* address = &p.source[at];
 #pragma unroll 1
-      for (i64 left = box[2].count - (member & (abreast - 1)); left > 0; left -= AtOnce * abreast) {
+      for (Place left = box[2].count - (member & (abreast - 1)); left > 0;
+           left -= AtOnce * abreast) {
         Loaded<T, lanes> values[AtOnce] = {};
 #pragma unroll
         for (int i = 0; i < AtOnce; ++i, address += jump) {
@@ -140,12 +172,12 @@ struct Pool {
   }
 
   static WL_DEVICE S divisor(const Params& p, const Index& window) {
-    i64 count = p.divisor != 0 ? p.divisor : 1;
+    if (p.divisor != 0) return S(Place(p.divisor));
+    S count = 1;
 #pragma unroll
-    for (int i = 0; i < 3; ++i) {
-      if (p.divisor == 0) count *= p.axes[i].divisor(p.kind, window.at[2 + i]);
-    }
-    return S(larger<i64>(count, 1));
+    for (int i = 0; i < 3; ++i)
+      count *= S(Sliding<Place>{p.axes[i]}.divisor(p.kind, window.at[2 + i]));
+    return larger<S>(count, 1);
   }
 
   struct Largest {
@@ -191,7 +223,6 @@ struct Pool {
   }
 
   // An average, or either kind's gradient.
-  template <class Sum>
   static WL_DEVICE void sum(const Params& p, const Index& at, int last, const Span (&box)[3],
                             bool writes) {
     Sum sums[lanes];
@@ -199,7 +230,7 @@ struct Pool {
       if (Config::is_backward && p.is_dilated) {
 #pragma unroll
         for (int i = 0; i < 3; ++i) {
-          if (!p.axes[i].touches(source.at[2 + i], at.at[2 + i])) return;
+          if (!Sliding<Place>{p.axes[i]}.touches(source.at[2 + i], at.at[2 + i])) return;
         }
       }
       if (Config::is_backward && p.kind == PoolingKind::max) {
@@ -210,13 +241,13 @@ struct Pool {
         }
         return;
       }
-      const S weight = Config::is_backward && p.divisor == 0 ? 1 / divisor(p, source) : 1;
+      const S weight = Config::is_backward && p.divisor == 0 ? reciprocal(divisor(p, source)) : 1;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) sums[i] += weight * widen(values[i]);
     };
     each<Config::is_backward ? 1 : 3>(p, at, last, box, add);
     const bool is_weighted = p.kind == PoolingKind::max || (Config::is_backward && p.divisor == 0);
-    const S weight = is_weighted ? 1 : 1 / divisor(p, at);
+    const S weight = is_weighted ? 1 : reciprocal(divisor(p, at));
     Pack<T, lanes> results;
 #pragma unroll
     for (int i = 0; i < lanes; ++i)
@@ -226,15 +257,15 @@ struct Pool {
 
   static WL_DEVICE void run(const Params& p) {
     p.teams.share(p.walk.count, [&](i64 rank, bool exists) {
-      Index at = p.walk[rank];
+      Index at = p.walk[Place(rank)];
       at.at[1] *= lanes;
-      const int last = capped(p.channels - 1 - at.at[1], lanes);
+      const int last = smaller<Place>(Place(p.channels) - 1 - at.at[1], lanes);
       Span box[3] = {{0, 1, 1}};
 #pragma unroll
       for (int i = 0; i < 3; ++i) {
-        const PoolingAxis& axis = p.axes[i];
-        if (i == 0 && axis.pixels == 1 && axis.windows == 1 && axis.before == 0) continue;
-        const i64 place = at.at[2 + i];
+        const Sliding<Place> axis = {p.axes[i]};
+        if (i == 0 && p.is_flat) continue;
+        const Place place = at.at[2 + i];
         box[i] = Config::is_backward ? axis.over(place) : axis.within(place, 0, axis.pixels);
       }
       const bool writes = exists && p.teams.member() == 0;
@@ -242,8 +273,7 @@ struct Pool {
         if (p.indices.data) return maximum<true>(p, at, last, box, writes);
         if (p.kind == PoolingKind::max) return maximum<false>(p, at, last, box, writes);
       }
-      if (p.has_long_sums) return sum<LongSum<S>>(p, at, last, box, writes);
-      sum<ShortSum<S>>(p, at, last, box, writes);
+      sum(p, at, last, box, writes);
     });
   }
 };

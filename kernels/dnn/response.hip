@@ -9,6 +9,7 @@ template <class Config>
 struct Response {
   using T = typename Config::Element;
   using S = Wide<T>;
+  using Index = IndexOf<i64>;
   static constexpr int threads = 256, blocks_per_unit = 2;
 
   struct Params {

@@ -14,11 +14,14 @@ struct Radix {
     return u64(dividend) / u64(value);
   }
 
+  WL_DEVICE i32 quotient(i32 dividend) const { return divisor.divide(dividend).quotient; }
+
   // Takes the lowest digit off a position.
-  WL_DEVICE i64 take(i64& position) const {
-    const i64 whole = position;
+  template <class Place>
+  WL_DEVICE Place take(Place& position) const {
+    const Place whole = position;
     position = quotient(whole);
-    return whole - position * value;
+    return whole - position * Place(value);
   }
 };
 

@@ -76,13 +76,15 @@ struct Engine {
 
   static WL_DEVICE Loaded<T, pack> read(const Params& p, int input, i64 offset) {
     const T* address = in_global_memory(p.sources[input]) + offset;
-    if (pack == 1 || Function::reduces || (p.repeated >> input & 1) == 0) {
-      return Loaded<T, pack>::from(address);
-    }
-    Pack<T, pack> copies;
+    if constexpr (pack > 1 && !Function::reduces) {
+      if (p.repeated >> input & 1) {
+        Pack<T, pack> copies;
 #pragma unroll
-    for (T& copy : copies.at) copy = *address;
-    return Loaded<T, pack>::of(copies);
+        for (T& copy : copies.at) copy = *address;
+        return Loaded<T, pack>::of(copies);
+      }
+    }
+    return Loaded<T, pack>::from(address);
   }
 
   static WL_DEVICE void load_chunk(const Params& p, Offsets<inputs> line, i64 index, Chunk& chunk) {

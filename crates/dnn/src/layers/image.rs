@@ -47,6 +47,16 @@ impl Image {
         long.min_by_key(|&axis| self.grid.strides[axis].unsigned_abs()) == Some(CHANNELS)
     }
 
+    /// A bound on the offsets of its elements, and on their number.
+    pub fn span(&self) -> usize {
+        let reaches = self
+            .shape
+            .iter()
+            .zip(self.grid.strides)
+            .map(|(extent, stride)| extent.saturating_sub(1) * stride.unsigned_abs());
+        reaches.sum::<usize>().max(self.shape.into_iter().fold(1, usize::saturating_mul))
+    }
+
     /// Whether the channels are made of whole packs of this many, each aligned to 16 bytes.
     pub fn has_packs(&self, pack: usize) -> bool {
         let Grid { data, strides } = self.grid;

@@ -21,12 +21,12 @@ use wavelane_hal::ElementType;
 use wavelane_kcache::{Kernel, Source, embed};
 use wavelane_primitives::{HEADERS, Tensor};
 
-use pooling::Pass;
+use pooling::{Pass, Width};
 
 /// The kernels that are not the engine's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum WindowKernel {
-    Pool { element: ElementType, pass: Pass, is_packed: bool },
+    Pool { element: ElementType, pass: Pass, width: Width },
     Response(ElementType),
 }
 
@@ -42,11 +42,10 @@ impl From<WindowKernel> for Kernel {
                 .with_type("Element", element)
         };
         match kernel {
-            WindowKernel::Pool { element, pass, is_packed } => {
-                template(&POOLING, "wl::Pool", element)
-                    .with_flag("is_backward", pass == Pass::Backward)
-                    .with_flag("is_packed", is_packed)
-            }
+            WindowKernel::Pool { element, pass, width } => template(&POOLING, "wl::Pool", element)
+                .with_flag("is_backward", pass == Pass::Backward)
+                .with_flag("is_packed", width == Width::Packs)
+                .with_flag("is_large", width == Width::Large),
             WindowKernel::Response(element) => template(&RESPONSE, "wl::Response", element),
         }
     }
@@ -55,7 +54,11 @@ impl From<WindowKernel> for Kernel {
 pub(crate) fn kernels() -> impl Iterator<Item = Kernel> {
     let with_windows = ElementType::FLOATS.iter().flat_map(|&element| {
         let pools = [Pass::Forward, Pass::Backward].map(|pass| {
-            [false, true].map(|is_packed| WindowKernel::Pool { element, pass, is_packed })
+            [Width::Packs, Width::Elements, Width::Large].map(|width| WindowKernel::Pool {
+                element,
+                pass,
+                width,
+            })
         });
         pools.into_iter().flatten().chain([WindowKernel::Response(element)]).map(Kernel::from)
     });

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use wavelane_hal::{Element, Layout, Slice, Vector, View};
+use wavelane_kcache::verify::Expected;
 use wavelane_kcache::verify::value_at;
 
 use crate::layers::pooling::Kind;
@@ -169,8 +170,13 @@ fn channel<const N: usize>(shape: [usize; N], channel: usize) -> impl Iterator<I
 pub fn batch_statistics<T: Element, const N: usize>(x: View<'_, T, N>, own: usize) -> [f64; 2] {
     let values = || channel(x.shape(), own).map(|index| get(x, index));
     let count = values().count() as f64;
-    let mean = values().sum::<f64>() / count;
-    [mean, values().map(|x| (x - mean).powi(2)).sum::<f64>() / count]
+    let mean_of = |term: &dyn Fn(f64) -> f64| {
+        let mut sum = Expected::default();
+        values().for_each(|x| sum.add_product(term(x), 1.0));
+        sum.value().re / count
+    };
+    let mean = mean_of(&|x| x);
+    [mean, mean_of(&|x| (x - mean).powi(2))]
 }
 
 /// A channel's scale, shift, mean and deviation.

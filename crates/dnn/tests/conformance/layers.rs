@@ -547,7 +547,8 @@ fn a_variance_survives_a_large_mean_and_new_lengths_compile_nothing() {
                 "{mean} {variance}"
             );
         }
-        assert_eq!(cache.stats().compiled, usize::from(!device.is_cpu()));
+        // One kernel reads packs, and one single elements.
+        assert_eq!(cache.stats().compiled, if device.is_cpu() { 0 } else { 2 });
     }
 }
 

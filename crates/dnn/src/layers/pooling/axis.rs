@@ -89,6 +89,12 @@ impl Axis {
             .all(|&window| self.divisor(kind, window) == self.taps)
     }
 
+    /// A bound on every place that is worked out along it.
+    pub fn span(&self) -> usize {
+        let team_of_taps = self.taps.max(1 << 10).saturating_mul(self.dilation.get());
+        (self.before + self.pixels + self.after).max(team_of_taps).max(self.stride.get())
+    }
+
     /// The most windows that reach over one pixel.
     pub fn overlap(&self) -> usize {
         ((self.taps - 1) * self.dilation.get() / self.stride.get() + 1).min(self.windows)

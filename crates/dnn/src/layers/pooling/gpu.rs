@@ -17,6 +17,18 @@ const THREADS_PER_UNIT: usize = 1024;
 /// A thread adds up this many terms in plain arithmetic.
 const SHORT_SUM: usize = 128;
 
+/// Places and offsets below this leave room for the kernel's sums of a few in 32 bits.
+const SMALL: usize = 1 << 29;
+
+/// How a kernel reads its channels, and counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Width {
+    Packs,
+    Elements,
+    /// Elements, with 64-bit places and long sums.
+    Large,
+}
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
@@ -30,8 +42,8 @@ struct Params {
     teams: Teams,
     column_bits: u32,
     kind: Kind,
-    has_long_sums: u32,
     is_dilated: u32,
+    is_flat: u32,
 }
 
 /// # Safety
@@ -39,7 +51,12 @@ struct Params {
 pub(super) unsafe fn run(dnn: &Dnn, job: &Job, accesses: &[Access<'_>]) -> Result<()> {
     let &Job { kind, pass, axes, source, target, indices } = job;
     let (element, pack) = (target.element, PACK_BYTES / target.element.size());
-    let is_packed = [source, target].iter().chain(&indices).all(|image| image.has_packs(pack));
+    let images = || [&source, &target].into_iter().chain(&indices);
+    let is_small = images().all(|image| image.span() < SMALL)
+        && axes.iter().all(|axis| axis.span() < SMALL)
+        && job.terms() < SMALL;
+    let is_packed =
+        is_small && job.terms() <= SHORT_SUM && images().all(|image| image.has_packs(pack));
     let walk = Walk::new(&target, if is_packed { pack } else { LANES });
 
     let ([depths, rows, columns], terms) = (job.reach(), job.terms());
@@ -60,14 +77,19 @@ pub(super) unsafe fn run(dnn: &Dnn, job: &Job, accesses: &[Access<'_>]) -> Resul
         indices: Grid::or_absent(indices),
         axes,
         channels: target.shape[CHANNELS],
-        divisor: job.uniform_divisor().unwrap_or(0),
+        divisor: job.uniform_divisor().filter(|&count| count < SMALL).unwrap_or(0),
         teams,
         column_bits: abreast.ilog2(),
         kind,
-        has_long_sums: (terms / teams.size() > SHORT_SUM).into(),
+        is_flat: ([axes[0].pixels, axes[0].windows, axes[0].before] == [1, 1, 0]).into(),
         is_dilated: axes.iter().any(|axis| axis.dilation.get() > 1).into(),
     };
-    let kernel = (&*dnn.layers, WindowKernel::Pool { element, pass, is_packed });
+    let width = match is_packed {
+        true => Width::Packs,
+        false if is_small && terms / teams.size() <= SHORT_SUM => Width::Elements,
+        false => Width::Large,
+    };
+    let kernel = (&*dnn.layers, WindowKernel::Pool { element, pass, width });
     // SAFETY: the axes keep within both shapes, and the indices are only compared.
     Ok(unsafe { dnn.context.launch(kernel, teams.geometry(walk.count), &params, accesses) }?)
 }

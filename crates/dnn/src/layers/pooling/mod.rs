@@ -4,6 +4,8 @@ mod axis;
 mod cpu;
 mod gpu;
 
+pub(crate) use gpu::Width;
+
 use smallvec::SmallVec;
 use wavelane_hal::{ElementType, Float, View, ViewMut};
 use wavelane_primitives::{Lines, Tensor, in_compute_type};
@@ -183,7 +185,6 @@ impl Job {
         axes.try_fold(1, |count, axis| {
             axis.taps.checked_mul(count).filter(|_| axis.is_uniform(self.kind))
         })
-        .filter(|&count| count <= isize::MAX as usize)
     }
 }
 
