@@ -13,6 +13,7 @@ struct Softmax : LineFunction<S> {
 
   u32 is_logarithm;
 
+  static WL_DEVICE S padding() { return negative_infinity<S>(); }
   template <class Each>
   WL_DEVICE void add(Total& total, S, Each each) const {
     total.add(each);
@@ -33,12 +34,13 @@ struct SoftmaxGradient : LineFunction<S> {
 
   u32 is_logarithm;
 
+  static WL_DEVICE S padding() { return 0; }
   template <class Each>
   WL_DEVICE void add(Total& total, S, Each each) const {
-    total.add([&](auto terms) { each([&](S y, S dy) { terms(dy, dy * y); }); });
+    total.add([&](auto terms) { each([&](S y, S dy) { terms(is_logarithm ? dy : dy * y, 0); }); });
   }
   WL_DEVICE S constants(i64, Total total) const {
-    return is_logarithm ? total.first : total.second;
+    return total.first;
   }
   WL_DEVICE S operator()(S sum, S y, S dy) const {
     return is_logarithm ? dy - exponential_for<T>(y) * sum : y * (dy - sum);

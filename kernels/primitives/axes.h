@@ -15,6 +15,7 @@ struct Radix {
   }
 
   WL_DEVICE i32 quotient(i32 dividend) const { return divisor.divide(dividend).quotient; }
+  WL_DEVICE u32 quotient(u32 dividend) const { return divisor.divide(dividend).quotient; }
 
   // Takes the lowest digit off a position.
   template <class Place>
@@ -25,13 +26,14 @@ struct Radix {
   }
 };
 
-// Distances in elements: in each input, in the output, and among the lines' numbers.
+// Distances: in bytes in each input and in the output, and among the lines' numbers.
 template <int Inputs>
 struct Offsets {
   i64 inputs[Inputs];
   i64 output, line;
 
-  WL_DEVICE void advance(const Offsets& strides, i64 steps) {
+  template <class Place>
+  WL_DEVICE void advance(const Offsets& strides, Place steps) {
 #pragma unroll
     for (int i = 0; i < Inputs; ++i) inputs[i] += steps * strides.inputs[i];
     output += steps * strides.output;
@@ -45,26 +47,38 @@ struct InnerAxis {
   Offsets<Inputs> strides;
 };
 
-constexpr int most_axes = 8;
+// Of eight, the finest and the outermost are not in the table.
+constexpr int middle_axes = 6;
 
-// Some axes, counted through with the finest first. The outermost needs no division, and the others
-// are a range of a table.
+// Some axes, counted through with the finest first. The outermost needs no division. The others are
+// the finest, and a range of a table.
 template <int Inputs>
 struct AxisGroup {
   i64 count;
+  InnerAxis<Inputs> finest;
   Offsets<Inputs> outer;
   i32 first, end;
+  u32 has_inner;
 
-  WL_DEVICE Offsets<Inputs> locate(const InnerAxis<Inputs>* table, i64 position,
+  template <class Place>
+  WL_DEVICE Offsets<Inputs> locate(const InnerAxis<Inputs>* table, Place position,
                                    Offsets<Inputs> offsets = {}) const {
+    if (has_inner) {
+      offsets.advance(finest.strides, finest.extent.take(position));
 #pragma unroll 1
-    for (int axis = first; axis < end; ++axis) {
-      offsets.advance(table[axis].strides, table[axis].extent.take(position));
+      for (int axis = first; axis < end; ++axis) {
+        offsets.advance(table[axis].strides, table[axis].extent.take(position));
+      }
     }
     offsets.advance(outer, position);
     return offsets;
   }
 };
+
+template <class T>
+WL_DEVICE T* at_byte(T* first, i64 offset) {
+  return in_global_memory((T*)((const u8*)first + offset));
+}
 
 // N neighbouring elements as they were loaded. Held as narrow ones, they would be unpacked, and so
 // waited for, as soon as their load was issued.

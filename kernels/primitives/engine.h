@@ -4,6 +4,7 @@
 //   inputs, reduces, maps           constants
 //   Total                           one of totals.h, if it reduces
 //   add(total, centre, each)        takes in a chunk; `centre(line)` is read once for each line
+//   padding()                       what stands past the ends of a ragged line, if it can be one
 //   publish(line, total)            called once for each line
 //   constants(line, total)          what its map needs
 //   operator()(constants, x...)     one output
@@ -32,20 +33,26 @@ struct Engine {
   using S = Wide<T>;
   using Total = typename Function::Total;
   static constexpr int inputs = Config::inputs, pack = Config::pack, unroll = Config::unroll;
-  static constexpr int threads = Config::threads, blocks_per_unit = 1;
+  static constexpr int threads = Config::threads,
+                       blocks_per_unit = sizeof(S) == 4 ? Config::resident / threads : 1;
   // A pack lies across that many lines, or along one.
   static constexpr int lines = Config::is_across ? pack : 1, run_length = pack / lines;
 
   struct Params {
-    InnerAxis<inputs> axes[most_axes];
-    // Both count packs.
+    InnerAxis<inputs> axes[middle_axes];
+    // Both count packs, and there are at most 2^30 along a line.
     AxisGroup<inputs> along, across;
     const T* sources[inputs];
     T* target;
     // For each line, one for each share.
     Total* totals;
     Radix line_groups;
-    i64 shares, chunks;
+    // The shares of this launch, their first among those that are stored, and all those.
+    u32 shares, first_share, stored_shares;
+    // In each share.
+    u32 chunks;
+    // The elements of a ragged line, which may start and end inside a pack.
+    u32 length;
     // Between the numbers of a pack's lines.
     i64 line_step;
     Teams teams;
@@ -60,6 +67,8 @@ struct Engine {
     Loaded<T, pack> packs[unroll][inputs];
     i64 outputs[unroll];
     int count;
+    // In a ragged line, the place of the first pack's first element. It may be negative.
+    int place;
 
     template <class Visit>
     WL_DEVICE auto pass(int u, int i, Visit visit) const {
@@ -75,7 +84,7 @@ struct Engine {
   };
 
   static WL_DEVICE Loaded<T, pack> read(const Params& p, int input, i64 offset) {
-    const T* address = in_global_memory(p.sources[input]) + offset;
+    const T* address = at_byte(p.sources[input], offset);
     if constexpr (pack > 1 && !Function::reduces) {
       if (p.repeated >> input & 1) {
         Pack<T, pack> copies;
@@ -87,16 +96,37 @@ struct Engine {
     return Loaded<T, pack>::from(address);
   }
 
-  static WL_DEVICE void load_chunk(const Params& p, Offsets<inputs> line, i64 index, Chunk& chunk) {
-    const i64 first = (index * unroll << p.teams.size_bits) + p.teams.member();
-    chunk.count = 0;
+  static WL_DEVICE bool is_cut(const Params& p, int place) {
+    return Config::is_ragged && (place < 0 || place + pack > int(p.length));
+  }
+
+  static WL_DEVICE Loaded<T, pack> read_cut(const Params& p, int input, i64 offset, int place) {
+    Pack<T, pack> values = {};
+    if constexpr (Config::is_ragged) {
+      const T* address = at_byte(p.sources[input], offset);
+#pragma unroll
+      for (int i = 0; i < pack; ++i) values.at[i] = u32(place + i) < p.length ? address[i] : narrow<T>(Function::padding());
+    }
+    return Loaded<T, pack>::of(values);
+  }
+
+  static WL_DEVICE void load_chunk(const Params& p, Offsets<inputs> line, u32 index, Chunk& chunk) {
+    const u32 first = (index * unroll << p.teams.size_bits) + p.teams.member();
+    const int skipped = Config::is_ragged ? u64(at_byte(p.target, line.output)) % 16 / sizeof(T) : 0;
+#pragma unroll
+    for (i64& offset : line.inputs) offset -= skipped * i64(sizeof(T));
+    line.output -= skipped * i64(sizeof(T));
+    chunk.count = 0, chunk.place = int(first * pack) - skipped;
 #pragma unroll
     for (int u = 0; u < unroll; ++u) {
-      const i64 position = first + (u << p.teams.size_bits);
-      if (position >= p.along.count) break;
+      const u32 position = first + (u << p.teams.size_bits);
+      if (position >= u32(p.along.count)) break;
       const Offsets<inputs> at = p.along.locate(p.axes, position, line);
+      const int place = int(position * pack) - skipped;
 #pragma unroll
-      for (int i = 0; i < inputs; ++i) chunk.packs[u][i] = read(p, i, at.inputs[i]);
+      for (int i = 0; i < inputs; ++i) {
+        chunk.packs[u][i] = is_cut(p, place) ? read_cut(p, i, at.inputs[i], place) : read(p, i, at.inputs[i]);
+      }
       chunk.outputs[u] = at.output, chunk.count = u + 1;
     }
   }
@@ -123,26 +153,34 @@ struct Engine {
         const auto result = [&](auto... x) { return p.function(of[i % lines], x...); };
         results.at[i] = narrow<T>(chunk.pass(u, i, result));
       }
-      store(in_global_memory(p.target) + chunk.outputs[u], results);
+      T* address = at_byte(p.target, chunk.outputs[u]);
+      const int place = Config::is_ragged ? chunk.place + (u * pack << p.teams.size_bits) : 0;
+      if (!is_cut(p, place)) store(address, results);
+#pragma unroll
+      for (int i = 0; i < pack; ++i) {
+        if (is_cut(p, place) && u32(place + i) < p.length) address[i] = results.at[i];
+      }
     }
   }
 
   // Leaves a line's total in the place of its first share's.
   static WL_DEVICE void merge_shares(const Params& p, i64 index, bool exists) {
-    Total *shares = p.totals + index * p.shares, total = {};
+    Total *shares = p.totals + index * p.stored_shares, total[1] = {};
 #pragma unroll 4
-    for (i64 share = p.teams.member(); share < p.shares; share += p.teams.size()) {
-      total.merge(shares[share]);
+    for (u32 share = p.teams.member(); share < p.stored_shares; share += p.teams.size()) {
+      total[0].merge(shares[share]);
     }
-    total = total.over(p.teams);
+    Total::over(p.teams, total);
     if (!exists || p.teams.member() != 0) return;
-    shares[0] = total;
+    shares[0] = total[0];
     const i64 first = p.across.locate(p.axes, index / lines).line;
-    p.function.publish(first + index % lines * p.line_step, total);
+    p.function.publish(first + index % lines * p.line_step, total[0]);
   }
 
-  static WL_DEVICE void run_share(const Params& p, i64 share, bool exists) {
-    const i64 group = p.line_groups.take(share);
+  static WL_DEVICE void run_share(const Params& p, i64 task, bool exists) {
+    const i64 group = p.line_groups.take(task);
+    // A map of lines mostly follows their reduction, and so starts where that ended.
+    const u32 share = Function::reduces && p.phase != Phase::map ? task : p.shares - 1 - task;
     const Offsets<inputs> start = p.across.locate(p.axes, group);
     const auto number = [&](int line) { return start.line + line * p.line_step; };
     Total totals[lines] = {};
@@ -150,7 +188,9 @@ struct Engine {
     bool holds_last = false;
 
     if constexpr (Function::reduces) {
-      const auto stored = [&](int line) { return p.totals + (group * lines + line) * p.shares; };
+      const auto stored = [&](int line) {
+        return p.totals + (group * lines + line) * p.stored_shares;
+      };
       if (p.phase == Phase::map) {
 #pragma unroll
         for (int line = 0; line < lines; ++line) totals[line] = *stored(line);
@@ -159,17 +199,17 @@ struct Engine {
 #pragma unroll
         for (int line = 0; line < lines; ++line) centres[line] = p.function.centre(number(line));
 #pragma unroll 1
-        for (i64 turn = 0; turn < p.chunks; ++turn) {
+        for (u32 turn = 0; turn < p.chunks; ++turn) {
           load_chunk(p, start, turn * p.shares + share, chunk);
           if (chunk.count == 0) break;
 #pragma unroll
           for (int line = 0; line < lines; ++line) add(p, chunk, line, centres[line], totals[line]);
         }
+        Total::over(p.teams, totals);
 #pragma unroll
         for (int line = 0; line < lines; ++line) {
-          totals[line] = totals[line].over(p.teams);
           if (!exists || p.teams.member() != 0) continue;
-          if (p.phase == Phase::share) stored(line)[share] = totals[line];
+          if (p.phase == Phase::share) stored(line)[p.first_share + share] = totals[line];
           if (p.phase == Phase::whole) p.function.publish(number(line), totals[line]);
         }
         if (p.phase == Phase::share) return;
@@ -186,8 +226,9 @@ struct Engine {
       }
       // Backwards, since what was read last is nearest: in the registers, and then in the caches.
 #pragma unroll 1
-      for (i64 turn = p.chunks - 1; turn >= 0; --turn, holds_last = false) {
-        if (!holds_last) load_chunk(p, start, turn * p.shares + share, chunk);
+      for (u32 turn = p.chunks; turn-- > 0; holds_last = false) {
+        const u32 index = Function::reduces ? turn * p.shares + share : share * p.chunks + turn;
+        if (!holds_last) load_chunk(p, start, index, chunk);
         map(p, chunk, constants);
       }
     }

@@ -57,6 +57,23 @@ struct Teams {
     return value;
   }
 
+  // As `reduce` for several values at once, which share its barriers.
+  template <class T, int N, class Merge>
+  WL_DEVICE void reduce_each(T (&values)[N], Merge merge) const {
+    struct All {
+      T of[N];
+    } all;
+#pragma unroll
+    for (int i = 0; i < N; ++i) all.of[i] = values[i];
+    all = reduce(all, [&](All a, const All& b) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) a.of[i] = merge(a.of[i], b.of[i]);
+      return a;
+    });
+#pragma unroll
+    for (int i = 0; i < N; ++i) values[i] = all.of[i];
+  }
+
   template <class T>
   WL_DEVICE T sum(T value) const {
     return reduce(value, [](T a, T b) { return a + b; });

@@ -1,7 +1,8 @@
 // What a line can be reduced to. engine/total.rs is the CPU's twin.
 //
 // `add(each)` takes in a chunk of the line, whose values `each(visit)` passes to `visit`. A chunk
-// is summed by itself first, which keeps long sums accurate.
+// is summed by itself first, which keeps long sums accurate. `over(teams, totals)` gives each
+// member its team's totals of a few lines.
 #pragma once
 #include "elementary.h"
 #include "teams.h"
@@ -20,8 +21,9 @@ struct TwoSums {
     merge(own);
   }
   WL_DEVICE void merge(TwoSums other) { first += other.first, second += other.second; }
-  WL_DEVICE TwoSums over(const Teams& teams) const {
-    return teams.reduce(*this, [](TwoSums a, TwoSums b) { return a.merge(b), a; });
+  template <int N>
+  static WL_DEVICE void over(const Teams& teams, TwoSums (&totals)[N]) {
+    teams.reduce_each(totals, [](TwoSums a, TwoSums b) { return a.merge(b), a; });
   }
 };
 
@@ -37,18 +39,20 @@ struct Moments {
     S added = 0, first = 0, second = 0;
     each([&](S x) { added += 1, first += x - mean, second = fma(x - mean, x - mean, second); });
     count += added;
-    const S drift = first * (1 / count);
+    const S drift = first * reciprocal(count);
     mean += drift;
     squares += larger<S>(second - first * drift, 0);
   }
   WL_DEVICE void merge(Moments other) {
-    if (other.count == 0) return;
-    const S gap = other.mean - mean, drift = gap * (other.count / (count + other.count));
+    // The first part's mean is taken as it is.
+    const S gap = other.count == 0 ? 0 : other.mean - mean;
+    const S drift = count == 0 ? gap : gap * (other.count * reciprocal(count + other.count));
     squares += other.squares + gap * count * drift;
     count += other.count, mean += drift;
   }
-  WL_DEVICE Moments over(const Teams& teams) const {
-    return teams.reduce(*this, [](Moments a, Moments b) { return a.merge(b), a; });
+  template <int N>
+  static WL_DEVICE void over(const Teams& teams, Moments (&totals)[N]) {
+    teams.reduce_each(totals, [](Moments a, Moments b) { return a.merge(b), a; });
   }
 };
 
@@ -69,9 +73,17 @@ struct Exponentials {
     const S top = larger(largest, other.largest);
     sum = sum_about(top) + other.sum_about(top), largest = top;
   }
-  WL_DEVICE Exponentials over(const Teams& teams) const {
-    const S top = teams.reduce(largest, [](S a, S b) { return larger(a, b); });
-    return {top, teams.sum(sum_about(top))};
+  template <int N>
+  static WL_DEVICE void over(const Teams& teams, Exponentials (&totals)[N]) {
+    S tops[N], sums[N];
+#pragma unroll
+    for (int i = 0; i < N; ++i) tops[i] = totals[i].largest;
+    teams.reduce_each(tops, [](S a, S b) { return larger(a, b); });
+#pragma unroll
+    for (int i = 0; i < N; ++i) sums[i] = totals[i].sum_about(tops[i]);
+    teams.reduce_each(sums, [](S a, S b) { return a + b; });
+#pragma unroll
+    for (int i = 0; i < N; ++i) totals[i] = {tops[i], sums[i]};
   }
 
  private:

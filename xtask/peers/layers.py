@@ -18,6 +18,7 @@ from torch.nn import functional
 
 DEVICE = sys.argv[1]
 TYPES = {"f16": torch.float16, "f32": torch.float32}
+KEPT = torch.preserve_format
 Problem = dict[str, Any]
 
 
@@ -63,14 +64,16 @@ def forward(problem: Problem, x: Tensor) -> tuple[Callable[[], Tensor], list[Ten
             return lambda: target.copy_(x), []
 
 
-def call_of(problem: Problem, offsets: list[int]) -> Callable[[], Tensor]:
-    x = operand(problem, problem["shape"], offsets[0])
+def call_of(
+    problem: Problem, offsets: list[int], order: torch.memory_format = KEPT
+) -> Callable[[], Tensor]:
+    x = operand(problem, problem["shape"], offsets[0]).to(memory_format=order, copy=order != KEPT)
     if not problem["is_backward"]:
         with torch.no_grad():
             return torch.no_grad()(forward(problem, x)[0])
     call, inputs = forward(problem, x.requires_grad_())
     y = call()
-    dy = operand(problem, list(y.shape), offsets[1])
+    dy = operand(problem, list(y.shape), offsets[1]).to(memory_format=order, copy=order != KEPT)
     return lambda: torch.autograd.grad(y, inputs, dy, retain_graph=True)[0]
 
 
@@ -111,7 +114,10 @@ def main() -> None:
             continue
         problem = json.loads(line)
         calls = [call_of(problem, offsets) for offsets in problem["offsets"]]
-        samples = calls[0]()[tuple(zip(*problem["samples"], strict=True))].tolist()
+        # PyTorch 2.11 gets the gradient of a padded average wrong in NHWC, so it is asked in NCHW.
+        result = call_of(problem, problem["offsets"][0], torch.contiguous_format)()
+        samples = result[tuple(zip(*problem["samples"], strict=True))].tolist()
+        calls[0]()
         timer = timer_of(calls)
         print(json.dumps(samples), flush=True)
 

@@ -40,7 +40,7 @@ impl Context {
             [x, y]: [Tensor<'_>; 2],
         ) -> Result<()> {
             let factor = S::of(factor);
-            let on_cpu = |[x]: [S; 1]| if factor == S::ZERO { S::ZERO } else { factor * x };
+            let on_cpu = move |[x]: [S; 1]| if factor == S::ZERO { S::ZERO } else { factor * x };
             // SAFETY: the caller's promise.
             unsafe { context.map(&SCALE, factor, [x], y, on_cpu) }
         }
@@ -66,7 +66,9 @@ impl Context {
         ) -> Result<()> {
             let factors @ [alpha, beta] = factors.map(S::of);
             // SAFETY: the caller's promise.
-            unsafe { context.map(&ADD_SCALED, factors, [x, y], y, |[x, y]| alpha * x + beta * y) }
+            unsafe {
+                context.map(&ADD_SCALED, factors, [x, y], y, move |[x, y]| alpha * x + beta * y)
+            }
         }
         self.stream().check_operands(&[x.access])?;
         // SAFETY: the caller's promise.
@@ -105,7 +107,7 @@ impl Context {
                     [x],
                     y,
                     #[inline(always)]
-                    |[x]| known().value(x),
+                    move |[x]| known().value(x),
                 )
             })
         }
@@ -139,7 +141,7 @@ impl Context {
                     [x, dy],
                     dx,
                     #[inline(always)]
-                    |[x, dy]| dy * known().slope(x),
+                    move |[x, dy]| dy * known().slope(x),
                 )
             })
         }

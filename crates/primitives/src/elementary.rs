@@ -17,6 +17,8 @@ pub trait Elementary: Real {
     fn sqrt(self) -> Self;
     /// eˣ.
     fn exp(self) -> Self;
+    /// eˣ for x up to zero, which is quicker.
+    fn decay(self) -> Self;
     /// eˣ − 1, accurate near zero, for x up to zero.
     fn exp_m1(self) -> Self;
     /// The natural logarithm.
@@ -55,7 +57,7 @@ pub trait Elementary: Real {
     /// 1 / (1 + e⁻ˣ).
     #[inline(always)]
     fn logistic(self) -> Self {
-        let fall = (-self.abs()).exp();
+        let fall = (-self.abs()).decay();
         (if self < Self::ZERO { fall } else { Self::ONE }) / (Self::ONE + fall)
     }
 
@@ -65,7 +67,7 @@ pub trait Elementary: Real {
         let size = self.abs().at_most(Self::of(40.0));
         let (square, upper) = (size * size, size.upper_half());
         let lost = (upper * upper - square) + (size - upper) * (size + upper);
-        let rough = (Self::of(-0.5) * square).exp();
+        let rough = (Self::of(-0.5) * square).decay();
         rough - Self::of(0.5) * rough * lost
     }
 
@@ -153,11 +155,17 @@ impl Elementary for f32 {
 
     #[inline(always)]
     fn exp(self) -> Self {
+        let (twos, growth) = reduced(self.at_least(-104.0).at_most(89.0));
+        (1.0 + growth) * power_of_two(twos >> 1) * power_of_two(twos - (twos >> 1))
+    }
+
+    #[inline(always)]
+    fn decay(self) -> Self {
         // A masked input must not become a product that underflows, which many processors trap on.
-        let is_zero = self < -104.0;
-        let (twos, growth) = reduced(if is_zero { 0.0 } else { self.at_most(89.0) });
-        let value = (1.0 + growth) * power_of_two(twos >> 1) * power_of_two(twos - (twos >> 1));
-        if is_zero { 0.0 } else { value }
+        let (is_zero, tiny) = (self < -104.0, power_of_two(-64));
+        let (twos, growth) = reduced(if is_zero { 0.0 } else { self });
+        let scale = if is_zero { 0.0 } else { tiny };
+        (1.0 + growth) * power_of_two(twos.wrapping_add(64)) * scale
     }
 
     #[inline(always)]
@@ -209,6 +217,11 @@ impl Elementary for f64 {
     ];
 
     standard!(f64: abs, sqrt, exp, exp_m1, ln);
+
+    #[inline(always)]
+    fn decay(self) -> Self {
+        self.exp()
+    }
 }
 
 #[cfg(test)]
@@ -237,6 +250,7 @@ mod tests {
     fn single_precision_is_within_a_few_roundings() {
         assert_close::<f32>(Elementary::exp, f64::exp, [-120.0, 100.0], 2.0);
         for reach in [1e-20, 1.0, 100.0] {
+            assert_close::<f32>(Elementary::decay, f64::exp, [-1.2 * reach, 0.0], 2.0);
             assert_close::<f32>(Elementary::exp_m1, f64::exp_m1, [-reach, 0.0], 2.0);
             assert_close::<f32>(Elementary::ln_1p, f64::ln_1p, [0.0, reach], 3.0);
         }

@@ -45,7 +45,7 @@ impl<S: Elementary> Formula<S> {
                 let fall = (-two * (alpha * x).abs()).exp_m1();
                 (if alpha * x < S::ZERO { beta } else { -beta }) * fall / (fall + two)
             }
-            Curve::SoftRelu => x.at_least(S::ZERO) + (-x.abs()).exp().ln_1p(),
+            Curve::SoftRelu => x.at_least(S::ZERO) + (-x.abs()).decay().ln_1p(),
             Curve::Power => (alpha + beta * x).powf(gamma),
             Curve::Elu if is_negative => alpha * x.exp_m1(),
             Curve::Elu => x,
@@ -85,7 +85,7 @@ impl<S: Elementary> Formula<S> {
 
 #[inline(always)]
 fn logistic_slope<S: Elementary>(x: S) -> S {
-    let fall = (-x.abs()).exp();
+    let fall = (-x.abs()).decay();
     fall / ((S::ONE + fall) * (S::ONE + fall))
 }
 
@@ -97,7 +97,7 @@ macro_rules! for_curve {
     ($formula:expr, $known:ident, $body:expr, $($curve:ident)*) => {
         match $formula.curve {
             $(Curve::$curve => {
-                let $known = || Formula { curve: Curve::$curve, ..$formula };
+                let $known = move || Formula { curve: Curve::$curve, ..$formula };
                 $body
             })*
         }

@@ -82,6 +82,15 @@ impl Image {
         Run { element: self.element, first: self.address(first), stride, len }
     }
 
+    /// The first index and the length of each run along the rows of one channel of an image.
+    #[inline(always)]
+    pub fn runs_of_plane(&self, [image, channel]: [usize; 2]) -> Runs {
+        let [.., depth, rows, extent] = self.shape;
+        let shape = [image + 1, channel + 1, depth, rows, extent.div_ceil(RUN)];
+        let (next, left) = ([image, channel, 0, 0, 0], shape[2..].iter().product());
+        Runs { shape, order: [4, 3, 2, 1, 0], axis: COLUMNS, extent, next, left }
+    }
+
     /// Cuts the image into runs along an axis, and shares them among the CPU's threads. A task gets
     /// the first index and the length of each of its runs. An element takes about `cost` reads.
     pub fn share_runs(&self, axis: usize, cost: usize, task: &(dyn Fn(&mut Runs) + Sync)) {

@@ -13,7 +13,7 @@ use crate::{Blend, Dnn, Result};
 
 static SOURCE: Source = embed!("line_sum.hip");
 pub(super) static LINE_SUM: DeviceFunction =
-    DeviceFunction::reduce(&SOURCE, "wl::LineSum", 1, Reduction::TwoSums);
+    DeviceFunction::reduce(&SOURCE, "wl::LineSum", 1, Reduction::Sum);
 
 #[derive(Clone, Copy)]
 #[repr(C)]

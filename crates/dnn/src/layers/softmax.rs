@@ -1,9 +1,9 @@
 //! Softmax along any axis, and its logarithm.
 
-use wavelane_hal::{Float, View, ViewMut};
+use wavelane_hal::{ElementType, Float, View, ViewMut};
 use wavelane_kcache::{Source, embed};
 use wavelane_primitives::{
-    DeviceFunction, Elementary, LineFunction, Lines, Reduction, Tensor, Total, in_compute_type,
+    DeviceFunction, Elementary, LineFunction, Lines, Reduction, Tensor, Total,
 };
 
 use crate::error::{naming, require};
@@ -11,9 +11,9 @@ use crate::{Dnn, Result};
 
 static SOURCE: Source = embed!("softmax.hip");
 pub(super) static FORWARD: DeviceFunction =
-    DeviceFunction::reduce_and_map(&SOURCE, "wl::Softmax", 1, Reduction::Exponentials);
+    DeviceFunction::reduce_and_map(&SOURCE, "wl::Softmax", 1, Reduction::Exponentials).with_padding();
 pub(super) static GRADIENT: DeviceFunction =
-    DeviceFunction::reduce_and_map(&SOURCE, "wl::SoftmaxGradient", 2, Reduction::TwoSums);
+    DeviceFunction::reduce_and_map(&SOURCE, "wl::SoftmaxGradient", 2, Reduction::OneSum).with_padding();
 
 /// `eˣ / Σ eˣ` along one axis. The largest input is subtracted first, so nothing overflows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,48 +36,50 @@ impl Softmax {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Forward {
+struct Forward<const IS_LOGARITHM: bool> {
     is_logarithm: u32,
 }
 
-impl<S: Elementary> LineFunction<S, 1> for Forward {
+impl<S: Elementary, const IS_LOGARITHM: bool> LineFunction<S, 1> for Forward<IS_LOGARITHM> {
     const DEVICE: &DeviceFunction = &FORWARD;
+    const MAPS_EXPONENTIALS: bool = !IS_LOGARITHM;
 
+    #[inline(always)]
     unsafe fn constants(
         &self,
         _: isize,
         Total { pivot: largest, sums: [sum, _], .. }: Total<S>,
     ) -> [S; 4] {
-        [largest, if self.is_logarithm != 0 { sum.ln() } else { S::ONE / sum }, S::ZERO, S::ZERO]
+        [largest, if IS_LOGARITHM { sum.ln() } else { S::ONE / sum }, S::ZERO, S::ZERO]
     }
 
     #[inline(always)]
-    fn map(&self, [largest, factor, ..]: [S; 4], [x]: [S; 1]) -> S {
-        if self.is_logarithm != 0 { x - largest - factor } else { (x - largest).exp() * factor }
+    fn map(&self, [largest, factor, ..]: [S; 4], [value]: [S; 1]) -> S {
+        if IS_LOGARITHM { value - largest - factor } else { value * factor }
     }
 }
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Gradient {
+struct Gradient<const IS_LOGARITHM: bool> {
     is_logarithm: u32,
 }
 
-impl<S: Elementary> LineFunction<S, 2> for Gradient {
+impl<S: Elementary, const IS_LOGARITHM: bool> LineFunction<S, 2> for Gradient<IS_LOGARITHM> {
     const DEVICE: &DeviceFunction = &GRADIENT;
 
     #[inline(always)]
     fn terms(&self, _: S, [y, dy]: [S; 2]) -> [S; 2] {
-        [dy, dy * y]
+        [if IS_LOGARITHM { dy } else { dy * y }, S::ZERO]
     }
 
     unsafe fn constants(&self, _: isize, total: Total<S>) -> [S; 4] {
-        [total.sums[usize::from(self.is_logarithm == 0)]; 4]
+        [total.sums[0]; 4]
     }
 
     #[inline(always)]
     fn map(&self, [sum, ..]: [S; 4], [y, dy]: [S; 2]) -> S {
-        if self.is_logarithm != 0 { dy - y.exp() * sum } else { y * (dy - sum) }
+        if IS_LOGARITHM { dy - y.exp() * sum } else { y * (dy - sum) }
     }
 }
 
@@ -120,7 +122,7 @@ impl Softmax {
         dy: Option<Tensor<'a>>,
         target: Tensor<'a>,
     ) -> Result<()> {
-        fn run<'a, S: Elementary>(
+        fn run<'a, S: Elementary, const IS_LOGARITHM: bool>(
             softmax: Softmax,
             dnn: &Dnn,
             source: Tensor<'a>,
@@ -132,14 +134,14 @@ impl Softmax {
             Ok(unsafe {
                 match dy {
                     None => dnn.context.run_lines::<S, 1, _>(
-                        Forward { is_logarithm },
+                        Forward::<IS_LOGARITHM> { is_logarithm },
                         lines,
                         [source],
                         Some(target),
                         &[],
                     ),
                     Some(dy) => dnn.context.run_lines::<S, 2, _>(
-                        Gradient { is_logarithm },
+                        Gradient::<IS_LOGARITHM> { is_logarithm },
                         lines,
                         [source, dy],
                         Some(target),
@@ -150,6 +152,12 @@ impl Softmax {
         }
         let (axis, rank) = (self.axis, source.shape().len());
         require(axis < rank, "axis", || format!("it is {axis}, and the tensor has {rank} axes"))?;
-        in_compute_type!(source.element, run(self, dnn, source, dy, target))
+        let run = match (source.element, self.is_logarithm) {
+            (ElementType::F64, true) => run::<f64, true>,
+            (ElementType::F64, false) => run::<f64, false>,
+            (_, true) => run::<f32, true>,
+            (_, false) => run::<f32, false>,
+        };
+        run(self, dnn, source, dy, target)
     }
 }

@@ -123,3 +123,24 @@ fn through_layers() {
         check("the shift's gradient", &other, tenth * count);
     }
 }
+
+#[test]
+fn a_line_of_billions_takes_several_launches() {
+    let is_real_gpu =
+        |dnn: &Dnn| !dnn.stream().device().is_cpu() && !testkit::is_slow(dnn.stream().device());
+    let Some(dnn) = handles_for(f32::TYPE).into_iter().find(is_real_gpu) else {
+        return testkit::skip("it needs a real GPU");
+    };
+    let (stream, shape) = (dnn.stream(), [5, 1, (1 << 30) + 1]);
+    let (values, mut sum) =
+        (stream.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0]).unwrap(), stream.zeros(1).unwrap());
+    let repeated = values.view(Layout { offset: 0, shape, strides: [1, 0, 0] }).unwrap();
+    dnn.backward_bias(repeated, &mut sum).unwrap();
+    assert_all::<f32>(
+        &dnn,
+        "the sum",
+        &stream.download(&sum).unwrap(),
+        15.0 * shape[2] as f64,
+        1000,
+    );
+}

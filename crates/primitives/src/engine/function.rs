@@ -14,8 +14,9 @@ use crate::{Elementary, HEADERS};
 pub struct DeviceFunction {
     source: &'static Source,
     name: &'static str,
-    inputs: u32,
+    pub(super) inputs: u32,
     pub(super) job: Job,
+    pub(super) has_padding: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,13 +30,13 @@ pub(super) enum Job {
 impl DeviceFunction {
     /// An element-wise function of one to three inputs. It is a template of the compute type.
     pub const fn map(source: &'static Source, name: &'static str, inputs: u32) -> Self {
-        Self { source, name, inputs, job: Job::Elementwise }
+        Self { source, name, inputs, job: Job::Elementwise, has_padding: false }
     }
 
     /// A function that maps each line with constants of its own. Like the two below, it is a
     /// template of the element type.
     pub const fn map_lines(source: &'static Source, name: &'static str, inputs: u32) -> Self {
-        Self { source, name, inputs, job: Job::MapLines }
+        Self { source, name, inputs, job: Job::MapLines, has_padding: false }
     }
 
     /// A function that reduces each line.
@@ -45,7 +46,7 @@ impl DeviceFunction {
         inputs: u32,
         reduction: Reduction,
     ) -> Self {
-        Self { source, name, inputs, job: Job::Reduce(reduction) }
+        Self { source, name, inputs, job: Job::Reduce(reduction), has_padding: false }
     }
 
     /// A function that reduces each line, and then maps it.
@@ -55,17 +56,23 @@ impl DeviceFunction {
         inputs: u32,
         reduction: Reduction,
     ) -> Self {
-        Self { source, name, inputs, job: Job::ReduceAndMap(reduction) }
+        Self { source, name, inputs, job: Job::ReduceAndMap(reduction), has_padding: false }
+    }
+
+    /// For a function that reduces and maps, and whose `padding()` is an input that adds nothing to a
+    /// line. Lines of odd lengths are then moved in packs too.
+    pub const fn with_padding(self) -> Self {
+        Self { has_padding: true, ..self }
     }
 
     /// Every kernel that may be built from it.
     pub fn kernels(&'static self) -> impl Iterator<Item = Kernel> {
         let walks: &[bool] = if self.job == Job::Elementwise { &[false] } else { &[false, true] };
-        let of_type = move |element| {
-            walks.iter().flat_map(move |&is_across| {
-                let variant = move |pack| Variant { function: self, element, pack, is_across };
-                self.packs(element, is_across).map(move |pack| variant(pack).kernel())
-            })
+        let of_type = move |element: ElementType| {
+            let variant = move |pack, is_across, is_ragged| Variant { function: self, element, pack, is_across, is_ragged };
+            let of_walk = move |&is_across| self.packs(element, is_across).map(move |pack| variant(pack, is_across, false));
+            let ragged = self.has_padding.then(|| variant(PACK_BYTES / element.size(), false, true));
+            walks.iter().flat_map(of_walk).chain(ragged).map(Variant::kernel)
         };
         ElementType::FLOATS.iter().copied().flat_map(of_type)
     }
@@ -76,10 +83,13 @@ impl DeviceFunction {
         element: ElementType,
         is_across: bool,
     ) -> impl Iterator<Item = usize> + use<> {
-        // Planes such as 14 × 14 are common, and single 16-bit accesses are slow.
-        let has_halves = element.size() == 2 && self.job != Job::Elementwise && !is_across;
+        // Planes such as 14 × 14 are common, and single 16-bit accesses are slow. Across lines, a
+        // thread has registers for only four of them.
+        let has_halves = element.size() == 2 && self.job != Job::Elementwise;
         let whole = PACK_BYTES / element.size();
-        [Some(whole), has_halves.then_some(whole / 2), Some(1)].into_iter().flatten()
+        [(!has_halves || !is_across).then_some(whole), has_halves.then_some(whole / 2), Some(1)]
+            .into_iter()
+            .flatten()
     }
 }
 
@@ -119,6 +129,10 @@ impl Hash for DeviceFunction {
 pub trait LineFunction<S: Elementary, const N: usize>: Copy + Sync {
     /// The HIP twin, which also says whether lines are reduced, mapped or both.
     const DEVICE: &'static DeviceFunction;
+
+    /// Whether [`map`](Self::map) gets e^(x − largest) for its first input x, which saves working
+    /// that out twice. It then has no other input, and a line's first constant is its largest value.
+    const MAPS_EXPONENTIALS: bool = false;
 
     /// A value of the line's own for its [`terms`](Self::terms).
     ///
@@ -161,6 +175,8 @@ pub(crate) struct Variant {
     pub element: ElementType,
     pub pack: usize,
     pub is_across: bool,
+    /// Whether lines may start and end inside a pack.
+    pub is_ragged: bool,
 }
 
 impl Variant {
@@ -171,7 +187,11 @@ impl Variant {
             (Job::Elementwise, 1) => 4,
             (Job::Elementwise, _) => 2,
             (_, 1) => 8 / inputs.next_power_of_two() as usize,
-            _ => 4 / inputs.min(2) as usize,
+            _ => {
+                4 * PACK_BYTES
+                    / (self.pack * self.element.size())
+                    / inputs.next_power_of_two() as usize
+            }
         }
     }
 
@@ -183,8 +203,13 @@ impl Variant {
         }
     }
 
+    /// The threads that a compute unit has registers for. Across lines, each has several to keep.
+    pub fn resident(&self) -> usize {
+        if self.is_across && self.pack > 1 && self.function.job.maps() { 768 } else { 1024 }
+    }
+
     fn kernel(self) -> Kernel {
-        let DeviceFunction { source, name, inputs, job } = *self.function;
+        let DeviceFunction { source, name, inputs, job, .. } = *self.function;
         Kernel::function(
             source,
             name,
@@ -196,7 +221,7 @@ impl Variant {
         .with_int("pack", self.pack as u32)
         .with_int("unroll", self.unroll() as u32)
         .with_int("threads", self.threads() as u32)
-        .with_flag("is_across", self.is_across)
+        .with_int("resident", self.resident() as u32).with_flag("is_across", self.is_across).with_flag("is_ragged", self.is_ragged)
     }
 }
 

@@ -1,19 +1,22 @@
 //! Plans the launches of engine.h: how wide its accesses are, and how threads share the lines.
 
-use wavelane_hal::{DevicePtr, Properties};
+use smallvec::SmallVec;
+use wavelane_hal::{Access, DevicePtr, Properties};
 use wavelane_kcache::Result;
 
 use super::function::{Job, Variant};
-use super::space::{AxisGroup, AxisTable, Offsets, Space};
+use super::space::{AxisGroup, AxisTable, Offsets, PACK_BYTES, Space};
 use super::{Accesses, DeviceFunction, EngineKernel, Radix, Teams};
 use crate::Context;
 
-/// The threads that keep one compute unit busy.
-const THREADS_PER_UNIT: usize = 1024;
-/// Neighbouring threads should cover a cache line.
-const LINE_BYTES: usize = 128;
+/// What neighbouring threads should cover of neighbouring lines.
+const ABREAST_BYTES: usize = 512;
 /// The values in the largest of totals.h's structs.
 const TOTAL_VALUES: usize = 3;
+/// The kernel counts the positions along a line in 32 bits. Longer ones take several launches.
+const LONGEST_PIECE: usize = 1 << 30;
+/// A line of this many packs is worth having its ends moved element by element.
+const RAGGED_PACKS: usize = 8;
 /// From this length on, a map's odd elements are worth a launch of their own.
 const LONG_MAP: usize = 1 << 18;
 
@@ -37,8 +40,11 @@ struct Params<F, const N: usize> {
     target: DevicePtr,
     totals: DevicePtr,
     line_groups: Radix,
-    shares: usize,
-    chunks: usize,
+    shares: u32,
+    first_share: u32,
+    stored_shares: u32,
+    chunks: u32,
+    length: u32,
     line_step: isize,
     teams: Teams,
     phase: Phase,
@@ -68,6 +74,8 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
             && space.is_aligned_to(pack, !reduces)
     };
     let pack = device_function.packs(element, is_across).find(fits).unwrap_or(1);
+    let whole = PACK_BYTES / element.size();
+    let is_ragged = pack == 1 && device_function.has_padding && finest.extent >= RAGGED_PACKS * whole && space.is_evenly_misaligned(whole);
     if !finest.extent.is_multiple_of(pack) {
         let odd_ones = split_off(&mut space, finest.extent / pack * pack);
         // SAFETY: the caller's promise, for a part of the indices.
@@ -76,69 +84,86 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
 
     let lines = space.across.count();
     let near = if is_across { &mut space.across } else { &mut space.along };
+    let pack = if is_ragged { whole } else { pack };
+    near.0[0].extent += if is_ragged { pack - 1 } else { 0 };
     near.0[0] = near.0[0].in_groups_of(pack);
-    let variant = Variant { function: device_function, element, pack, is_across };
+    let variant = Variant { function: device_function, element, pack, is_across, is_ragged };
     let bytes_per_share = lines.saturating_mul(TOTAL_VALUES * element.compute().size());
     let affordable =
         context.workspace().limit().map_or(usize::MAX, |limit| limit / bytes_per_share);
-    let (groups, packs) = (space.across.count(), space.along.count());
+    let (groups, mut pieces) = (space.across.count(), SmallVec::<[_; 1]>::new());
+    cut(space, &mut pieces);
+    let sizes = [groups, pieces[0].along.count()];
     let (teams, shares) =
-        divide(&variant, context.device().properties(), [groups, packs], affordable);
+        divide(&variant, context.device().properties(), sizes, affordable / pieces.len());
+    let stored_shares = shares * pieces.len();
 
-    let mut axes = AxisTable::new();
-    let along = space.along.params(&mut axes, 0);
-    let across = space.across.params(&mut axes, along.end);
-    let params = Params {
-        axes,
-        along,
-        across,
-        sources: space.inputs,
-        target: space.output.unwrap_or(DevicePtr::NULL),
-        totals: DevicePtr::NULL,
-        line_groups: Radix::new(groups),
-        shares,
-        chunks: packs.div_ceil(teams.size() * variant.unroll() * shares),
-        line_step: finest.strides.line,
-        teams,
-        phase: Phase::Whole,
-        repeated: (0..N).map(|i| u64::from(finest.strides.inputs[i] == 0) << i).sum(),
-        function,
-    };
-    let kernel = (&*context.kernels, EngineKernel::Function(variant));
-    if shares == 1 || !reduces {
-        // SAFETY: the caller's promise.
-        return unsafe {
-            context.launch(kernel, teams.geometry(groups * shares), &params, &accesses)
+    let launch = |phase, teams: Teams, tasks, piece: usize, totals, accesses: &[Access<'_>]| {
+        let (space, mut axes): (&Space<N>, _) = (&pieces[piece], AxisTable::new());
+        let along = space.along.params(element.size(), &mut axes, 0);
+        let params = Params {
+            across: space.across.params(element.size(), &mut axes, along.end),
+            axes,
+            along,
+            sources: space.inputs,
+            target: space.output.unwrap_or(DevicePtr::NULL),
+            totals,
+            line_groups: Radix::new(groups),
+            shares: shares as u32,
+            first_share: (piece * shares) as u32,
+            stored_shares: stored_shares as u32,
+            chunks: space.along.count().div_ceil(teams.size() * variant.unroll() * shares) as u32,
+            length: finest.extent as u32,
+line_step: finest.strides.line,
+            teams,
+            phase,
+            repeated: (0..N).map(|i| u64::from(finest.strides.inputs[i] == 0) << i).sum(),
+            function,
         };
+        let kernel = (&*context.kernels, EngineKernel::Function(variant));
+        // SAFETY: the caller's promise, and the scratch has a total for each share of each line.
+        unsafe { context.launch(kernel, teams.geometry(tasks), &params, accesses) }
+    };
+    let each_piece = |phase, totals, accesses: &[Access<'_>]| {
+        (0..pieces.len())
+            .try_for_each(|piece| launch(phase, teams, groups * shares, piece, totals, accesses))
+    };
+    if stored_shares == 1 || !reduces {
+        return each_piece(Phase::Whole, DevicePtr::NULL, &accesses);
     }
-    context.with_scratch(shares * bytes_per_share, |scratch| {
+    context.with_scratch(stored_shares * bytes_per_share, |scratch| {
         let scratch = scratch.map(|bytes| bytes.access());
         let accesses = Accesses::from_iter(accesses.iter().copied().chain(scratch));
         let totals = scratch.map_or(DevicePtr::NULL, |scratch| scratch.address());
-        let in_phase = |phase, teams| Params { totals, phase, teams, ..params };
-        let merging = Teams::contiguous(shares.div_ceil(4).min(Teams::USUAL_THREADS));
-        let steps = [
-            (Phase::Share, teams, groups * shares),
-            (Phase::Merge, merging, lines),
-            (Phase::Map, teams, groups * shares),
-        ];
-        steps[..2 + usize::from(job.maps())].iter().try_for_each(|&(phase, teams, tasks)| {
-            // SAFETY: the caller's promise, and the scratch has a total for each share of each line.
-            unsafe {
-                context.launch(kernel, teams.geometry(tasks), &in_phase(phase, teams), &accesses)
-            }
-        })
+        let merging = Teams::contiguous(stored_shares.div_ceil(4).min(Teams::USUAL_THREADS));
+        each_piece(Phase::Share, totals, &accesses)?;
+        launch(Phase::Merge, merging, lines, 0, totals, &accesses)?;
+        if job.maps() { each_piece(Phase::Map, totals, &accesses) } else { Ok(()) }
     })
 }
 
-/// Leaves a space of one axis its first `count` indices, and returns the rest.
+/// Halves the lines until the kernel can count their positions.
+fn cut<const N: usize>(mut space: Space<N>, pieces: &mut SmallVec<[Space<N>; 1]>) {
+    if space.along.count() <= LONGEST_PIECE {
+        return pieces.push(space);
+    }
+    let half = space.along.0[space.along.0.len() - 1].extent.div_ceil(2);
+    let rest = split_off(&mut space, half);
+    cut(space, pieces);
+    cut(rest, pieces);
+}
+
+/// Leaves a space the first `count` indices of its lines' outermost axis, and returns the rest.
 fn split_off<const N: usize>(space: &mut Space<N>, count: usize) -> Space<N> {
-    let (mut rest, start) =
-        (space.clone(), Offsets::ZERO.advanced(space.along.finest().strides, count));
+    let (mut rest, last) = (space.clone(), space.along.0.len() - 1);
+    let start = Offsets::ZERO.advanced(space.along.0[last].strides, count);
     rest.inputs = std::array::from_fn(|i| space.at(space.inputs[i], start.inputs[i]));
     rest.output = space.output.map(|output| space.at(output, start.output));
-    rest.along.0[0].extent -= count;
-    space.along.0[0].extent = count;
+    rest.along.0[last].extent -= count;
+    space.along.0[last].extent = count;
+    for own in [&mut space.along.0, &mut rest.along.0] {
+        own.truncate(if own[last].extent == 1 { last.max(1) } else { last + 1 });
+    }
     rest
 }
 
@@ -150,24 +175,25 @@ fn divide(
     [groups, packs]: [usize; 2],
     affordable: usize,
 ) -> (Teams, usize) {
-    let busy = device.compute_units as usize * THREADS_PER_UNIT;
+    let busy = device.compute_units as usize * variant.resident();
     let (unroll, job) = (variant.unroll(), variant.function.job);
     let one_chunk_each = packs.div_ceil(unroll).max(1);
-    let abreast = (LINE_BYTES / (variant.pack * variant.element.size())).min(32);
+    let abreast = (ABREAST_BYTES / (variant.pack * variant.element.size())).min(64);
     let teams_of = |most: usize| match variant.is_across {
         true => Teams::interleaved(one_chunk_each.min(most), abreast.min(groups)),
-        false => Teams::contiguous(one_chunk_each.max(packs.min(4)).min(most)),
+        false => Teams::contiguous(one_chunk_each.max(packs.min(2)).min(most)),
     };
     let chunks = |teams: Teams| packs.div_ceil(teams.size() * unroll).max(1);
     let usual = teams_of(Teams::USUAL_THREADS);
     let shares_to_fill =
-        |times: usize| (times * busy).div_ceil(groups.saturating_mul(usual.size()));
+        |times: usize| (times * busy / groups.saturating_mul(usual.size())).max(1);
 
     if job.reduction().is_none() {
-        // A line's constants are worked out by each thread, which should then have some work.
+        // Each thread finds its line and that line's constants, and should then have some work.
         let turns = match job {
-            Job::Elementwise => 1,
-            _ if variant.is_across => 8,
+            Job::Elementwise if variant.pack == 1 => 8,
+Job::Elementwise => 1,
+            _ if variant.is_across => 16,
             _ => 2,
         };
         return (usual, chunks(usual).div_ceil(turns).max(shares_to_fill(2).min(chunks(usual))));
@@ -177,7 +203,14 @@ fn divide(
     // as keeps the GPU busy and one thread's sum short.
     let alone = match variant.is_across {
         true => teams_of((2 * busy).div_ceil(groups).max(packs.isqrt() / 16)),
-        false => teams_of(variant.threads()),
+        false => {
+            // Small teams overlap their passes better, as long as their lines all stay in the cache.
+            let line_bytes =
+                packs * variant.pack * variant.element.size() * variant.function.inputs as usize;
+            let cached =
+                (busy * line_bytes).div_ceil((device.l2_cache / 2).max(1));
+            teams_of(cached.next_power_of_two().clamp(Teams::USUAL_THREADS, variant.threads()))
+        }
     };
     let shares = shares_to_fill(if variant.is_across { 1 } else { 2 })
         .min(chunks(usual) / 2)

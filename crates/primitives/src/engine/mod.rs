@@ -4,6 +4,7 @@
 //! and those across the lines. `gpu.rs` then plans launches of engine.h, or `cpu.rs` runs loops.
 
 mod cpu;
+mod fold;
 mod function;
 mod gpu;
 mod run;
@@ -32,7 +33,8 @@ type Accesses<'a> = SmallVec<[Access<'a>; 12]>;
 
 impl Context {
     /// Sets each output from the inputs at its index: by `function` with these `params` on a GPU,
-    /// and by `on_cpu` on the CPU. Both compute in `S`.
+    /// and by `on_cpu` on the CPU. Both compute in `S`. Make that a `move` closure, so that its
+    /// loop is vectorised.
     ///
     /// # Safety
     /// The tensors are views of one shape and one float type, whose compute type is `S`. The output
@@ -43,14 +45,14 @@ impl Context {
         params: impl Copy,
         inputs: [Tensor<'a>; N],
         output: Tensor<'a>,
-        on_cpu: impl Fn([S; N]) -> S + Sync,
+        on_cpu: impl Fn([S; N]) -> S + Copy + Sync,
     ) -> Result<()> {
         let (space, accesses) = self.enter(Lines::whole(), inputs, Some(output), &[])?;
         // SAFETY: the caller's promise.
         unsafe {
             if self.device().is_cpu() {
                 let each =
-                    |inputs: [&[S]; N], outputs: &mut [S]| cpu::map_run(inputs, outputs, &on_cpu);
+                    |inputs: [&[S]; N], outputs: &mut [S]| cpu::map_run(inputs, outputs, on_cpu);
                 return self.on_host(&accesses, || cpu::map(&space, &each));
             }
             gpu::run(self, function, params, space, accesses)

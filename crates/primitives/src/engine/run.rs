@@ -67,6 +67,7 @@ impl Run {
                 (ElementType::F16, 1) => {
                     self.slice::<f16>().convert_to_f32_slice(bytemuck::cast_slice_mut(values))
                 }
+                (own, 1) if own == S::TYPE => values.copy_from_slice(self.slice()),
                 (ElementType::F16, _) => self.gather::<f16, S>(values),
                 (ElementType::Bf16, _) => self.gather::<bf16, S>(values),
                 _ => self.gather::<S, S>(values),
@@ -106,6 +107,7 @@ impl Run {
                 (ElementType::F16, 1) => {
                     self.slice_mut::<f16>().convert_from_f32_slice(bytemuck::cast_slice(values))
                 }
+                (own, 1) if own == S::TYPE => self.slice_mut().copy_from_slice(values),
                 (ElementType::F16, _) => self.scatter::<f16, S>(values),
                 (ElementType::Bf16, _) => self.scatter::<bf16, S>(values),
                 _ => self.scatter::<S, S>(values),
@@ -130,7 +132,7 @@ impl Run {
         at_stride(
             self.stride,
             #[inline(always)]
-            |stride| {
+            move |stride| {
                 for (i, value) in values.iter_mut().enumerate() {
                     // SAFETY: the caller's promise.
                     *value = bytemuck::cast(unsafe { *first.offset(i as isize * stride) }.widen());
@@ -144,7 +146,7 @@ impl Run {
         at_stride(
             self.stride,
             #[inline(always)]
-            |stride| {
+            move |stride| {
                 for (i, &value) in values.iter().enumerate() {
                     // SAFETY: the caller's promise.
                     unsafe {
@@ -161,7 +163,7 @@ impl Run {
 fn at_stride(stride: isize, mut work: impl FnMut(isize)) {
     vectorised(
         #[inline(always)]
-        || match stride {
+        move || match stride {
             0 => work(0),
             1 => work(1),
             2 => work(2),

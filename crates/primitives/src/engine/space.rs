@@ -149,17 +149,28 @@ impl<const N: usize> Axes<N> {
         offsets
     }
 
-    /// Writes its inner axes into a kernel's table, from `first` on.
-    pub fn params(&self, table: &mut AxisTable<N>, first: i32) -> AxisGroup<N> {
-        let (inner, outer) = self.0.split_at(self.0.len() - 1);
-        for (entry, axis) in table.0[first as usize..].iter_mut().zip(inner) {
-            *entry = InnerAxis { extent: Radix::new(axis.extent), strides: axis.strides };
-        }
+    /// For a kernel, with elements of this size. Its middle axes go into the table, from `first` on.
+    pub fn params(&self, bytes: usize, table: &mut AxisTable<N>, first: i32) -> AxisGroup<N> {
+        let in_bytes = |axis: &Axis<N>| InnerAxis {
+            extent: Radix::new(axis.extent),
+            strides: Offsets {
+                line: axis.strides.line,
+                ..Offsets::ZERO.advanced(axis.strides, bytes)
+            },
+        };
+        let last = self.0.len() - 1;
+        let middle = &self.0[last.min(1)..last];
+        table.0[first as usize..]
+            .iter_mut()
+            .zip(middle)
+            .for_each(|(entry, axis)| *entry = in_bytes(axis));
         AxisGroup {
             count: self.count(),
-            outer: outer[0].strides,
+            finest: in_bytes(&self.0[0]),
+            outer: in_bytes(&self.0[last]).strides,
             first,
-            end: first + inner.len() as i32,
+            end: first + middle.len() as i32,
+            has_inner: (last > 0).into(),
         }
     }
 }
@@ -174,11 +185,11 @@ struct InnerAxis<const N: usize> {
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub(super) struct AxisTable<const N: usize>([InnerAxis<N>; MOST_AXES]);
+pub(super) struct AxisTable<const N: usize>([InnerAxis<N>; MOST_AXES - 2]);
 
 impl<const N: usize> AxisTable<N> {
     pub fn new() -> Self {
-        Self([InnerAxis { extent: Radix::new(1), strides: Offsets::ZERO }; MOST_AXES])
+        Self([InnerAxis { extent: Radix::new(1), strides: Offsets::ZERO }; MOST_AXES - 2])
     }
 }
 
@@ -187,9 +198,11 @@ impl<const N: usize> AxisTable<N> {
 #[repr(C)]
 pub(super) struct AxisGroup<const N: usize> {
     count: usize,
+    finest: InnerAxis<N>,
     outer: Offsets<N>,
     first: i32,
     pub end: i32,
+    has_inner: u32,
 }
 
 /// The indices of one call, and where each lies in its `N` inputs and its output.
@@ -241,6 +254,19 @@ impl<const N: usize> Space<N> {
     #[inline]
     pub fn at(&self, first: DevicePtr, offset: isize) -> DevicePtr {
         first.byte_offset(offset.wrapping_mul(self.element.size() as isize))
+    }
+
+    /// Whether each line is contiguous, short enough for 32 bits, and as far from a pack's boundary in
+    /// every operand.
+    pub fn is_evenly_misaligned(&self, pack: usize) -> bool {
+        let [Axis { extent, strides }] = self.along.0[..] else { return false };
+        let phase = |first: DevicePtr| first.as_ptr::<u8>().addr() % (pack * self.element.size());
+        let keeps_phase = |strides: Offsets<N>| strides.inputs.iter().all(|stride| (stride - strides.output) % pack as isize == 0);
+        !self.is_across
+            && extent < 1 << 30
+            && (strides.inputs, strides.output) == ([1; N], 1)
+            && self.inputs.iter().all(|&input| Some(phase(input)) == self.output.map(phase))
+            && self.across.0.iter().all(|axis| keeps_phase(axis.strides))
     }
 
     /// Whether the finest axis is made of aligned packs of this many elements, but for a short one

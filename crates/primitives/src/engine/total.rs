@@ -5,6 +5,10 @@ use crate::Elementary;
 /// A way to reduce a line. The first input is the one that counts, unless a function gives terms.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reduction {
+    /// The sum, as the first of the two.
+    Sum,
+    /// The sum of the first of a function's [terms](super::LineFunction::terms).
+    OneSum,
     /// The sums of a function's two [terms](super::LineFunction::terms).
     TwoSums,
     /// The mean as the pivot, and the sum of the squares about it as the first sum.
@@ -34,7 +38,7 @@ impl<S: Elementary> Total<S> {
         }
         let count = self.count + other.count;
         let (pivot, sums) = match reduction {
-            Reduction::TwoSums => {
+            Reduction::Sum | Reduction::OneSum | Reduction::TwoSums => {
                 (self.pivot, [self.sums[0] + other.sums[0], self.sums[1] + other.sums[1]])
             }
             Reduction::Moments => {
@@ -45,7 +49,7 @@ impl<S: Elementary> Total<S> {
             }
             Reduction::Exponentials => {
                 let top = self.pivot.at_least(other.pivot);
-                let about = |part: Self| part.sums[0] * (part.pivot - finite_base(top)).exp();
+                let about = |part: Self| part.sums[0] * (part.pivot - finite_base(top)).decay();
                 (top, [about(self) + about(other), S::ZERO])
             }
         };

@@ -4,13 +4,11 @@ use wavelane_hal::{DevicePtr, ElementType, Geometry, threads};
 use wavelane_kcache::{Kernel, Result, Source, embed};
 
 use super::cpu::{GRAIN, part};
-use super::space::{Axes, Axis, AxisGroup, AxisTable, Offsets, PACK_BYTES, Space};
-use super::{EngineKernel, Lines};
+use super::space::{Axes, AxisGroup, AxisTable, Offsets, PACK_BYTES, Space};
+use super::{EngineKernel, Lines, Radix};
 use crate::{Context, HEADERS, Tensor};
 
 const THREADS: usize = 256;
-/// The threads whose stores are neighbours, which fills a cache line.
-const ABREAST: usize = 8;
 /// The side of the CPU's tiles.
 const SIDE: usize = 16;
 
@@ -18,12 +16,16 @@ const SIDE: usize = 16;
 #[repr(C)]
 struct Params {
     axes: AxisTable<1>,
-    squares: AxisGroup<1>,
-    squares_in_line: usize,
+    tiles: AxisGroup<1>,
+    tiles_across: Radix,
+    tiles_down: Radix,
+    columns: usize,
+    rows: usize,
     source: DevicePtr,
     target: DevicePtr,
     source_pitch: isize,
     target_pitch: isize,
+    column_bits: u32,
 }
 
 pub(super) fn kernel(element: ElementType) -> Kernel {
@@ -60,16 +62,15 @@ impl Context {
                 }
             }));
         }
-        let (params, threads) = in_squares(&space)?;
-        let geometry =
-            Geometry::strided(threads.div_ceil(THREADS), THREADS as u32).starting_early();
+        let (params, tiles) = in_squares(&space)?;
+        let geometry = Geometry::strided(tiles, THREADS as u32).starting_early();
         let kernel = (&*self.kernels, EngineKernel::Transpose(x.element));
         // SAFETY: the caller's promise, and the squares cover the space.
         Some(unsafe { self.launch(kernel, geometry, &params, &accesses) })
     }
 }
 
-/// The kernel's parameters and its threads, if the space is made of aligned squares. Its first axis
+/// The kernel's parameters and its tiles, if the space is made of aligned squares. Its first axis
 /// is the output's finest, and its second the input's.
 fn in_squares(space: &Space<1>) -> Option<(Params, usize)> {
     let ([written, read, rest @ ..], side) =
@@ -88,18 +89,34 @@ fn in_squares(space: &Space<1>) -> Option<(Params, usize)> {
     {
         return None;
     }
-    let mut line = written.in_groups_of(side);
-    line.strides.line = 1;
-    let abreast = line.extent.min(ABREAST);
-    let order =
-        [Axis { extent: abreast, ..line }, read.in_groups_of(side), line.in_groups_of(abreast)];
-    let (order, mut axes) = (Axes(order.iter().chain(rest).copied().collect()), AxisTable::new());
-    let squares = order.params(&mut axes, 0);
-    let squares_in_line = line.extent;
-    Some((
-        Params { axes, squares, squares_in_line, source, target, source_pitch, target_pitch },
-        order.count(),
-    ))
+    let ([columns, rows], bytes) =
+        ([read.extent / side, written.extent / side], space.element.size());
+    // The shape that leaves the fewest threads idle, or else the square one.
+    let padded = |bits: &u32| {
+        columns.next_multiple_of(1 << bits)
+            * rows.next_multiple_of(THREADS >> bits)
+            * if *bits == 4 { 9 } else { 10 }
+    };
+    let column_bits = [4, 3, 5].into_iter().min_by_key(padded)?;
+    let order = [
+        read.in_groups_of(side << column_bits),
+        written.in_groups_of((side * THREADS) >> column_bits),
+    ];
+    let (tiles, mut axes) = (Axes(order.iter().chain(rest).copied().collect()), AxisTable::new());
+    let params = Params {
+        tiles: tiles.params(bytes, &mut axes, 0),
+        axes,
+        tiles_across: Radix::new(order[0].extent),
+        tiles_down: Radix::new(order[1].extent),
+        columns,
+        rows,
+        source,
+        target,
+        source_pitch: source_pitch * bytes as isize,
+        target_pitch: target_pitch * bytes as isize,
+        column_bits,
+    };
+    Some((params, tiles.count()))
 }
 
 unsafe fn on_cpu<T: Copy + Default>(space: &Space<1>, target: DevicePtr) {

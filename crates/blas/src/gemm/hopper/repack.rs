@@ -52,6 +52,7 @@ pub struct Repack {
 impl Repack {
     pub fn kernel(element: ElementType, parts: Parts) -> Kernel {
         Kernel::template(&SOURCE, "wl::Repack")
+            .with_headers(wavelane_primitives::HEADERS)
             .with_type("Element", element)
             .with_flag("splits", parts == Parts::Split)
     }

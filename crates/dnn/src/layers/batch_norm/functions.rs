@@ -1,5 +1,7 @@
 //! The twins of batch_norm.hip. Each channel is one line, and its number is the channel's.
 
+use std::hint::select_unpredictable;
+
 use wavelane_hal::DevicePtr;
 use wavelane_kcache::{Source, embed};
 use wavelane_primitives::{DeviceFunction, Elementary, LineFunction, Reduction, Total};
@@ -148,6 +150,6 @@ impl<S: Elementary> LineFunction<S, 2> for NormalizeGradient<S> {
     #[inline(always)]
     fn map(&self, [mean, gain, through_mean, through_variance]: [S; 4], [x, dy]: [S; 2]) -> S {
         let through_statistics = (x - mean) * through_variance + through_mean;
-        gain * if self.weight == S::ZERO { dy } else { dy - through_statistics }
+        gain * select_unpredictable(self.weight == S::ZERO, dy, dy - through_statistics)
     }
 }

@@ -16,7 +16,7 @@ use crate::error::{naming, require};
 use crate::{Blend, Convolution, Dnn, Result};
 use axis::Axis;
 
-/// From this many taps on, windows that lie apart are averaged as lines.
+/// From this many taps on, windows that lie apart are averaged as lines, and their gradient is a map.
 const LARGE_WINDOW: usize = 32;
 /// The index of a window that lies wholly in the padding.
 const NOWHERE: u32 = u32::MAX;
@@ -286,22 +286,25 @@ impl Pooling {
             indices: indices.as_ref().map(Image::of),
         };
         let lies_apart = |axis: &Axis| axis.is_uniform(Kind::Average) && axis.overlap() == 1;
-        let is_mean_of_lines = pass == Pass::Forward
-            && self.kind != Kind::Max
-            && job.terms() >= LARGE_WINDOW
-            && axes.iter().all(lies_apart);
+        let averages_apart = self.kind != Kind::Max && axes.iter().all(lies_apart);
+        let (taps, own_axes) = (job.uniform_divisor().unwrap_or(1), &axes[3 - self.axes..]);
+        let covers = |axis: &Axis| axis.windows * axis.taps == axis.pixels;
+        let has_long_runs = taps >= LARGE_WINDOW || target.is_channels_last();
         // SAFETY: the tensors have just been checked, and whole windows lie within x.
         unsafe {
             if target.shape.contains(&0) {
                 Ok(())
-            } else if is_mean_of_lines {
-                let blend = Blend::new(1.0 / job.terms() as f64, 0.0);
-                dnn.sum_lines(
-                    Lines::per_offset(y.strides()),
-                    windows(&x, &axes[3 - self.axes..]),
-                    y,
-                    blend,
-                )
+            } else if averages_apart && pass == Pass::Forward && taps >= LARGE_WINDOW {
+                let blend = Blend::new(1.0 / taps as f64, 0.0);
+                dnn.sum_lines(Lines::per_offset(y.strides()), windows(&x, own_axes), y, blend)
+            } else if averages_apart
+                && pass == Pass::Backward
+                && has_long_runs
+                && axes.iter().all(covers)
+            {
+                let repeats = own_axes.iter().map(|axis| (axis.taps, 0));
+                let dy = Tensor::new(y.access, y.element, y.axes().chain(repeats));
+                Ok(dnn.context.scale(1.0 / taps as f64, dy, windows(&x, own_axes))?)
             } else if dnn.stream().device().is_cpu() {
                 use cpu::run;
                 Ok(dnn.context.on_host(&accesses, || in_compute_type!(x.element, run(&job)))?)
