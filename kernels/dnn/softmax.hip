@@ -39,9 +39,7 @@ struct SoftmaxGradient : LineFunction<S> {
   WL_DEVICE void add(Total& total, S, Each each) const {
     total.add([&](auto terms) { each([&](S y, S dy) { terms(is_logarithm ? dy : dy * y, 0); }); });
   }
-  WL_DEVICE S constants(i64, Total total) const {
-    return total.first;
-  }
+  WL_DEVICE S constants(i64, Total total) const { return total.first; }
   WL_DEVICE S operator()(S sum, S y, S dy) const {
     return is_logarithm ? dy - exponential_for<T>(y) * sum : y * (dy - sum);
   }

@@ -105,14 +105,16 @@ struct Engine {
     if constexpr (Config::is_ragged) {
       const T* address = at_byte(p.sources[input], offset);
 #pragma unroll
-      for (int i = 0; i < pack; ++i) values.at[i] = u32(place + i) < p.length ? address[i] : narrow<T>(Function::padding());
+      for (int i = 0; i < pack; ++i)
+        values.at[i] = u32(place + i) < p.length ? address[i] : narrow<T>(Function::padding());
     }
     return Loaded<T, pack>::of(values);
   }
 
   static WL_DEVICE void load_chunk(const Params& p, Offsets<inputs> line, u32 index, Chunk& chunk) {
     const u32 first = (index * unroll << p.teams.size_bits) + p.teams.member();
-    const int skipped = Config::is_ragged ? u64(at_byte(p.target, line.output)) % 16 / sizeof(T) : 0;
+    const int skipped =
+        Config::is_ragged ? u64(at_byte(p.target, line.output)) % 16 / sizeof(T) : 0;
 #pragma unroll
     for (i64& offset : line.inputs) offset -= skipped * i64(sizeof(T));
     line.output -= skipped * i64(sizeof(T));
@@ -125,7 +127,8 @@ struct Engine {
       const int place = int(position * pack) - skipped;
 #pragma unroll
       for (int i = 0; i < inputs; ++i) {
-        chunk.packs[u][i] = is_cut(p, place) ? read_cut(p, i, at.inputs[i], place) : read(p, i, at.inputs[i]);
+        chunk.packs[u][i] =
+            is_cut(p, place) ? read_cut(p, i, at.inputs[i], place) : read(p, i, at.inputs[i]);
       }
       chunk.outputs[u] = at.output, chunk.count = u + 1;
     }

@@ -25,7 +25,6 @@ pub use discovery::{Choice, DeviceRequest, Discovery, Inventory, Skipped};
 pub use driver::{RawStream, SharedLibrary};
 pub use element::{Element, ElementType, Field, Float, Real, c32, c64};
 pub use error::{Error, Result};
-#[doc(hidden)]
 pub use long_sum::LongSum;
 pub use memory::{
     Access, Allocator, Buffer, DevicePtr, ForeignMemory, MemoryUsage, PinnedBuffer, Scratch,

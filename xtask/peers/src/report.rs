@@ -1,16 +1,16 @@
 //! The table and the chart of docs/performance.md.
 
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use plotters::prelude::*;
 
 use crate::results::{self, RATIO_CAP, Row, mean, worst};
 
-const LABEL_WIDTH: f64 = 300.0;
-const PLOT_WIDTH: f64 = 560.0;
-const MARGIN: f64 = 44.0;
-const ROW_HEIGHT: f64 = 22.0;
+const WIDTH: u32 = 900;
+const LABEL_WIDTH: u32 = 300;
+const ROW_HEIGHT: u32 = 22;
 /// The axis is logarithmic, and a ratio beyond it is drawn at its end.
 const TICKS: [f64; 7] = [0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0];
 
@@ -24,7 +24,7 @@ impl Report {
     pub fn run(&self) -> Result<()> {
         let benchmarks = grouped(&results::read(&self.file)?, |row| &row.benchmark);
         print!("{}", table(&benchmarks)?);
-        Ok(std::fs::write(self.file.with_extension("svg"), chart(&benchmarks)?)?)
+        draw(&benchmarks, &self.file.with_extension("svg"))
     }
 }
 
@@ -66,43 +66,39 @@ fn table(benchmarks: &[Vec<Row>]) -> Result<String> {
     Ok(text)
 }
 
-fn chart(benchmarks: &[Vec<Row>]) -> Result<String> {
-    let (lowest, highest) = (TICKS[0], TICKS[TICKS.len() - 1]);
-    let x = |ratio: f64| {
-        LABEL_WIDTH + PLOT_WIDTH * (ratio.clamp(lowest, highest) / lowest).log(highest / lowest)
+fn draw(benchmarks: &[Vec<Row>], file: &Path) -> Result<()> {
+    let ((lowest, highest), count) = ((TICKS[0], TICKS[TICKS.len() - 1]), benchmarks.len() as i32);
+    let area = SVGBackend::new(file, (WIDTH, ROW_HEIGHT * (count as u32 + 5))).into_drawing_area();
+    area.fill(&WHITE)?;
+    let ratios = (lowest..highest).log_scale().with_key_points(TICKS.to_vec());
+    let mut chart = ChartBuilder::on(&area)
+        .caption(
+            "The peer's time over ours: a dot for each problem, and a bar for their mean",
+            ("sans-serif", 16),
+        )
+        .margin(14)
+        .x_label_area_size(24)
+        .y_label_area_size(LABEL_WIDTH)
+        .build_cartesian_2d(ratios, -count..1)?;
+    let name = |place: &i32| {
+        benchmarks.get(-place as usize).map_or_else(String::new, |rows| rows[0].benchmark.clone())
     };
-    let bottom = MARGIN + ROW_HEIGHT * benchmarks.len() as f64;
-    let (width, height) = (x(highest) + MARGIN, bottom + MARGIN);
-    let mut svg = format!(
-        "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 {width} {height}' width='{width}' \
-         font-family='sans-serif' font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n\
-         <text x='{:.0}' y='22' text-anchor='middle'>The peer's time over ours: a dot for each \
-         problem, and a bar for their mean</text>\n",
-        x(1.0)
-    );
-    for tick in TICKS {
-        let (x, colour) = (x(tick), if tick == 1.0 { "#444" } else { "#ddd" });
-        writeln!(svg, "<path d='M{x:.0} {MARGIN}V{bottom}' stroke='{colour}'/>")?;
-        writeln!(svg, "<text x='{x:.0}' y='{}' text-anchor='middle'>{tick}</text>", bottom + 18.0)?;
+    chart
+        .configure_mesh()
+        .disable_y_mesh()
+        .label_style(("sans-serif", 15))
+        .y_labels(count as usize + 2)
+        .y_label_formatter(&name)
+        .draw()?;
+    chart.draw_series(LineSeries::new([(1.0, -count), (1.0, 1)], BLACK))?;
+    for (rows, place) in benchmarks.iter().zip((-count..=0).rev()) {
+        chart.draw_series(rows.iter().map(Row::installed).map(|ratio| {
+            let colour =
+                if ratio < 1.0 { RGBColor(0xd5, 0x5e, 0) } else { RGBColor(0, 0x72, 0xb2) };
+            Circle::new((ratio.clamp(lowest, highest), place), 3, colour.mix(0.4).filled())
+        }))?;
+        let at = EmptyElement::at((mean(rows, Row::installed, RATIO_CAP), place));
+        chart.draw_series([at + Rectangle::new([(-1, -8), (1, 8)], BLACK.filled())])?;
     }
-    for (place, rows) in benchmarks.iter().enumerate() {
-        let (y, name) = (MARGIN + ROW_HEIGHT * (place as f64 + 0.5), &rows[0].benchmark);
-        writeln!(
-            svg,
-            "<text x='{}' y='{}' text-anchor='end'>{name}</text>",
-            LABEL_WIDTH - 12.0,
-            y + 4.0
-        )?;
-        for ratio in rows.iter().map(Row::installed) {
-            let colour = if ratio < 1.0 { "#d55e00" } else { "#0072b2" };
-            write!(
-                svg,
-                "<circle cx='{:.0}' cy='{y}' r='3' fill='{colour}' opacity='.4'/>",
-                x(ratio)
-            )?;
-        }
-        let mean = x(mean(rows, Row::installed, RATIO_CAP));
-        writeln!(svg, "<path d='M{mean:.0} {}v16' stroke='black' stroke-width='2.5'/>", y - 8.0)?;
-    }
-    Ok(svg + "</svg>\n")
+    Ok(area.present()?)
 }

@@ -88,7 +88,7 @@ fn the_plot_has_a_falling_point_for_each_iteration() {
     let iterations =
         shell.result("solve poisson2d:12 --solver minres --plot history.svg")["iterations"].clone();
     let svg = std::fs::read_to_string(shell.path("history.svg")).unwrap();
-    let points = svg.split("points='").nth(1).unwrap().split('\'').next().unwrap();
+    let points = svg.rsplit("points=\"").next().unwrap().split('"').next().unwrap().trim();
     let depths: Vec<f64> =
         points.split([' ', ',']).skip(1).step_by(2).map(|y| y.parse().unwrap()).collect();
     assert!(depths.is_sorted() && iterations == depths.len() - 1, "{svg}");

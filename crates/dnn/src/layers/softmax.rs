@@ -11,9 +11,11 @@ use crate::{Dnn, Result};
 
 static SOURCE: Source = embed!("softmax.hip");
 pub(super) static FORWARD: DeviceFunction =
-    DeviceFunction::reduce_and_map(&SOURCE, "wl::Softmax", 1, Reduction::Exponentials).with_padding();
+    DeviceFunction::reduce_and_map(&SOURCE, "wl::Softmax", 1, Reduction::Exponentials)
+        .with_padding();
 pub(super) static GRADIENT: DeviceFunction =
-    DeviceFunction::reduce_and_map(&SOURCE, "wl::SoftmaxGradient", 2, Reduction::OneSum).with_padding();
+    DeviceFunction::reduce_and_map(&SOURCE, "wl::SoftmaxGradient", 2, Reduction::OneSum)
+        .with_padding();
 
 /// `eˣ / Σ eˣ` along one axis. The largest input is subtracted first, so nothing overflows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

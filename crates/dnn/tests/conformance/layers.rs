@@ -392,9 +392,12 @@ fn packs_and_shares_agree_with_the_reference() {
             (Layer::BatchNorm(Statistics::OfBatch), [9, 8, 1, 32, 32]),
             (Layer::BatchNorm(Statistics::Frozen), [3, 24, 1, 14, 14]),
             (Layer::Softmax(Softmax::along(1)), [1, 48, 1, 3, 8]),
-(Layer::Softmax(Softmax::along(4)), [1, 3, 1, 3, 77]),
-(Layer::Pooling(Pooling::max([1, 3, 3]).padding([0, 1, 1]), true), [1, 32, 1, 5, 5]),
-(Layer::Pooling(Pooling::average([1, 3, 3]).padding([0, 1, 1]), false), [1, 32, 1, 5, 5]),
+            (Layer::Softmax(Softmax::along(4)), [1, 3, 1, 3, 77]),
+            (Layer::Pooling(Pooling::max([1, 3, 3]).padding([0, 1, 1]), true), [1, 32, 1, 5, 5]),
+            (
+                Layer::Pooling(Pooling::average([1, 3, 3]).padding([0, 1, 1]), false),
+                [1, 32, 1, 5, 5],
+            ),
             (Layer::Softmax(Softmax::along(4).logarithm()), [1, 8, 1, 1, 600]),
             (Layer::Pooling(Pooling::average([1, 6, 8]), false), [2, 16, 1, 13, 16]),
             (

@@ -31,13 +31,28 @@ pub(crate) enum Kind {
     Pinned,
 }
 
+/// A pass over a large tensor would otherwise miss in the page tables every 4 KiB.
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages(first: *mut u8, bytes: usize) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let skipped = first.align_offset(HUGE_PAGE);
+    let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
+    if whole > 0 {
+        // SAFETY: the range is ours, and this advice changes no byte. A refusal costs only speed.
+        unsafe { libc::madvise(first.add(skipped).cast(), whole, libc::MADV_HUGEPAGE) };
+    }
+}
+
 /// Memory straight from the driver or the system, or `None` if it has no room.
 pub(crate) fn allocate(device: &Device, kind: Kind, bytes: usize) -> Result<Option<DevicePtr>> {
     let Some(context) = device.context() else {
         let layout = Layout::from_size_align(bytes.max(1), HOST_ALIGNMENT).ok();
         // SAFETY: the size is not zero.
         let pointer = layout.map(|layout| unsafe { std::alloc::alloc(layout) });
-        return Ok(pointer.filter(|pointer| !pointer.is_null()).map(|p| DevicePtr::from_ptr(p)));
+        let pointer = pointer.filter(|pointer| !pointer.is_null());
+        #[cfg(target_os = "linux")]
+        pointer.inspect(|&first| ask_for_huge_pages(first, bytes));
+        return Ok(pointer.map(|p| DevicePtr::from_ptr(p)));
     };
     let mut address = DevicePtr::NULL;
     // SAFETY: the out-pointer is valid.

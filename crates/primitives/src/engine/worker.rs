@@ -125,7 +125,6 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
             inputs: [staging; N],
             output: staging,
             spare: [staging; 4],
-            ,
         }
     }
 

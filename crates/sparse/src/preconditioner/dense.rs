@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
+use nalgebra::DMatrix;
 use wavelane_hal::{Field, c64};
 
 use crate::HostCsr;
-use crate::scalar::{Scalar, add_multiple};
+use crate::scalar::Scalar;
 
 /// A pivot below this many roundings of its row's entries is taken for zero.
 const ROUNDINGS: f64 = 64.0;
 
-/// The inverse of a diagonal block, row by row, in double precision.
+/// The inverse of a diagonal block, in double precision.
 pub(super) struct Inverse {
-    side: usize,
-    values: Vec<c64>,
+    values: DMatrix<c64>,
     /// The first column without a pivot. Such unknowns are fixed at zero, which still solves a
     /// singular system that is consistent.
     pub first_singular: Option<usize>,
@@ -22,54 +22,49 @@ pub(super) struct Inverse {
 impl Inverse {
     pub fn new<T: Field>(matrix: &HostCsr<T>, block: Range<usize>) -> Self {
         let side = block.len();
-        let mut beside_identity = vec![vec![c64::ZERO; 2 * side]; side];
-        for (row, own) in beside_identity.iter_mut().enumerate() {
-            let inside = || matrix.row(block.start + row).filter(|entry| block.contains(&entry.0));
-            // Each row is scaled to one, so that its units do not decide what is negligible.
-            let largest = inside().map(|entry| entry.1.modulus()).fold(f64::MIN_POSITIVE, f64::max);
-            inside()
-                .for_each(|(column, value)| own[column - block.start] = value.to_c64() / largest);
-            own[side + row] = largest.recip().into();
-        }
-        Self::eliminate(beside_identity, ROUNDINGS * T::EPSILON * (side as f64).sqrt())
-    }
-
-    /// Gauss-Jordan elimination with partial pivoting.
-    fn eliminate(mut rows: Vec<Vec<c64>>, negligible: f64) -> Self {
-        let side = rows.len();
-        let size_of =
-            |column: usize| rows.iter().map(|row| row[column].l1_norm()).fold(0.0, f64::max);
-        let least: Vec<_> = (0..side).map(|column| negligible * size_of(column)).collect();
-        let (mut pivot_columns, mut first_singular) = (Vec::new(), None);
-        for (column, least) in least.into_iter().enumerate() {
-            let (rank, size) = (pivot_columns.len(), |row: &usize| rows[*row][column].l1_norm());
-            let best = (rank..side).max_by(|a, b| size(a).total_cmp(&size(b)));
-            let Some(best) = best.filter(|best| size(best) > least && size(best).is_finite())
-            else {
-                first_singular.get_or_insert(column);
-                continue;
-            };
-            rows.swap(rank, best);
-            let mut pivot_row = std::mem::take(&mut rows[rank]);
-            let factor = c64::ONE.divide(pivot_row[column]);
-            pivot_row.iter_mut().for_each(|value| *value *= factor);
-            for row in
-                rows.iter_mut().filter(|row| row.get(column).is_some_and(|&v| v != c64::ZERO))
-            {
-                let multiple = -row[column];
-                add_multiple(&mut row[column..], multiple, &pivot_row[column..]);
+        let mut dense = DMatrix::zeros(side, side);
+        for (row, own) in block.clone().enumerate() {
+            for (column, value) in matrix.row(own).filter(|entry| block.contains(&entry.0)) {
+                dense[(row, column - block.start)] = value.to_c64();
             }
-            rows[rank] = pivot_row;
-            pivot_columns.push(column);
         }
-        let mut values = vec![c64::ZERO; side * side];
-        for (row, column) in rows.iter().zip(pivot_columns) {
-            values[column * side..][..side].copy_from_slice(&row[side..]);
+        if let Some(row) =
+            dense.row_iter().position(|row| !row.iter().all(|value| value.is_finite()))
+        {
+            return Self { values: DMatrix::zeros(side, side), first_singular: Some(row) };
         }
-        Self { side, values, first_singular }
+        // Rows and columns are scaled to one, so that their units do not decide what is negligible.
+        let row_sizes =
+            Vec::from_iter(dense.row_iter_mut().map(|mut row| normalise(row.iter_mut().collect())));
+        let column_sizes = Vec::from_iter(
+            dense.column_iter_mut().map(|mut column| normalise(column.iter_mut().collect())),
+        );
+
+        let (rows, lower, upper, columns) = dense.full_piv_lu().unpack();
+        let negligible = ROUNDINGS * T::EPSILON * (side as f64).sqrt();
+        let rank = upper.diagonal().iter().take_while(|pivot| pivot.l1_norm() > negligible).count();
+        let (mut values, pivoted) = (DMatrix::identity(side, side), (rank, rank));
+        rows.permute_rows(&mut values);
+        values.rows_mut(rank, side - rank).fill(c64::ZERO);
+        lower.view((0, 0), pivoted).solve_lower_triangular_mut(&mut values.rows_mut(0, rank));
+        upper.view((0, 0), pivoted).solve_upper_triangular_mut(&mut values.rows_mut(0, rank));
+        columns.inv_permute_rows(&mut values);
+
+        let first_singular =
+            values.row_iter().position(|row| row.iter().all(|&value| value == c64::ZERO));
+        let values = values
+            .map_with_location(|row, column, value| value / column_sizes[row] / row_sizes[column]);
+        Self { values, first_singular }
     }
 
     pub fn row<T: Field>(&self, row: usize) -> impl Iterator<Item = T> {
-        self.values[row * self.side..][..self.side].iter().map(|&value| T::from_c64(value))
+        (0..self.values.ncols()).map(move |column| T::from_c64(self.values[(row, column)]))
     }
+}
+
+/// Divides a line by its largest entry's size, and returns that.
+fn normalise(line: Vec<&mut c64>) -> f64 {
+    let size = line.iter().map(|value| value.modulus()).fold(f64::MIN_POSITIVE, f64::max);
+    line.into_iter().for_each(|value| *value /= size);
+    size
 }

@@ -112,7 +112,7 @@ impl Solve {
         if let Some(path) = self.plot.as_ref().filter(|_| !run.is_silent) {
             let title = format!("{}, by {}", system.matrix.name, self.recipe);
             // A failed solve's history is as true as any, and the most wanted.
-            let svg = plot::svg(&title, &solution.history);
+            let svg = plot::svg(&title, &solution.history)?;
             file::replace(path, |output| output.write_all(svg.as_bytes()))
                 .with_context(|| unwritable(path))?;
         }

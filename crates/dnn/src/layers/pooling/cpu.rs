@@ -40,7 +40,8 @@ pub(super) unsafe fn run<S: Elementary>(job: &Job) {
     } else {
         other
     };
-    let is_direct = axis == CHANNELS && job.source.grid.strides[CHANNELS] == 1 && job.source.element == S::TYPE;
+    let is_direct =
+        axis == CHANNELS && job.source.grid.strides[CHANNELS] == 1 && job.source.element == S::TYPE;
     let fits_registers = is_direct && job.terms() <= SMALL_WINDOW;
     let has_weights = job.kind != Kind::Max;
     let weights = (0..across.windows).take_while(|_| has_weights && axis == COLUMNS);
@@ -63,7 +64,9 @@ pub(super) unsafe fn run<S: Elementary>(job: &Job) {
                     // SAFETY: the caller's promise, and each run is visited once.
                     unsafe {
                         match (job.pass, job.kind) {
-(Pass::Forward, _) if fits_registers && len.is_multiple_of(BLOCK) => worker.small_window(first, len),
+                            (Pass::Forward, _) if fits_registers && len.is_multiple_of(BLOCK) => {
+                                worker.small_window(first, len)
+                            }
                             (Pass::Forward, Kind::Max) => worker.maximum(first, len),
                             (Pass::Forward, _) => worker.average(first, len),
                             (Pass::Backward, _) => worker.gradient(first, len),
@@ -150,11 +153,15 @@ impl Job {
         unsafe {
             self.target.run(first, axis, 1, values.len()).store(values);
             let Some(indices) = &self.indices else { return };
-            let (first, stride) = (indices.address(first).as_ptr::<u32>(), indices.grid.strides[axis]);
+            let (first, stride) =
+                (indices.address(first).as_ptr::<u32>(), indices.grid.strides[axis]);
             if stride == 1 {
                 return first.copy_from_nonoverlapping(places.as_ptr(), places.len());
             }
-            places.iter().enumerate().for_each(|(i, &place)| *first.offset(i as isize * stride) = place);
+            places
+                .iter()
+                .enumerate()
+                .for_each(|(i, &place)| *first.offset(i as isize * stride) = place);
         }
     }
 
@@ -242,14 +249,28 @@ impl<S: Elementary> Worker<'_, S> {
     /// A run of channels that lie together in their compute type, a block of them at a time.
     #[inline(always)]
     unsafe fn small_window(&mut self, first: Index, len: usize) {
-        let (job, mut taps, mut count) = (self.job, [(std::ptr::null::<[S; BLOCK]>(), 0); SMALL_WINDOW], 0);
-        job.each_tap(CHANNELS, first, len, #[inline(always)] |_, pixel| {
-            taps[count] = (job.source.address(pixel).as_ptr(), job.flat_index(pixel));
-            count += 1;
-        });
-        let (taps, results, places) = (&taps[..count], &mut self.staging.0[..len], &mut self.places[..len]);
+        let (job, mut taps, mut count) =
+            (self.job, [(std::ptr::null::<[S; BLOCK]>(), 0); SMALL_WINDOW], 0);
+        job.each_tap(
+            CHANNELS,
+            first,
+            len,
+            #[inline(always)]
+            |_, pixel| {
+                taps[count] = (job.source.address(pixel).as_ptr(), job.flat_index(pixel));
+                count += 1;
+            },
+        );
+        let (taps, results, places) =
+            (&taps[..count], &mut self.staging.0[..len], &mut self.places[..len]);
         let weight: S = if job.kind == Kind::Max { S::ONE } else { job.weight(first, 3) };
-        for (block, (results, places)) in results.as_chunks_mut::<BLOCK>().0.iter_mut().zip(places.as_chunks_mut::<BLOCK>().0).enumerate() {
+        for (block, (results, places)) in results
+            .as_chunks_mut::<BLOCK>()
+            .0
+            .iter_mut()
+            .zip(places.as_chunks_mut::<BLOCK>().0)
+            .enumerate()
+        {
             // SAFETY: the pixels are the source's, and have these channels.
             let read = |pixel: *const [S; BLOCK]| unsafe { pixel.add(block).read() };
             if job.kind != Kind::Max {
@@ -257,10 +278,14 @@ impl<S: Elementary> Worker<'_, S> {
                 for &(pixel, _) in taps {
                     sums.iter_mut().zip(read(pixel)).for_each(|(sum, value)| *sum += value);
                 }
-                *results = from_fn(#[inline(always)] |i| sums[i] * weight);
+                *results = from_fn(
+                    #[inline(always)]
+                    |i| sums[i] * weight,
+                );
                 continue;
             }
-            let (mut largest, mut winners) = ([-S::INFINITY; BLOCK], [taps.first().map_or(NOWHERE, |tap| tap.1); BLOCK]);
+            let (mut largest, mut winners) =
+                ([-S::INFINITY; BLOCK], [taps.first().map_or(NOWHERE, |tap| tap.1); BLOCK]);
             for &(pixel, index) in taps {
                 let values = read(pixel);
                 for i in 0..BLOCK {
