@@ -76,6 +76,19 @@ WL_DEVICE T* in_global_memory(T* address) {
     Kernel::run(WL_IN_PLACE(params));                                           \
   }
 
+// Asserts where Rust puts a member of a kernel's parameters, and the bytes that it may have.
+#if defined(__CUDACC__)
+#pragma nv_diag_suppress 1427
+#define WL_OFFSET(Type, member) __INTADDR__(&((Type*)0)->member)
+#else
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
+#define WL_OFFSET(Type, member) __builtin_offsetof(Type, member)
+#endif
+#define WL_MIRRORS(Type, member, offset, least, most)                                       \
+  static_assert(WL_OFFSET(Type, member) == offset && sizeof(((Type*)0)->member) >= least && \
+                    sizeof(((Type*)0)->member) <= most,                                     \
+                "Rust has " #member " at byte " #offset ", in " #most " bytes");
+
 namespace wl {
 
 // A kernel with this constant has work to do before it needs global memory.

@@ -80,8 +80,8 @@ struct DirectGeneral {
   static constexpr int width = 8, slice_depth = threads / width;
 
   struct Params {
-    // The filter's images are the output's channels, also in a data gradient.
-    Tensor<T> input, filter;
+    // The second is the filter, whose images are the output's channels, also in a data gradient.
+    Tensor<T> input, second;
     Tensor<Result<T>> output;
     Slides slides;
     Finishing<Result<T>> finishing;
@@ -112,19 +112,19 @@ struct DirectGeneral {
   static WL_DEVICE Pack<Sum, width> convolve(const Params& p, const Axes& at, bool is_inside) {
     auto& slice = shared<Slice>().at;
     const int own_depth = thread_id() / width, own_column = thread_id() % width;
-    const i64 channels = p.filter.shape.channel, own_filter = at.channel + own_column;
+    const i64 channels = p.second.shape.channel, own_filter = at.channel + own_column;
     LongSum<Sum> totals[width];
-    for (i64 index = 0; index < p.filter.plane() && channels > 0; ++index) {
+    for (i64 index = 0; index < p.second.plane() && channels > 0; ++index) {
       i64 rest = index;
-      const Position tap = p.filter.take_pixel(rest);
+      const Position tap = p.second.take_pixel(rest);
       const Position source =
           p.is_gradient ? p.slides.window(at.pixel, tap) : p.slides.pixel(at.pixel, tap);
       for (i64 first = 0; first < channels; first += slice_depth) {
         const int depth = capped(channels - first, slice_depth);
-        const bool has_weight = own_depth < depth && own_filter < p.filter.shape.image;
+        const bool has_weight = own_depth < depth && own_filter < p.second.shape.image;
         const Axes weight = {at.group, own_filter, first + own_depth, tap};
         sync_block();
-        slice[own_depth].at[own_column] = has_weight ? widen(*p.filter.channels(weight).first) : 0;
+        slice[own_depth].at[own_column] = has_weight ? widen(*p.second.channels(weight).first) : 0;
         sync_block();
         if (!is_inside || !p.input.holds(source)) continue;
         const Run<T> run = p.input.channels({at.group, at.image, first, source});
@@ -154,19 +154,20 @@ struct DirectGeneralWeights {
   static constexpr int side = 4;
 
   struct Params {
-    Tensor<T> input, gradient, filter;
+    // The second is the gradient of y, and the output that of the filter.
+    Tensor<T> input, second, output;
     Slides slides;
     Finishing<T> finishing;
     u32 is_gradient;
   };
 
   static WL_DEVICE void run(const Params& p) {
-    const Axes& shape = p.filter.shape;
+    const Axes& shape = p.output.shape;
     const i64 down = (shape.image + side - 1) / side, across = (shape.channel + side - 1) / side;
-    const i64 tiles = shape.group * down * across * p.filter.plane();
+    const i64 tiles = shape.group * down * across * p.output.plane();
     for (i64 tile = block_id(); tile < tiles; tile += block_count()) {
       i64 rest = tile;
-      const Position tap = p.filter.take_pixel(rest);
+      const Position tap = p.output.take_pixel(rest);
       const Axes at = {rest / across / down, rest / across % down * side, rest % across * side,
                        tap};
       LongSum<Sum> own[side * side];
@@ -178,22 +179,20 @@ struct DirectGeneralWeights {
       }
       p.finishing.write(
           sums, thread_id() == 0 ? capped(shape.image - at.image, side) : 0, [&](int i) {
-            return Outputs<T>{p.filter.channels({at.group, at.image + i, at.channel, tap}), 0, 0};
+            return Outputs<T>{p.output.channels({at.group, at.image + i, at.channel, tap}), 0, 0};
           });
     }
   }
 
  private:
   static WL_DEVICE void accumulate(const Params& p, const Axes& at, LongSum<Sum>* sums) {
-    const i64 windows = p.gradient.shape.image * p.gradient.plane();
+    const i64 windows = p.second.shape.image * p.second.plane();
     for (i64 index = thread_id(); index < windows; index += threads) {
       i64 image = index;
-      const Position window = p.gradient.take_pixel(image),
-                     pixel = p.slides.pixel(window, at.pixel);
+      const Position window = p.second.take_pixel(image), pixel = p.slides.pixel(window, at.pixel);
       if (!p.input.holds(pixel)) continue;
       const auto x = p.input.channels({at.group, image, at.channel, pixel}).template read<side>();
-      const auto dy =
-          p.gradient.channels({at.group, image, at.image, window}).template read<side>();
+      const auto dy = p.second.channels({at.group, image, at.image, window}).template read<side>();
 #pragma unroll
       for (int i = 0; i < side * side; ++i) sums[i] += dy.at[i / side] * x.at[i % side];
     }

@@ -27,7 +27,7 @@ struct LineFunction {
 // A line that several teams share takes three launches: `share`, `merge` and `map`.
 enum class Phase : u32 { whole, share, merge, map };
 
-template <class Config, class Function>
+template <class Config, class Function, class GivenFunction = Function>
 struct Engine {
   using T = typename Config::Element;
   using S = Wide<T>;
@@ -38,7 +38,9 @@ struct Engine {
   // A pack lies across that many lines, or along one.
   static constexpr int lines = Config::is_across ? pack : 1, run_length = pack / lines;
 
-  struct Params {
+  using Given = GivenFunction;
+
+  struct Work {
     InnerAxis<inputs> axes[middle_axes];
     // Both count packs, and there are at most 2^30 along a line.
     AxisGroup<inputs> along, across;
@@ -59,6 +61,8 @@ struct Engine {
     Phase phase;
     // A bit for each input whose pack is one element, repeated.
     u64 repeated;
+  };
+  struct Params : Work {
     Function function;
   };
 
@@ -267,7 +271,8 @@ struct Pointwise : LineFunction<S> {
 template <class Config, class T = typename Config::Element>
 using Lines = Engine<Config, typename Config::template Function<T>>;
 
-template <class Config, class S = Wide<typename Config::Element>>
-using Map = Engine<Config, Pointwise<S, typename Config::template Function<S>>>;
+template <class Config, class S = Wide<typename Config::Element>,
+          class Given = typename Config::template Function<S>>
+using Map = Engine<Config, Pointwise<S, Given>, Given>;
 
 }  // namespace wl

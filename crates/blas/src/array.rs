@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 use wavelane_hal::{Access, DevicePtr, ElementType, Field};
+use wavelane_kcache::{apply, mirrored};
 
 use crate::Triangle;
 use crate::scalar::Factor;
@@ -24,6 +25,7 @@ pub(crate) enum Origin<'a> {
 }
 
 /// Mirrors `Origin` in array.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct OriginParams {
@@ -58,6 +60,7 @@ impl OriginParams {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub(crate) enum Symmetry {
@@ -67,12 +70,16 @@ pub(crate) enum Symmetry {
 }
 
 /// How the elements of one member lie, and what is implied about the rest.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Form {
+    #[hip("rows columns")]
     pub shape: [usize; 2],
     /// Index `i` of an axis adds `i · stride + i (i − 1) / 2 · curve`. Packed storage has a curve.
+    #[hip("row_stride column_stride")]
     pub strides: [isize; 2],
+    #[hip("row_curve column_curve")]
     pub curves: [isize; 2],
     /// Element (i, j) is stored if `-below ≤ j − i ≤ above`.
     pub below: isize,
@@ -83,6 +90,7 @@ pub(crate) struct Form {
 }
 
 /// A `bool` as kernels lay it out.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub(crate) struct Flag(u32);
@@ -206,11 +214,13 @@ pub(crate) struct Array<'a> {
 }
 
 /// Mirrors `Array` in array.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct ArrayParams {
     pub origin: OriginParams,
     is_dense: Flag,
+    #[hip("")]
     pub form: Form,
 }
 

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use wavelane_hal::{Access, Buffer, DevicePtr, Element, ElementType, Slice, c32, c64, f16};
+use wavelane_kcache::{apply, mirrored};
 
 use crate::{Error, Result};
 
@@ -46,6 +47,7 @@ enum Source<'a> {
 }
 
 /// A scalar's type, given the routine's compute type. Mirrors `Width` in array.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq)]
 #[repr(u32)]
 enum Width {
@@ -73,6 +75,7 @@ pub(crate) struct Factor<'a> {
 }
 
 /// Mirrors `Scalar` in array.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct ScalarParams {

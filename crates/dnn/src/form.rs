@@ -5,6 +5,7 @@ use std::fmt::Write;
 use smallvec::SmallVec;
 use wavelane_hal::ElementType;
 use wavelane_kcache::select::{self, Declined, ShippedRecords, Signature};
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::tiling::longest_chain_on_gpu;
 
 use crate::Direction;
@@ -16,6 +17,7 @@ pub(crate) const LARGEST_INDEX: usize = (1 << 31) - (1 << 16);
 const MOST_PHASES: usize = 64;
 
 /// Along one axis, tap t of window p lies over pixel `origin + p · step + t · dilation`.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[repr(C)]
 pub(crate) struct Slide {

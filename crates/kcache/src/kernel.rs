@@ -6,6 +6,7 @@ use std::hash::{Hash, Hasher};
 
 use wavelane_hal::{Architecture, ElementType, Vendor};
 
+use crate::mirror::{Mirror, Mirrored};
 use crate::prelude;
 use crate::store::hash_fields;
 
@@ -81,6 +82,8 @@ struct Template {
     config: String,
     /// The template that is instantiated, if this one is only its function.
     runner: Option<String>,
+    /// Types in the instance, and their Rust twins.
+    mirrors: Vec<(&'static str, &'static Mirror)>,
 }
 
 impl Kernel {
@@ -106,7 +109,8 @@ impl Kernel {
         // Selecting for a new shape describes its kernels anew, so this avoids growing and formatting.
         kernel.name.reserve(64);
         let config = String::with_capacity(512);
-        let template = Template { name: template.to_owned(), config, runner: None };
+        let template =
+            Template { name: template.to_owned(), config, runner: None, mirrors: Vec::new() };
         Self { template: Some(template), ..kernel }
     }
 
@@ -114,8 +118,12 @@ impl Kernel {
     /// template `function` of one type. The kernel is named after the function.
     pub fn function(source: &Source, function: &str, runner: &str) -> Self {
         let config = format!("  template <class T> using Function = {function}<T>;\n");
-        let template =
-            Template { name: function.to_owned(), config, runner: Some(runner.to_owned()) };
+        let template = Template {
+            name: function.to_owned(),
+            config,
+            runner: Some(runner.to_owned()),
+            mirrors: Vec::new(),
+        };
         Self { template: Some(template), ..Self::template(source, function) }
     }
 
@@ -143,6 +151,17 @@ impl Kernel {
         };
         template.config.extend(["  ", declaration, " ", name, " = ", value, ";\n"]);
         self.name.extend(["_", tag]);
+        self
+    }
+
+    /// Lets a template compile only if its `Params` is [laid out](crate::mirror) like `P`.
+    pub fn with_params<P: Mirrored>(self) -> Self {
+        self.with_mirror("Params", P::MIRROR)
+    }
+
+    /// As [`with_params`](Self::with_params), for any of the template's member types.
+    pub fn with_mirror(mut self, member: &'static str, mirror: &'static Mirror) -> Self {
+        self.template.iter_mut().for_each(|template| template.mirrors.push((member, mirror)));
         self
     }
 
@@ -181,13 +200,20 @@ impl Kernel {
 
     /// The file to compile: the source, and the lines that instantiate it.
     pub fn program(&self) -> Source {
-        let Some(Template { name: template, config, runner }) = &self.template else {
+        let Some(Template { name: template, config, runner, mirrors }) = &self.template else {
             return self.source.clone();
         };
         let (text, name) = (self.source.text(), &self.name);
         let template = runner.as_ref().unwrap_or(template);
-        let instance =
+        let mut instance =
             format!("struct Config {{\n{config}}};\nWL_KERNEL({name}, {template}<Config>)");
+        for (index, (member, mirror)) in mirrors.iter().enumerate() {
+            let twin = format!("Mirrored{index}");
+            instance += &format!(
+                "\nusing {twin} = {template}<Config>::{member};\n{}",
+                mirror.assertions(&twin)
+            );
+        }
         Source::new(self.source.name.clone(), format!("{text}\n{instance}\n"))
     }
 

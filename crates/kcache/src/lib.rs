@@ -10,6 +10,7 @@ mod handle;
 mod kernel;
 mod launch;
 mod measure;
+pub mod mirror;
 mod parallel;
 mod prelude;
 mod records;
@@ -17,6 +18,7 @@ pub mod select;
 mod store;
 pub mod verify;
 
+pub use macro_rules_attribute::apply;
 pub use wavelane_hal as hal;
 
 pub use bundle::Bundle;

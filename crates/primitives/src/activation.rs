@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use wavelane_hal::ElementType;
+use wavelane_kcache::{apply, mirrored};
 
 use crate::formula::{Curve, Formula};
 use crate::{Elementary, Invalid};
@@ -153,6 +154,7 @@ impl FromStr for Activation {
 }
 
 /// Mirrors `Activation` in activation.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct ActivationParams {
@@ -163,6 +165,7 @@ pub struct ActivationParams {
 }
 
 /// A kernel parameter `alignas(8) Wide<T>`.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(transparent)]
 pub struct Wide(u64);

@@ -3,21 +3,51 @@
 //! Each needs tensors of one shape and one float type. Its output is a mutable view, which may also
 //! be an input.
 
-use wavelane_kcache::{Result, Source, embed};
+use wavelane_kcache::{Result, Source, apply, embed, mirrored};
 
 use crate::formula::{Curve, Formula, for_curve};
-use crate::{Activation, Context, DeviceFunction, Elementary, Tensor, in_compute_type};
+use crate::{
+    Activation, ActivationParams, Context, DeviceFunction, Elementary, Tensor, in_compute_type,
+};
 
 static SOURCE: Source = embed!("arithmetic.hip");
-static SCALE: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::Scale", 1);
-static ADD_SCALED: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::AddScaled", 2);
-static STRAIGHT: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::Straight", 1);
-static STRAIGHT_GRADIENT: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::StraightGradient", 2);
-static CURVED: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::Curved", 1);
-static CURVED_GRADIENT: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::CurvedGradient", 2);
+static SCALE: DeviceFunction =
+    DeviceFunction::map(&SOURCE, "wl::Scale", 1).with_params::<Scale<f32>, Scale<f64>>();
+static ADD_SCALED: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::AddScaled", 2)
+    .with_params::<AddScaled<f32>, AddScaled<f64>>();
+static STRAIGHT: DeviceFunction =
+    DeviceFunction::map(&SOURCE, "wl::Straight", 1).with_params::<Activate, Activate>();
+static STRAIGHT_GRADIENT: DeviceFunction =
+    DeviceFunction::map(&SOURCE, "wl::StraightGradient", 2).with_params::<Activate, Activate>();
+static CURVED: DeviceFunction =
+    DeviceFunction::map(&SOURCE, "wl::Curved", 1).with_params::<Activate, Activate>();
+static CURVED_GRADIENT: DeviceFunction =
+    DeviceFunction::map(&SOURCE, "wl::CurvedGradient", 2).with_params::<Activate, Activate>();
 
 pub(crate) static FUNCTIONS: [&DeviceFunction; 6] =
     [&SCALE, &ADD_SCALED, &STRAIGHT, &STRAIGHT_GRADIENT, &CURVED, &CURVED_GRADIENT];
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Scale<S> {
+    factor: S,
+}
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct AddScaled<S> {
+    alpha: S,
+    beta: S,
+}
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Activate {
+    activation: ActivationParams,
+}
 
 impl Context {
     /// `y = x`, from any layout to any other.
@@ -42,7 +72,7 @@ impl Context {
             let factor = S::of(factor);
             let on_cpu = move |[x]: [S; 1]| if factor == S::ZERO { S::ZERO } else { factor * x };
             // SAFETY: the caller's promise.
-            unsafe { context.map(&SCALE, factor, [x], y, on_cpu) }
+            unsafe { context.map(&SCALE, Scale { factor }, [x], y, on_cpu) }
         }
         // SAFETY: the caller's promise.
         unsafe { in_compute_type!(y.element, run(self, factor, [x, y])) }
@@ -64,10 +94,12 @@ impl Context {
             factors: [f64; 2],
             [x, y]: [Tensor<'_>; 2],
         ) -> Result<()> {
-            let factors @ [alpha, beta] = factors.map(S::of);
+            let [alpha, beta] = factors.map(S::of);
             // SAFETY: the caller's promise.
             unsafe {
-                context.map(&ADD_SCALED, factors, [x, y], y, move |[x, y]| alpha * x + beta * y)
+                context.map(&ADD_SCALED, AddScaled { alpha, beta }, [x, y], y, move |[x, y]| {
+                    alpha * x + beta * y
+                })
             }
         }
         self.stream().check_operands(&[x.access])?;
@@ -97,7 +129,8 @@ impl Context {
             activation: Activation,
             [x, y]: [Tensor<'_>; 2],
         ) -> Result<()> {
-            let (formula, params) = (activation.formula::<S>(), activation.params(y.element));
+            let (formula, params) =
+                (activation.formula::<S>(), Activate { activation: activation.params(y.element) });
             let function = if activation.is_straight() { &STRAIGHT } else { &CURVED };
             // SAFETY: the caller's promise.
             for_curve!(formula, |known| unsafe {
@@ -130,7 +163,8 @@ impl Context {
             activation: Activation,
             [x, dy, dx]: [Tensor<'_>; 3],
         ) -> Result<()> {
-            let (formula, params) = (activation.formula::<S>(), activation.params(dx.element));
+            let (formula, params) =
+                (activation.formula::<S>(), Activate { activation: activation.params(dx.element) });
             let function =
                 if activation.is_straight() { &STRAIGHT_GRADIENT } else { &CURVED_GRADIENT };
             // SAFETY: the caller's promise.

@@ -1,8 +1,11 @@
 //! The CPU's twin of activation.h.
 
+use wavelane_kcache::{apply, mirrored};
+
 use crate::Elementary;
 
 /// Mirrors `Curve` in activation.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub(crate) enum Curve {

@@ -1,12 +1,14 @@
 //! Vector operations without sums. elementwise.hip has the same ones.
 
 use wavelane_hal::{Buffer, DevicePtr, Field, Slice, SliceMut};
+use wavelane_kcache::{apply, mirrored};
 
 use crate::kernels::{Family, Uses, Variant};
 use crate::operator::check_lengths;
 use crate::parallel::{self, GRAIN, Shared};
 use crate::{Indices, Result, Sparse};
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy, Default)]
 #[repr(u32)]
 enum Task {
@@ -17,9 +19,10 @@ enum Task {
     Relax,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     x: DevicePtr,
     diagonal: DevicePtr,
     product: DevicePtr,

@@ -3,10 +3,11 @@
 use bytemuck::Pod;
 use smallvec::SmallVec;
 use wavelane_hal::{Access, Architecture, Buffer, DevicePtr, ElementType, Geometry};
+use wavelane_kcache::mirror::{Mirror, Mirrored};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use crate::matrix::TILE_CAPACITY;
-use crate::{Result, Sparse};
+use crate::{Result, Sparse, elementwise, matrix, preconditioner, product, solver};
 
 /// Mirrors `block_threads` in values.h.
 pub(crate) const THREADS: usize = 256;
@@ -54,6 +55,27 @@ impl Family {
         Self::Gmres,
     ];
 
+    fn params(self) -> &'static Mirror {
+        match self {
+            Self::TiledByOffsets | Self::TiledByRows | Self::Padded | Self::Blocked => {
+                product::gpu::Params::MIRROR
+            }
+            Self::Several => product::several::Params::MIRROR,
+            Self::Arrange => matrix::placement::ArrangeParams::MIRROR,
+            Self::Overflow => matrix::overflow::Params::MIRROR,
+            Self::Combine => matrix::algebra::Params::MIRROR,
+            Self::Elementwise => elementwise::Params::MIRROR,
+            Self::Precision => preconditioner::single_precision::Params::MIRROR,
+            Self::Sweep => preconditioner::sweep::Params::MIRROR,
+            Self::Restart
+            | Self::Cg
+            | Self::SingleReductionCg
+            | Self::BiCgStab
+            | Self::Minres
+            | Self::Gmres => solver::engine::Params::MIRROR,
+        }
+    }
+
     fn template(self) -> (Source, &'static str) {
         match self {
             Self::TiledByOffsets | Self::TiledByRows => (embed!("tiled.hip"), "Tiled"),
@@ -89,7 +111,7 @@ impl From<Variant> for Kernel {
     fn from(Variant(family, element): Variant) -> Self {
         let (source, name) = family.template();
         let kernel = Kernel::template(&source, &format!("wl::sparse::{name}"));
-        let kernel = HEADERS.iter().fold(kernel, Kernel::with_header);
+        let kernel = kernel.with_headers(&HEADERS).with_mirror("Params", family.params());
         match family {
             Family::Overflow | Family::Precision => kernel,
             Family::TiledByOffsets | Family::TiledByRows => kernel

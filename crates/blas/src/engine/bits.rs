@@ -1,7 +1,7 @@
 //! Work on the stored elements of an array as plain bits, whatever their type.
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Source, apply, embed, mirrored};
 
 use super::{Fixed, FixedKernel, accesses};
 use crate::array::{Accesses, Array, ArrayParams};
@@ -13,9 +13,10 @@ const FAULTS: [NumericsFault; 3] =
     [NumericsFault::Nan, NumericsFault::Infinity, NumericsFault::Subnormal];
 
 /// Mirrors `Params` in bits.hip. With `findings` it scans the source, and else it copies.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     source: ArrayParams,
     target: ArrayParams,
     members: usize,

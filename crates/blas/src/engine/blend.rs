@@ -1,7 +1,7 @@
 //! output = Σ scale · factor ∘ factor, plus the old output if it is kept, on the stored elements.
 
 use wavelane_hal::{ElementType, Field, Geometry};
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Source, apply, embed, mirrored};
 
 use super::lines::{Line, axpy, piece, share};
 use super::{Fixed, FixedKernel, accesses, for_field};
@@ -24,6 +24,7 @@ pub(crate) enum Old {
     Kept,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct TermParams {
@@ -32,9 +33,10 @@ struct TermParams {
     factor_count: usize,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     output: ArrayParams,
     terms: [TermParams; 2],
     members: usize,

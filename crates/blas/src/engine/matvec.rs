@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use wavelane_hal::{ElementType, Field, Geometry, threads};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::longest_chain;
 
 use super::lines::{Line, axpy, blocks, conjugate_if, dot, four_dots, piece, share, vectorised};
@@ -20,14 +20,17 @@ fn block(element: ElementType, along_rows: bool) -> (u32, u32) {
 }
 
 pub(super) fn kernel(element: ElementType, along_rows: bool) -> Kernel {
-    let ((threads, rows), kernel) =
-        (block(element, along_rows), template(&SOURCE, "wl::MatVec", element));
+    let ((threads, rows), kernel) = (
+        block(element, along_rows),
+        template(&SOURCE, "wl::MatVec", element).with_params::<Params>(),
+    );
     kernel
         .with_flag("along_rows", along_rows)
         .with_int("threads", threads)
         .with_int("block_rows", rows)
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

@@ -74,15 +74,29 @@ impl FixedKernel {
 impl From<FixedKernel> for Kernel {
     fn from(FixedKernel(kernel, element): FixedKernel) -> Self {
         match kernel {
-            Fixed::Update => template(&update::SOURCE, "wl::Update", element),
-            Fixed::TallyShares => template(&tally::SOURCE, "wl::TallyShares", element),
-            Fixed::MergeTallies => template(&tally::SOURCE, "wl::MergeTallies", element),
-            Fixed::Givens => template(&givens::SOURCE, "wl::Givens", element),
-            Fixed::ModifiedGivens => template(&givens::SOURCE, "wl::ModifiedGivens", element),
+            Fixed::Update => {
+                template(&update::SOURCE, "wl::Update", element).with_params::<update::Params>()
+            }
+            Fixed::TallyShares => {
+                template(&tally::SOURCE, "wl::TallyShares", element).with_params::<tally::Params>()
+            }
+            Fixed::MergeTallies => {
+                template(&tally::SOURCE, "wl::MergeTallies", element).with_params::<tally::Params>()
+            }
+            Fixed::Givens => {
+                template(&givens::SOURCE, "wl::Givens", element).with_params::<givens::Params>()
+            }
+            Fixed::ModifiedGivens => template(&givens::SOURCE, "wl::ModifiedGivens", element)
+                .with_params::<givens::ModifiedParams>(),
             Fixed::MatVec { along_rows } => matvec::kernel(element, along_rows),
-            Fixed::Blend => template(&blend::SOURCE, "wl::Blend", element),
-            Fixed::Bits => template(&bits::SOURCE, "wl::Bits", element),
-            Fixed::Finish => template(&pieces::FINISH, "wl::GemmFinish", element),
+            Fixed::Blend => {
+                template(&blend::SOURCE, "wl::Blend", element).with_params::<blend::Params>()
+            }
+            Fixed::Bits => {
+                template(&bits::SOURCE, "wl::Bits", element).with_params::<bits::Params>()
+            }
+            Fixed::Finish => template(&pieces::FINISH, "wl::GemmFinish", element)
+                .with_params::<pieces::FinishParams>(),
             Fixed::Triangle => triangular::kernel(element),
         }
     }

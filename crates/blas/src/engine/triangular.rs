@@ -3,7 +3,7 @@
 //! The triangle is halved until it is small. What lies between the halves is a general product.
 
 use wavelane_hal::{ElementType, Field, Geometry, c64};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::lines::{piece, share};
 use super::{Fixed, FixedKernel, accesses, for_field, template};
@@ -27,6 +27,7 @@ fn gpu_side(element: ElementType) -> u32 {
 
 pub(super) fn kernel(element: ElementType) -> Kernel {
     template(&SOURCE, "wl::Triangle", element)
+        .with_params::<Params>()
         .with_int("side", gpu_side(element))
         .with_int("own_columns", COLUMNS_PER_GROUP)
 }
@@ -37,6 +38,7 @@ pub(crate) enum Action {
     Solve,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

@@ -3,7 +3,7 @@
 use wavelane_hal::{Access, Architecture, DevicePtr, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::Extents;
 
 use super::ELEMENTS;
@@ -22,7 +22,7 @@ const BLOCKS_PER_UNIT: usize = 4;
 const BLOCK_SECONDS: f64 = 4e-6;
 
 fn kernel(element: ElementType) -> Kernel {
-    template(&SOURCE, "wl::GemmDeep", element).with_int("side", SIDE as u32)
+    template(&SOURCE, "wl::GemmDeep", element).with_params::<Params>().with_int("side", SIDE as u32)
 }
 
 pub(super) struct Deep;
@@ -66,6 +66,7 @@ impl Solver<Problem> for Deep {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

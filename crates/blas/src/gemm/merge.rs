@@ -1,7 +1,7 @@
 //! The second launch of a product whose blocks share the depth of its tiles.
 
 use wavelane_hal::{Access, ElementType, Geometry, Properties, Stream};
-use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, TileGrid};
 
 use super::problem::OutputParams;
@@ -14,15 +14,18 @@ const PACK: usize = 4;
 /// Loads that a thread has in flight.
 const UNROLLED: usize = 4;
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
     grid: TileGrid,
     output: OutputParams,
+    #[hip("")]
     shape: Merging,
 }
 
 /// How threads are dealt out over the shared tiles.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Merging {
@@ -35,7 +38,7 @@ pub(super) struct Merging {
 
 impl Merging {
     pub fn kernel(element: ElementType) -> Kernel {
-        template(&SOURCE, "wl::GemmMerge", element)
+        template(&SOURCE, "wl::GemmMerge", element).with_params::<Params>()
     }
 
     /// `None` if no tile is shared. The tile's columns are a multiple of four.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use wavelane_hal::{Access, DevicePtr, ElementType, Geometry, Slice};
 use wavelane_kcache::select::Selected;
-use wavelane_kcache::{Handle, Launch, Source, embed};
+use wavelane_kcache::{Handle, Launch, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{CHAIN_GRAIN, longest_chain_on_gpu};
 
 use super::SCRATCH_ALIGNMENT;
@@ -32,11 +32,13 @@ pub(super) enum Pieces {
     },
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct FinishParams {
+pub(crate) struct FinishParams {
     output: OutputParams,
     sums: DevicePtr,
+    #[hip("members rows columns")]
     extents: [usize; 3],
 }
 

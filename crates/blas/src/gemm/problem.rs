@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use wavelane_hal::{Access, DevicePtr, ElementType, Stream};
-use wavelane_kcache::Kernel;
 use wavelane_kcache::select::{self, ShippedRecords, Signature};
+use wavelane_kcache::{Kernel, apply, mirrored};
 use wavelane_primitives::ActivationParams;
 use wavelane_primitives::tiling::Extents;
 
@@ -107,13 +107,18 @@ impl<'a> Product<'a> {
 }
 
 /// Mirrors `GemmOutput` in gemm_output.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct OutputParams {
+    #[hip("alpha beta")]
     factors: [ScalarParams; 2],
     origin: OriginParams,
+    #[hip("row_stride column_stride")]
     strides: [isize; 2],
+    #[hip("bias.data")]
     bias: DevicePtr,
+    #[hip("bias.row_stride bias.column_stride")]
     bias_strides: [isize; 2],
     activation: ActivationParams,
     is_activated: Flag,

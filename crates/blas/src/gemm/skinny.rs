@@ -3,7 +3,7 @@
 use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, Extents};
 
 use super::problem::{OutputParams, Plan, Problem, Product};
@@ -28,7 +28,7 @@ const STREAMING: f64 = 1.045;
 const STREAMING_PER_LINE: f64 = 0.004;
 
 fn kernel(element: ElementType) -> Kernel {
-    template(&SOURCE, "wl::GemmSkinny", element)
+    template(&SOURCE, "wl::GemmSkinny", element).with_params::<Params>()
 }
 
 pub(super) struct Skinny;
@@ -81,6 +81,7 @@ impl Solver<Problem> for Skinny {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

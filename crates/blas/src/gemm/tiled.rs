@@ -3,7 +3,7 @@
 use wavelane_hal::{Access, Architecture, ElementType, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Extents, PortableTile, TileGrid};
 
 use super::ELEMENTS;
@@ -17,7 +17,8 @@ const FEWEST_STEPS: usize = 16;
 
 fn kernel(element: ElementType, tile: &PortableTile, orders: Orders) -> Kernel {
     let name = if tile.is_on_matrix_cores() { "wl::GemmMatrix" } else { "wl::GemmTiled" };
-    orders.configure(tile.configure(Kernel::template(&SOURCE, name), element))
+    orders
+        .configure(tile.configure(Kernel::template(&SOURCE, name).with_params::<Params>(), element))
 }
 
 pub(super) enum Tiled {
@@ -111,19 +112,23 @@ impl Solver<Problem> for Tiled {
 }
 
 /// Mirrors `MatrixInput` in gemm_tiled.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Input {
     origin: OriginParams,
+    #[hip("line_stride depth_stride")]
     strides: [isize; 2],
     is_conjugated: Flag,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
     grid: TileGrid,
     output: OutputParams,
+    #[hip("a b")]
     inputs: [Input; 2],
 }
 

@@ -3,7 +3,7 @@
 use wavelane_hal::{Access, Architecture, ElementType, Geometry, Properties, Stream};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, Extents};
 
 use super::ELEMENTS;
@@ -20,7 +20,7 @@ const CYCLES_PER_TERM: f64 = 0.12;
 const TERMS_PER_OUTPUT: usize = 10;
 
 fn kernel(element: ElementType) -> Kernel {
-    template(&SOURCE, "wl::GemmTiny", element)
+    template(&SOURCE, "wl::GemmTiny", element).with_params::<Params>()
 }
 
 pub(super) struct Tiny;
@@ -57,11 +57,13 @@ impl Solver<Problem> for Tiny {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
     output: OutputParams,
     lines: [ArrayParams; 2],
+    #[hip("rows columns")]
     sides: [Divisor; 2],
     outputs: u32,
 }

@@ -5,7 +5,7 @@ use wavelane_kcache::select::cost::{
     LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
 };
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, Extents};
 
 use super::problem::{OutputParams, Plan, Problem, Product};
@@ -25,7 +25,7 @@ const ROUND_CYCLES: f64 = 1000.0;
 const STREAMING: f64 = 1.5;
 
 fn kernel(element: ElementType) -> Kernel {
-    let kernel = template(&SOURCE, "wl::GemmVector", element);
+    let kernel = template(&SOURCE, "wl::GemmVector", element).with_params::<Params>();
     kernel.with_int("threads", THREADS).with_int("lines", LINES as u32)
 }
 
@@ -70,6 +70,7 @@ impl Solver<Problem> for Vector {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

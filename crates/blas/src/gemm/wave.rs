@@ -5,7 +5,7 @@ use wavelane_kcache::select::cost::{
     LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
 };
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Launch, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Result, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Extents, MatrixUnit, TileGrid};
 
 use super::problem::{Operand, Orders, OutputParams, Plan, Problem, Product};
@@ -29,9 +29,14 @@ const DOUBLE_STEP: f64 = 2.5;
 fn kernel(unit: MatrixUnit, element: ElementType, orders: Orders) -> Kernel {
     if element == ElementType::F64 {
         return template(&DOUBLE_SOURCE, "wl::GemmWaveDouble", element)
+            .with_params::<Params>()
             .with_int("unit", unit as u32);
     }
-    orders.configure(Kernel::template(&SOURCE, "wl::GemmWave").with_type("Element", element))
+    orders.configure(
+        Kernel::template(&SOURCE, "wl::GemmWave")
+            .with_params::<Params>()
+            .with_type("Element", element),
+    )
 }
 
 pub(super) fn mma_unit(
@@ -103,6 +108,7 @@ impl Solver<Problem> for Wave {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

@@ -3,7 +3,7 @@
 use wavelane_hal::{
     Access, DevicePtr, Element, Field, Float, Geometry, Real, Slice, SliceMut, c64,
 };
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Source, apply, embed, mirrored};
 
 use crate::engine::{Fixed, FixedKernel};
 use crate::{Blas, Result};
@@ -173,4 +173,20 @@ impl Blas {
         // SAFETY: the caller's promise.
         unsafe { self.launch(kernel, Geometry::strided(1, 1), &params, &accesses[..].into()) }
     }
+}
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Params {
+    #[hip("a b c s")]
+    addresses: [DevicePtr; 4],
+}
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct ModifiedParams {
+    #[hip("d1 d2 x1 y1 rotation")]
+    addresses: [DevicePtr; 5],
 }

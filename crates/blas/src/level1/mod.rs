@@ -7,6 +7,7 @@ pub(crate) mod update;
 pub use givens::{Givens, ModifiedGivens};
 
 use wavelane_hal::{Element, Field, Real, Slice, SliceMut};
+use wavelane_kcache::{apply, mirrored};
 
 use wavelane_primitives::tiling::longest_chain;
 
@@ -26,6 +27,7 @@ impl<T: Element<Compute: Field>> Numeric for T {}
 /// The real type that a vector's sizes are measured in.
 pub type Magnitude<T> = <<T as Element>::Compute as Field>::Real;
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Strided {
@@ -34,9 +36,11 @@ struct Strided {
 }
 
 /// Mirrors `Sweep` in vectors.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Sweep {
+    #[hip("x y")]
     vectors: [Strided; 2],
     length: usize,
     members: usize,

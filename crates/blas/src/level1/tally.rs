@@ -4,7 +4,7 @@ use wavelane_hal::{
     Access, DevicePtr, Element, ElementType, Field, Float, Geometry, Pod, SliceMut, bf16, c64, f16,
     threads,
 };
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Source, apply, embed, mirrored};
 
 use super::{Magnitude, Numeric, Sweep};
 use crate::array::Array;
@@ -19,6 +19,7 @@ pub(crate) static SOURCE: Source = embed!("tally.hip");
 const BLOCKS_PER_UNIT: usize = 16;
 
 /// Mirrors `Measure` in tally.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
 enum Measure {
@@ -62,6 +63,7 @@ impl Measure {
 }
 
 /// Blue's method for the norm: powers of two that keep each square within the normal range.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Ranges {
@@ -91,12 +93,14 @@ impl Ranges {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     sweep: Sweep,
     tallies: DevicePtr,
     results: DevicePtr,
+    #[hip("")]
     ranges: Ranges,
     measure: Measure,
 }

@@ -1,7 +1,7 @@
 //! The vector routines that work element by element.
 
 use wavelane_hal::{Element, ElementType, Field, Geometry, bf16, f16};
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Source, apply, embed, mirrored};
 
 use super::{Numeric, Sweep};
 use crate::array::Array;
@@ -13,6 +13,7 @@ use crate::{Blas, Result};
 pub(crate) static SOURCE: Source = embed!("update.hip");
 
 /// Mirrors `Change` in update.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
 pub(super) enum Change {
@@ -24,9 +25,10 @@ pub(super) enum Change {
     RotateModified,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     sweep: Sweep,
     factors: [ScalarParams; 5],
     change: Change,

@@ -2,6 +2,7 @@
 //! the GPU's side.
 
 use wavelane_hal::{DevicePtr, ElementType, threads};
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::{RUN, Radix, Run, Tensor};
 
 /// An image, a channel, and a depth, row and column.
@@ -142,6 +143,7 @@ impl Iterator for Runs {
 }
 
 /// Mirrors `Grid` in image.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Grid {
@@ -156,6 +158,7 @@ impl Grid {
 }
 
 /// Mirrors `Walk` in image.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Walk {

@@ -1,7 +1,7 @@
 //! The sum of each line: a bias's gradient, and the mean of a large window.
 
 use wavelane_hal::{DevicePtr, Element, ElementType, Field, Float, VectorMut, View, bf16, f16};
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::{
     DeviceFunction, Elementary, LineFunction, Lines, Reduction, Tensor, Total,
 };
@@ -13,24 +13,30 @@ use crate::{Blend, Dnn, Result};
 
 static SOURCE: Source = embed!("line_sum.hip");
 pub(super) static LINE_SUM: DeviceFunction =
-    DeviceFunction::reduce(&SOURCE, "wl::LineSum", 1, Reduction::Sum);
+    DeviceFunction::reduce(&SOURCE, "wl::LineSum", 1, Reduction::Sum)
+        .with_params::<Params<f32>, Params<f64>>();
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct LineSum<T: Float> {
+struct Params<S> {
     output: DevicePtr,
-    alpha: T::Wide,
-    beta: T::Wide,
+    alpha: S,
+    beta: S,
 }
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct LineSum<T: Float>(Params<T::Wide>);
 
 impl<T: Float<Wide: Elementary>> LineFunction<T::Wide, 1> for LineSum<T> {
     const DEVICE: &DeviceFunction = &LINE_SUM;
 
     unsafe fn publish(&self, offset: isize, total: Total<T::Wide>) {
         // SAFETY: a line's number is the offset of its output.
-        let output = unsafe { &mut *self.output.as_ptr::<T>().offset(offset) };
+        let output = unsafe { &mut *self.0.output.as_ptr::<T>().offset(offset) };
         let term = |factor, value| if factor == T::Wide::ZERO { factor } else { factor * value };
-        *output = T::narrow(term(self.alpha, total.sums[0]) + term(self.beta, output.widen()));
+        *output = T::narrow(term(self.0.alpha, total.sums[0]) + term(self.0.beta, output.widen()));
     }
 }
 
@@ -76,7 +82,7 @@ impl Dnn {
             blend: Blend,
         ) -> Result<()> {
             let [alpha, beta] = [blend.alpha, blend.beta].map(T::Wide::from_f64);
-            let function = LineSum::<T> { output: sums.access.address(), alpha, beta };
+            let function = LineSum::<T>(Params { output: sums.access.address(), alpha, beta });
             // SAFETY: the caller's promise.
             Ok(unsafe { dnn.context.run_lines(function, lines, [x], None, &[sums.access]) }?)
         }

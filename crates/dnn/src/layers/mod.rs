@@ -43,10 +43,13 @@ impl From<WindowKernel> for Kernel {
         };
         match kernel {
             WindowKernel::Pool { element, pass, width } => template(&POOLING, "wl::Pool", element)
+                .with_params::<pooling::Params>()
                 .with_flag("is_backward", pass == Pass::Backward)
                 .with_flag("is_packed", width == Width::Packs)
                 .with_flag("is_large", width == Width::Large),
-            WindowKernel::Response(element) => template(&RESPONSE, "wl::Response", element),
+            WindowKernel::Response(element) => {
+                template(&RESPONSE, "wl::Response", element).with_params::<response::Params>()
+            }
         }
     }
 }

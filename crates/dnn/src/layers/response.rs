@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 use wavelane_hal::{Float, Geometry, View, ViewMut};
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::{Elementary, Staging, Tensor, Wide, in_compute_type, vectorised};
 
 use super::WindowKernel;
@@ -52,9 +53,10 @@ impl ResponseNormalization {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     walk: Walk,
     x: Grid,
     dy: Grid,

@@ -1,7 +1,7 @@
 //! Softmax along any axis, and its logarithm.
 
 use wavelane_hal::{ElementType, Float, View, ViewMut};
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::{
     DeviceFunction, Elementary, LineFunction, Lines, Reduction, Tensor, Total,
 };
@@ -12,10 +12,12 @@ use crate::{Dnn, Result};
 static SOURCE: Source = embed!("softmax.hip");
 pub(super) static FORWARD: DeviceFunction =
     DeviceFunction::reduce_and_map(&SOURCE, "wl::Softmax", 1, Reduction::Exponentials)
-        .with_padding();
+        .with_padding()
+        .with_params::<Forward<true>, Forward<true>>();
 pub(super) static GRADIENT: DeviceFunction =
     DeviceFunction::reduce_and_map(&SOURCE, "wl::SoftmaxGradient", 2, Reduction::OneSum)
-        .with_padding();
+        .with_padding()
+        .with_params::<Gradient<true>, Gradient<true>>();
 
 /// `eˣ / Σ eˣ` along one axis. The largest input is subtracted first, so nothing overflows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -36,6 +38,7 @@ impl Softmax {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Forward<const IS_LOGARITHM: bool> {
@@ -61,6 +64,7 @@ impl<S: Elementary, const IS_LOGARITHM: bool> LineFunction<S, 1> for Forward<IS_
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Gradient<const IS_LOGARITHM: bool> {

@@ -193,7 +193,12 @@ impl<S: Elementary, F: LineFunction<S, N>, const N: usize> WithSimd for Task<'_,
                 if F::MAPS_EXPONENTIALS && is_whole && copies == 1 && worker.keeps_exponentials() {
                     match space.is_across {
                         true => worker.map_exponentials_across(function, lines, positions.len()),
-                        false => worker.map_exponentials_along(simd, function, lines.start, positions.len()),
+                        false => worker.map_exponentials_along(
+                            simd,
+                            function,
+                            lines.start,
+                            positions.len(),
+                        ),
                     }
                     continue;
                 }

@@ -3,8 +3,10 @@
 use std::hash::{Hash, Hasher};
 
 use wavelane_hal::ElementType;
+use wavelane_kcache::mirror::{Mirror, Mirrored};
 use wavelane_kcache::{Kernel, Source};
 
+use super::gpu::Work;
 use super::space::PACK_BYTES;
 use super::{Reduction, Teams, Total, transpose};
 use crate::{Elementary, HEADERS};
@@ -17,6 +19,8 @@ pub struct DeviceFunction {
     pub(super) inputs: u32,
     pub(super) job: Job,
     pub(super) has_padding: bool,
+    /// Its fields where it computes in `f32`, and in `f64`.
+    params: Option<[&'static Mirror; 2]>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,13 +34,13 @@ pub(super) enum Job {
 impl DeviceFunction {
     /// An element-wise function of one to three inputs. It is a template of the compute type.
     pub const fn map(source: &'static Source, name: &'static str, inputs: u32) -> Self {
-        Self { source, name, inputs, job: Job::Elementwise, has_padding: false }
+        Self { source, name, inputs, job: Job::Elementwise, has_padding: false, params: None }
     }
 
     /// A function that maps each line with constants of its own. Like the two below, it is a
     /// template of the element type.
     pub const fn map_lines(source: &'static Source, name: &'static str, inputs: u32) -> Self {
-        Self { source, name, inputs, job: Job::MapLines, has_padding: false }
+        Self { source, name, inputs, job: Job::MapLines, has_padding: false, params: None }
     }
 
     /// A function that reduces each line.
@@ -46,7 +50,7 @@ impl DeviceFunction {
         inputs: u32,
         reduction: Reduction,
     ) -> Self {
-        Self { source, name, inputs, job: Job::Reduce(reduction), has_padding: false }
+        Self { source, name, inputs, job: Job::Reduce(reduction), has_padding: false, params: None }
     }
 
     /// A function that reduces each line, and then maps it.
@@ -56,7 +60,14 @@ impl DeviceFunction {
         inputs: u32,
         reduction: Reduction,
     ) -> Self {
-        Self { source, name, inputs, job: Job::ReduceAndMap(reduction), has_padding: false }
+        Self {
+            source,
+            name,
+            inputs,
+            job: Job::ReduceAndMap(reduction),
+            has_padding: false,
+            params: None,
+        }
     }
 
     /// For a function that reduces and maps, and whose `padding()` is an input that adds nothing to a
@@ -65,13 +76,28 @@ impl DeviceFunction {
         Self { has_padding: true, ..self }
     }
 
+    /// Lets it compile only if it is [laid out](wavelane_kcache::mirror) like `Single` where it
+    /// computes in `f32`, and like `Double` in `f64`.
+    pub const fn with_params<Single: Mirrored, Double: Mirrored>(self) -> Self {
+        Self { params: Some([Single::MIRROR, Double::MIRROR]), ..self }
+    }
+
     /// Every kernel that may be built from it.
     pub fn kernels(&'static self) -> impl Iterator<Item = Kernel> {
         let walks: &[bool] = if self.job == Job::Elementwise { &[false] } else { &[false, true] };
         let of_type = move |element: ElementType| {
-            let variant = move |pack, is_across, is_ragged| Variant { function: self, element, pack, is_across, is_ragged };
-            let of_walk = move |&is_across| self.packs(element, is_across).map(move |pack| variant(pack, is_across, false));
-            let ragged = self.has_padding.then(|| variant(PACK_BYTES / element.size(), false, true));
+            let variant = move |pack, is_across, is_ragged| Variant {
+                function: self,
+                element,
+                pack,
+                is_across,
+                is_ragged,
+            };
+            let of_walk = move |&is_across| {
+                self.packs(element, is_across).map(move |pack| variant(pack, is_across, false))
+            };
+            let ragged =
+                self.has_padding.then(|| variant(PACK_BYTES / element.size(), false, true));
             walks.iter().flat_map(of_walk).chain(ragged).map(Variant::kernel)
         };
         ElementType::FLOATS.iter().copied().flat_map(of_type)
@@ -209,19 +235,31 @@ impl Variant {
     }
 
     fn kernel(self) -> Kernel {
-        let DeviceFunction { source, name, inputs, job, .. } = *self.function;
-        Kernel::function(
+        let DeviceFunction { source, name, inputs, job, params, .. } = *self.function;
+        let work = match inputs {
+            1 => Work::<1>::MIRROR,
+            2 => Work::<2>::MIRROR,
+            _ => Work::<3>::MIRROR,
+        };
+        let kernel = Kernel::function(
             source,
             name,
             if job == Job::Elementwise { "wl::Map" } else { "wl::Lines" },
-        )
-        .with_headers(HEADERS)
-        .with_type("Element", self.element)
-        .with_int("inputs", inputs)
-        .with_int("pack", self.pack as u32)
-        .with_int("unroll", self.unroll() as u32)
-        .with_int("threads", self.threads() as u32)
-        .with_int("resident", self.resident() as u32).with_flag("is_across", self.is_across).with_flag("is_ragged", self.is_ragged)
+        );
+        let own = params
+            .map(|[single, double]| if self.element == ElementType::F64 { double } else { single });
+        own.into_iter()
+            .fold(kernel, |kernel, own| kernel.with_mirror("Given", own))
+            .with_mirror("Work", work)
+            .with_headers(HEADERS)
+            .with_type("Element", self.element)
+            .with_int("inputs", inputs)
+            .with_int("pack", self.pack as u32)
+            .with_int("unroll", self.unroll() as u32)
+            .with_int("threads", self.threads() as u32)
+            .with_int("resident", self.resident() as u32)
+            .with_flag("is_across", self.is_across)
+            .with_flag("is_ragged", self.is_ragged)
     }
 }
 

@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 use wavelane_hal::{Access, DevicePtr, Properties};
-use wavelane_kcache::Result;
+use wavelane_kcache::{Result, apply, mirrored};
 
 use super::function::{Job, Variant};
-use super::space::{AxisGroup, AxisTable, Offsets, PACK_BYTES, Space};
+use super::space::{AxisGroup, AxisTable, Offsets, PACK_BYTES, Space, empty_table};
 use super::{Accesses, DeviceFunction, EngineKernel, Radix, Teams};
 use crate::Context;
 
@@ -21,6 +21,7 @@ const RAGGED_PACKS: usize = 8;
 const LONG_MAP: usize = 1 << 18;
 
 /// Mirrors `Phase` in engine.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(u32)]
 enum Phase {
@@ -30,9 +31,10 @@ enum Phase {
     Map,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params<F, const N: usize> {
+pub(super) struct Work<const N: usize> {
     axes: AxisTable<N>,
     along: AxisGroup<N>,
     across: AxisGroup<N>,
@@ -49,6 +51,12 @@ struct Params<F, const N: usize> {
     teams: Teams,
     phase: Phase,
     repeated: u64,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params<F, const N: usize> {
+    work: Work<N>,
     function: F,
 }
 
@@ -75,7 +83,10 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
     };
     let pack = device_function.packs(element, is_across).find(fits).unwrap_or(1);
     let whole = PACK_BYTES / element.size();
-    let is_ragged = pack == 1 && device_function.has_padding && finest.extent >= RAGGED_PACKS * whole && space.is_evenly_misaligned(whole);
+    let is_ragged = pack == 1
+        && device_function.has_padding
+        && finest.extent >= RAGGED_PACKS * whole
+        && space.is_evenly_misaligned(whole);
     if !finest.extent.is_multiple_of(pack) {
         let odd_ones = split_off(&mut space, finest.extent / pack * pack);
         // SAFETY: the caller's promise, for a part of the indices.
@@ -99,9 +110,9 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
     let stored_shares = shares * pieces.len();
 
     let launch = |phase, teams: Teams, tasks, piece: usize, totals, accesses: &[Access<'_>]| {
-        let (space, mut axes): (&Space<N>, _) = (&pieces[piece], AxisTable::new());
+        let (space, mut axes): (&Space<N>, _) = (&pieces[piece], empty_table());
         let along = space.along.params(element.size(), &mut axes, 0);
-        let params = Params {
+        let work = Work {
             across: space.across.params(element.size(), &mut axes, along.end),
             axes,
             along,
@@ -114,12 +125,12 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
             stored_shares: stored_shares as u32,
             chunks: space.along.count().div_ceil(teams.size() * variant.unroll() * shares) as u32,
             length: finest.extent as u32,
-line_step: finest.strides.line,
+            line_step: finest.strides.line,
             teams,
             phase,
             repeated: (0..N).map(|i| u64::from(finest.strides.inputs[i] == 0) << i).sum(),
-            function,
         };
+        let params = Params { work, function };
         let kernel = (&*context.kernels, EngineKernel::Function(variant));
         // SAFETY: the caller's promise, and the scratch has a total for each share of each line.
         unsafe { context.launch(kernel, teams.geometry(tasks), &params, accesses) }
@@ -185,14 +196,13 @@ fn divide(
     };
     let chunks = |teams: Teams| packs.div_ceil(teams.size() * unroll).max(1);
     let usual = teams_of(Teams::USUAL_THREADS);
-    let shares_to_fill =
-        |times: usize| (times * busy / groups.saturating_mul(usual.size())).max(1);
+    let shares_to_fill = |times: usize| (times * busy / groups.saturating_mul(usual.size())).max(1);
 
     if job.reduction().is_none() {
         // Each thread finds its line and that line's constants, and should then have some work.
         let turns = match job {
             Job::Elementwise if variant.pack == 1 => 8,
-Job::Elementwise => 1,
+            Job::Elementwise => 1,
             _ if variant.is_across => 16,
             _ => 2,
         };
@@ -207,8 +217,7 @@ Job::Elementwise => 1,
             // Small teams overlap their passes better, as long as their lines all stay in the cache.
             let line_bytes =
                 packs * variant.pack * variant.element.size() * variant.function.inputs as usize;
-            let cached =
-                (busy * line_bytes).div_ceil((device.l2_cache / 2).max(1));
+            let cached = (busy * line_bytes).div_ceil((device.l2_cache / 2).max(1));
             teams_of(cached.next_power_of_two().clamp(Teams::USUAL_THREADS, variant.threads()))
         }
     };

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 use wavelane_hal::{DevicePtr, ElementType};
+use wavelane_kcache::{apply, mirrored};
 
 use crate::tiling::Divisor;
 use crate::{MOST_AXES, Tensor};
@@ -44,6 +45,7 @@ impl Lines {
 }
 
 /// Mirrors `Radix` in axes.h: the extent of an axis, which positions are divided by.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct Radix {
@@ -65,6 +67,7 @@ impl Radix {
 }
 
 /// Mirrors `Offsets` in axes.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(C)]
 pub(super) struct Offsets<const N: usize> {
@@ -160,7 +163,7 @@ impl<const N: usize> Axes<N> {
         };
         let last = self.0.len() - 1;
         let middle = &self.0[last.min(1)..last];
-        table.0[first as usize..]
+        table[first as usize..]
             .iter_mut()
             .zip(middle)
             .for_each(|(entry, axis)| *entry = in_bytes(axis));
@@ -176,24 +179,23 @@ impl<const N: usize> Axes<N> {
 }
 
 /// Mirrors `InnerAxis` in axes.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct InnerAxis<const N: usize> {
+pub(super) struct InnerAxis<const N: usize> {
     extent: Radix,
     strides: Offsets<N>,
 }
 
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub(super) struct AxisTable<const N: usize>([InnerAxis<N>; MOST_AXES - 2]);
+/// The axes between the finest and the outermost of a kernel's groups.
+pub(super) type AxisTable<const N: usize> = [InnerAxis<N>; MOST_AXES - 2];
 
-impl<const N: usize> AxisTable<N> {
-    pub fn new() -> Self {
-        Self([InnerAxis { extent: Radix::new(1), strides: Offsets::ZERO }; MOST_AXES - 2])
-    }
+pub(super) fn empty_table<const N: usize>() -> AxisTable<N> {
+    [InnerAxis { extent: Radix::new(1), strides: Offsets::ZERO }; _]
 }
 
 /// Mirrors `AxisGroup` in axes.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct AxisGroup<const N: usize> {
@@ -261,7 +263,9 @@ impl<const N: usize> Space<N> {
     pub fn is_evenly_misaligned(&self, pack: usize) -> bool {
         let [Axis { extent, strides }] = self.along.0[..] else { return false };
         let phase = |first: DevicePtr| first.as_ptr::<u8>().addr() % (pack * self.element.size());
-        let keeps_phase = |strides: Offsets<N>| strides.inputs.iter().all(|stride| (stride - strides.output) % pack as isize == 0);
+        let keeps_phase = |strides: Offsets<N>| {
+            strides.inputs.iter().all(|stride| (stride - strides.output) % pack as isize == 0)
+        };
         !self.is_across
             && extent < 1 << 30
             && (strides.inputs, strides.output) == ([1; N], 1)

@@ -1,8 +1,10 @@
 //! How a block's threads share tasks. teams.h is the GPU's side.
 
 use wavelane_hal::Geometry;
+use wavelane_kcache::{apply, mirrored};
 
 /// Mirrors `Teams` in teams.h: a block as teams of threads, which take one task each.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct Teams {

@@ -1,10 +1,10 @@
 //! Copies between layouts whose finest axes differ. transpose.hip is the GPU's side.
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry, threads};
-use wavelane_kcache::{Kernel, Result, Source, embed};
+use wavelane_kcache::{Kernel, Result, Source, apply, embed, mirrored};
 
 use super::cpu::{GRAIN, part};
-use super::space::{Axes, AxisGroup, AxisTable, Offsets, PACK_BYTES, Space};
+use super::space::{Axes, AxisGroup, AxisTable, Offsets, PACK_BYTES, Space, empty_table};
 use super::{EngineKernel, Lines, Radix};
 use crate::{Context, HEADERS, Tensor};
 
@@ -12,6 +12,7 @@ const THREADS: usize = 256;
 /// The side of the CPU's tiles.
 const SIDE: usize = 16;
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
@@ -30,7 +31,10 @@ struct Params {
 
 pub(super) fn kernel(element: ElementType) -> Kernel {
     static SOURCE: Source = embed!("transpose.hip");
-    Kernel::template(&SOURCE, "wl::Transpose").with_headers(HEADERS).with_type("Element", element)
+    Kernel::template(&SOURCE, "wl::Transpose")
+        .with_params::<Params>()
+        .with_headers(HEADERS)
+        .with_type("Element", element)
 }
 
 pub(crate) fn transpositions() -> impl Iterator<Item = Kernel> {
@@ -102,7 +106,7 @@ fn in_squares(space: &Space<1>) -> Option<(Params, usize)> {
         read.in_groups_of(side << column_bits),
         written.in_groups_of((side * THREADS) >> column_bits),
     ];
-    let (tiles, mut axes) = (Axes(order.iter().chain(rest).copied().collect()), AxisTable::new());
+    let (tiles, mut axes) = (Axes(order.iter().chain(rest).copied().collect()), empty_table());
     let params = Params {
         tiles: tiles.params(bytes, &mut axes, 0),
         axes,

@@ -92,7 +92,10 @@ fn each_pair<S: Elementary, const N: usize, const ADDS: bool>(
 
 #[inline(always)]
 fn raise<S: Elementary>(largest: &mut [S], values: &[S]) {
-    largest.iter_mut().zip(values).for_each(|(top, &value)| *top = select_unpredictable(value > *top, value, *top));
+    largest
+        .iter_mut()
+        .zip(values)
+        .for_each(|(top, &value)| *top = select_unpredictable(value > *top, value, *top));
 }
 
 /// An output, from the inputs as they lie in memory.
@@ -120,12 +123,7 @@ pub(super) struct Worker<'a, S, const N: usize> {
 impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
     pub fn new(space: &'a Space<N>) -> Self {
         let staging = Staging::default();
-        Self {
-            space,
-            inputs: [staging; N],
-            output: staging,
-            spare: [staging; 4],
-        }
+        Self { space, inputs: [staging; N], output: staging, spare: [staging; 4] }
     }
 
     #[inline(always)]
@@ -263,7 +261,13 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
 
     /// Reduces and maps a whole line, with one exponential for each element.
     #[inline(always)]
-    pub unsafe fn map_exponentials_along(&mut self, simd: impl Simd, function: impl LineFunction<S, N>, line: Offsets<N>, count: usize) {
+    pub unsafe fn map_exponentials_along(
+        &mut self,
+        simd: impl Simd,
+        function: impl LineFunction<S, N>,
+        line: Offsets<N>,
+        count: usize,
+    ) {
         let (space, mut pivot, mut total) = (self.space, -S::INFINITY, S::ZERO);
         // SAFETY: the caller's promise.
         unsafe {
@@ -271,8 +275,14 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
                 pivot = pivot.at_least(largest(simd, Self::read(space, &mut self.inputs, run)[0]));
             }
             for run in runs(&space.along, line, 0..count) {
-                let (x, kept) = (Self::read(space, &mut self.inputs, run)[0], Self::kept(space, run));
-                each([x], kept, #[inline(always)] move |_, [x]| (x - pivot).decay());
+                let (x, kept) =
+                    (Self::read(space, &mut self.inputs, run)[0], Self::kept(space, run));
+                each(
+                    [x],
+                    kept,
+                    #[inline(always)]
+                    move |_, [x]| (x - pivot).decay(),
+                );
                 total += sum(simd, kept);
             }
             let total = Total { count, pivot, sums: [total, S::ZERO] };
@@ -288,10 +298,21 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
 
     /// The same for short lines that lie side by side.
     #[inline(always)]
-    pub unsafe fn map_exponentials_across(&mut self, function: impl LineFunction<S, N>, lines: Stretch<N>, count: usize) {
+    pub unsafe fn map_exponentials_across(
+        &mut self,
+        function: impl LineFunction<S, N>,
+        lines: Stretch<N>,
+        count: usize,
+    ) {
         let space = self.space;
-        let rows = || (0..count).map(|position| Stretch { start: space.along.locate(position, lines.start), ..lines });
-        let [pivots, sums, thirds, fourths] = self.spare.each_mut().map(|row| &mut row.0[..lines.len]);
+        let rows = || {
+            (0..count).map(|position| Stretch {
+                start: space.along.locate(position, lines.start),
+                ..lines
+            })
+        };
+        let [pivots, sums, thirds, fourths] =
+            self.spare.each_mut().map(|row| &mut row.0[..lines.len]);
         pivots.fill(-S::INFINITY);
         sums.fill(S::ZERO);
         // SAFETY: the caller's promise.
@@ -300,14 +321,21 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
                 raise(pivots, Self::read(space, &mut self.inputs, row)[0]);
             }
             for row in rows() {
-                let (x, kept) = (Self::read(space, &mut self.inputs, row)[0], Self::kept(space, row));
-                each([x, pivots], kept, #[inline(always)] |_, [x, pivot]| (x - pivot).decay());
+                let (x, kept) =
+                    (Self::read(space, &mut self.inputs, row)[0], Self::kept(space, row));
+                each(
+                    [x, pivots],
+                    kept,
+                    #[inline(always)]
+                    |_, [x, pivot]| (x - pivot).decay(),
+                );
                 sums.iter_mut().zip(kept).for_each(|(sum, term)| *sum += *term);
             }
             for i in 0..lines.len {
                 let total = Total { count, pivot: pivots[i], sums: [sums[i], S::ZERO] };
                 function.publish(lines.number(i), total);
-                [pivots[i], sums[i], thirds[i], fourths[i]] = function.constants(lines.number(i), total);
+                [pivots[i], sums[i], thirds[i], fourths[i]] =
+                    function.constants(lines.number(i), total);
             }
             for row in rows() {
                 for (i, value) in Self::kept(space, row)[..lines.len].iter_mut().enumerate() {
@@ -321,7 +349,9 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
     unsafe fn kept<'s>(space: &Space<N>, at: Stretch<N>) -> &'s mut [S] {
         let Some(output) = space.output else { return &mut [] };
         // SAFETY: the caller's promise, and that the output keeps exponentials.
-        unsafe { std::slice::from_raw_parts_mut(space.at(output, at.start.output).as_ptr(), at.len) }
+        unsafe {
+            std::slice::from_raw_parts_mut(space.at(output, at.start.output).as_ptr(), at.len)
+        }
     }
 
     #[inline(always)]
@@ -344,7 +374,12 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
             let (pivot, sums) = match reduction {
                 Reduction::Sum => (centre, [sum(simd, x), S::ZERO]),
                 Reduction::OneSum => {
-                    each(inputs, firsts, #[inline(always)] move |_, values| function.terms(centre, values)[0]);
+                    each(
+                        inputs,
+                        firsts,
+                        #[inline(always)]
+                        move |_, values| function.terms(centre, values)[0],
+                    );
                     (centre, [sum(simd, firsts), S::ZERO])
                 }
                 Reduction::TwoSums => {
@@ -409,7 +444,7 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
                 let rows = positions.start..positions.end.min(positions.start + depth);
                 for position in rows.clone().filter(|_| reduction == Reduction::Exponentials) {
                     raise(pivots, Self::read(space, &mut self.inputs, row(position))[0]);
-}
+                }
                 firsts.fill(S::ZERO);
                 seconds.fill(S::ZERO);
                 for position in rows.clone() {
@@ -423,7 +458,9 @@ impl<'a, S: Elementary, const N: usize> Worker<'a, S, N> {
                             let (x, pivot) = (values[0], *pivots.get_unchecked(i));
                             match reduction {
                                 Reduction::Sum => [x, S::ZERO],
-                                Reduction::OneSum | Reduction::TwoSums => function.terms(pivot, values),
+                                Reduction::OneSum | Reduction::TwoSums => {
+                                    function.terms(pivot, values)
+                                }
                                 Reduction::Moments => [x - pivot, (x - pivot) * (x - pivot)],
                                 Reduction::Exponentials => {
                                     [(x - finite_base(pivot)).decay(), S::ZERO]

@@ -1,5 +1,7 @@
 //! The host's side of the main loops that GEMM and convolution share: their tiles, and what they cost.
 
+use wavelane_kcache::{apply, mirrored};
+
 mod chain;
 mod hopper;
 mod matrix;
@@ -26,6 +28,7 @@ pub struct Extents {
 }
 
 /// Mirrors `TileGrid` in tile_grid.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct TileGrid {
@@ -90,6 +93,7 @@ impl TileGrid {
 }
 
 /// Mirrors `Divisor` in numbers.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct Divisor {

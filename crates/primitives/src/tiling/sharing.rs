@@ -1,10 +1,12 @@
 //! Stream-K: blocks share the depth of the tiles that would otherwise leave some of them idle.
 
 use wavelane_hal::DevicePtr;
+use wavelane_kcache::{apply, mirrored};
 
 use super::Divisor;
 
 /// Mirrors `Sharing` in tile_grid.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct Sharing {

@@ -2,6 +2,7 @@
 //! ones, and the values stay on the device.
 
 use wavelane_hal::{DevicePtr, Field, Slice, c64};
+use wavelane_kcache::{apply, mirrored};
 
 use super::{Format, Reordered, SparseMatrix};
 use crate::host::HostPattern;
@@ -25,10 +26,12 @@ impl<T: Field> Combination<T> {
 }
 
 /// Mirrors `Params` in combine.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     /// The offsets, columns and values of both operands and of the result.
+    #[hip("a b result")]
     matrices: [[DevicePtr; 3]; 3],
     tiles: DevicePtr,
     alpha: c64,

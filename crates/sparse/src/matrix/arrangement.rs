@@ -1,6 +1,7 @@
 //! A format together with its kernel, and the room that it takes.
 
 use wavelane_hal::ElementType;
+use wavelane_kcache::{apply, mirrored};
 
 use super::{Format, Structure};
 use crate::error::invalid;
@@ -17,6 +18,7 @@ const HARMLESS_SLOTS: usize = 1 << 20;
 const HARMLESS_DENSE_SLOTS: usize = 1 << 24;
 
 /// Mirrors `Format` in product.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub(crate) enum Kind {

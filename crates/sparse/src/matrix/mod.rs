@@ -1,14 +1,14 @@
 //! Matrices on a device: moving them, converting them and changing their values.
 
-mod algebra;
+pub(crate) mod algebra;
 mod arrangement;
 mod choice;
 mod format;
 mod indexing;
-mod overflow;
+pub(crate) mod overflow;
 mod partition;
 mod pattern;
-mod placement;
+pub(crate) mod placement;
 mod view;
 
 pub(crate) use arrangement::{Arrangement, Kind, LARGEST_BLOCK};

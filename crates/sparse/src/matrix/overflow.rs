@@ -2,6 +2,7 @@
 //! uploaded, in a few bytes for each tile, so that a later conversion needs nothing from the host.
 
 use wavelane_hal::{Buffer, DevicePtr, Stream};
+use wavelane_kcache::{apply, mirrored};
 
 use super::Pattern;
 use super::partition::{Cuts, Partition};
@@ -27,9 +28,10 @@ pub(crate) struct Overflow {
 }
 
 /// Mirrors `Params` in overflow.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     tiles: DevicePtr,
     tile_starts: DevicePtr,
     pattern_offsets: DevicePtr,

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use bytemuck::Pod;
 use wavelane_hal::{Buffer, DevicePtr, ElementType, Field, Slice, SliceMut};
+use wavelane_kcache::{apply, mirrored};
 
 use super::{Arrangement, Indexing, Kind, Pattern};
 use crate::error::expect_size;
@@ -12,6 +13,7 @@ use crate::kernels::{Family, Uses, Variant};
 use crate::parallel::{self, Shared};
 use crate::{Result, Sparse};
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
 pub(super) enum Task {
@@ -39,6 +41,7 @@ pub(crate) struct Placement<'a> {
 }
 
 /// Mirrors `Placement` in placement.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct PlacementParams {
@@ -46,17 +49,21 @@ pub(crate) struct PlacementParams {
     pattern_columns: DevicePtr,
     offsets: DevicePtr,
     columns: DevicePtr,
+    #[hip("format")]
     kind: Kind,
     row_count: u32,
     width: u32,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct ArrangeParams {
+pub(crate) struct ArrangeParams {
     placement: PlacementParams,
     tiles: DevicePtr,
+    #[hip("from into")]
     values: [DevicePtr; 2],
+    #[hip("rows columns near_columns")]
     listings: [DevicePtr; 3],
     task: Task,
 }

@@ -6,9 +6,9 @@ mod chebyshev;
 mod dense;
 mod factored;
 mod jacobi;
-mod single_precision;
+pub(crate) mod single_precision;
 mod spectrum;
-mod sweep;
+pub(crate) mod sweep;
 mod triangular;
 
 #[cfg(feature = "mpi")]

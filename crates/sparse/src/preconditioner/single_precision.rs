@@ -3,6 +3,7 @@
 use std::fmt;
 
 use wavelane_hal::{Access, DevicePtr, Element, Field, Slice, SliceMut, c32, c64};
+use wavelane_kcache::{apply, mirrored};
 
 use crate::kernels::{Uses, Variant};
 use crate::memory::Scratch;
@@ -100,15 +101,6 @@ fn convert<A: Field, B: Field>(
     from: Slice<'_, A>,
     into: SliceMut<'_, B>,
 ) -> Result<()> {
-    /// Mirrors `Params` in precision.hip.
-    #[derive(Clone, Copy)]
-    #[repr(C)]
-    struct Params {
-        wide_and_narrow: [DevicePtr; 2],
-        length: usize,
-        widens: u32,
-    }
-
     if sparse.is_cpu() {
         let from = from.into_host()?;
         return sparse.fill_on_host(into.into_host()?, |i| B::from_c64(from[i].to_c64()));
@@ -130,4 +122,14 @@ impl<T: Double, M: fmt::Debug> fmt::Debug for SinglePrecision<T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("SinglePrecision").field(&self.inner).finish()
     }
+}
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Params {
+    #[hip("wide narrow")]
+    wide_and_narrow: [DevicePtr; 2],
+    length: usize,
+    widens: u32,
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use wavelane_hal::{Buffer, DevicePtr, Field, Slice, SliceMut};
+use wavelane_kcache::{apply, mirrored};
 
 use super::REFRESH;
 use crate::host::HostPattern;
@@ -18,9 +19,10 @@ const ENTRIES_PER_LANE: usize = 2;
 const SMALL_LEVEL: usize = 2 * THREADS;
 
 /// Mirrors `Params` in sweep.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     level_starts: DevicePtr,
     order: DevicePtr,
     offsets: DevicePtr,
@@ -29,6 +31,7 @@ struct Params {
     inverse_diagonal: DevicePtr,
     x: DevicePtr,
     y: DevicePtr,
+    #[hip("first_level end_level")]
     levels: [u32; 2],
     lanes: u32,
 }

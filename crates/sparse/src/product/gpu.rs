@@ -1,6 +1,7 @@
 //! Launching each format's product.
 
 use wavelane_hal::{Access, DevicePtr, ElementType, c64};
+use wavelane_kcache::{apply, mirrored};
 
 use crate::kernels::{Family, THREADS, Uses, Variant};
 use crate::matrix::{Arrangement, Kind, Placement};
@@ -12,9 +13,10 @@ const WIDEST_GROUP: usize = 32;
 const VALUES_PER_LANE: usize = 9;
 
 /// Mirrors `Product` in product.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     offsets: DevicePtr,
     rows: DevicePtr,
     columns: DevicePtr,
@@ -28,6 +30,7 @@ struct Params {
     partials: DevicePtr,
     alpha: c64,
     beta: c64,
+    #[hip("format")]
     kind: Kind,
     row_count: u32,
     column_count: u32,

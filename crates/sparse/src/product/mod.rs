@@ -1,8 +1,8 @@
 //! Multiplying vectors by a matrix.
 
 mod cpu;
-mod gpu;
-mod several;
+pub(crate) mod gpu;
+pub(crate) mod several;
 
 use wavelane_hal::{Field, Slice, SliceMut};
 

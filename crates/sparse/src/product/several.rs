@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use wavelane_hal::{DevicePtr, Field, Matrix, MatrixMut, c64};
+use wavelane_kcache::{apply, mirrored};
 
 use super::Blend;
 use crate::error::expect_size;
@@ -16,9 +17,10 @@ use crate::{Result, Sparse, SparseView, parallel};
 const VECTORS_AT_ONCE: usize = 16;
 
 /// Mirrors `Params` in several.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     placement: PlacementParams,
     values: DevicePtr,
     x: DevicePtr,

@@ -1,6 +1,7 @@
 //! A solver's memory, and running actions in it on either kind of device.
 
 use wavelane_hal::{Buffer, DevicePtr, Field, Graph, Slice, SliceMut, c64};
+use wavelane_kcache::{apply, mirrored};
 
 use super::Method;
 use super::pass::{Extras, Pass};
@@ -58,6 +59,7 @@ pub(super) enum Stage {
 }
 
 /// Whether a step still runs once the state has halted.
+#[apply(mirrored!)]
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
 pub(super) enum OnHalt {
@@ -66,6 +68,7 @@ pub(super) enum OnHalt {
 }
 
 /// Mirrors `Phase` in step.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
 enum Phase {
@@ -75,14 +78,16 @@ enum Phase {
 }
 
 /// Mirrors `Step` in step.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     state: DevicePtr,
     sums: DevicePtr,
     partials: DevicePtr,
     table: DevicePtr,
     vectors: DevicePtr,
+    #[hip("diagonal b x")]
     diagonal_b_and_x: [DevicePtr; 3],
     stride: usize,
     length: usize,
@@ -90,6 +95,7 @@ struct Params {
     preconditioning: Preconditioning,
     phase: Phase,
     code: u32,
+    #[hip("ignores_halt")]
     on_halt: OnHalt,
     restart: u32,
 }

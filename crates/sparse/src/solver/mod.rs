@@ -4,7 +4,7 @@
 mod bicgstab;
 mod cg;
 mod driver;
-mod engine;
+pub(crate) mod engine;
 mod gmres;
 mod method;
 mod minres;

@@ -1,6 +1,7 @@
 //! A method as lists of actions on numbered vectors.
 
 use wavelane_hal::{Field, c64};
+use wavelane_kcache::{apply, mirrored};
 
 use super::pass::Pass;
 use super::state::State;
@@ -17,6 +18,7 @@ pub(super) const R: Vector = 1;
 pub(super) const Q: Vector = 2;
 
 /// Mirrors `Preconditioning` in step.h.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub(super) enum Preconditioning {

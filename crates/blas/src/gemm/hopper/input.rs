@@ -1,6 +1,7 @@
 //! One operand of a product, as the copy engine loads it.
 
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::tiling::LINE_BYTES;
 
 use super::repack::{Parts, Staging};
@@ -18,6 +19,7 @@ pub(super) struct Input {
 }
 
 /// Mirrors `MappedInput` in gemm_mapped.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct InputParams {

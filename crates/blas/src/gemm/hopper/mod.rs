@@ -23,8 +23,11 @@ static DOUBLE_SOURCE: Source = embed!("gemm_double.hip");
 
 fn kernel(element: ElementType, tile: &HopperTile, orders: Orders, kind: Kind) -> Kernel {
     let template = match tile.engine {
-        Engine::Double { .. } => Kernel::template(&DOUBLE_SOURCE, "wl::hopper::GemmDouble"),
-        _ => Kernel::template(&WARPGROUP_SOURCE, "wl::hopper::GemmHopper"),
+        Engine::Double { .. } => {
+            Kernel::template(&DOUBLE_SOURCE, "wl::hopper::GemmDouble").with_params::<plan::Params>()
+        }
+        _ => Kernel::template(&WARPGROUP_SOURCE, "wl::hopper::GemmHopper")
+            .with_params::<plan::Params>(),
     };
     let kernel = orders.configure(tile.configure(template, element));
     if kind == Kind::Paired {

@@ -1,7 +1,7 @@
 //! Running a product: repacking, the main loop, and merging.
 
 use wavelane_hal::{Access, DevicePtr, ElementType, Stream, TensorMap};
-use wavelane_kcache::{Launch, Loader, Result};
+use wavelane_kcache::{Launch, Loader, Result, apply, mirrored};
 use wavelane_primitives::tiling::{Engine, HopperTile, TileGrid};
 
 use super::input::{Input, InputParams};
@@ -47,14 +47,16 @@ impl Design {
 }
 
 /// Mirrors `MappedGemm` in gemm_mapped.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     a_map: TensorMap,
     b_map: TensorMap,
     output_map: TensorMap,
     grid: TileGrid,
     output: OutputParams,
+    #[hip("a b")]
     inputs: [InputParams; 2],
     output_is_mapped: u32,
 }

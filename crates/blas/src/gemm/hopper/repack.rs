@@ -3,7 +3,7 @@
 use wavelane_hal::{Access, DevicePtr, ElementType, Geometry, Properties, Stream, TensorMapSource};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
-use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, embed};
+use wavelane_kcache::{Kernel, Launch, Loader, Result, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, SPLIT_PLANES, mappable_strides};
 
 static SOURCE: Source = embed!("repack.hip");
@@ -26,6 +26,7 @@ impl Parts {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 struct Axis {
@@ -36,6 +37,7 @@ struct Axis {
 }
 
 /// Mirrors `Params` in repack.hip.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
 pub struct Repack {
@@ -52,6 +54,7 @@ pub struct Repack {
 impl Repack {
     pub fn kernel(element: ElementType, parts: Parts) -> Kernel {
         Kernel::template(&SOURCE, "wl::Repack")
+            .with_params::<Repack>()
             .with_headers(wavelane_primitives::HEADERS)
             .with_type("Element", element)
             .with_flag("splits", parts == Parts::Split)

@@ -3,16 +3,19 @@
 use std::hint::select_unpredictable;
 
 use wavelane_hal::DevicePtr;
-use wavelane_kcache::{Source, embed};
+use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::{DeviceFunction, Elementary, LineFunction, Reduction, Total};
 
 static SOURCE: Source = embed!("batch_norm.hip");
 pub(crate) static STATISTICS: DeviceFunction =
-    DeviceFunction::reduce(&SOURCE, "wl::BatchStatistics", 1, Reduction::Moments);
+    DeviceFunction::reduce(&SOURCE, "wl::BatchStatistics", 1, Reduction::Moments)
+        .with_params::<BatchStatistics<f32>, BatchStatistics<f64>>();
 pub(crate) static NORMALIZE: DeviceFunction =
-    DeviceFunction::map_lines(&SOURCE, "wl::Normalize", 1);
+    DeviceFunction::map_lines(&SOURCE, "wl::Normalize", 1)
+        .with_params::<Normalize<f32>, Normalize<f64>>();
 pub(crate) static GRADIENT: DeviceFunction =
-    DeviceFunction::reduce_and_map(&SOURCE, "wl::NormalizeGradient", 2, Reduction::TwoSums);
+    DeviceFunction::reduce_and_map(&SOURCE, "wl::NormalizeGradient", 2, Reduction::TwoSums)
+        .with_params::<NormalizeGradient<f32>, NormalizeGradient<f64>>();
 
 /// # Safety
 /// The vector is the host's, and has this channel.
@@ -21,6 +24,7 @@ unsafe fn of_channel<S>(vector: DevicePtr, channel: isize) -> *mut S {
     unsafe { vector.as_ptr::<S>().offset(channel) }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Channels<S> {
@@ -42,6 +46,7 @@ impl<S: Elementary> Channels<S> {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct BatchStatistics<S> {
@@ -84,6 +89,7 @@ impl<S: Elementary> LineFunction<S, 1> for BatchStatistics<S> {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Normalize<S> {
@@ -105,6 +111,7 @@ impl<S: Elementary> LineFunction<S, 1> for Normalize<S> {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct NormalizeGradient<S> {

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::Radix;
 
 use super::Kind;
 use crate::convolution::AxisSettings;
 
 /// Mirrors `PoolingAxis` in pooling.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Axis {

@@ -1,6 +1,7 @@
 //! The launch of pooling.hip.
 
 use wavelane_hal::Access;
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::Teams;
 
 use super::axis::Axis;
@@ -29,9 +30,10 @@ pub(crate) enum Width {
     Large,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     walk: Walk,
     source: Grid,
     target: Grid,

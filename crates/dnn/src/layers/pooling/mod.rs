@@ -4,10 +4,11 @@ mod axis;
 mod cpu;
 mod gpu;
 
-pub(crate) use gpu::Width;
+pub(crate) use gpu::{Params, Width};
 
 use smallvec::SmallVec;
 use wavelane_hal::{ElementType, Float, View, ViewMut};
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::{Lines, Tensor, in_compute_type};
 
 use super::image::{Image, slot};
@@ -22,6 +23,7 @@ const LARGE_WINDOW: usize = 32;
 const NOWHERE: u32 = u32::MAX;
 
 /// Mirrors `PoolingKind` in pooling.hip.
+#[apply(mirrored!)]
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(u32)]
 pub(crate) enum Kind {

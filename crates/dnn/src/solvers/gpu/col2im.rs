@@ -3,7 +3,7 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::Divisor;
 
 use super::counting::Walk;
@@ -28,7 +28,7 @@ const TAPS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, OUTER, GROUP];
 const PIXELS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, GROUP, OUTER];
 
 fn kernel() -> Kernel {
-    template(&SOURCE, "wl::Fold").with_int("pack", PACK as u32)
+    template(&SOURCE, "wl::Fold").with_params::<Params>().with_int("pack", PACK as u32)
 }
 
 pub(in crate::solvers) struct Col2im;
@@ -86,6 +86,7 @@ fn write(recipe: &mut Recipe<'_>, mut form: Form, multiplier: Multiplier) -> Out
 }
 
 /// Mirrors `Axis` in fold.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Axis {
@@ -96,6 +97,7 @@ struct Axis {
     window_stride: u32,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
@@ -103,6 +105,7 @@ struct Params {
     from: DevicePtr,
     into: DevicePtr,
     packs: Walk<6>,
+    #[hip("y x")]
     axes: [Axis; 2],
     from_stride: i32,
     into_stride: i32,

@@ -1,6 +1,7 @@
 //! The host's side of counting.h. Offsets and coordinates wrap round in 32 bits.
 
 use smallvec::SmallVec;
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::tiling::Divisor;
 
 use crate::tensor::{SPATIAL, Tensor};
@@ -9,6 +10,7 @@ use crate::tensor::{SPATIAL, Tensor};
 pub(super) type Point = [u32; 4];
 
 /// Mirrors `Counter`: the extents of x, y and z.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Counter([Divisor; 3]);
@@ -29,6 +31,7 @@ impl Counter {
 pub(super) type Axis<const N: usize> = (usize, [isize; N]);
 
 /// Mirrors `Walk`, for a place of `N` numbers.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Walk<const N: usize> {
@@ -38,6 +41,7 @@ pub(super) struct Walk<const N: usize> {
     count: u32,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct WalkAxis<const N: usize> {

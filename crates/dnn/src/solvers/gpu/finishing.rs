@@ -1,16 +1,19 @@
 //! The host's side of finishing.h.
 
 use wavelane_hal::{DevicePtr, ElementType};
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::{ActivationParams, Wide};
 
 use crate::epilogue::PlacedFinishing;
 
 /// Mirrors `Finishing` in finishing.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct FinishingParams {
     scaling: [Wide; 2],
     bias: DevicePtr,
+    #[hip("scale shift mean variance")]
     statistics: [DevicePtr; 4],
     epsilon: Wide,
     residual_distance: isize,

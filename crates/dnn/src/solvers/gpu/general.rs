@@ -3,7 +3,7 @@
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::Solver;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::finishing::FinishingParams;
 use super::{ELEMENTS, require_gpu, template};
@@ -25,7 +25,7 @@ const BLOCKS_PER_UNIT: usize = 2;
 
 fn kernel(element: ElementType, is_for_weights: bool) -> Kernel {
     let name = if is_for_weights { "wl::DirectGeneralWeights" } else { "wl::DirectGeneral" };
-    template(&SOURCE, name).with_type("Element", element)
+    template(&SOURCE, name).with_params::<Params>().with_type("Element", element)
 }
 
 pub(in crate::solvers) struct General;
@@ -46,6 +46,7 @@ impl Solver<Form> for General {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Placed {
@@ -55,10 +56,13 @@ struct Placed {
 }
 
 /// Mirrors the `Params` of both kernels.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
+    #[hip("input second output")]
     inputs_and_result: [Placed; 3],
+    #[hip("slides.z slides.y slides.x")]
     slides: [Slide; 3],
     finishing: FinishingParams,
     is_gradient: u32,

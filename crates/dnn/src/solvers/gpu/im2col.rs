@@ -2,7 +2,7 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::Divisor;
 
 use super::counting::{Axis, Walk};
@@ -25,7 +25,7 @@ const PIECE_BYTES: usize = 128 << 20;
 const GATHERING: f64 = 2.6;
 
 fn kernel(element: ElementType) -> Kernel {
-    template(&SOURCE, "wl::Unfold").with_type("Element", element)
+    template(&SOURCE, "wl::Unfold").with_params::<Params>().with_type("Element", element)
 }
 
 #[derive(Clone, Copy)]
@@ -115,6 +115,7 @@ struct Columns {
     length: usize,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

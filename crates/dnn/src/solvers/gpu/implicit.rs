@@ -3,7 +3,7 @@
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, Extents, PortableTile, TileGrid};
 
 use super::counting::{Counter, Point};
@@ -31,7 +31,7 @@ fn kernel(
 ) -> Kernel {
     let engine = if tile.is_on_matrix_cores() { "Matrix" } else { "Tiled" };
     let name = format!("wl::Implicit{engine}{}", if is_for_weights { "Weights" } else { "" });
-    let kernel = tile.configure(template(&SOURCE, &name), element);
+    let kernel = tile.configure(template(&SOURCE, &name).with_params::<Params>(), element);
     tile.without_hoisting(kernel).with_flag("channels_last", channels_last)
 }
 
@@ -87,6 +87,7 @@ impl Solver<Form> for Implicit {
 }
 
 /// Mirrors `Gathered` in gather.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Gathered {
@@ -113,13 +114,16 @@ impl Gathered {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
     grid: TileGrid,
     output: OutputParams,
+    #[hip("input second")]
     inputs: [Gathered; 2],
     /// The origins, steps and dilations.
+    #[hip("slides.origin slides.step slides.dilation")]
     slides: [Point; 3],
     windows: Counter,
     taps: Counter,

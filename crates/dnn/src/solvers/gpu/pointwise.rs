@@ -2,7 +2,7 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Solver};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, Extents, PortableTile, TileGrid};
 
 use super::product::{Arrangement, Output, OutputParams, Scratch, Split, offer_tiles};
@@ -21,7 +21,8 @@ const NARROW_LOADS: f64 = 1.15;
 const MOST_PADDING: f64 = 1.15;
 
 fn kernel(element: ElementType, tile: &PortableTile, [a, b]: [bool; 2]) -> Kernel {
-    let kernel = tile.configure(template(&SOURCE, "wl::Pointwise"), element);
+    let kernel =
+        tile.configure(template(&SOURCE, "wl::Pointwise").with_params::<Params>(), element);
     kernel.with_flag("a_along_depth", a).with_flag("b_along_depth", b)
 }
 
@@ -112,19 +113,23 @@ struct Matrix {
 }
 
 /// Mirrors `Matrix` in pointwise.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct MatrixParams {
     data: DevicePtr,
+    #[hip("coarse fine")]
     sides: [SideParams; 2],
     group_stride: u32,
     is_wide: u32,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct SideParams {
     run: Divisor,
+    #[hip("stride run_stride")]
     strides: [u32; 2],
     count: u32,
 }
@@ -151,11 +156,13 @@ impl Matrix {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
     grid: TileGrid,
     output: OutputParams,
+    #[hip("a b")]
     inputs: [MatrixParams; 2],
     groups: Divisor,
 }

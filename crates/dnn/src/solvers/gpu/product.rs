@@ -2,6 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer};
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::tiling::{Extents, LONGEST_UNCUT, TileGrid, longest_chain};
 
 use super::counting::Counter;
@@ -149,6 +150,7 @@ pub(super) struct Output {
 }
 
 /// Mirrors `ProductOutput` in product_output.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct OutputParams {

@@ -3,7 +3,7 @@
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::bytes_to_seconds;
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::counting::Walk;
 use super::finishing::FinishingParams;
@@ -20,7 +20,10 @@ const THREADS_PER_UNIT: usize = 512;
 const MOST_LANES: usize = 32;
 
 fn kernel(from: ElementType, into: ElementType) -> Kernel {
-    template(&SOURCE, "wl::Transfer").with_type("From", from).with_type("Into", into)
+    template(&SOURCE, "wl::Transfer")
+        .with_params::<Params>()
+        .with_type("From", from)
+        .with_type("Into", into)
 }
 
 pub(super) fn kernels() -> impl Iterator<Item = Kernel> {
@@ -30,6 +33,7 @@ pub(super) fn kernels() -> impl Iterator<Item = Kernel> {
     same.chain(converting).map(|(from, into)| kernel(from, into))
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

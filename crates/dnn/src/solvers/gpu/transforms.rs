@@ -1,7 +1,7 @@
 //! The host's side of patches.h.
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
-use wavelane_kcache::Kernel;
+use wavelane_kcache::{Kernel, apply, mirrored};
 
 use super::SINGLES;
 use super::counting::Walk;
@@ -32,7 +32,11 @@ pub(super) trait Basis: Copy {
 }
 
 fn kernel(basis: &impl Basis, element: ElementType) -> Kernel {
-    basis.template().with_type("Element", element).with_int("size", basis.size() as u32)
+    basis
+        .template()
+        .with_params::<Params>()
+        .with_type("Element", element)
+        .with_int("size", basis.size() as u32)
 }
 
 pub(super) fn kernels(bases: &[impl Basis]) -> Vec<Kernel> {
@@ -40,6 +44,7 @@ pub(super) fn kernels(bases: &[impl Basis]) -> Vec<Kernel> {
 }
 
 /// Mirrors `Patches`.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
@@ -47,8 +52,11 @@ struct Params {
     tensor: DevicePtr,
     planes: DevicePtr,
     walk: Walk<5>,
+    #[hip("height width")]
     shape: [u32; 2],
+    #[hip("y_stride x_stride")]
     strides: [i32; 2],
+    #[hip("reach_y reach_x")]
     reach: [u32; 2],
     plane_stride: u32,
     imaginary_stride: u32,

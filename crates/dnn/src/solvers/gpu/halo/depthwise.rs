@@ -1,8 +1,9 @@
 //! One channel in each group, with the channels last.
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
+use wavelane_kcache::mirror::Mirrored;
 use wavelane_kcache::select::{Declined, Solver};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::Divisor;
 
 use super::tiling::{
@@ -50,6 +51,10 @@ impl Shape {
     fn kernel(&self, element: ElementType, is_for_weights: bool) -> Kernel {
         let name = ["wl::halo::HaloDepthwise", "wl::halo::HaloDepthwiseWeights"];
         template(&SOURCE, name[usize::from(is_for_weights)])
+            .with_mirror(
+                "Params",
+                if is_for_weights { WeightsParams::MIRROR } else { Params::MIRROR },
+            )
             .with_type("Element", element)
             .with_int("height", self.height() as u32)
             .with_int("step", self.step as u32)
@@ -100,6 +105,7 @@ impl Solver<Form> for Depthwise {
 }
 
 /// Mirrors `Filter` in halo_depthwise.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Filter {
@@ -108,6 +114,7 @@ struct Filter {
     across: u32,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
@@ -120,6 +127,7 @@ struct Params {
     workers: u32,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct WeightsParams {

@@ -2,7 +2,7 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties, Vendor};
 use wavelane_kcache::select::{Accuracy, Declined, Solver};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, PortableTile};
 
 use super::tiling::{
@@ -31,7 +31,9 @@ pub(super) const CHANNELS_IN_SET: usize = 32;
 const WAVE: usize = 32;
 
 fn kernel(element: ElementType, filters: usize) -> Kernel {
-    let kernel = template(&SOURCE, "wl::halo::HaloMatrix").with_type("Element", element);
+    let kernel = template(&SOURCE, "wl::halo::HaloMatrix")
+        .with_params::<Params>()
+        .with_type("Element", element);
     kernel.with_int("filters", filters as u32)
 }
 
@@ -79,11 +81,13 @@ impl Solver<Form> for Matrix {
 }
 
 /// Mirrors `Depth` in halo_matrix.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Depth {
     quads: Counter,
     count: u32,
+    #[hip("across down")]
     strides: [u32; 2],
 }
 
@@ -98,6 +102,7 @@ impl Depth {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

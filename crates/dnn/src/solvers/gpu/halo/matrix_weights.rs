@@ -1,8 +1,8 @@
 //! The weight gradient of few channels, on `mma.sync`.
 
 use wavelane_hal::{DevicePtr, ElementType};
-use wavelane_kcache::Kernel;
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::{Kernel, apply, mirrored};
 
 use super::matrix::{CHANNELS_IN_SET, Depth, SOURCE};
 use super::tiling::{
@@ -27,9 +27,12 @@ const STEP_CYCLES: f64 = 32.0;
 const STEP_LATENCY_CYCLES: f64 = 150.0;
 
 pub(super) fn kernel(element: ElementType) -> Kernel {
-    template(&SOURCE, "wl::halo::HaloMatrixWeights").with_type("Element", element)
+    template(&SOURCE, "wl::halo::HaloMatrixWeights")
+        .with_params::<Params>()
+        .with_type("Element", element)
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

@@ -3,6 +3,7 @@
 use wavelane_hal::{DevicePtr, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::tiling::Divisor;
 
 use super::{even_part, planes};
@@ -28,11 +29,14 @@ pub(super) const INSTRUCTION_CYCLES: f64 = 1.0 / 90.0;
 pub(super) const LOAD_CYCLES: f64 = 1300.0;
 
 /// Mirrors `Image` in halo.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Image {
     data: DevicePtr,
+    #[hip("width height channels groups")]
     shape: [u32; 4],
+    #[hip("pixel_stride row_stride image_stride channel_stride group_stride")]
     strides: [u32; 5],
     has_packs: u32,
 }
@@ -89,16 +93,21 @@ pub(super) struct Region {
 }
 
 /// Mirrors `Region` in halo.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct RegionParams {
     image: Image,
+    #[hip("origin_x origin_y")]
     origins: [i32; 2],
+    #[hip("step_x step_y")]
     steps: [u32; 2],
+    #[hip("pieces_in_pixel columns quads_in_group pixels")]
     divisors: [Divisor; 4],
     pixels_at_once: u32,
     is_channels_last: u32,
     plane_bytes: u32,
+    #[hip("across down")]
     window_strides: [u32; 2],
     pitch: u32,
 }
@@ -244,12 +253,14 @@ pub(super) struct Tiling {
 }
 
 /// Mirrors `Tiling` in halo.h.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct TilingParams {
     tiles: Counter,
     sets: Divisor,
     columns: Divisor,
+    #[hip("rows count blocks_in_set lead first_buffer buffer_bytes")]
     numbers: [u32; 6],
 }
 

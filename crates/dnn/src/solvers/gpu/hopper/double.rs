@@ -3,7 +3,7 @@
 use wavelane_hal::{Architecture, ElementType, Properties, TensorMap};
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::{Divisor, Extents, HopperTile, TileGrid};
 
 use super::maps::Map;
@@ -31,7 +31,10 @@ const PER_OUTPUT: f64 = 0.22;
 const STREAMING: f64 = 1.2;
 
 fn kernel(tile: &HopperTile, [a, b]: [bool; 2]) -> Kernel {
-    let kernel = tile.configure(template(&SOURCE, "wl::hopper::PointwiseDouble"), ElementType::F32);
+    let kernel = tile.configure(
+        template(&SOURCE, "wl::hopper::PointwiseDouble").with_params::<Params>(),
+        ElementType::F32,
+    );
     kernel.with_flag("a_along_depth", a).with_flag("b_along_depth", b)
 }
 
@@ -114,6 +117,7 @@ impl Input {
     }
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

@@ -29,10 +29,16 @@ const PACK: usize = 8;
 /// The kernels differ in which operands are transposed.
 fn kernel(element: ElementType, tile: &HopperTile, direction: Direction) -> Kernel {
     if direction == Direction::BackwardWeights {
-        return tile.configure(template(&SOURCE, "wl::hopper::ImplicitHopperWeights"), element);
+        return tile.configure(
+            template(&SOURCE, "wl::hopper::ImplicitHopperWeights").with_params::<product::Params>(),
+            element,
+        );
     }
-    tile.configure(template(&SOURCE, "wl::hopper::ImplicitHopper"), element)
-        .with_flag("filter_is_transposed", direction == Direction::BackwardData)
+    tile.configure(
+        template(&SOURCE, "wl::hopper::ImplicitHopper").with_params::<product::Params>(),
+        element,
+    )
+    .with_flag("filter_is_transposed", direction == Direction::BackwardData)
 }
 
 fn tiles(

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use wavelane_hal::{ElementType, TensorMap};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::tiling::{
     Divisor, Extents, HopperTile, LINE_ELEMENTS, TileGrid, mappable_strides,
 };
@@ -23,6 +24,7 @@ use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
 type Phases<T> = SmallVec<[T; 1]>;
 
 /// Mirrors `Phase`.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct PhaseParams {
@@ -30,23 +32,28 @@ struct PhaseParams {
     first_tap: [i32; 2],
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     input: TensorMap,
     output_map: TensorMap,
     second: [TensorMap; MOST_PHASES],
     grid: TileGrid,
+    #[hip("grid.tiles_in_phase")]
     tiles_in_phase: usize,
+    #[hip("grid.depths")]
     depths: [u32; MOST_PHASES],
     output: HopperOutput,
     windows: Counter,
     phases: [PhaseParams; MOST_PHASES],
     /// The first corner, the step and the dilation.
+    #[hip("first_corner step dilation")]
     sliding: [[i32; 2]; 3],
     channels: u32,
     filters: u32,
     lines_in_filter: u32,
+    #[hip("input_plane second_plane")]
     plane_steps: [u32; 2],
     is_matrix: u32,
     output_is_mapped: u32,

@@ -2,7 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::tiling::SPLIT_PLANES;
 
 use super::PACK;
@@ -24,7 +24,7 @@ const PACKS_TOGETHER: usize = 4;
 const TRANSPOSING: f64 = 1.17;
 
 pub(super) fn planes_kernel() -> Kernel {
-    template(&SOURCE, "wl::Planes")
+    template(&SOURCE, "wl::Planes").with_params::<Params>()
 }
 
 /// A form whose inputs the copy engine can address.
@@ -85,6 +85,7 @@ fn without_skipped_pixels(mut form: Form) -> Form {
     form
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {

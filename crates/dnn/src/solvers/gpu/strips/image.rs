@@ -2,6 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::tiling::Divisor;
 
 use super::{Image, PACK, Shape, seconds};
@@ -18,6 +19,7 @@ const THREADS: usize = 128;
 const PACKS_AT_ONCE: usize = 16;
 
 /// Mirrors `Axis` in direct_strips.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Axis {
@@ -32,14 +34,16 @@ struct Axis {
     filter_step: i32,
 }
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     finishing: FinishingParams,
     input: Image,
     filter: DevicePtr,
     output: DevicePtr,
     strips: Walk<8>,
+    #[hip("z y x")]
     axes: [Axis; 3],
     channels: u32,
     filter_channel_stride: i32,

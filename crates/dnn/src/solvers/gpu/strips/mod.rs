@@ -4,9 +4,10 @@ mod image;
 mod weights;
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
+use wavelane_kcache::mirror::Mirrored;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::select::{Declined, Solver};
-use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::{SINGLES, require_ordinary, require_single, template};
 use crate::Direction;
@@ -113,6 +114,10 @@ impl Shape {
             &SOURCE,
             if is_for_weights { "wl::DirectStripsWeights" } else { "wl::DirectStrips" },
         )
+        .with_mirror(
+            "Params",
+            if is_for_weights { weights::Params::MIRROR } else { image::Params::MIRROR },
+        )
         .with_type("Element", element)
         .with_int("height", self.height(is_for_weights) as u32)
         .with_int("step", self.step as u32)
@@ -153,6 +158,7 @@ impl Shape {
 }
 
 /// Mirrors `Image` in direct_strips.hip.
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Image {

@@ -2,6 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
+use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::tiling::Divisor;
 
 use super::{Image, PACK, Shape, seconds};
@@ -20,9 +21,10 @@ const BLOCKS_PER_UNIT: usize = 4;
 /// Fewer would not repay adding up the workers' sums.
 const FEWEST_TURNS: usize = 4;
 
+#[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Params {
+pub(crate) struct Params {
     input: Image,
     gradient: Image,
     partials: DevicePtr,
