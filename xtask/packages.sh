@@ -1,10 +1,13 @@
 #!/usr/bin/env bash
 # Uses the crates as a newcomer would: from their packages, and from the last commit through a git URL.
+# Then runs the first release's README programs and examples on them.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 cd "$root"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+release=1f58b04
+readmes=$root
 libraries=(hal kcache primitives blas dnn sparse)
 version=$(cargo pkgid --package wavelane-hal | sed 's/.*[#@]//')
 # These match the workspace's dependencies, so that all builds share them.
@@ -13,7 +16,7 @@ export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false
 export WAVELANE_CACHE_DIR=$scratch/cache
 
 code_in_readme() {
-  sed -n '/^```[a-z]/,/^```$/{/^```/!p}' "$root/crates/$1/README.md"
+  sed -n '/^```[a-z]/,/^```$/{/^```/!p}' "$readmes/crates/$1/README.md"
 }
 
 # Each library gets a project with no other dependency. They are built together, to save time.
@@ -69,4 +72,14 @@ run_examples git "{ git = 'file://$scratch/wavelane.git' }"
 # An install from git follows the workspace's profiles, and would build again what they optimise.
 sed -n 's/^\([a-z0-9-]*\.opt-level\) = .*/profile.dev.package.\1 = 0/p' Cargo.toml >"$scratch/unoptimised.toml"
 install_and_run git --config "$scratch/unoptimised.toml" --git "file://$scratch/wavelane.git" wavelane-cli
-echo "The packages and the git dependency work."
+
+readmes=$scratch/wavelane.git
+git -C "$readmes" checkout --quiet $release -- 'crates/*/README.md' 'crates/*/examples/*'
+run_examples git "{ git = 'file://$scratch/wavelane.git' }"
+code_in_readme cli | grep -v demo | PATH=$scratch/git/bin:$PATH bash -e
+# Examples that are as they were have been built beside the tests.
+if [ ! -x target/debug/examples/train ] || ! git -C "$readmes" diff --quiet HEAD -- 'crates/*/examples/*'; then
+  (cd "$readmes" && CARGO_PROFILE_DEV_OPT_LEVEL=1 cargo build --quiet --workspace --examples)
+fi
+for example in own_kernel train; do "$CARGO_TARGET_DIR/debug/examples/$example" >/dev/null; done
+echo "The packages, the git dependency and the first release's programs work."

@@ -19,6 +19,9 @@ mod scalar;
 mod settings;
 mod watch;
 
+#[doc = include_str!("../GUIDE.md")]
+pub mod guide {}
+
 pub use wavelane_hal as hal;
 pub use wavelane_hal::prelude::*;
 pub use wavelane_kcache as kcache;

@@ -17,6 +17,9 @@ mod settings;
 mod solvers;
 mod tensor;
 
+#[doc = include_str!("../GUIDE.md")]
+pub mod guide {}
+
 pub use wavelane_hal as hal;
 pub use wavelane_hal::prelude::*;
 pub use wavelane_kcache as kcache;

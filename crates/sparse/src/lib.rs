@@ -20,6 +20,9 @@ pub mod reference;
 mod scalar;
 mod solver;
 
+#[doc = include_str!("../GUIDE.md")]
+pub mod guide {}
+
 pub use wavelane_hal as hal;
 pub use wavelane_hal::prelude::*;
 pub use wavelane_kcache as kcache;
@@ -71,6 +74,26 @@ impl Sparse {
     /// acts when a matrix is uploaded or converted, which is when its kernel is chosen.
     pub fn with_policy(&self, policy: Policy) -> Self {
         Self { handle: self.handle.with_policy(policy), ..self.clone() }
+    }
+
+    /// Which formats and kernels may be chosen.
+    pub fn policy(&self) -> Policy {
+        self.handle.policy()
+    }
+
+    /// Moves to another stream of the same device. Solvers keep the stream that they were made with.
+    pub fn set_stream(&mut self, stream: &Stream) -> Result<()> {
+        Ok(self.handle.set_stream(stream)?)
+    }
+
+    /// The scratch memory.
+    pub fn workspace(&self) -> &Workspace {
+        self.handle.workspace()
+    }
+
+    /// Uses another workspace, such as [the caller's buffer](Workspace::from_buffer).
+    pub fn set_workspace(&mut self, workspace: impl Into<Arc<Workspace>>) {
+        self.handle.set_workspace(workspace.into());
     }
 
     /// The stream that the operations run on.

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
+use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use testkit::{arrangement, outlier};
 use wavelane_dnn::hal::ElementType::{self, Bf16, F16, F32, F64, I8};
@@ -66,6 +67,8 @@ fn activation() -> impl Strategy<Value = Activation> {
         Activation::Identity,
         Activation::Relu,
         Activation::Logistic,
+        Activation::GeluErf,
+        Activation::Silu,
         Activation::LeakyRelu { slope: 0.25 },
         Activation::Elu { alpha: 0.5 },
     ])
@@ -391,4 +394,39 @@ fn the_cpus_vectorised_solvers() {
     let (shapes, elements) =
         (Shapes { channels: &[1, 3, 17, 70], ..PATCHES }, [&EVERY_TYPE[..4], &[]]);
     Trial { solver: "winograd/cpu", shapes, elements, ..ON_THE_CPU }.run();
+}
+
+/// A solver that has no trial of its own is still forced here, or else this fails.
+#[test]
+fn every_registered_solver_is_forced() {
+    let family = |solver: &str| solver.split('/').take(2).collect::<Vec<_>>().join("/");
+    let wide = |shapes| Shapes { channels: &[64], groups: &[1], ..shapes };
+    let depthwise = Shapes { groups: &[8], channels: &[1], ..PATCHES };
+    let kinds = prop::strategy::Union::new(
+        [ANY, PATCHES, wide(POINTWISE), wide(PATCHES), depthwise].map(cases),
+    );
+    let (mut runner, mut registered, mut forced) =
+        (TestRunner::deterministic(), HashSet::new(), HashSet::new());
+    let handles = handles_for(F16);
+    for _ in 0..400 {
+        let case = kinds.new_tree(&mut runner).unwrap().current();
+        for (dnn, element) in handles.iter().flat_map(|dnn| [(dnn, F16), (dnn, F32)]) {
+            let (dnn, problem) =
+                (dnn.with_policy(dnn.policy().accuracy(Accuracy::Split)), case.problem(element));
+            let solutions = dnn.solutions(&problem).unwrap();
+            for solution in solutions.iter().filter(|it| forced.insert(family(&it.solver))) {
+                case.check(&dnn, element, solution);
+            }
+            if registered.is_empty() && !solutions.is_empty() {
+                registered.extend(
+                    dnn.explain(&problem).considered.iter().map(|line| family(&line.solver)),
+                );
+            }
+        }
+    }
+    let has_hopper = handles.iter().any(|dnn| dnn.stream().device().properties().tensor_maps);
+    if !has_hopper || !handles.iter().any(is_cpu) {
+        return testkit::skip("not every solver applies without both the CPU and a Hopper GPU");
+    }
+    assert_eq!(Vec::from_iter(registered.difference(&forced)), [""; 0]);
 }

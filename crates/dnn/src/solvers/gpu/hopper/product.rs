@@ -23,6 +23,16 @@ use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
 /// Most products have one, and room for more makes them slow to move.
 type Phases<T> = SmallVec<[T; 1]>;
 
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PhasedGrid {
+    #[hip("")]
+    tiles: TileGrid,
+    tiles_in_phase: usize,
+    depths: [u32; MOST_PHASES],
+}
+
 /// Mirrors `Phase`.
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
@@ -39,11 +49,7 @@ pub(crate) struct Params {
     input: TensorMap,
     output_map: TensorMap,
     second: [TensorMap; MOST_PHASES],
-    grid: TileGrid,
-    #[hip("grid.tiles_in_phase")]
-    tiles_in_phase: usize,
-    #[hip("grid.depths")]
-    depths: [u32; MOST_PHASES],
+    grid: PhasedGrid,
     output: HopperOutput,
     windows: Counter,
     phases: [PhaseParams; MOST_PHASES],
@@ -301,9 +307,11 @@ impl Product {
                 strides,
             )?,
             second,
-            grid,
-            tiles_in_phase: if phases.len() > 1 { grid.tiles() / phases.len() } else { 0 },
-            depths: std::array::from_fn(|index| filter_length(phase(index)) as u32),
+            grid: PhasedGrid {
+                tiles: grid,
+                tiles_in_phase: if phases.len() > 1 { grid.tiles() / phases.len() } else { 0 },
+                depths: std::array::from_fn(|index| filter_length(phase(index)) as u32),
+            },
             output: HopperOutput {
                 product: output_params,
                 lattices: std::array::from_fn(lattice),
