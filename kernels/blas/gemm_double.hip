@@ -12,8 +12,8 @@ struct GemmDouble : DoubleProduct<Config, 8> {
   static WL_DEVICE void run(const Params& p) {
     if (!p.template begin<Config>()) return;
     Base::template solve<MappedLoader<Config, Base::step_depth, 1>>(
-        p, [&](const Stint& stint, Corner corner, const Sums& sums, u8*) {
-          write(p, stint, corner, sums);
+        p, [&](const WorkTile& work_tile, Corner corner, const Sums& sums, u8*) {
+          write(p, work_tile, corner, sums);
         });
   }
 
@@ -37,12 +37,12 @@ struct GemmDouble : DoubleProduct<Config, 8> {
     }
   }
 
-  static WL_DEVICE void write(const Params& p, const Stint& stint, Corner corner,
+  static WL_DEVICE void write(const Params& p, const WorkTile& work_tile, Corner corner,
                               const Sums& sums) {
-    const Tile tile = p.grid.template tile<tile_rows, tile_columns>(stint.tile);
+    const Tile tile = p.grid.template tile<tile_rows, tile_columns>(work_tile.tile);
     const Scaling<T> scaling = p.output.scaling();
-    if (stint.slot >= 0) {
-      T* const slot = p.grid.sharing.template slot<T>(stint.slot);
+    if (work_tile.slot >= 0) {
+      T* const slot = p.grid.stream_k.template slot<T>(work_tile.slot);
       each_row(tile, corner, sums, [&](int row, int first, const auto& pairs) {
 #pragma unroll
         for (int j = 0; j < across; ++j) store(slot + row * tile_columns + first + j * 8, pairs[j]);

@@ -1,4 +1,4 @@
-// A product whose operands Hopper's copy engine can address.
+// A product whose operands Hopper's TMA can address.
 #pragma once
 #include "gemm_output.h"
 #include "hopper.h"

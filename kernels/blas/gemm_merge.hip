@@ -19,21 +19,21 @@ struct GemmMerge {
   };
 
   static WL_DEVICE void run(const Params& p) {
-    const Sharing& sharing = p.grid.sharing;
+    const StreamK& stream_k = p.grid.stream_k;
     const Division own = p.lanes.divide(block_id() * threads + thread_id());
     const Division in_slot = p.packs_in_slot.divide(smaller(own.quotient, p.packs - 1));
     const Division at = p.packs_in_row.divide(in_slot.remainder);
     const u32 shared_tile = in_slot.quotient,
-              first_step = shared_tile * sharing.steps_in_tile.value;
-    const u32 first_block = sharing.steps_in_run.divide(first_step).quotient;
+              first_step = shared_tile * stream_k.steps_in_tile.value;
+    const u32 first_block = stream_k.steps_in_run.divide(first_step).quotient;
     const u32 last_block =
-        sharing.steps_in_run.divide(first_step + sharing.steps_in_tile.value - 1).quotient;
+        stream_k.steps_in_run.divide(first_step + stream_k.steps_in_tile.value - 1).quotient;
 
     // Rows and columns past the output hold anything, and are dropped below.
     Pack<Sum, 4> sums = {};
 #pragma unroll 4
     for (u32 block = first_block + own.remainder; block <= last_block; block += p.lanes.value) {
-      const auto part = load<4>(sharing.slot<Sum>(block + shared_tile) + in_slot.remainder * 4);
+      const auto part = load<4>(stream_k.slot<Sum>(block + shared_tile) + in_slot.remainder * 4);
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums.at[i] += part.at[i];
     }
@@ -41,7 +41,7 @@ struct GemmMerge {
     for (Sum& sum : sums.at) sum = group_sum(sum, p.lanes.value);
 
     const Tile tile =
-        p.grid.tile(sharing.whole_tiles + shared_tile, p.tile_rows, p.packs_in_row.value * 4);
+        p.grid.tile(stream_k.whole_tiles + shared_tile, p.tile_rows, p.packs_in_row.value * 4);
     const int row = at.quotient;
     if (own.remainder != 0 || own.quotient >= p.packs || row >= tile.rows) return;
     write_pack(p.output, p.output.scaling(), p.output.is_plain(tile), tile, row, at.remainder * 4,

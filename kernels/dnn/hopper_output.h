@@ -1,4 +1,4 @@
-// How a convolution's sums leave Hopper's registers, where the copy engine cannot store them.
+// How a convolution's sums leave Hopper's registers, where TMA cannot store them.
 #pragma once
 #include "hopper_product.h"
 #include "product_output.h"

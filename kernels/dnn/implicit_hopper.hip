@@ -1,4 +1,4 @@
-// Convolutions on Hopper's tensor cores. The copy engine gathers the windows and pads them.
+// Convolutions on Hopper's tensor cores. TMA gathers the windows and pads them.
 #include "hopper_output.h"
 
 namespace wl::hopper {

@@ -58,17 +58,17 @@ struct PointwiseDouble : DoubleProduct<Config, 2 * piece_bytes> {
 
   static WL_DEVICE void run(const Params& p) {
     if (thread_id() == wave_size) prefetch(p.maps[0]), prefetch(p.maps[1]);
-    Base::template solve<Loader>(
-        p, [&](const Stint& stint, Corner corner, const typename Base::Sums& sums, u8* buffer) {
-          f32 rounded[Base::across * 4];
+    Base::template solve<Loader>(p, [&](const WorkTile& work_tile, Corner corner,
+                                        const typename Base::Sums& sums, u8* buffer) {
+      f32 rounded[Base::across * 4];
 #pragma unroll
-          for (int i = 0; i < Base::across * 4; ++i) rounded[i] = f32(sums[0][i / 4][i % 4]);
-          Tile tile = p.grid.template tile<Config::tile_rows, Config::tile_columns>(stint.tile);
-          tile.column += corner.left;
-          tile.columns = smaller(tile.columns - corner.left, Base::wave_columns);
-          finish_tile(p.output, p.output.scaling(), tile, corner.top / 16, rounded,
-                      PieceOfSums{reinterpret_cast<f32*>(buffer)});
-        });
+      for (int i = 0; i < Base::across * 4; ++i) rounded[i] = f32(sums[0][i / 4][i % 4]);
+      Tile tile = p.grid.template tile<Config::tile_rows, Config::tile_columns>(work_tile.tile);
+      tile.column += corner.left;
+      tile.columns = smaller(tile.columns - corner.left, Base::wave_columns);
+      finish_tile(p.output, p.output.scaling(), tile, corner.top / 16, rounded,
+                  PieceOfSums{reinterpret_cast<f32*>(buffer)});
+    });
   }
 };
 

@@ -24,7 +24,7 @@ struct ProductOutput {
   Counter batches, rows;
   // Whether each four rows are neighbours in memory.
   u32 packs_run_down;
-  // Whether Hopper's copy engine can store the results.
+  // Whether Hopper's TMA can store the results.
   u32 is_mapped;
 
   WL_DEVICE T* row(i64 batch, i64 row) const {

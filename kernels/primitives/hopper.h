@@ -1,5 +1,5 @@
-// Hopper's asynchronous units: barriers in shared memory, the tile copy engine and warpgroup
-// matrix products.
+// Hopper's asynchronous units: barriers in shared memory, the tensor memory accelerator (TMA) and
+// warpgroup matrix products.
 //
 // The platform header supplies, in namespace wl::hopper:
 //   shared_address(pointer)

@@ -21,25 +21,26 @@ struct DoubleProduct
   static constexpr int down = wave_rows / 16, across = wave_columns / 8;
   using Sums = f64[down][across][4];
 
-  // Calls `write(stint, corner, sums, own_memory)` in each multiplying wave, for each of its tiles.
+  // Calls `write(work tile, corner, sums, own_memory)` in each multiplying wave, for each of its
+  // tiles.
   template <class Loader, class Problem, class Write>
   static WL_DEVICE void solve(const Problem& problem, Write write) {
     DoubleProduct::template feed<Loader>(problem, [&](auto ring, int wave) {
       const Corner corner = {wave / waves_across * wave_rows, wave % waves_across * wave_columns};
       const Reader<Config::a_along_depth> read_a(corner.top);
       const Reader<Config::b_along_depth> read_b(corner.left);
-      Stint stint;
-      for (Stints<step_depth> stints; stints.next(problem.grid, stint);) {
+      WorkTile work_tile;
+      for (WorkTiles<step_depth> work_tiles; work_tiles.next(problem.grid, work_tile);) {
         Sums sums = {};
 #pragma unroll 1
-        for (int step = 0; step < stint.steps; ++step) {
+        for (int step = 0; step < work_tile.steps; ++step) {
           const u32 taken = ring.take();
           add_stage(sums, ring.memory.stage[taken], read_a, read_b);
           fence_for_copies();
           sync_wave();
           ring.give_back(taken);
         }
-        write(stint, corner, sums, ring.memory.own[wave]);
+        write(work_tile, corner, sums, ring.memory.own[wave]);
       }
     });
   }

@@ -1,6 +1,6 @@
 // How Hopper's main loops are fed.
 //
-// Blocks are persistent. In each, one thread has the copy engine fill a ring of stages, while the
+// Blocks are persistent. In each, one thread has TMA fill a ring of stages, while the
 // other waves multiply them. The loads run on into the next tile while the sums of the last are
 // being written.
 //
@@ -93,14 +93,14 @@ struct Pipeline {
   template <class Loader, class Problem>
   static WL_DEVICE void produce(const Problem& problem, Ring ring) {
     const u32 bytes = sizeof(Stage) - problem.grid.absent_lines * line_bytes;
-    Stint stint;
-    for (Stints<StepDepth> stints; stints.next(problem.grid, stint);) {
-      Tile tile = problem.grid.template tile<tile_rows, tile_columns>(stint.tile);
-      tile.first_depth = stint.first_step * StepDepth;
+    WorkTile work_tile;
+    for (WorkTiles<StepDepth> work_tiles; work_tiles.next(problem.grid, work_tile);) {
+      Tile tile = problem.grid.template tile<tile_rows, tile_columns>(work_tile.tile);
+      tile.first_depth = work_tile.first_step * StepDepth;
       await_earlier_kernels();
       Loader loader(problem, tile);
 #pragma unroll 1
-      for (int left = stint.steps * Planes; left > 0; --left, ring.advance()) {
+      for (int left = work_tile.steps * Planes; left > 0; --left, ring.advance()) {
         Barrier& filled = ring.memory.filled[ring.stage];
         Stage& stage = ring.memory.stage[ring.stage];
         wait(ring.memory.emptied[ring.stage], ring.lap ^ 1);

@@ -91,24 +91,24 @@ struct Product : ProductPipeline<Config> {
     const Scaling<T> scaling = problem.output.scaling();
     u8* const buffers = ring.memory.own[wave];
     u32 pieces_written = 0;
-    Stint stint;
-    for (Stints<line_elements> stints; stints.next(problem.grid, stint);) {
+    WorkTile work_tile;
+    for (WorkTiles<line_elements> work_tiles; work_tiles.next(problem.grid, work_tile);) {
       Tile tile;
       // The last products hide the divisions.
       const auto locate = [&] {
-        tile = problem.grid.template tile<tile_rows, tile_columns>(stint.tile);
+        tile = problem.grid.template tile<tile_rows, tile_columns>(work_tile.tile);
       };
       if constexpr (is_split) {
-        sum_planes(sums, ring, wave, stint.steps);
+        sum_planes(sums, ring, wave, work_tile.steps);
         locate();
       } else {
-        sum(sums, ring, wave, stint.steps, locate);
+        sum(sums, ring, wave, work_tile.steps, locate);
       }
 
-      if (stint.slot >= 0) {
-        set_aside(problem.grid.sharing.template slot<f32>(stint.slot), tile, wave, sums);
+      if (work_tile.slot >= 0) {
+        set_aside(problem.grid.stream_k.template slot<f32>(work_tile.slot), tile, wave, sums);
       } else if (is_split || !problem.output.is_plain(tile)) {
-        // The copy engine may still be reading an earlier tile's pieces.
+        // TMA may still be reading an earlier tile's pieces.
         if (lane_id() == 0) wait_store_reads<0>();
         finish_tile(problem.output, scaling, tile, wave, sums,
                     PieceOfSums{reinterpret_cast<f32*>(buffers)});
@@ -240,7 +240,7 @@ struct Product : ProductPipeline<Config> {
     for (int i = 0; i < 4; ++i) put_square<T>(buffer, i * 16, sums + i * 8);
     fence_for_copies();
     sync_wave();
-    // The copy engine writes whole 16 bytes, and would spill over the end of a ragged line.
+    // TMA writes whole 16 bytes, and would spill over the end of a ragged line.
     const bool is_ragged = piece.columns < line_elements && piece.columns % 8 != 0;
     if (!problem.output_is_mapped || is_ragged) {
       scatter(problem.output, piece, buffer);
@@ -251,7 +251,7 @@ struct Product : ProductPipeline<Config> {
     if (lane_id() == 0) commit_stores();
   }
 
-  // For outputs that the copy engine cannot address. Lanes run along whichever way is contiguous.
+  // For outputs that TMA cannot address. Lanes run along whichever way is contiguous.
   template <class Output>
   static WL_DEVICE void scatter(const Output& output, const Tile& piece, const u8* buffer) {
     const int lanes_across = output.column_stride == 1 ? wave_size : 2;

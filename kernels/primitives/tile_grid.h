@@ -15,7 +15,7 @@ struct Tile {
 // Stream-K. The tiles that would leave some blocks idle are laid end to end, and each block takes
 // an equal run of their steps. Its sums for each tile go to a slot, and a later kernel adds those
 // up.
-struct Sharing {
+struct StreamK {
   // The tiles before these, of which each is left to one block.
   i64 whole_tiles;
   // Row-major tiles of sums. A block's slot for the ith shared tile is `block + i`.
@@ -35,7 +35,7 @@ struct TileGrid {
   // Where the batch shares out one long depth, the tiles of the last share have less of it.
   i64 first_short_tile, short_depth;
   // Only Hopper's pipeline heeds these two.
-  Sharing sharing;
+  StreamK stream_k;
   // The lines of a stage that lie past the matrix for every tile, and that the loader leaves out.
   u32 absent_lines;
   Divisor tiles_in_member, tiles_in_band, last_band_height;
@@ -77,7 +77,7 @@ struct TileGrid {
 };
 
 // A block's turn at one tile.
-struct Stint {
+struct WorkTile {
   i64 tile;
   int first_step, steps;
   // Negative if the tile is the block's alone.
@@ -85,24 +85,24 @@ struct Stint {
 };
 
 template <int StepDepth>
-class Stints {
+class WorkTiles {
  public:
   // Returns false when the block has done its last.
   template <class Grid>
-  WL_DEVICE bool next(const Grid& grid, Stint& stint) {
-    const Sharing& sharing = grid.sharing;
-    if (tile < sharing.whole_tiles) {
-      stint = {tile, 0, int(u64(grid.depth_of(tile) + StepDepth - 1) / StepDepth), -1};
+  WL_DEVICE bool next(const Grid& grid, WorkTile& work_tile) {
+    const StreamK& stream_k = grid.stream_k;
+    if (tile < stream_k.whole_tiles) {
+      work_tile = {tile, 0, int(u64(grid.depth_of(tile) + StepDepth - 1) / StepDepth), -1};
       tile += block_count();
       return true;
     }
-    const u32 start = block_id() * sharing.steps_in_run.value + steps_done;
-    const u32 end = smaller((block_id() + 1) * sharing.steps_in_run.value, sharing.steps);
+    const u32 start = block_id() * stream_k.steps_in_run.value + steps_done;
+    const u32 end = smaller((block_id() + 1) * stream_k.steps_in_run.value, stream_k.steps);
     if (start >= end) return false;
-    const Division at = sharing.steps_in_tile.divide(start);
-    const u32 steps = smaller(end - start, sharing.steps_in_tile.value - at.remainder);
-    stint = {sharing.whole_tiles + at.quotient, int(at.remainder), int(steps),
-             int(block_id() + at.quotient)};
+    const Division at = stream_k.steps_in_tile.divide(start);
+    const u32 steps = smaller(end - start, stream_k.steps_in_tile.value - at.remainder);
+    work_tile = {stream_k.whole_tiles + at.quotient, int(at.remainder), int(steps),
+                 int(block_id() + at.quotient)};
     steps_done += steps;
     return true;
   }

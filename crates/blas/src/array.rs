@@ -73,7 +73,7 @@ pub(crate) enum Symmetry {
 #[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Form {
+pub(crate) struct Structure {
     #[hip("rows columns")]
     pub shape: [usize; 2],
     /// Index `i` of an axis adds `i · stride + i (i − 1) / 2 · curve`. Packed storage has a curve.
@@ -108,7 +108,7 @@ impl From<bool> for Flag {
     }
 }
 
-impl Form {
+impl Structure {
     pub fn full(shape @ [rows, columns]: [usize; 2], strides: [isize; 2]) -> Self {
         let (no, below, above) = (false.into(), rows as isize, columns as isize);
         Self {
@@ -210,7 +210,7 @@ pub(crate) struct Array<'a> {
     pub element: ElementType,
     pub members: usize,
     pub origin: Origin<'a>,
-    pub form: Form,
+    pub form: Structure,
 }
 
 /// Mirrors `Array` in array.h.
@@ -221,7 +221,7 @@ pub(crate) struct ArrayParams {
     pub origin: OriginParams,
     is_dense: Flag,
     #[hip("")]
-    pub form: Form,
+    pub form: Structure,
 }
 
 impl<'a> Array<'a> {
@@ -233,7 +233,7 @@ impl<'a> Array<'a> {
         shape @ [rows, columns]: [usize; 2],
     ) -> Self {
         let origin = Origin::Spaced { first, step: (rows * columns) as isize };
-        Self { element, members, origin, form: Form::full(shape, [1, rows as isize]) }
+        Self { element, members, origin, form: Structure::full(shape, [1, rows as isize]) }
     }
 
     pub fn rows(&self) -> usize {
@@ -276,11 +276,11 @@ impl<'a> Array<'a> {
     /// The band matrix whose diagonals are this array's rows, of which there are more than `above`.
     pub fn band(self, rows: usize, above: usize) -> Self {
         let ([diagonals, columns], [down, across]) = (self.form.shape, self.form.strides);
-        let form = Form {
+        let form = Structure {
             below: (diagonals - 1 - above) as isize,
             above: above as isize,
             is_conjugated: self.form.is_conjugated,
-            ..Form::full([rows, columns], [down, across.wrapping_sub(down)])
+            ..Structure::full([rows, columns], [down, across.wrapping_sub(down)])
         };
         Self { form, ..self.shifted(down.wrapping_mul(above as isize)) }
     }
@@ -293,18 +293,18 @@ impl<'a> Array<'a> {
         } else {
             (step.wrapping_mul(side as isize - 1), -step)
         };
-        let form = Form {
+        let form = Structure {
             curves: [0, curve],
             is_conjugated: self.form.is_conjugated,
-            ..Form::full([side; 2], [step, across])
+            ..Structure::full([side; 2], [step, across])
         };
         Self { form, ..self }.triangle(triangle)
     }
 
     /// A vector, repeated as every column of a matrix.
     pub fn repeated(self, columns: usize) -> Self {
-        let form = Form::full([self.rows(), columns], [self.form.strides[0], 0]);
-        Self { form: Form { is_conjugated: self.form.is_conjugated, ..form }, ..self }
+        let form = Structure::full([self.rows(), columns], [self.form.strides[0], 0]);
+        Self { form: Structure { is_conjugated: self.form.is_conjugated, ..form }, ..self }
     }
 
     /// A rectangle within the shape. Only one on the diagonal keeps what is implied there.

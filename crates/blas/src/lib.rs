@@ -2,7 +2,6 @@
 
 mod array;
 mod check;
-#[doc(hidden)]
 pub mod classic;
 mod engine;
 mod error;

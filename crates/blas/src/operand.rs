@@ -7,7 +7,7 @@ use wavelane_hal::{
     Access, Buffer, DevicePtr, Element, Exclusive, Layout, Mutability, Shared, Slice, Stream, View,
 };
 
-use crate::array::{Array, Form, Origin};
+use crate::array::{Array, Origin, Structure};
 use crate::{Error, Result, Triangle};
 
 /// One vector or matrix, or a batch of them with one shape. A routine runs on every member, in a
@@ -33,8 +33,8 @@ pub type MatricesMut<'a, T> = Batch<'a, T, 2, Exclusive>;
 impl<'a, T: Element, const N: usize, M> Batch<'a, T, N, M> {
     fn new(members: usize, origin: Origin<'a>, shape: &[usize], strides: &[isize]) -> Self {
         let form = match (shape, strides) {
-            (&[rows, columns], &[down, across]) => Form::full([rows, columns], [down, across]),
-            _ => Form::full([shape[0], 1], [strides[0], 0]),
+            (&[rows, columns], &[down, across]) => Structure::full([rows, columns], [down, across]),
+            _ => Structure::full([shape[0], 1], [strides[0], 0]),
         };
         Self { array: Array { element: T::TYPE, members, origin, form }, marker: PhantomData }
     }

@@ -1,7 +1,6 @@
 //! The `wavelane` command: a thin layer over the library crates. It is a library only for the
 //! sake of its tests, and promises no interface.
 
-#![doc(hidden)]
 // Those macros panic when their stream is full.
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
@@ -34,7 +33,7 @@ enum Command {
     #[command(flatten)]
     Conv(Box<conv::Command>),
     /// y = A·x, where element j of x is 1 + (j mod 7)
-    Spmv(spmv::Product),
+    Spmv(spmv::Spmv),
     /// Solves A·x = b
     Solve(solve::Solve),
     /// Runs each rocblas-bench, hipblaslt-bench or MIOpenDriver command line in a log, or its YAML

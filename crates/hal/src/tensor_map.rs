@@ -1,4 +1,4 @@
-//! Descriptors for the copy engine that moves whole tiles to and from shared memory.
+//! Descriptors for TMA, the unit that moves whole tiles to and from shared memory.
 
 use std::ffi::c_int;
 

@@ -72,7 +72,7 @@ impl Family {
             | Self::SingleReductionCg
             | Self::BiCgStab
             | Self::Minres
-            | Self::Gmres => solver::engine::Params::MIRROR,
+            | Self::Gmres => solver::stepper::Params::MIRROR,
         }
     }
 

@@ -5,8 +5,8 @@ use wavelane_hal::{DevicePtr, ElementType, Exclusive, ForeignMemory, Layout, Sha
 use wavelane_kcache::select::Explanation;
 
 use super::{Batching, Call, Name, Number, Operation, Routine, Shape, Storage, Variant};
-use crate::array::{Array, Form, Origin};
-use crate::level1::tally;
+use crate::array::{Array, Origin, Structure};
+use crate::level1::reduction;
 use crate::routine::Invocation;
 use crate::scalar::Factor;
 use crate::{Blas, Error, Result};
@@ -91,7 +91,7 @@ impl Call {
         }
         // SAFETY: the caller's promise.
         let results = unsafe { memory.slice::<u8, Exclusive>(results.0, 0) };
-        blas.measure(call, self.members(), tally::Results::Device(results.access()))
+        blas.measure(call, self.members(), reduction::Results::Device(results.access()))
     }
 
     /// Which solver a GEMM takes, and why. Other routines have no choice to explain.
@@ -144,7 +144,7 @@ impl Call {
         } else {
             Origin::Spaced { first: access, step }
         };
-        let form = Form::full([rows, columns], [down, across]);
+        let form = Structure::full([rows, columns], [down, across]);
         let stored = Array { element: shape.element, members, origin, form };
         let array = match shape.storage {
             Storage::Vector | Storage::Full => stored.shifted(self.first_element(shape) as isize),
@@ -169,7 +169,6 @@ impl Blas {
     ///
     /// # Safety
     /// As for [`Call::run`].
-    #[doc(hidden)]
     pub unsafe fn copy_runs(
         &self,
         memory: &ForeignMemory,
@@ -177,7 +176,7 @@ impl Blas {
         [from, to]: [(DevicePtr, usize); 2],
     ) -> Result<()> {
         let array = |first, pitch: usize| Array {
-            form: Form::full([bytes, runs], [1, pitch as isize]),
+            form: Structure::full([bytes, runs], [1, pitch as isize]),
             ..Array::packed(ElementType::I8, first, 1, [bytes, runs])
         };
         // SAFETY: the caller's promise, and the two arrays have one shape.

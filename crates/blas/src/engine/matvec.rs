@@ -8,7 +8,7 @@ use wavelane_primitives::tiling::longest_chain;
 
 use super::lines::{Line, axpy, blocks, conjugate_if, dot, four_dots, piece, share, vectorised};
 use super::{Fixed, FixedKernel, accesses, for_field, template};
-use crate::array::{Array, ArrayParams, Form, Symmetry};
+use crate::array::{Array, ArrayParams, Structure, Symmetry};
 use crate::scalar::{Factor, ScalarParams};
 use crate::{Blas, Result};
 
@@ -119,11 +119,11 @@ unsafe fn on_cpu<T: Field>(params: &Params, factors: [Factor<'_>; 2]) {
             if alpha != T::ZERO {
                 let sums = Line { first: sums.as_mut_ptr().wrapping_sub(rows.start), stride: 1 };
                 let product =
-                    Product { a: a.origin.member(member), x: line(x), rows: rows.clone(), sums };
+                    MatVec { a: a.origin.member(member), x: line(x), rows: rows.clone(), sums };
                 // A · conj(x) is the conjugate of conj(A) · x.
                 let is_conjugated =
                     (a.form.is_conjugated.get() != x.form.is_conjugated.get()).into();
-                product.add_all(Form { is_conjugated, ..a.form });
+                product.add_all(Structure { is_conjugated, ..a.form });
             }
             for (row, sum) in rows.zip(sums) {
                 let (output, scaled) =
@@ -138,33 +138,33 @@ unsafe fn on_cpu<T: Field>(params: &Params, factors: [Factor<'_>; 2]) {
 ///
 /// # Safety
 /// `a` has this form, with a row for each sum and a column for each element of `x`.
-pub(crate) unsafe fn add_product<T: Field>(a: *mut T, form: Form, x: Line<T>, sums: &mut [T]) {
+pub(crate) unsafe fn add_product<T: Field>(a: *mut T, form: Structure, x: Line<T>, sums: &mut [T]) {
     let (rows, sums) = (0..sums.len(), Line { first: sums.as_mut_ptr(), stride: 1 });
     // SAFETY: the caller's promise.
-    unsafe { Product { a, x, rows, sums }.add_all(form) }
+    unsafe { MatVec { a, x, rows, sums }.add_all(form) }
 }
 
 /// Some rows of A · x. The sums are indexed by row.
-struct Product<T> {
+struct MatVec<T> {
     a: *mut T,
     x: Line<T>,
     rows: Range<usize>,
     sums: Line<T>,
 }
 
-impl<T: Field> Product<T> {
-    unsafe fn add_all(&self, form: Form) {
+impl<T: Field> MatVec<T> {
+    unsafe fn add_all(&self, form: Structure) {
         // SAFETY: the caller's promise, and the mirror image lies within the square too.
         unsafe {
             if form.symmetry == Symmetry::None {
                 return self.add_stored(form);
             }
             let (below, above) = if form.above == 0 { (form.below, -1) } else { (-1, form.above) };
-            let strict = Form { below, above, ..form };
+            let strict = Structure { below, above, ..form };
             let is_conjugated =
                 (form.is_conjugated.get() != (form.symmetry == Symmetry::Hermitian)).into();
             self.add_stored(strict);
-            self.add_stored(Form { is_conjugated, ..strict.transposed() });
+            self.add_stored(Structure { is_conjugated, ..strict.transposed() });
             self.rows
                 .clone()
                 .for_each(|row| *self.sums.at(row) += form.get(self.a, row, row) * *self.x.at(row));
@@ -172,7 +172,7 @@ impl<T: Field> Product<T> {
     }
 
     /// Takes the columns a part at a time, so that no accumulator takes too many.
-    unsafe fn add_stored(&self, form: Form) {
+    unsafe fn add_stored(&self, form: Structure) {
         let reach =
             form.stored_columns(self.rows.start).start..form.stored_columns(self.rows.end - 1).end;
         let part = longest_chain(reach.len()) * if form.is_dense() { TERMS_AT_ONCE } else { 1 };
@@ -194,11 +194,11 @@ impl<T: Field> Product<T> {
         }
     }
 
-    fn row(&self, form: &Form, index: usize) -> Line<T> {
+    fn row(&self, form: &Structure, index: usize) -> Line<T> {
         Line { first: self.a.wrapping_offset(form.offset(index, 0)), stride: form.strides[1] }
     }
 
-    unsafe fn add_along_rows(&self, form: Form, columns: Range<usize>) {
+    unsafe fn add_along_rows(&self, form: Structure, columns: Range<usize>) {
         let (conjugates, mut rows) = (form.is_conjugated.get(), self.rows.clone());
         let part = |line: Line<T>| Line { first: line.at(columns.start), ..line };
         // SAFETY: only stored elements are read, and only this task's sums written.
@@ -218,9 +218,9 @@ impl<T: Field> Product<T> {
         }
     }
 
-    unsafe fn add_along_columns(&self, form: Form, mut reach: Range<usize>) {
+    unsafe fn add_along_columns(&self, form: Structure, mut reach: Range<usize>) {
         let (conjugates, columns) = (form.is_conjugated.get(), form.transposed());
-        let line = |form: &Form, index| self.row(form, index);
+        let line = |form: &Structure, index| self.row(form, index);
         // SAFETY: only stored elements are read, and only this task's sums written.
         unsafe {
             // Four columns at a time pass over the sums a quarter as often.

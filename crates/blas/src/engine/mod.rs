@@ -15,7 +15,7 @@ use wavelane_kcache::{Kernel, Source, embed};
 
 use crate::array::{Accesses, Array};
 use crate::gemm::pieces;
-use crate::level1::{givens, tally, update};
+use crate::level1::{givens, reduction, update};
 use crate::scalar::Factor;
 use crate::{Blas, Result};
 
@@ -36,8 +36,8 @@ pub(crate) use for_field;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Fixed {
     Update,
-    TallyShares,
-    MergeTallies,
+    ReduceShares,
+    MergeShares,
     Givens,
     ModifiedGivens,
     MatVec { along_rows: bool },
@@ -58,7 +58,7 @@ impl FixedKernel {
                 .iter()
                 .flat_map(|&kernel| elements.iter().map(move |&element| Self(kernel, element)))
         };
-        let vector = &[Update, TallyShares, MergeTallies];
+        let vector = &[Update, ReduceShares, MergeShares];
         let matrix =
             &[Givens, MatVec { along_rows: false }, MatVec { along_rows: true }, Blend, Triangle];
         let halves = &[ElementType::F16, ElementType::Bf16];
@@ -77,12 +77,10 @@ impl From<FixedKernel> for Kernel {
             Fixed::Update => {
                 template(&update::SOURCE, "wl::Update", element).with_params::<update::Params>()
             }
-            Fixed::TallyShares => {
-                template(&tally::SOURCE, "wl::TallyShares", element).with_params::<tally::Params>()
-            }
-            Fixed::MergeTallies => {
-                template(&tally::SOURCE, "wl::MergeTallies", element).with_params::<tally::Params>()
-            }
+            Fixed::ReduceShares => template(&reduction::SOURCE, "wl::ReduceShares", element)
+                .with_params::<reduction::Params>(),
+            Fixed::MergeShares => template(&reduction::SOURCE, "wl::MergeShares", element)
+                .with_params::<reduction::Params>(),
             Fixed::Givens => {
                 template(&givens::SOURCE, "wl::Givens", element).with_params::<givens::Params>()
             }

@@ -43,11 +43,11 @@ impl Merging {
 
     /// `None` if no tile is shared. The tile's columns are a multiple of four.
     pub fn of(grid: &TileGrid, [rows, columns]: [u32; 2], device: &Properties) -> Option<Self> {
-        let sharing = grid.sharing;
-        let packs_in_slot = sharing.slot_elements as usize / PACK;
-        let packs = Some(sharing.shared_tiles() * packs_in_slot).filter(|&packs| packs > 0)?;
+        let stream_k = grid.stream_k;
+        let packs_in_slot = stream_k.slot_elements as usize / PACK;
+        let packs = Some(stream_k.shared_tiles() * packs_in_slot).filter(|&packs| packs > 0)?;
         // Few outputs with many shares each would leave the GPU waiting on one load after another.
-        let shares = sharing.runs().div_ceil(sharing.shared_tiles());
+        let shares = stream_k.runs().div_ceil(stream_k.shared_tiles());
         let room = (device.compute_units * 1024) as usize / packs;
         let lanes = shares.div_ceil(UNROLLED).min(room).clamp(1, 32).next_power_of_two();
         Some(Self {

@@ -184,9 +184,9 @@ impl Split {
         let shares = Extents { batch: extents.depth.div_ceil(depth), depth, ..extents };
         let slot @ [rows, columns] = [extents.rows, extents.columns.next_multiple_of(4)];
         let mut grid = TileGrid::new(extents, rows as u32, columns as u32);
-        grid.sharing = grid.sharing.of_last(1, shares.batch, shares.batch, rows * columns)?;
+        grid.stream_k = grid.stream_k.of_last(1, shares.batch, shares.batch, rows * columns)?;
         let merging = Merging::of(&grid, slot.map(|side| side as u32), device)?;
-        let workspace = grid.sharing.sums() * problem.element.compute().size();
+        let workspace = grid.stream_k.sums() * problem.element.compute().size();
         Some(Self { shares, slot, grid, merging, workspace })
     }
 }
@@ -216,14 +216,14 @@ impl Plan for SplitPlan {
         let Some(slots) = scratch else { return Ok(()) };
         let mut accesses = product.accesses();
         accesses.push(slots);
-        grid.sharing.slots = slots.address();
+        grid.stream_k.slots = slots.address();
         let in_shares = |input: Input| {
             let step = input.strides[1] * shares.depth as isize;
             Input { origin: OriginParams::spaced(input.origin.data, step), ..input }
         };
         let params = Params {
             grid: self.shares.grid,
-            output: OutputParams::slots(product.a.element, grid.sharing.slots, slot),
+            output: OutputParams::slots(product.a.element, grid.stream_k.slots, slot),
             inputs: inputs(product).map(in_shares),
         };
         // SAFETY: the shares make up the problem's depth, and the scratch has a slot for each.

@@ -1,7 +1,7 @@
 //! Vector routines. They take `f16` and `bf16` too, and work on those in `f32`.
 
 pub(crate) mod givens;
-pub(crate) mod tally;
+pub(crate) mod reduction;
 pub(crate) mod update;
 
 pub use givens::{Givens, ModifiedGivens};

@@ -18,13 +18,13 @@ pub struct Replay {
 
 /// What became of a log's lines. One that cannot run does not stop the rest.
 #[derive(Default)]
-pub struct Tally {
+pub struct Counts {
     pub done: usize,
     pub failed: usize,
     pub refused: usize,
 }
 
-impl Tally {
+impl Counts {
     pub fn count(&mut self, outcome: Result<bool>) -> Result<()> {
         match outcome {
             Ok(passed) => {
@@ -64,21 +64,21 @@ impl Replay {
         let (log, mut run) = (CommandLog::open(&self.log)?, self.common.open()?);
         run.files.add_input(&self.log);
         run.is_dry = self.dry_run;
-        let mut tally = Tally::default();
+        let mut counts = Counts::default();
         for line in &log.lines {
-            tally.count(if self.dry_run {
+            counts.count(if self.dry_run {
                 line.select_on(&run).and_then(|report| run.publish(report))
             } else {
                 line.run_on(&run)
             })?;
         }
-        let Tally { done, failed, .. } = tally;
+        let Counts { done, failed, .. } = counts;
         let outcome = if self.dry_run {
             format!("selected for {done}")
         } else {
             format!("ran {done}, failed {failed}")
         };
-        run.say(format_args!("{outcome}, {}", tally.remainder(&log)))?;
-        tally.passed()
+        run.say(format_args!("{outcome}, {}", counts.remainder(&log)))?;
+        counts.passed()
     }
 }

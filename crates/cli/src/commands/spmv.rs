@@ -9,14 +9,14 @@ use crate::report::Report;
 use crate::run::{Common, Run};
 
 #[derive(clap::Args)]
-pub struct Product {
+pub struct Spmv {
     #[command(flatten)]
     matrix: MatrixArgument,
     #[command(flatten)]
     common: Common,
 }
 
-impl Product {
+impl Spmv {
     pub fn run(self) -> Result<bool> {
         self.run_on(&self.common.clone().without_inputs()?.open()?)
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::replay::Tally;
+use super::replay::Counts;
 use crate::command_log::CommandLog;
 use crate::run::Common;
 
@@ -36,21 +36,21 @@ impl Tune {
 
         let style = ProgressStyle::with_template("tuning {wide_bar} {pos}/{len}, {elapsed}")?;
         let progress = ProgressBar::new(problems.len() as u64).with_style(style);
-        let mut tally = Tally::default();
+        let mut counts = Counts::default();
         for (index, line) in problems.iter().enumerate() {
             let Some(left) = self.budget.checked_sub(start.elapsed()) else { break };
             run.tuning_budget = Some(left.div_f64((problems.len() - index) as f64));
             let outcome = line.select_on(&run);
-            progress.suspend(|| tally.count(outcome.and_then(|report| run.publish(report))))?;
+            progress.suspend(|| counts.count(outcome.and_then(|report| run.publish(report))))?;
             progress.inc(1);
         }
         progress.finish_and_clear();
-        let (done, count) = (tally.done, problems.len());
+        let (done, count) = (counts.done, problems.len());
         run.say(format_args!(
             "tuned {done} of {count} problems in {:.1?}, {}",
             start.elapsed(),
-            tally.remainder(&log)
+            counts.remainder(&log)
         ))?;
-        tally.passed()
+        counts.passed()
     }
 }

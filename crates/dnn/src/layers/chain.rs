@@ -66,8 +66,8 @@ impl<T: Float, const N: usize> Step<'_, T, N> {
         let addend = match *self {
             // SAFETY: y is a mutable view.
             Self::Scale(factor) => return Ok(unsafe { dnn.context.scale(factor, y, y) }?),
-            // SAFETY: y is a mutable view.
             Self::Activation(function) => {
+                // SAFETY: y is a mutable view.
                 return Ok(unsafe { dnn.context.activate(function, y, y) }?);
             }
             Self::Normalization(known) => return Known::new(known, &y)?.normalize(dnn, y, y),

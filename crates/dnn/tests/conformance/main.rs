@@ -2,6 +2,7 @@
 
 mod api;
 mod case;
+mod engine;
 mod examples;
 mod layers;
 mod long_sums;

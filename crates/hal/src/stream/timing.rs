@@ -16,16 +16,16 @@ const MOST_PENDING: usize = 1024;
 #[derive(Default)]
 pub(super) struct Timer {
     enabled: AtomicBool,
-    tally: Mutex<Tally>,
+    totals: Mutex<Totals>,
 }
 
 #[derive(Default)]
-struct Tally {
+struct Totals {
     total: Duration,
     pending: VecDeque<(GpuEvent, GpuEvent)>,
 }
 
-impl Tally {
+impl Totals {
     fn settle_down_to(&mut self, pending: usize) -> Result<Duration> {
         for (start, end) in self.pending.drain(..self.pending.len().saturating_sub(pending)) {
             self.total += end.elapsed_since(&start)?;
@@ -42,12 +42,12 @@ impl Stream {
 
     /// Waits for the timed kernels, and returns their total time since the last reset.
     pub fn kernel_time(&self) -> Result<Duration> {
-        self.state.timer.tally.lock().settle_down_to(0)
+        self.state.timer.totals.lock().settle_down_to(0)
     }
 
     /// Sets the total back to zero.
     pub fn reset_kernel_time(&self) {
-        *self.state.timer.tally.lock() = Tally::default();
+        *self.state.timer.totals.lock() = Totals::default();
     }
 
     /// Runs the CPU's version of a kernel: checks that the stream and the memory are on the
@@ -60,7 +60,7 @@ impl Stream {
         let start = self.is_timing().then(Instant::now);
         let outcome = work();
         if let Some(start) = start {
-            self.state.timer.tally.lock().total += start.elapsed();
+            self.state.timer.totals.lock().total += start.elapsed();
         }
         Ok(outcome)
     }
@@ -74,11 +74,11 @@ impl Stream {
         if !self.is_timing() || self.is_capturing() {
             return launch();
         }
-        let mut tally = self.state.timer.tally.lock();
+        let mut totals = self.state.timer.totals.lock();
         let start = GpuEvent::record(context, raw, Timing::On)?;
         launch()?;
-        tally.pending.push_back((start, GpuEvent::record(context, raw, Timing::On)?));
-        tally.settle_down_to(MOST_PENDING).map(drop)
+        totals.pending.push_back((start, GpuEvent::record(context, raw, Timing::On)?));
+        totals.settle_down_to(MOST_PENDING).map(drop)
     }
 
     fn is_timing(&self) -> bool {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use wavelane_hal::{Element, ViewMut};
 
-use super::field::{Candidate, Field, Terms};
+use super::ranking::{Candidate, Ranking, Terms};
 use super::trial::{Trial, build_in_parallel};
 use super::{Basis, Problem, Selector, Solution, Verdict};
 use crate::records::{Kind, Layer, Outcome};
@@ -180,7 +180,7 @@ impl<P: Problem> Selector<P> {
 /// Tries the promising offers, and the next best ones only while none has passed.
 fn search<P: Problem>(
     handle: &Handle,
-    mut field: Field<'_, P>,
+    mut field: Ranking<'_, P>,
     find: Find,
     mut time: impl FnMut(&P::Plan, Option<f64>) -> Result<Result<Duration, String>>,
 ) -> Result<Vec<Solution>> {

@@ -6,9 +6,9 @@
 
 pub mod cost;
 mod explanation;
-mod field;
 mod find;
 mod policy;
+mod ranking;
 mod selector;
 mod solver;
 mod trial;

@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::{Mutex, RwLock};
 use wavelane_hal::fork;
 
-use super::field::{Candidate, Field};
+use super::ranking::{Candidate, Ranking};
 use super::{Basis, Explanation, Policy, Problem, Solution, Solver, Verdict};
 use crate::{Error, Handle, Result};
 
@@ -110,8 +110,8 @@ impl<P: Problem> Selector<P> {
         self.select(&handle.with_policy(handle.policy().only(solver)), problem)
     }
 
-    pub(super) fn field<'a>(&self, handle: &'a Handle, problem: &P) -> Field<'a, P> {
-        Field::new(&self.solvers, handle, problem)
+    pub(super) fn field<'a>(&self, handle: &'a Handle, problem: &P) -> Ranking<'a, P> {
+        Ranking::new(&self.solvers, handle, problem)
     }
 
     fn decide(&self, handle: &Handle, problem: &P) -> (Result<Selected<P>>, Explanation) {

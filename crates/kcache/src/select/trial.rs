@@ -5,7 +5,7 @@ use std::time::Duration;
 use wavelane_hal::{Element, Stream, ViewMut};
 
 use super::Problem;
-use super::field::{Candidate, Terms};
+use super::ranking::{Candidate, Terms};
 use crate::verify::{Expected, Sample, Specimen};
 use crate::{Loader, Result, median_time, parallel};
 

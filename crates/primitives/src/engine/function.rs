@@ -210,8 +210,7 @@ impl Variant {
     pub fn unroll(&self) -> usize {
         let DeviceFunction { job, inputs, .. } = *self.function;
         match (job, self.pack) {
-            (Job::Elementwise, 1) => 4,
-            (Job::Elementwise, _) => 2,
+            (Job::Elementwise, 2..) => 2,
             (_, 1) => 8 / inputs.next_power_of_two() as usize,
             _ => {
                 4 * PACK_BYTES

@@ -201,7 +201,7 @@ fn divide(
     if job.reduction().is_none() {
         // Each thread finds its line and that line's constants, and should then have some work.
         let turns = match job {
-            Job::Elementwise if variant.pack == 1 => 8,
+            Job::Elementwise if variant.pack == 1 => 4,
             Job::Elementwise => 1,
             _ if variant.is_across => 16,
             _ => 2,

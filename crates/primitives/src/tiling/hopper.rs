@@ -15,7 +15,7 @@ pub const LINE_ELEMENTS: u32 = 64;
 /// The bytes in such a line.
 pub const LINE_BYTES: u32 = 128;
 const ROWS_PER_WAVE: u32 = 16;
-/// The copy engine's coordinates are `i32`, and a tile may reach past the end.
+/// TMA's coordinates are `i32`, and a tile may reach past the end.
 const LARGEST_EXTENT: usize = (1 << 31) - 1024;
 
 /// The parts of an `f32` in split precision.
@@ -23,7 +23,7 @@ pub const SPLIT_PLANES: usize = 3;
 
 /// The main loop that a tile is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Engine {
+pub enum MainLoop {
     /// Warpgroup products of 16-bit elements.
     Narrow,
     /// Warpgroup products of the `bf16` planes of `f32`.
@@ -46,23 +46,23 @@ pub struct HopperTile {
     pub columns: u32,
     stages: u32,
     /// The main loop.
-    pub engine: Engine,
+    pub main_loop: MainLoop,
 }
 
 const fn narrow(rows: u32, columns: u32, stages: u32) -> HopperTile {
-    HopperTile { rows, columns, stages, engine: Engine::Narrow }
+    HopperTile { rows, columns, stages, main_loop: MainLoop::Narrow }
 }
 
 const fn split(rows: u32, columns: u32, stages: u32) -> HopperTile {
-    HopperTile { rows, columns, stages, engine: Engine::Split }
+    HopperTile { rows, columns, stages, main_loop: MainLoop::Split }
 }
 
 const fn double(rows: u32, columns: u32, stages: u32, wave_rows: u32) -> HopperTile {
-    HopperTile { rows, columns, stages, engine: Engine::Double { wave_rows } }
+    HopperTile { rows, columns, stages, main_loop: MainLoop::Double { wave_rows } }
 }
 
 const fn widened(rows: u32, columns: u32, stages: u32) -> HopperTile {
-    HopperTile { rows, columns, stages, engine: Engine::Widened }
+    HopperTile { rows, columns, stages, main_loop: MainLoop::Widened }
 }
 
 impl HopperTile {
@@ -135,17 +135,17 @@ impl HopperTile {
             .with_int("multiplying_waves", self.multiplying_waves())
             .with_int("registers", self.claimed_registers().unwrap_or(0))
             .with_int("shared_bytes", self.shared_bytes());
-        match self.engine {
-            Engine::Double { wave_rows } => kernel.with_int("wave_rows", wave_rows),
-            Engine::Widened => kernel.with_int("wave_rows", ROWS_PER_WAVE),
-            Engine::Narrow | Engine::Split => kernel,
+        match self.main_loop {
+            MainLoop::Double { wave_rows } => kernel.with_int("wave_rows", wave_rows),
+            MainLoop::Widened => kernel.with_int("wave_rows", ROWS_PER_WAVE),
+            MainLoop::Narrow | MainLoop::Split => kernel,
         }
     }
 
     fn multiplying_waves(&self) -> u32 {
-        match self.engine {
-            Engine::Double { .. } | Engine::Widened => 8,
-            Engine::Narrow | Engine::Split => self.rows / ROWS_PER_WAVE,
+        match self.main_loop {
+            MainLoop::Double { .. } | MainLoop::Widened => 8,
+            MainLoop::Narrow | MainLoop::Split => self.rows / ROWS_PER_WAVE,
         }
     }
 
@@ -153,19 +153,19 @@ impl HopperTile {
     fn claimed_registers(&self) -> Option<u32> {
         let waves = self.multiplying_waves();
         let sums = self.rows * self.columns / (waves * 32);
-        match self.engine {
-            Engine::Narrow if waves == 8 && sums >= 96 => Some(224),
-            Engine::Split if waves == 8 && sums >= 64 => Some(224),
-            Engine::Double { .. } | Engine::Widened if sums >= 64 => Some(232),
+        match self.main_loop {
+            MainLoop::Narrow if waves == 8 && sums >= 96 => Some(224),
+            MainLoop::Split if waves == 8 && sums >= 64 => Some(224),
+            MainLoop::Double { .. } | MainLoop::Widened if sums >= 64 => Some(232),
             _ => None,
         }
     }
 
     /// The kernel asserts that this is enough.
     fn shared_bytes(&self) -> u32 {
-        let (rows, output_pieces) = match self.engine {
-            Engine::Double { .. } => (self.rows.max(32), 0),
-            Engine::Narrow | Engine::Split | Engine::Widened => {
+        let (rows, output_pieces) = match self.main_loop {
+            MainLoop::Double { .. } => (self.rows.max(32), 0),
+            MainLoop::Narrow | MainLoop::Split | MainLoop::Widened => {
                 (self.rows, 2 * ROWS_PER_WAVE * self.multiplying_waves())
             }
         };
@@ -214,7 +214,7 @@ impl fmt::Display for HopperTile {
     }
 }
 
-/// The strides to give the copy engine for an aligned array, if it can address that array with the
+/// The strides to give TMA for an aligned array, if it can address that array with the
 /// first axis along its lines.
 pub fn mappable_strides<const N: usize>(
     element: ElementType,

@@ -6,13 +6,13 @@ mod chain;
 mod hopper;
 mod matrix;
 mod portable;
-mod sharing;
+mod stream_k;
 
 pub use chain::{CHAIN_GRAIN, LONGEST_UNCUT, longest_chain, longest_chain_on_gpu};
-pub use hopper::{Engine, HopperTile, LINE_BYTES, LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
+pub use hopper::{HopperTile, LINE_BYTES, LINE_ELEMENTS, MainLoop, SPLIT_PLANES, mappable_strides};
 pub use matrix::MatrixUnit;
 pub use portable::PortableTile;
-pub use sharing::Sharing;
+pub use stream_k::StreamK;
 
 /// The sizes of a batch of products.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -41,7 +41,7 @@ pub struct TileGrid {
     first_short_tile: u64,
     short_depth: u64,
     /// Which tiles several blocks share.
-    pub sharing: Sharing,
+    pub stream_k: StreamK,
     /// The lines of a tile that lie past the operands, and are not loaded.
     pub absent_lines: u32,
     tiles_in_member: Divisor,
@@ -72,7 +72,7 @@ impl TileGrid {
             tiles,
             first_short_tile: u64::MAX,
             short_depth: depth,
-            sharing: Sharing::none(tiles as usize),
+            stream_k: StreamK::none(tiles as usize),
             absent_lines: 0,
             tiles_in_member: Divisor::new((tiles_down * tiles_across) as usize),
             tiles_in_band: Divisor::new((Self::BAND * tiles_across) as usize),

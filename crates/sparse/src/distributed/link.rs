@@ -61,7 +61,7 @@ enum Health {
 
 /// The messages to and from one other rank.
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct Counters {
     sent: u64,
     awaited: u64,
 }
@@ -73,7 +73,7 @@ pub(super) struct Link {
     /// The one thread that may call MPI, unless any may.
     home: Option<ThreadId>,
     rank: usize,
-    tallies: Vec<Tally>,
+    tallies: Vec<Counters>,
     health: Health,
     /// The calls of `together` that are running.
     depth: usize,
@@ -91,7 +91,7 @@ impl Link {
             control: ManuallyDrop::new(communicator.duplicate()),
             home: (threading_support() < Threading::Serialized).then(|| thread::current().id()),
             rank: communicator.rank() as usize,
-            tallies: vec![Tally::default(); communicator.size() as usize],
+            tallies: vec![Counters::default(); communicator.size() as usize],
             health: Health::Good,
             depth: 0,
             traffic: Traffic::default(),

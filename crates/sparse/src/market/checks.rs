@@ -11,12 +11,12 @@ use crate::Result;
 use crate::memory::exhausted;
 
 /// What the blocks so far have held.
-pub(super) struct Tally {
+pub(super) struct Seen {
     pub lines: u64,
     pub entries: usize,
 }
 
-impl Tally {
+impl Seen {
     /// Tells the next block where it is in the file, and reports its first fault.
     pub fn admit<T>(&mut self, piece: &mut Piece<T>, header: &Header) -> Result<()> {
         (piece.lines_before, piece.entries_before) = (self.lines, self.entries);

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use wavelane_hal::{Field, threads};
 
-use super::checks::{Tally, check_diagonal, check_mirrors, off_diagonal};
+use super::checks::{Seen, check_diagonal, check_mirrors, off_diagonal};
 use super::entries::Piece;
 use super::header::{Header, Listing, Symmetry, Values};
 use super::text::{Text, error_at};
@@ -84,7 +84,7 @@ impl<'a> Reader<'a> {
         let Self { text, header } = self;
         let batch = (BLOCKS_PER_THREAD * threads::count()).min(MOST_BLOCKS_AT_ONCE);
         let (mut current, mut next) = (vec![Vec::new(); batch], vec![Vec::new(); batch]);
-        let (mut pieces, mut tally) = (Vec::new(), Tally { lines: text.lines, entries: 0 });
+        let (mut pieces, mut seen) = (Vec::new(), Seen { lines: text.lines, entries: 0 });
         let mut fill = |blocks: &mut [Vec<u8>]| {
             blocks.iter_mut().map_while(|block| text.next_block(block).then_some(())).count()
         };
@@ -96,12 +96,12 @@ impl<'a> Reader<'a> {
             };
             threads::beside(&mut parse, &mut || filled = fill(&mut next));
             for mut piece in parsed? {
-                tally.admit(&mut piece, header)?;
+                seen.admit(&mut piece, header)?;
                 pieces.push(piece);
             }
             std::mem::swap(&mut current, &mut next);
         }
-        tally.expect_complete(text, header).map(|()| pieces)
+        seen.expect_complete(text, header).map(|()| pieces)
     }
 }
 

@@ -5,7 +5,7 @@ use bytemuck::cast_slice_mut;
 use wavelane_hal::Field;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::checks::{Tally, check_diagonal, check_mirrors, off_diagonal};
+use super::checks::{Seen, check_diagonal, check_mirrors, off_diagonal};
 use super::entries::Piece;
 use super::header::{Header, Listing, Symmetry};
 use super::reader::Reader;
@@ -63,21 +63,21 @@ impl Reader<'_> {
                 [piece.last_line(), piece.triplets.len() as u64, has_failed].map(|n| n as f64);
         }
         ranks.add_up(cast_slice_mut(&mut counts))?;
-        let mut tally = Tally { lines: text.lines, entries: 0 };
+        let mut seen = Seen { lines: text.lines, entries: 0 };
         for (block, count) in counts.iter().enumerate() {
             let [lines, entries, has_failed] = count.map(|count| count as usize);
             if is_own(block) {
-                tally.admit(&mut pieces[block / ranks.count()], header)?;
+                seen.admit(&mut pieces[block / ranks.count()], header)?;
                 continue;
             }
-            tally = Tally { lines: tally.lines + lines as u64, entries: tally.entries + entries };
+            seen = Seen { lines: seen.lines + lines as u64, entries: seen.entries + entries };
             // The first fault in the file is the one to report, and its rank does that.
-            if has_failed != 0 || tally.entries > header.entries {
+            if has_failed != 0 || seen.entries > header.entries {
                 break;
             }
         }
         ranks.barrier()?;
-        tally.expect_complete(text, header).map(|()| (pieces, blocks))
+        seen.expect_complete(text, header).map(|()| (pieces, blocks))
     }
 }
 

@@ -11,14 +11,14 @@ use crate::scalar::Scalar;
 /// The rows whose sums are kept at once. They stay in the fastest cache.
 const BAND: usize = 512;
 
-pub(super) struct Product<'a, T> {
+pub(super) struct HostSpmv<'a, T> {
     pub a: HostPlacement<'a>,
     pub values: &'a [T],
     pub x: &'a [T],
     pub is_conjugated: bool,
 }
 
-impl<T: Field> Product<'_, T> {
+impl<T: Field> HostSpmv<'_, T> {
     /// # Safety
     /// `x` has an element for every column of the matrix.
     pub unsafe fn run(&self, blend: Blend<T>, y: &mut [T]) {

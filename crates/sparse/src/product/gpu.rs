@@ -41,7 +41,7 @@ pub(crate) struct Params {
     inverse_width: u32,
 }
 
-pub(super) struct Product<'a> {
+pub(super) struct DeviceSpmv<'a> {
     pub a: Placement<'a>,
     pub element: ElementType,
     pub values: Access<'a>,
@@ -50,7 +50,7 @@ pub(super) struct Product<'a> {
     pub is_conjugated: bool,
 }
 
-impl Product<'_> {
+impl DeviceSpmv<'_> {
     /// # Safety
     /// The values are the matrix's, the vectors fit it, and all have the element type.
     pub unsafe fn run(&self, sparse: &Sparse, alpha: c64, beta: c64) -> Result<()> {

@@ -89,11 +89,11 @@ impl Sparse {
         self.stream().check_operands(&[values.access(), x.access(), y.access()])?;
         if self.is_cpu() {
             let (values, x, y) = (values.into_host()?, x.into_host()?, y.into_host()?);
-            let product = cpu::Product { a: a.placement().on_host()?, values, x, is_conjugated };
+            let product = cpu::HostSpmv { a: a.placement().on_host()?, values, x, is_conjugated };
             // SAFETY: x has an element for every column.
             return Ok(self.stream().run_on_host(&[], || unsafe { product.run(blend, y) })?);
         }
-        let product = gpu::Product {
+        let product = gpu::DeviceSpmv {
             a: a.placement(),
             element: T::TYPE,
             values: values.access(),

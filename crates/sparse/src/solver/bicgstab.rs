@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use wavelane_hal::{Field, c64};
 
 use super::pass::Pass;
-use super::program::{Action, D, Parts, Program, Q, R, Recipe, Scalars, Vector, actions};
+use super::program::{Action, D, MethodSettings, Parts, Program, Q, R, Scalars, Vector, actions};
 use super::state::Halt;
 use crate::scalar::Scalar;
 
@@ -43,8 +43,8 @@ struct Own {
     beta: c64,
 }
 
-pub(super) fn program(recipe: &Recipe) -> Program {
-    let ((find_y, y), (find_z, z)) = (recipe.precondition(P, Y), recipe.precondition(R, Z));
+pub(super) fn program(settings: &MethodSettings) -> Program {
+    let ((find_y, y), (find_z, z)) = (settings.precondition(P, Y), settings.precondition(R, Z));
     let iteration = actions![
         find_y,
         Action::Operator(y, V),
@@ -60,7 +60,7 @@ pub(super) fn program(recipe: &Recipe) -> Program {
 }
 
 impl Step {
-    pub fn parts(self, _: &Recipe) -> Parts {
+    pub fn parts(self, _: &MethodSettings) -> Parts {
         match self {
             Self::Half | Self::Direction => Parts::Pass,
             Self::Begin => Parts::PassAndRule(1),
@@ -71,7 +71,7 @@ impl Step {
     pub fn pass<T: Field>(self, pass: Pass<'_, T>) {
         let own: Own = pass.state.scalars();
         let [alpha, omega, beta] = [own.alpha, own.omega, own.beta].map(T::from_c64);
-        let (noise, is_preconditioned) = (pass.state.noise, pass.recipe.is_preconditioned());
+        let (noise, is_preconditioned) = (pass.state.noise, pass.settings.is_preconditioned());
         match self {
             Self::Begin => pass.sum([R, P, SHADOW], |i, [r, p, shadow]| {
                 let draw =

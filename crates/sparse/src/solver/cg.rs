@@ -8,7 +8,7 @@ use wavelane_hal::Field;
 use super::Method;
 use super::pass::Pass;
 use super::program::{
-    Action, D, Parts, Preconditioning, Program, Q, R, Recipe, Scalars, Vector, actions,
+    Action, D, MethodSettings, Parts, Preconditioning, Program, Q, R, Scalars, Vector, actions,
 };
 use crate::scalar::Scalar;
 
@@ -40,11 +40,11 @@ struct Own {
     beta: f64,
 }
 
-pub(super) fn program(recipe: &Recipe) -> Program {
+pub(super) fn program(settings: &MethodSettings) -> Program {
     use Step::{Advance, Curvature, Direction, FlexibleRho, Rho};
     let (product, preconditioner) = (Action::Operator(P, Q), Action::Preconditioner(R, Z));
-    let rho = if recipe.method == Method::FlexibleCg { FlexibleRho } else { Rho };
-    let (start, iteration) = match recipe.preconditioning {
+    let rho = if settings.method == Method::FlexibleCg { FlexibleRho } else { Rho };
+    let (start, iteration) = match settings.preconditioning {
         Preconditioning::General => {
             (Vec::new(), actions![preconditioner, rho, Direction, product, Curvature, Advance])
         }
@@ -54,7 +54,7 @@ pub(super) fn program(recipe: &Recipe) -> Program {
 }
 
 impl Step {
-    pub fn parts(self, _: &Recipe) -> Parts {
+    pub fn parts(self, _: &MethodSettings) -> Parts {
         match self {
             Self::Direction => Parts::Pass,
             Self::Rho | Self::Curvature => Parts::PassAndRule(1),
@@ -66,7 +66,7 @@ impl Step {
         let own: Own = pass.state.scalars();
         let (alpha, beta) = (T::from_f64(own.alpha), T::from_f64(own.beta));
         let (diagonal, is_general) =
-            (pass.extras.diagonal, pass.recipe.preconditioning == Preconditioning::General);
+            (pass.extras.diagonal, pass.settings.preconditioning == Preconditioning::General);
         let fused = move |i: usize, r: T| diagonal.map_or(r, |diagonal| diagonal[i] * r);
         let preconditioned = move |i, r: &T, z: &T| if is_general { *z } else { fused(i, *r) };
         match self {
@@ -86,7 +86,7 @@ impl Step {
         }
     }
 
-    pub fn rule(self, Scalars { recipe, state, sums, .. }: Scalars<'_>) {
+    pub fn rule(self, Scalars { settings, state, sums, .. }: Scalars<'_>) {
         let [sum, second] = [sums[0].re, sums[1].re];
         state.with_scalars(|own: &mut Own, state| match self {
             Self::Rho => own.set_rho(sum, sum),
@@ -97,7 +97,7 @@ impl Step {
             }
             Self::Advance => {
                 state.end_iteration(sum.sqrt());
-                if recipe.preconditioning != Preconditioning::General {
+                if settings.preconditioning != Preconditioning::General {
                     own.set_rho(second, second);
                 }
             }

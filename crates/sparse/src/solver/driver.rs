@@ -10,10 +10,10 @@ use std::ops::ControlFlow;
 
 use wavelane_hal::{Field, Slice, SliceMut};
 
-use super::engine::{Engine, OnHalt, Stage, System};
 use super::pass::Extras;
 use super::program::{D, Q, R, Step};
 use super::state::{HISTORY, Halt, State};
+use super::stepper::{OnHalt, Stage, Stepper, System};
 use super::weights::Weights;
 use super::{Method, Progress, Report, Status, Stopping, restart};
 use crate::{Identity, Operator, Result, Sparse};
@@ -96,7 +96,7 @@ struct Aim {
 pub(super) struct Driver<'a, 'b, T> {
     pub sparse: &'a Sparse,
     pub system: System<'a, T>,
-    pub engine: &'a mut Engine<T>,
+    pub stepper: &'a mut Stepper<T>,
     pub weights: Option<&'a Weights<T>>,
     pub stopping: Stopping,
     pub goal: Goal,
@@ -126,8 +126,8 @@ impl<T: Field> Driver<'_, '_, T> {
             let Aim { residual, target, unit } = self.aim(now, b, x.as_shared())?;
             // A power of two, so that scaling rounds nothing.
             let scale = residual.log2().floor().clamp(-1000.0, 1000.0).exp2();
-            let most = self.engine.program.cycle.unwrap_or(usize::MAX);
-            let length = self.engine.recipe.length.max(1) as f64;
+            let most = self.stepper.program.cycle.unwrap_or(usize::MAX);
+            let length = self.stepper.settings.length.max(1) as f64;
             let start = State {
                 iteration_limit: most.min(self.stopping.iterations - iterations) as u64,
                 first_residual: residual / scale,
@@ -144,7 +144,7 @@ impl<T: Field> Driver<'_, '_, T> {
             iterations += end.iterations as usize;
             self.observer.tell(iterations, next.worst());
 
-            let can_restart = self.engine.recipe.method == Method::BiCgStab
+            let can_restart = self.stepper.settings.method == Method::BiCgStab
                 && (end.iterations > 0 || !has_broken_down);
             failure = match end.halt() {
                 Halt::NonFinite => Some(Status::NonFinite),
@@ -156,7 +156,7 @@ impl<T: Field> Driver<'_, '_, T> {
             };
             has_broken_down = end.halt() == Halt::Breakdown;
             if next.plain.are_finite() && (failure.is_none() || next.worst() < now.worst()) {
-                self.sparse.stream().copy(self.engine.vector(D)?.as_shared(), x.reborrow())?;
+                self.sparse.stream().copy(self.stepper.vector(D)?.as_shared(), x.reborrow())?;
                 now = next;
             }
             if self.goal == Goal::Approximation && end.halt() == Halt::SmallResidual {
@@ -188,38 +188,38 @@ impl<T: Field> Driver<'_, '_, T> {
 
     /// Turns R into a correction in D. `unit` makes the run's residuals relative to b.
     fn run(&mut self, mut state: State, earlier: usize, unit: f64) -> Result<State> {
-        let Self { sparse, system, ref mut engine, ref mut observer, .. } = *self;
-        if engine.recipe.method == Method::Refinement {
-            let identity = Identity(engine.recipe.length);
-            engine.apply(sparse, system.preconditioner.unwrap_or(&identity), R, D)?;
+        let Self { sparse, system, ref mut stepper, ref mut observer, .. } = *self;
+        if stepper.settings.method == Method::Refinement {
+            let identity = Identity(stepper.settings.length);
+            stepper.apply(sparse, system.preconditioner.unwrap_or(&identity), R, D)?;
             return Ok(State { iterations: 1, ..state });
         }
-        engine.reset(sparse, state)?;
-        engine.run(sparse, system, Stage::Start)?;
+        stepper.reset(sparse, state)?;
+        stepper.run(sparse, system, Stage::Start)?;
         while state.halt() == Halt::No && !observer.is_cancelled {
             let done = state.iterations;
             if done > 0 {
-                engine.record_graph(sparse, system)?;
+                stepper.record_graph(sparse, system)?;
             }
             // Sums across processes already wait for the host, and all must stop at the same one.
             let is_in_step = sparse.is_cpu() || system.operator.reduction().is_some();
-            let burst = if is_in_step { 1 } else { burst(&state, engine.iterations_in_graph()) };
-            engine.iterate(sparse, system, burst)?;
-            state = engine.state(sparse)?;
+            let burst = if is_in_step { 1 } else { burst(&state, stepper.iterations_in_graph()) };
+            stepper.iterate(sparse, system, burst)?;
+            state = stepper.state(sparse)?;
             // The run's last iteration is told later, with its true residual.
             for iteration in done + 1..state.iterations + u64::from(state.halt() == Halt::No) {
                 observer.tell(earlier + iteration as usize, unit * state.residual(iteration));
             }
         }
-        engine.run(sparse, system, Stage::Finish)?;
+        stepper.run(sparse, system, Stage::Finish)?;
         Ok(state)
     }
 
     /// Leaves the true residual of `x`, or without it of D, in R.
     fn measure(&mut self, b: Slice<'_, T>, x: Option<Slice<'_, T>>) -> Result<Standing> {
         match x {
-            Some(x) => self.system.operator.apply(self.sparse, x, self.engine.vector(Q)?)?,
-            None => self.engine.apply(self.sparse, self.system.operator, D, Q)?,
+            Some(x) => self.system.operator.apply(self.sparse, x, self.stepper.vector(Q)?)?,
+            None => self.stepper.apply(self.sparse, self.system.operator, D, Q)?,
         }
         let plain = self.norms(None, b, x)?;
         let weighted = self.weights.map(|own| self.norms(own.as_diagonal(), b, x)).transpose()?;
@@ -235,7 +235,7 @@ impl<T: Field> Driver<'_, '_, T> {
         x: Option<Slice<'_, T>>,
     ) -> Result<Norms> {
         self.restart(restart::Step::Measure, weights, Some(b), x, [1.0; 2])?;
-        let mut sums = self.engine.sums(self.sparse)?;
+        let mut sums = self.stepper.sums(self.sparse)?;
         let factors = [sums[0].re, sums[1].re].map(|squares| match squares {
             _ if SAFE_SQUARES.contains(&squares) => 1.0,
             ..1.0 => 2f64.powi(RESCUE_EXPONENT),
@@ -243,7 +243,7 @@ impl<T: Field> Driver<'_, '_, T> {
         });
         if factors != [1.0; 2] {
             self.restart(restart::Step::Measure, weights, Some(b), x, factors)?;
-            sums = self.engine.sums(self.sparse)?;
+            sums = self.stepper.sums(self.sparse)?;
         }
         let [residual, rhs] = [0, 1].map(|i| sums[i].re.sqrt() / factors[i]);
         Ok(Norms { residual, rhs, x_is_finite: sums[2].re == 0.0 })
@@ -258,7 +258,7 @@ impl<T: Field> Driver<'_, '_, T> {
         factors: [f64; 2],
     ) -> Result<()> {
         let extras = Extras { diagonal, b, x, factors };
-        self.engine.step(self.sparse, self.system, Step::Restart(step), OnHalt::Run, extras)
+        self.stepper.step(self.sparse, self.system, Step::Restart(step), OnHalt::Run, extras)
     }
 }
 

@@ -9,7 +9,7 @@ use wavelane_hal::{Field, c64};
 
 use super::Method;
 use super::pass::Pass;
-use super::program::{Action, D, Parts, Program, Q, R, Recipe, Scalars, Vector, actions};
+use super::program::{Action, D, MethodSettings, Parts, Program, Q, R, Scalars, Vector, actions};
 use super::state::State;
 use crate::parallel::{self, GRAIN};
 use crate::scalar::{Scalar, add_multiple, dot};
@@ -62,12 +62,14 @@ struct Table<'a> {
     columns: &'a mut [c64],
 }
 
-pub(super) fn program(recipe @ &Recipe { method, restart, .. }: &Recipe) -> Program {
+pub(super) fn program(
+    settings @ &MethodSettings { method, restart, .. }: &MethodSettings,
+) -> Program {
     use Action::{Operator, Preconditioner};
     use Step::{Begin, BeginLeft, CombineBasis, CombineKept, Extend, Keep, Substitute};
     let mut vectors = BASIS + restart;
     let (start, mut iteration, finish): (_, Vec<_>, _) = match method {
-        _ if !recipe.is_preconditioned() => {
+        _ if !settings.is_preconditioned() => {
             (actions![Begin], actions![Extend, Operator(R, Q)], actions![Substitute, CombineBasis])
         }
         Method::LeftGmres => (
@@ -95,17 +97,17 @@ pub(super) fn program(recipe @ &Recipe { method, restart, .. }: &Recipe) -> Prog
 }
 
 impl Step {
-    pub fn parts(self, recipe: &Recipe) -> Parts {
+    pub fn parts(self, settings: &MethodSettings) -> Parts {
         match self {
             Self::Begin | Self::BeginLeft | Self::Conclude => Parts::PassAndRule(1),
-            Self::Project => Parts::PassAndRule(recipe.restart),
+            Self::Project => Parts::PassAndRule(settings.restart),
             Self::Substitute => Parts::Rule,
             _ => Parts::Pass,
         }
     }
 
     pub fn pass<T: Field>(self, pass: Pass<'_, T>) {
-        let (j, kept) = (pass.state.iterations as usize, BASIS + pass.recipe.restart);
+        let (j, kept) = (pass.state.iterations as usize, BASIS + pass.settings.restart);
         match self {
             Self::Begin => pass.sum([R, Q], |_, [r, q]| {
                 *q = *r;
@@ -130,8 +132,8 @@ impl Step {
         }
     }
 
-    pub fn rule(self, Scalars { recipe, state, sums, table }: Scalars<'_>) {
-        let (mut table, j) = (Table::new(table, recipe.restart + 1), state.iterations as usize);
+    pub fn rule(self, Scalars { settings, state, sums, table }: Scalars<'_>) {
+        let (mut table, j) = (Table::new(table, settings.restart + 1), state.iterations as usize);
         let norm = sums[0].re.sqrt();
         state.with_scalars(|own: &mut Own, state| match self {
             Self::Project => {
@@ -153,11 +155,11 @@ impl Step {
     }
 }
 
-fn project<T: Field>(Pass { recipe, sums, vectors, stride, .. }: Pass<'_, T>, count: usize) {
+fn project<T: Field>(Pass { settings, sums, vectors, stride, .. }: Pass<'_, T>, count: usize) {
     let vectors = &*vectors;
     for (first, sums) in (0..).step_by(3).zip(sums[..count].chunks_mut(3)) {
         let wanted = sums.len();
-        let totals = parallel::sum(0..recipe.length, GRAIN, &|range| {
+        let totals = parallel::sum(0..settings.length, GRAIN, &|range| {
             let part = |vector: Vector| &vectors[vector * stride..][range.clone()];
             let product = |k| dot(part(BASIS + first + k), part(Q));
             std::array::from_fn(|k| if k < wanted { product(k) } else { c64::ZERO })
@@ -176,7 +178,7 @@ fn add_combination<T: Field>(
 ) -> Pass<'_, T> {
     let (stride, coefficients) = (pass.stride, &pass.table[..count]);
     let (before, sources) = pass.vectors.split_at_mut(first * stride);
-    let target = &mut before[target * stride..][..pass.recipe.length];
+    let target = &mut before[target * stride..][..pass.settings.length];
     parallel::for_chunks(target, GRAIN, &|start, chunk| {
         for (start, stretch) in (start..).step_by(STRETCH).zip(chunk.chunks_mut(STRETCH)) {
             for (k, coefficient) in coefficients.iter().enumerate() {

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use wavelane_hal::Field;
 
 use super::pass::Pass;
-use super::program::{Action, D, Parts, Program, Q, R, Recipe, Scalars, Vector, actions};
+use super::program::{Action, D, MethodSettings, Parts, Program, Q, R, Scalars, Vector, actions};
 use super::state::{Halt, State};
 use crate::scalar::Scalar;
 
@@ -53,9 +53,9 @@ struct Own {
     residual_ratio: f64,
 }
 
-pub(super) fn program(recipe: &Recipe) -> Program {
+pub(super) fn program(settings: &MethodSettings) -> Program {
     use Step::{Begin, FindAlpha, FindBeta, Lanczos, Update};
-    let find_z = recipe.precondition(R, Z).0;
+    let find_z = settings.precondition(R, Z).0;
     let find_beta = find_z.and(FindBeta.into());
     Program {
         vectors: Z + 1,
@@ -67,13 +67,13 @@ pub(super) fn program(recipe: &Recipe) -> Program {
 }
 
 impl Step {
-    pub fn parts(self, _: &Recipe) -> Parts {
+    pub fn parts(self, _: &MethodSettings) -> Parts {
         if self == Self::Update { Parts::Pass } else { Parts::PassAndRule(1) }
     }
 
     pub fn pass<T: Field>(self, pass: Pass<'_, T>) {
         let (own, is_preconditioned) =
-            (pass.state.scalars::<Own>(), pass.recipe.is_preconditioned());
+            (pass.state.scalars::<Own>(), pass.settings.is_preconditioned());
         let preconditioned = move |r: &T, z: &T| if is_preconditioned { *z } else { *r };
         match self {
             Self::Begin => pass.sum([R, Z, OLD_R, V, W, OLD_W], |_, [r, z, others @ ..]| {
@@ -110,7 +110,7 @@ impl Step {
         }
     }
 
-    pub fn rule(self, Scalars { recipe, state, sums, .. }: Scalars<'_>) {
+    pub fn rule(self, Scalars { settings, state, sums, .. }: Scalars<'_>) {
         let sum = sums[0].re;
         state.with_scalars(|own: &mut Own, state| match self {
             Self::Begin | Self::FindBeta if sum < 0.0 => {
@@ -121,7 +121,7 @@ impl Step {
                 own.residual_ratio = state.first_residual / own.beta;
             }
             Self::FindAlpha => (own.alpha, own.phi) = (sum, 0.0),
-            Self::Lanczos if recipe.is_preconditioned() => {}
+            Self::Lanczos if settings.is_preconditioned() => {}
             Self::Lanczos | Self::FindBeta if sum == 0.0 || state.accepts(sum, 0.0) => {
                 own.rotate(state, sum.sqrt());
             }

@@ -1,10 +1,9 @@
-//! Iterative solvers. Each method is a short program of fused steps, which one engine runs on any
+//! Iterative solvers. Each method is a short program of fused steps, which one stepper runs on any
 //! device and one driver restarts from the true residual.
 
 mod bicgstab;
 mod cg;
 mod driver;
-pub(crate) mod engine;
 mod gmres;
 mod method;
 mod minres;
@@ -13,6 +12,7 @@ mod program;
 mod restart;
 mod single_reduction_cg;
 mod state;
+pub(crate) mod stepper;
 mod stopping;
 mod weights;
 
@@ -28,8 +28,8 @@ use wavelane_hal::{Field, Slice, SliceMut};
 use crate::error::{expect_size, expect_square, forbid_capture, invalid};
 use crate::{Identity, Operator, Reduction, Result, Sparse};
 use driver::{Driver, Goal, Observer};
-use engine::{Engine, System};
-use program::Recipe;
+use program::MethodSettings;
+use stepper::{Stepper, System};
 use weights::{Survey, Weights};
 
 const USUAL_RESTART: usize = 30;
@@ -70,13 +70,13 @@ pub struct Solver<T, A, M = Identity> {
 
 /// What one solve leaves for the next.
 struct Memory<T> {
-    engine: Option<Engine<T>>,
+    stepper: Option<Stepper<T>>,
     weights: Option<Weights<T>>,
 }
 
 impl<T> Default for Memory<T> {
     fn default() -> Self {
-        Self { engine: None, weights: None }
+        Self { stepper: None, weights: None }
     }
 }
 
@@ -131,7 +131,7 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
 
     /// The operator and the preconditioner, to change between solves.
     pub fn operators_mut(&mut self) -> (&mut A, &mut M) {
-        self.memory.get_mut().engine.iter_mut().for_each(Engine::forget_graph);
+        self.memory.get_mut().stepper.iter_mut().for_each(Stepper::forget_graph);
         (&mut self.operator, &mut self.preconditioner)
     }
 
@@ -184,7 +184,7 @@ fn solve<T: Field>(
     sparse: &Sparse,
     Settings { method, restart, stopping, goal, .. }: Settings,
     system: System<'_, T>,
-    Memory { engine, weights }: &mut Memory<T>,
+    Memory { stepper, weights }: &mut Memory<T>,
     b: Slice<'_, T>,
     x: SliceMut<'_, T>,
     observer: Observer<'_>,
@@ -196,31 +196,32 @@ fn solve<T: Field>(
     forbid_capture(sparse.stream(), "a solve")?;
     sparse.stream().check_operands(&[b.access(), x.access()])?;
 
-    let recipe = |system: System<'_, T>| Recipe {
+    let settings = |system: System<'_, T>| MethodSettings {
         method,
         restart,
         length,
         preconditioning: system.preconditioning(method),
     };
-    // The last solve's engine serves for the survey, whether or not it had weights.
-    let fits = |known: &Engine<T>| {
-        Recipe { preconditioning: known.recipe.preconditioning, ..recipe(system) } == known.recipe
+    // The last solve's stepper serves for the survey, whether or not it had weights.
+    let fits = |known: &Stepper<T>| {
+        MethodSettings { preconditioning: known.settings.preconditioning, ..settings(system) }
+            == known.settings
     };
-    let engine = match engine.take().filter(fits) {
-        Some(known) => engine.insert(known),
-        None => engine.insert(Engine::new(sparse, recipe(system))?),
+    let stepper = match stepper.take().filter(fits) {
+        Some(known) => stepper.insert(known),
+        None => stepper.insert(Stepper::new(sparse, settings(system))?),
     };
     let has_use_for_weights = goal == Goal::Solution || system.preconditioner.is_none();
     let weights =
-        if has_use_for_weights { Survey { sparse, system, engine }.weigh(weights)? } else { None };
+        if has_use_for_weights { Survey { sparse, system, stepper }.weigh(weights)? } else { None };
     // Without any preconditioner, the huge rows would be all that the method sees.
     let preconditioner = system.preconditioner.or(weights.map(|weights| weights as _));
     let system = System { operator: system.operator, preconditioner };
-    if engine.recipe != recipe(system) {
-        *engine = Engine::new(sparse, recipe(system))?;
+    if stepper.settings != settings(system) {
+        *stepper = Stepper::new(sparse, settings(system))?;
     }
     let weights = weights.filter(|_| goal == Goal::Solution);
-    Driver { sparse, system, engine, weights, stopping, goal, observer }.solve(b, x)
+    Driver { sparse, system, stepper, weights, stopping, goal, observer }.solve(b, x)
 }
 
 impl<T: Field, A: Operator<T>, M: Operator<T>> Operator<T> for Solver<T, A, M> {

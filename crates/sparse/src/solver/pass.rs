@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use wavelane_hal::{Field, c64};
 
-use super::program::{Recipe, Vector};
+use super::program::{MethodSettings, Vector};
 use super::state::State;
 use crate::parallel::{self, GRAIN, Shared, Sums};
 
@@ -24,7 +24,7 @@ impl<V> Default for Extras<V> {
 }
 
 pub(super) struct Pass<'a, T> {
-    pub recipe: &'a Recipe,
+    pub settings: &'a MethodSettings,
     pub state: &'a State,
     pub table: &'a [c64],
     pub sums: &'a mut [c64],
@@ -43,7 +43,7 @@ impl<T: Field> Pass<'_, T> {
     ) {
         assert!((1..K).all(|k| !vectors[..k].contains(&vectors[k])), "the vectors are distinct");
         let (memory, stride) = (Shared::new(self.vectors), self.stride);
-        let totals = parallel::sum(0..self.recipe.length, GRAIN, &|range| {
+        let totals = parallel::sum(0..self.settings.length, GRAIN, &|range| {
             let own = |vector| vector * stride + range.start..vector * stride + range.end;
             // SAFETY: the vectors are distinct, and each task has a range of its own.
             let parts = vectors.map(|vector| unsafe { memory.part(own(vector)) }.as_mut_ptr());

@@ -8,7 +8,7 @@ use super::state::State;
 use super::{Method, bicgstab, cg, gmres, minres, restart, single_reduction_cg};
 use crate::kernels::Family;
 
-/// A vector of the engine. Each method numbers its own after the three that all have.
+/// A vector of the stepper. Each method numbers its own after the three that all have.
 pub(super) type Vector = usize;
 /// The correction to x that a run finds. It starts as zero.
 pub(super) const D: Vector = 0;
@@ -29,9 +29,9 @@ pub(super) enum Preconditioning {
     General,
 }
 
-/// All that an engine's memory and program depend on.
+/// All that an stepper's memory and program depend on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Recipe {
+pub(super) struct MethodSettings {
     pub method: Method,
     pub restart: usize,
     pub length: usize,
@@ -59,7 +59,7 @@ pub(super) struct Program {
     pub finish: Vec<Action>,
 }
 
-impl Recipe {
+impl MethodSettings {
     pub fn program(&self) -> Program {
         match self.method {
             Method::Cg | Method::FlexibleCg => cg::program(self),
@@ -94,7 +94,7 @@ pub(super) use actions;
 
 /// What a rule works on, after its step's pass.
 pub(super) struct Scalars<'a> {
-    pub recipe: &'a Recipe,
+    pub settings: &'a MethodSettings,
     pub state: &'a mut State,
     pub sums: &'a [c64],
     pub table: &'a mut [c64],
@@ -122,9 +122,9 @@ macro_rules! steps {
                 }
             }
 
-            pub fn parts(self, recipe: &Recipe) -> Parts {
+            pub fn parts(self, settings: &MethodSettings) -> Parts {
                 match self {
-                    $(Self::$family(step) => step.parts(recipe)),*
+                    $(Self::$family(step) => step.parts(settings)),*
                 }
             }
 

@@ -3,7 +3,7 @@
 use wavelane_hal::{Field, c64};
 
 use super::pass::{Extras, Pass};
-use super::program::{D, Parts, Q, R, Recipe, Scalars};
+use super::program::{D, MethodSettings, Parts, Q, R, Scalars};
 use crate::scalar::Scalar;
 
 #[derive(Debug, Clone, Copy)]
@@ -37,7 +37,7 @@ fn noise(index: usize, seed: u32) -> f64 {
 }
 
 impl Step {
-    pub fn parts(self, _: &Recipe) -> Parts {
+    pub fn parts(self, _: &MethodSettings) -> Parts {
         match self {
             Self::Measure => Parts::PassAndRule(3),
             Self::Census => Parts::PassAndRule(2),

@@ -8,7 +8,7 @@ use wavelane_hal::Field;
 
 use super::pass::Pass;
 use super::program::{
-    Action, D, Parts, Preconditioning, Program, Q, R, Recipe, Scalars, Vector, actions,
+    Action, D, MethodSettings, Parts, Preconditioning, Program, Q, R, Scalars, Vector, actions,
 };
 use super::state::Halt;
 use crate::scalar::Scalar;
@@ -39,9 +39,9 @@ struct Own {
     beta: f64,
 }
 
-pub(super) fn program(recipe: &Recipe) -> Program {
-    let preconditioner = recipe.precondition(R, Z).0;
-    let product = Action::Operator(if recipe.is_preconditioned() { Z } else { R }, Q);
+pub(super) fn program(settings: &MethodSettings) -> Program {
+    let preconditioner = settings.precondition(R, Z).0;
+    let product = Action::Operator(if settings.is_preconditioned() { Z } else { R }, Q);
     Program {
         vectors: Z + 1,
         start: actions![Step::Begin, preconditioner, product, Step::Measure],
@@ -51,7 +51,7 @@ pub(super) fn program(recipe: &Recipe) -> Program {
 }
 
 impl Step {
-    pub fn parts(self, _: &Recipe) -> Parts {
+    pub fn parts(self, _: &MethodSettings) -> Parts {
         if self == Self::Measure { Parts::PassAndRule(3) } else { Parts::Pass }
     }
 
@@ -59,7 +59,7 @@ impl Step {
         let own: Own = pass.state.scalars();
         let (alpha, beta) = (T::from_f64(own.alpha), T::from_f64(own.beta));
         let (diagonal, is_plain) =
-            (pass.extras.diagonal, pass.recipe.preconditioning == Preconditioning::None);
+            (pass.extras.diagonal, pass.settings.preconditioning == Preconditioning::None);
         let preconditioned = move |r: &T, z: &T| if is_plain { *r } else { *z };
         let fuse = move |i: usize, r: T, z: &mut T| {
             if let Some(diagonal) = diagonal {

@@ -6,10 +6,10 @@
 
 use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
-use super::engine::{Engine, OnHalt, System};
 use super::pass::Extras;
 use super::program::{D, Q, Step};
 use super::restart;
+use super::stepper::{OnHalt, Stepper, System};
 use crate::{Operator, Result, Sparse};
 
 /// Each size is the largest of so many, since noise can cancel.
@@ -70,11 +70,11 @@ struct Gap {
 pub(super) struct Survey<'a, T> {
     pub sparse: &'a Sparse,
     pub system: System<'a, T>,
-    pub engine: &'a mut Engine<T>,
+    pub stepper: &'a mut Stepper<T>,
 }
 
 impl<T: Field> Survey<'_, T> {
-    /// The weights, if any row is huge. They stay in `memory`, where the engine's graph expects them.
+    /// The weights, if any row is huge. They stay in `memory`, where the stepper's graph expects them.
     pub fn weigh(mut self, memory: &mut Option<Weights<T>>) -> Result<Option<&Weights<T>>> {
         let all = self.probe(0)?;
         let limit = all.norm / all.rows.sqrt() / LEAST_SPREAD;
@@ -91,7 +91,7 @@ impl<T: Field> Survey<'_, T> {
             let weight = (ordinary.norm / ordinary.rows.sqrt() / size_above).log2().round().exp2();
             self.step(restart::Step::Weigh, [below.limit, weight.clamp(T::MIN_NORMAL, 1.0)])?;
         }
-        let (stream, found) = (self.sparse.stream(), self.engine.vector(D)?);
+        let (stream, found) = (self.sparse.stream(), self.stepper.vector(D)?);
         let kept = memory.take().filter(|kept| kept.diagonal.len() == found.len());
         let diagonal = kept.map_or_else(|| stream.zeros(found.len()), |kept| Ok(kept.diagonal))?;
         let weights = memory.insert(Weights { diagonal, huge_rows: all.rows - ordinary.rows });
@@ -124,19 +124,19 @@ impl<T: Field> Survey<'_, T> {
 
     fn probe(&mut self, seed: u32) -> Result<Below> {
         self.step(restart::Step::Probe, [seed.into(), 0.0])?;
-        self.engine.apply(self.sparse, self.system.operator, D, Q)?;
+        self.stepper.apply(self.sparse, self.system.operator, D, Q)?;
         self.below(f64::INFINITY)
     }
 
     fn below(&mut self, limit: f64) -> Result<Below> {
         let unit = if limit.is_finite() { limit } else { 1.0 };
         self.step(restart::Step::Census, [limit, unit])?;
-        let [rows, squares, _] = self.engine.sums(self.sparse)?.map(|sum| sum.re);
+        let [rows, squares, _] = self.stepper.sums(self.sparse)?.map(|sum| sum.re);
         Ok(Below { limit, rows, norm: unit * squares.sqrt() })
     }
 
     fn step(&mut self, step: restart::Step, factors: [f64; 2]) -> Result<()> {
         let extras = Extras { factors, ..Extras::default() };
-        self.engine.step(self.sparse, self.system, Step::Restart(step), OnHalt::Run, extras)
+        self.stepper.step(self.sparse, self.system, Step::Restart(step), OnHalt::Run, extras)
     }
 }

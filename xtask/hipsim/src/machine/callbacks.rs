@@ -8,7 +8,7 @@ use half::f16;
 use super::TensorMap;
 use super::block::{Groups, State, fault, suspend, with_block};
 use super::mbarrier::Barrier;
-use super::wgmma::Product;
+use super::wgmma::WarpgroupProduct;
 use crate::guarded::Guarded;
 
 /// Mirrors `Machine` in runtime.h.
@@ -145,7 +145,7 @@ unsafe extern "C" fn store_tile(&map: &TensorMap, from: *mut u8, &at: &[i32; 4])
     with_groups(Unit::Stores, |groups| groups.open.push(Box::new(store)));
 }
 
-unsafe extern "C" fn product(&product: &Product) {
+unsafe extern "C" fn product(&product: &WarpgroupProduct) {
     let (thread, shared) = (with_block(|block| block.running), shared_origin());
     with_groups(Unit::Products, |groups| {
         groups.open.push(Box::new(move || product.run(thread, shared)))

@@ -1,4 +1,4 @@
-//! The tile copy engine, for swizzled lines of 128 bytes.
+//! TMA, for swizzled lines of 128 bytes.
 
 const LINE_BYTES: usize = 128;
 
@@ -73,7 +73,7 @@ impl TensorMap {
             return Err("a tile is misaligned");
         }
         if taps.iter().any(|tap| !(0..256).contains(tap)) {
-            return Err("a filter tap is out of the copy engine's range");
+            return Err("a filter tap is out of TMA's range");
         }
         let lines = self.lines(at.map(i64::from), taps.map(i64::from));
         for (line, start) in lines.iter().enumerate() {

@@ -9,7 +9,7 @@ const DEPTH: usize = 16;
 /// Mirrors the struct in hopper.h.
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct Product {
+pub struct WarpgroupProduct {
     sums: *mut f32,
     a: u64,
     b: u64,
@@ -20,7 +20,7 @@ pub struct Product {
     accumulate: bool,
 }
 
-impl Product {
+impl WarpgroupProduct {
     /// # Safety
     /// The sums are alive, and the descriptors name memory after `shared`.
     pub unsafe fn run(&self, thread: usize, shared: *const u8) {

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use wavelane_hal::{Field, threads};
 
 use super::Block;
-use crate::array::Form;
+use crate::array::Structure;
 use crate::engine::lines::{Line, blocks, piece};
 use crate::engine::matvec::add_product;
 
@@ -26,7 +26,7 @@ pub(super) unsafe fn multiply<S: Field>(
     [alpha, beta]: [S; 2],
     [a, b, c]: [Block<S>; 3],
 ) {
-    let is_along_rows = Form::full([rows, depth], a.strides).is_along_rows();
+    let is_along_rows = Structure::full([rows, depth], a.strides).is_along_rows();
     let [height, part_depth] = if is_along_rows { PART_ALONG_ROWS } else { PART_ALONG_COLUMNS };
     let tasks = (rows.saturating_mul(depth) / SMALLEST_TASK).clamp(1, MOST_TASKS);
     let bands = rows.div_ceil(height).min(tasks);
@@ -39,7 +39,7 @@ pub(super) unsafe fn multiply<S: Field>(
         let own = piece(task / shares, band, rows);
         for rows in blocks(own.clone(), height) {
             for depths in blocks(piece(task % shares, share, depth), part_depth) {
-                let form = Form::full([rows.len(), depths.len()], a.strides);
+                let form = Structure::full([rows.len(), depths.len()], a.strides);
                 for (vector, sums) in sums.chunks_mut(band).enumerate() {
                     let x = Line { first: b.at(depths.start, vector), stride: b.strides[0] };
                     let sums = &mut sums[rows.start - own.start..][..rows.len()];

@@ -2,7 +2,7 @@
 
 use wavelane_hal::Properties;
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
-use wavelane_primitives::tiling::{Engine, Extents};
+use wavelane_primitives::tiling::{Extents, MainLoop};
 
 use super::{Design, Kind};
 
@@ -65,13 +65,13 @@ impl Design {
     pub fn seconds(&self, device: &Properties) -> f64 {
         let Self { problem, tile, schedule, inputs, .. } = self;
         let rates =
-            if matches!(tile.engine, Engine::Double { .. }) { &DOUBLE } else { &WARPGROUPS };
+            if matches!(tile.main_loop, MainLoop::Double { .. }) { &DOUBLE } else { &WARPGROUPS };
         let streaming = if tile.columns > 64 { STREAMING } else { NARROW_STREAMING };
         let main = overlapped([
             cycles_to_seconds(device, self.cycles(rates, device)),
             streaming * bytes_to_seconds(device, problem.bytes()),
         ]);
-        let slots = schedule.grid.sharing.sums() * problem.element.compute().size();
+        let slots = schedule.grid.stream_k.sums() * problem.element.compute().size();
         let extra = match schedule.kind {
             Kind::Whole => 0.0,
             Kind::Paired => PAIRING_SECONDS,
@@ -84,13 +84,13 @@ impl Design {
     /// Of the busiest compute unit.
     fn cycles(&self, rates: &Rates, device: &Properties) -> f64 {
         let Self { problem, tile, schedule, inputs: [a, _], .. } = self;
-        let (Extents { rows, columns, depth, .. }, sharing) =
-            (problem.extents, schedule.grid.sharing);
+        let (Extents { rows, columns, depth, .. }, stream_k) =
+            (problem.extents, schedule.grid.stream_k);
         let units = f64::from(device.compute_units.max(1));
         let share = if problem.is_triangular { 0.5 } else { 1.0 } / units;
         let steps = depth.div_ceil(a.step_depth as usize) as f64;
-        let rounds = (sharing.whole_tiles as f64 * share).ceil();
-        let run = self.merging.map_or(0, |_| sharing.steps_in_run.get());
+        let rounds = (stream_k.whole_tiles as f64 * share).ceil();
+        let run = self.merging.map_or(0, |_| stream_k.steps_in_run.get());
         let busiest = rounds * steps + run as f64;
         let average = schedule.grid.tiles() as f64 * share * steps;
         let step = self.step_cycles(rates, (schedule.blocks as f64 / units).min(1.0));
@@ -98,7 +98,7 @@ impl Design {
         let outputs = rows.min(tile.rows as usize) * columns.min(tile.columns as usize);
         let is_regular = problem.c.is_regular(problem.output);
         let per_output = if is_regular { rates.per_output } else { rates.per_ragged_output };
-        let is_one_warpgroup = tile.engine == Engine::Narrow && tile.rows == 64;
+        let is_one_warpgroup = tile.main_loop == MainLoop::Narrow && tile.rows == 64;
         let per_output = per_output * if is_one_warpgroup { LONE_WRITING } else { 1.0 };
         (busiest - rates.idle_gain * (busiest - average)) * step
             + rounds * (CYCLES_PER_TILE + outputs as f64 * per_output)
@@ -110,7 +110,7 @@ impl Design {
         let (rows, columns) = (f64::from(tile.rows), f64::from(tile.columns));
         let per_depth =
             rows * columns * rates.per_sum + rows * rates.per_row + columns * rates.per_column;
-        let products = if tile.engine == Engine::Split { SPLIT_PRODUCTS } else { 1.0 };
+        let products = if tile.main_loop == MainLoop::Split { SPLIT_PRODUCTS } else { 1.0 };
         let [of_a, of_b] = [(a, tile.rows), (b, tile.columns)].map(|(input, lines)| {
             let straddling = if input.staging.has_whole_cache_lines() { 1.0 } else { STRADDLING };
             f64::from(input.loaded_lines(lines)) * straddling

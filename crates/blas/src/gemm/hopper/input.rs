@@ -1,4 +1,4 @@
-//! One operand of a product, as the copy engine loads it.
+//! One operand of a product, as TMA loads it.
 
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{apply, mirrored};
@@ -50,7 +50,7 @@ impl Input {
         Ok(Self { staging, step_depth, lines, members, is_along_depth: is_along_lines })
     }
 
-    /// The lines of shared memory that a step fills. The copy engine is slow to make up zeros, so
+    /// The lines of shared memory that a step fills. TMA is slow to make up zeros, so
     /// it loads no more of a tile than the operand can have.
     pub fn loaded_lines(&self, tile_lines: u32) -> u32 {
         let lines = self.lines.min(tile_lines as usize) as u32;

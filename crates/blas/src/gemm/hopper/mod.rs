@@ -1,4 +1,4 @@
-//! The solvers for Hopper's tensor cores, whose operands come through its copy engine.
+//! The solvers for Hopper's tensor cores, whose operands come through its TMA.
 
 mod cost;
 mod input;
@@ -9,7 +9,7 @@ mod schedule;
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
-use wavelane_primitives::tiling::{Engine, HopperTile, mappable_strides};
+use wavelane_primitives::tiling::{HopperTile, MainLoop, mappable_strides};
 
 use super::merge::Merging;
 use super::problem::{Orders, Problem};
@@ -22,8 +22,8 @@ static WARPGROUP_SOURCE: Source = embed!("gemm_hopper.hip");
 static DOUBLE_SOURCE: Source = embed!("gemm_double.hip");
 
 fn kernel(element: ElementType, tile: &HopperTile, orders: Orders, kind: Kind) -> Kernel {
-    let template = match tile.engine {
-        Engine::Double { .. } => {
+    let template = match tile.main_loop {
+        MainLoop::Double { .. } => {
             Kernel::template(&DOUBLE_SOURCE, "wl::hopper::GemmDouble").with_params::<plan::Params>()
         }
         _ => Kernel::template(&WARPGROUP_SOURCE, "wl::hopper::GemmHopper")
@@ -40,15 +40,15 @@ fn kernel(element: ElementType, tile: &HopperTile, orders: Orders, kind: Kind) -
 /// Whether a neighbour is within a few percent of this kernel, which is then not worth a new
 /// shape's wait for the compiler.
 fn is_left_to_tuning(tile: &HopperTile, kind: Kind) -> bool {
-    match (tile.engine, [tile.rows, tile.columns]) {
-        (Engine::Narrow, [_, 128]) => kind == Kind::Paired,
-        (Engine::Narrow, shape) => matches!(shape, [64, 256] | [128, 64]),
-        (Engine::Double { .. }, shape) => matches!(shape, [16 | 32, 64] | [32, 32]),
-        (Engine::Split | Engine::Widened, _) => false,
+    match (tile.main_loop, [tile.rows, tile.columns]) {
+        (MainLoop::Narrow, [_, 128]) => kind == Kind::Paired,
+        (MainLoop::Narrow, shape) => matches!(shape, [64, 256] | [128, 64]),
+        (MainLoop::Double { .. }, shape) => matches!(shape, [16 | 32, 64] | [32, 32]),
+        (MainLoop::Split | MainLoop::Widened, _) => false,
     }
 }
 
-/// One solver for each [`Engine`].
+/// One solver for each [`MainLoop`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Hopper {
     Narrow,

@@ -2,7 +2,7 @@
 
 use wavelane_hal::{Access, DevicePtr, ElementType, Stream, TensorMap};
 use wavelane_kcache::{Launch, Loader, Result, apply, mirrored};
-use wavelane_primitives::tiling::{Engine, HopperTile, TileGrid};
+use wavelane_primitives::tiling::{HopperTile, MainLoop, TileGrid};
 
 use super::input::{Input, InputParams};
 use super::repack::Staged;
@@ -18,7 +18,7 @@ pub(super) struct Design {
     pub schedule: Schedule,
     pub inputs: [Input; 2],
     pub merging: Option<Merging>,
-    /// Present if the copy engine stores the output.
+    /// Present if TMA stores the output.
     pub output_strides: Option<[usize; 3]>,
 }
 
@@ -29,7 +29,7 @@ impl Design {
 
     pub fn workspace(&self) -> usize {
         self.copy_bytes()
-            + self.schedule.grid.sharing.sums() * self.problem.element.compute().size()
+            + self.schedule.grid.stream_k.sums() * self.problem.element.compute().size()
     }
 
     pub fn prepare(self, loader: Loader<'_>) -> Result<Box<dyn Plan>> {
@@ -72,11 +72,12 @@ struct HopperPlan {
 impl Plan for HopperPlan {
     fn chain(&self, depth: usize) -> usize {
         let Design { problem, tile, schedule, inputs: [a, _], .. } = &self.design;
-        let (sharing, step) = (schedule.grid.sharing, a.step_depth as usize);
-        let run = if sharing.whole_tiles == 0 { sharing.steps_in_run.get() * step } else { depth };
-        match tile.engine {
-            Engine::Double { .. } if problem.element == ElementType::F32 => 1,
-            Engine::Split => run / step,
+        let (stream_k, step) = (schedule.grid.stream_k, a.step_depth as usize);
+        let run =
+            if stream_k.whole_tiles == 0 { stream_k.steps_in_run.get() * step } else { depth };
+        match tile.main_loop {
+            MainLoop::Double { .. } if problem.element == ElementType::F32 => 1,
+            MainLoop::Split => run / step,
             _ => run.min(depth),
         }
     }
@@ -104,7 +105,7 @@ impl Plan for HopperPlan {
 
         let (mut grid, output) = (schedule.grid, product.output_params());
         let slots = scratch.map(|scratch| scratch.byte_offset(self.design.copy_bytes() as isize));
-        grid.sharing.slots = slots.map_or(DevicePtr::NULL, |slots| slots.address());
+        grid.stream_k.slots = slots.map_or(DevicePtr::NULL, |slots| slots.address());
         let b_lines = if schedule.kind == Kind::Paired { b.step_depth } else { tile.columns };
         let params = Params {
             a_map: TensorMap::tiled(device, &a_source, a.piece(tile.rows))?,

@@ -1,4 +1,4 @@
-//! Giving the copy engine an operand: in place if it can address it, else through the workspace.
+//! Giving TMA an operand: in place if it can address it, else through the workspace.
 
 use wavelane_hal::{Access, DevicePtr, ElementType, Geometry, Properties, Stream, TensorMapSource};
 use wavelane_kcache::select::Declined;
@@ -9,10 +9,10 @@ use wavelane_primitives::tiling::{Divisor, SPLIT_PLANES, mappable_strides};
 static SOURCE: Source = embed!("repack.hip");
 const THREADS: u32 = 256;
 const PACK_BYTES: usize = 16;
-/// The copy engine is much quicker on lines that start with a line of the cache.
+/// TMA is much quicker on lines that start with a line of the cache.
 const PACKS_IN_CACHE_LINE: usize = 8;
 
-/// What the copy engine reads of each element.
+/// What TMA reads of each element.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Parts {
     Whole,
@@ -61,7 +61,7 @@ impl Repack {
     }
 }
 
-/// How one operand reaches the copy engine. Its first axis runs along lines.
+/// How one operand reaches TMA. Its first axis runs along lines.
 #[derive(Debug, Clone, Copy)]
 pub struct Staging<const N: usize> {
     element: ElementType,
@@ -131,12 +131,12 @@ impl<const N: usize> Staging<N> {
         Ok(staging(shape, packed, Some(repack)))
     }
 
-    /// What the copy engine reads.
+    /// What TMA reads.
     pub fn read_element(&self) -> ElementType {
         self.source.element
     }
 
-    /// Whether the copy engine's lines lie as the cache's do, if the first one does.
+    /// Whether TMA's lines lie as the cache's do, if the first one does.
     pub fn has_whole_cache_lines(&self) -> bool {
         (self.source.strides[1] * self.source.element.size())
             .is_multiple_of(PACKS_IN_CACHE_LINE * PACK_BYTES)

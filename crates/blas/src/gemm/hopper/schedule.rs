@@ -1,7 +1,7 @@
 //! Which block computes what.
 
 use wavelane_hal::Properties;
-use wavelane_primitives::tiling::{Engine, HopperTile, TileGrid};
+use wavelane_primitives::tiling::{HopperTile, MainLoop, TileGrid};
 
 use super::Input;
 use crate::gemm::Problem;
@@ -34,7 +34,7 @@ impl Kind {
 
 /// Pairs have kernels of their own.
 pub(super) fn can_pair(tile: &HopperTile) -> bool {
-    tile.engine == Engine::Narrow
+    tile.main_loop == MainLoop::Narrow
         && matches!([tile.rows, tile.columns], [128, 256] | [128, 128] | [64, 128])
 }
 
@@ -69,11 +69,11 @@ impl Schedule {
         let steps = problem.extents.depth.div_ceil(a.step_depth as usize);
         let slot = problem.extents.rows.min(tile.rows as usize) * tile.columns as usize;
         let shared = move |kind, runs: usize| {
-            let sharing =
-                (runs > left).then(|| grid.sharing.of_last(left, steps, runs, slot))??;
-            let blocks = if sharing.whole_tiles > 0 { units } else { sharing.runs() };
+            let stream_k =
+                (runs > left).then(|| grid.stream_k.of_last(left, steps, runs, slot))??;
+            let blocks = if stream_k.whole_tiles > 0 { units } else { stream_k.runs() };
             let mut grid = grid;
-            grid.sharing = sharing;
+            grid.stream_k = stream_k;
             Some(Self { kind, grid, blocks })
         };
         let runs = units.min(left * (steps / FEWEST_STEPS));

@@ -31,7 +31,7 @@ enum Case {
     Blas(Box<blas::Flags>),
     #[command(flatten)]
     Conv(Box<conv::Command>),
-    Spmv(spmv::Product),
+    Spmv(spmv::Spmv),
     Solve(Box<solve::Solve>),
 }
 

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use wavelane_sparse::{Element, Field, HostCsr, Method, Report, Status};
 
-use super::recipe::Recipe;
+use super::recipe::SolverChoice;
 use crate::commands::rows::Rows;
 
 /// `--mixed` rounds the matrix to single precision, where no entry may overflow and no row vanish.
@@ -25,7 +25,11 @@ pub fn expect_single_range(a: &impl Rows) -> Result<()> {
 }
 
 /// The likeliest reason for a failure.
-pub fn cause<T: Field>(recipe: &Recipe, a: &HostCsr<T>, outcome: &Report) -> Option<&'static str> {
+pub fn cause<T: Field>(
+    recipe: &SolverChoice,
+    a: &HostCsr<T>,
+    outcome: &Report,
+) -> Option<&'static str> {
     let differs = |(row, column, value): (usize, usize, T)| {
         let mirror = a.get(column, row).unwrap_or(T::ZERO).conjugate();
         (value - mirror).to_c64().norm() > 1e-10 * value.to_c64().norm()

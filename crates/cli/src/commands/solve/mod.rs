@@ -24,7 +24,7 @@ use crate::launcher;
 use crate::report::Report;
 use crate::run::{Common, Run};
 pub use recipe::PreconditionerKind;
-use recipe::Recipe;
+use recipe::SolverChoice;
 use system::{Solution, System};
 use vectors::Vectors;
 
@@ -34,7 +34,7 @@ pub struct Solve {
     #[command(flatten)]
     matrix: MatrixArgument,
     #[command(flatten)]
-    recipe: Recipe,
+    recipe: SolverChoice,
     /// b as Matrix Market, .npy or one number a line [default: A·ones]
     #[arg(long, value_name = "FILE")]
     rhs: Option<PathBuf>,
@@ -129,7 +129,8 @@ pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
     let (name, host) = (format!("poisson3d:{grid}"), Generator::Poisson3d(grid).generate::<f64>()?);
     let matrix = Matrix { name, format: Format::Auto, host };
     let system = System { matrix, rhs: None, guess: None, near_null_space: Vec::new() };
-    let Solution { report, x, .. } = system.solve(run, &Recipe::cg(PreconditionerKind::Jacobi))?;
+    let Solution { report, x, .. } =
+        system.solve(run, &SolverChoice::cg(PreconditionerKind::Jacobi))?;
     let ending = Ending::passed_if(report.failure().is_none());
     run.save("x", &[x.len()], ending, || Ok(x)).map(|()| report)
 }

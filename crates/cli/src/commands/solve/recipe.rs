@@ -32,7 +32,7 @@ pub enum PreconditionerKind {
 }
 
 #[derive(clap::Args)]
-pub struct Recipe {
+pub struct SolverChoice {
     /// cg, srcg, fcg, minres, bicgstab, gmres, gmres-left, fgmres or refinement
     #[arg(long = "solver", value_name = "SOLVER", default_value = "cg")]
     pub method: Method,
@@ -65,7 +65,7 @@ pub struct Recipe {
     no_coarse: bool,
 }
 
-impl Recipe {
+impl SolverChoice {
     pub fn cg(precond: PreconditionerKind) -> Self {
         Self {
             method: Method::Cg,
@@ -139,7 +139,7 @@ impl Recipe {
     }
 }
 
-impl fmt::Display for Recipe {
+impl fmt::Display for SolverChoice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}{}", if self.mixed { "mixed-precision " } else { "" }, self.method)?;
         match self.precond.to_possible_value().filter(|_| self.is_preconditioned()) {

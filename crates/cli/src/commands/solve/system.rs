@@ -9,7 +9,7 @@ use wavelane_sparse::{
 
 use super::advice;
 use super::monitor::Monitor;
-use super::recipe::Recipe;
+use super::recipe::SolverChoice;
 use super::verify::verify;
 use crate::commands::matrix::Matrix;
 use crate::commands::rows::{AnyOperator, Rows};
@@ -37,7 +37,7 @@ pub struct Solution<T> {
 }
 
 impl<T: Double, R: Rows<Value = T>> System<R> {
-    pub fn solve(&self, run: &Run, recipe: &Recipe) -> Result<Solution<T>> {
+    pub fn solve(&self, run: &Run, recipe: &SolverChoice) -> Result<Solution<T>> {
         let (stream, host) = (&run.stream, &self.matrix.host);
         let (sparse, a, report) = self.matrix.upload(run, "solve")?;
         let method = if recipe.mixed { Method::Refinement } else { recipe.method };
@@ -85,7 +85,11 @@ impl<T: Double, R: Rows<Value = T>> System<R> {
         Ok(Solution { report, x, history })
     }
 
-    fn single_precision_solver(&self, sparse: &Sparse, recipe: &Recipe) -> Result<AnyOperator<T>> {
+    fn single_precision_solver(
+        &self,
+        sparse: &Sparse,
+        recipe: &SolverChoice,
+    ) -> Result<AnyOperator<T>> {
         advice::expect_single_range(&self.matrix.host)?;
         let host = self.matrix.host.converted(T::to_single)?;
         let round = |vector: &Vec<T>| vector.iter().map(|value| value.to_single()).collect();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use wavelane_sparse::{Element, Field};
 
-use super::recipe::Recipe;
+use super::recipe::SolverChoice;
 use crate::commands::rows::Rows;
 
 /// Rows are huge if they are so many times as large as all below them.
@@ -31,7 +31,7 @@ struct Norms {
 pub fn verify<T: Field>(
     a: &impl Rows<Value = T>,
     (x, b): (&[T], &[T]),
-    recipe: &Recipe,
+    recipe: &SolverChoice,
     claimed: f64,
 ) -> Result<Verified> {
     let whole = norms(a, x, b, |_| true)?;
@@ -101,7 +101,7 @@ mod tests {
     #[test]
     fn a_solved_penalty_row_does_not_vouch_for_the_others() {
         let a = HostCsr::from_triplets([2, 2], [(0, 0, 1e30), (1, 0, -1.0), (1, 1, 2.0)]).unwrap();
-        let recipe = Recipe::cg(PreconditionerKind::None);
+        let recipe = SolverChoice::cg(PreconditionerKind::None);
         let objects = |x: [f64; 2]| verify(&a, (&x, &[1e30, 1.0]), &recipe, 0.0).unwrap().objection;
         assert!(objects([1.0, 0.5]).unwrap().starts_with("without the huge rows"));
         assert_eq!(objects([1.0, 1.0]), None);

@@ -39,7 +39,7 @@ pub(super) enum Vectors {
 }
 
 #[derive(Clone)]
-struct Product {
+struct CpuProduct {
     /// x, w and y.
     tensors: [Tensor; 3],
     /// Which of them is read in place, which is gathered, and which is the result.
@@ -69,7 +69,7 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &(mut form): &Form, vectors: Vector
         *other = staging::converted(recipe, *other, sum);
     }
 
-    let product = Product::new(form, vectors);
+    let product = CpuProduct::new(form, vectors);
     let (rows, columns) = (product.rows.len(), product.columns.len());
     let panels = product.batch.len() * columns.div_ceil(WIDTH);
     let threads = recipe.device.compute_units.max(1) as usize;
@@ -84,7 +84,7 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &(mut form): &Form, vectors: Vector
     Ok(())
 }
 
-impl Product {
+impl CpuProduct {
     /// Every tap of every window is within x.
     fn new(Form { direction, mut x, w, y, slides, ending }: Form, vectors: Vectors) -> Self {
         let corner = [Z, Y, X].map(|axis| slides[axis - Z].origin * x.strides[axis]);

@@ -40,7 +40,7 @@ impl Solver<Form> for Pointwise {
             (portable::tiles(form.element()), portable::smallest_tile(form.element()));
         offer_tiles(tiles, lean, form, device, |recipe, form, tile, scratch| {
             each_phase(recipe, form, |recipe, phase| {
-                let product = Product::new(phase)?;
+                let product = PointwiseProduct::new(phase)?;
                 product.write(recipe, tile, product.split(recipe, tile, scratch))
             })
         })
@@ -61,7 +61,7 @@ impl Solver<Form> for Pointwise {
 /// nothing new as their images grow.
 pub(super) fn write(recipe: &mut Recipe<'_>, form: &Form, scratch: Scratch) -> Outcome {
     Declined::unless(form.is_small(), "has 32-bit indices")?;
-    let (product, element) = (Product::new(form)?, form.element());
+    let (product, element) = (PointwiseProduct::new(form)?, form.element());
     let smallest = portable::smallest_tile(element);
     let down = |tile: &PortableTile| {
         tile.grid(Extents { batch: 1, rows: form.filters(), columns: 1, depth: 1 }).tiles() as f64
@@ -167,13 +167,13 @@ struct Params {
     groups: Divisor,
 }
 
-struct Product<'a> {
+struct PointwiseProduct<'a> {
     form: &'a Form,
     inputs: [Matrix; 2],
     extents: Extents,
 }
 
-impl<'a> Product<'a> {
+impl<'a> PointwiseProduct<'a> {
     fn new(form @ Form { x, w, y, .. }: &'a Form) -> Outcome<Self> {
         let (pixels, channels) = (Side::pixels(x)?, Side::along(x, &[CHANNEL]));
         let sides = if form.direction == Direction::Forward {

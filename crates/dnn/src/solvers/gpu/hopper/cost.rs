@@ -19,7 +19,7 @@ const PER_SUM: f64 = 0.0327;
 const PER_ROW: f64 = 1.6;
 const PER_COLUMN: f64 = 1.1;
 const SHORTEST_STEP: f64 = 340.0;
-/// The copy engine's, for a line that it gathers or pads: a pixel's, and a weight gradient's.
+/// TMA's, for a line that it gathers or pads: a pixel's, and a weight gradient's.
 const PER_SLOW_LINE: f64 = 4.75;
 const PER_PADDED_COLUMN: f64 = 7.3;
 /// How many times as long split precision multiplies and loads.
@@ -52,7 +52,7 @@ pub(super) struct Launch<'a> {
     pub extents: Extents,
     /// Of each phase.
     pub depths: &'a [usize],
-    /// The share of the steps whose lines the copy engine must pad, which is slow.
+    /// The share of the steps whose lines TMA must pad, which is slow.
     pub padded_steps: f64,
     pub writing: Writing,
     pub is_split: bool,

@@ -51,7 +51,7 @@ impl Solver<Form> for Double {
         let (tiles, lean) = (HopperTile::WIDENED.iter(), &HopperTile::WIDENED[1]);
         let offers = offer_tiles(tiles, lean, form, device, |recipe, form, tile, scratch| {
             each_phase(recipe, form, |recipe, phase| {
-                let product = Product::new(phase)?;
+                let product = DoubleProduct::new(phase)?;
                 product.write(recipe, tile, product.split(recipe, tile, scratch))
             })
         });
@@ -70,7 +70,7 @@ impl Solver<Form> for Double {
 /// The tile depends on the channels alone, so that growing images compile nothing new.
 pub(in crate::solvers::gpu) fn write(recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
     Declined::unless(form.is_small(), "has 32-bit indices")?;
-    let product = Product::new(form)?;
+    let product = DoubleProduct::new(form)?;
     let cycles = |tile: &HopperTile| {
         let is_for_weights = form.direction == Direction::BackwardWeights;
         let rows = if is_for_weights { product.extents.rows } else { 1 << 10 };
@@ -127,7 +127,7 @@ struct Params {
     runs: [[Divisor; 2]; 2],
 }
 
-struct Product {
+struct DoubleProduct {
     /// With its images in runs.
     form: Form,
     /// The length of one, with its padding.
@@ -136,7 +136,7 @@ struct Product {
     extents: Extents,
 }
 
-impl Product {
+impl DoubleProduct {
     fn new(&form: &Form) -> Outcome<Self> {
         let flatten = |merge| in_runs(form.x, merge).zip(in_runs(form.y, merge));
         let (x, y) =

@@ -1,4 +1,4 @@
-//! Describing tensors and windows to Hopper's copy engine.
+//! Describing tensors and windows to Hopper's TMA.
 
 use wavelane_hal::{Im2col, TensorMap, TensorMapSource};
 use wavelane_kcache::Result;
@@ -9,7 +9,7 @@ use crate::form::Form;
 use crate::recipe::{Outcome, Running};
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
 
-/// A tensor that the copy engine can address.
+/// A tensor that TMA can address.
 #[derive(Clone, Copy)]
 pub(super) struct Map<const N: usize> {
     tensor: Tensor,
@@ -87,7 +87,7 @@ impl Map<4> {
     }
 }
 
-/// How windows slide along the width and the height, within the copy engine's ranges.
+/// How windows slide along the width and the height, within TMA's ranges.
 #[derive(Clone, Copy)]
 pub(super) struct Windows([Sliding; 2]);
 

@@ -18,12 +18,12 @@ use crate::Direction;
 use crate::form::Form;
 use crate::recipe::{Outcome, Recipe};
 use crate::solvers::Offers;
-use product::Product;
+use product::ImplicitProduct;
 use staging::Staged;
 
 static SOURCE: Source = embed!("implicit_hopper.hip");
 pub(super) const LINE: usize = LINE_ELEMENTS as usize;
-/// The copy engine starts its lines on multiples of this many elements.
+/// TMA starts its lines on multiples of this many elements.
 const PACK: usize = 8;
 
 /// The kernels differ in which operands are transposed.
@@ -131,11 +131,11 @@ fn write(
 ) -> Outcome {
     let apart = |recipe: &mut Recipe<'_>| {
         each_phase(recipe, &staged.form, |recipe, phase| {
-            let product = Product::new(staged, phase, is_matrix)?;
+            let product = ImplicitProduct::new(staged, phase, is_matrix)?;
             product.write(recipe, tile, product.split(recipe, tile, scratch))
         })
     };
-    if let Ok(merged) = Product::merged(staged) {
+    if let Ok(merged) = ImplicitProduct::merged(staged) {
         let split = merged.split(recipe, tile, scratch);
         if recipe.seconds_of(apart).is_none_or(|seconds| split.seconds <= seconds) {
             return merged.write(recipe, tile, split);
@@ -175,7 +175,7 @@ fn require_wide_groups(form: &Form) -> Outcome {
 pub(super) fn write_pointwise(recipe: &mut Recipe<'_>, &form: &Form) -> Outcome {
     require_wide_groups(&form)?;
     let staged = Staged::new(recipe, form)?;
-    let product = Product::new(&staged, &staged.form, true)?;
+    let product = ImplicitProduct::new(&staged, &staged.form, true)?;
     let splits = tiles(staged.element, form.direction)
         .map(|tile| (tile, product.split(recipe, tile, Scratch::Free)));
     let best = splits.min_by(|a, b| a.1.total_seconds.total_cmp(&b.1.total_seconds));

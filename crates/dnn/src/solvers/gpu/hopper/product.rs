@@ -78,7 +78,7 @@ enum Second {
 }
 
 #[derive(Clone)]
-pub(super) struct Product {
+pub(super) struct ImplicitProduct {
     /// That of the form that these may be phases of.
     direction: Direction,
     element: ElementType,
@@ -92,11 +92,11 @@ pub(super) struct Product {
     windows: Windows,
     arrangement: Arrangement,
     extents: Extents,
-    /// The result's strides, if the copy engine can store it.
+    /// The result's strides, if TMA can store it.
     output_strides: Option<[usize; 3]>,
 }
 
-impl Product {
+impl ImplicitProduct {
     /// `phase` is one of those of the staged form.
     pub fn new(staged: &Staged, &phase: &Form, is_matrix: bool) -> Outcome<Self> {
         Self::of_phases(staged, phase, &[phase], Phases::new(), is_matrix)

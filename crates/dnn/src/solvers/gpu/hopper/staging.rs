@@ -1,4 +1,4 @@
-//! Copies of the inputs that the copy engine cannot address, and the planes of those in `f32`.
+//! Copies of the inputs that TMA cannot address, and the planes of those in `f32`.
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
@@ -27,7 +27,7 @@ pub(super) fn planes_kernel() -> Kernel {
     template(&SOURCE, "wl::Planes").with_params::<Params>()
 }
 
-/// A form whose inputs the copy engine can address.
+/// A form whose inputs TMA can address.
 #[derive(Clone, Copy)]
 pub(super) struct Staged {
     pub form: Form,

@@ -5,11 +5,11 @@ use wavelane_kcache::{apply, mirrored};
 
 use super::Divisor;
 
-/// Mirrors `Sharing` in tile_grid.h.
+/// Mirrors `StreamK` in tile_grid.h.
 #[apply(mirrored!)]
 #[derive(Debug, Clone, Copy)]
 #[repr(C)]
-pub struct Sharing {
+pub struct StreamK {
     /// The first tiles, which one block each takes whole.
     pub whole_tiles: usize,
     /// Where blocks leave their partial sums.
@@ -23,7 +23,7 @@ pub struct Sharing {
     pub slot_elements: u32,
 }
 
-impl Sharing {
+impl StreamK {
     /// No tile is shared.
     #[inline]
     pub fn none(tiles: usize) -> Self {

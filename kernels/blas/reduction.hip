@@ -1,5 +1,5 @@
-// The vector routines that reduce. Blocks leave a tally for each share, and a second launch merges
-// them in a fixed order. level1/tally.rs has the same rules for the CPU.
+// The vector routines that reduce. Blocks leave a partial for each share, and a second launch
+// merges them in a fixed order. level1/reduction.rs has the same rules for the CPU.
 #include "reduce.h"
 #include "vectors.h"
 
@@ -9,7 +9,7 @@ enum class Measure : u32 { dot, conjugated_dot, absolute_sum, norm, largest, sma
 
 // The two parts of a sum; three sums of squares, each scaled so that it can neither overflow nor
 // underflow; or a size, negated for the smallest, and its index.
-struct Tally {
+struct Partial {
   f64 at[3];
 };
 
@@ -22,15 +22,15 @@ struct Reduction {
 
   struct Params {
     Sweep<T> sweep;
-    Tally* tallies;
+    Partial* partials;
     void* results;
     f64 small_below, small_scale, big_above, big_scale;
     Measure measure;
 
     WL_DEVICE bool is_search() const { return measure >= Measure::largest; }
-    WL_DEVICE Tally empty() const { return {{0, is_search() ? -1.0 : 0.0, 0}}; }
+    WL_DEVICE Partial empty() const { return {{0, is_search() ? -1.0 : 0.0, 0}}; }
 
-    WL_DEVICE Tally merged(const Tally& a, const Tally& b) const {
+    WL_DEVICE Partial merged(const Partial& a, const Partial& b) const {
       if (!is_search()) return {{a.at[0] + b.at[0], a.at[1] + b.at[1], a.at[2] + b.at[2]}};
       if (a.at[1] < 0 || b.at[1] < 0) return a.at[1] < 0 ? b : a;
       // NaN beats every number, and the lower index breaks a tie.
@@ -40,21 +40,21 @@ struct Reduction {
     }
   };
 
-  static WL_DEVICE Tally over_block(const Params& p, const Tally& own) {
-    return block_reduce<threads>(own, [&](Tally a, Tally b) { return p.merged(a, b); });
+  static WL_DEVICE Partial over_block(const Params& p, const Partial& own) {
+    return block_reduce<threads>(own, [&](Partial a, Partial b) { return p.merged(a, b); });
   }
 };
 
 template <class Config, class Base = Reduction<Config>>
-struct TallyShares : Base {
+struct ReduceShares : Base {
   using S = typename Base::S;
   using R = typename Base::R;
   using Params = typename Base::Params;
 
   static WL_DEVICE void run(const Params& p) {
     for (i64 share = block_id(); share < p.sweep.members * p.sweep.shares; share += block_count()) {
-      const Tally tally = Base::over_block(p, measure(p, share));
-      if (thread_id() == 0) p.tallies[share] = tally;
+      const Partial partial = Base::over_block(p, measure(p, share));
+      if (thread_id() == 0) p.partials[share] = partial;
     }
   }
 
@@ -66,7 +66,7 @@ struct TallyShares : Base {
     p.sweep.template visit<ReadsY, false, false>(share, body);
   }
 
-  static WL_DEVICE Tally measure(const Params& p, i64 share) {
+  static WL_DEVICE Partial measure(const Params& p, i64 share) {
     if (p.is_search()) return search(p, share);
     if (p.measure == Measure::norm) return squares(p, share);
     S sum = {};
@@ -79,8 +79,8 @@ struct TallyShares : Base {
     return {{real_part(sum), imaginary_part(sum), 0}};
   }
 
-  static WL_DEVICE Tally search(const Params& p, i64 share) {
-    Tally best = p.empty();
+  static WL_DEVICE Partial search(const Params& p, i64 share) {
+    Partial best = p.empty();
     visit(p, share, [&](i64 index, S x, S) {
       const f64 size = p.measure == Measure::largest ? size_of(x) : -size_of(x);
       best = p.merged(best, {{size, f64(index), 0}});
@@ -88,7 +88,7 @@ struct TallyShares : Base {
     return best;
   }
 
-  static WL_DEVICE Tally squares(const Params& p, i64 share) {
+  static WL_DEVICE Partial squares(const Params& p, i64 share) {
     const R small_below = R(p.small_below), small_scale = R(p.small_scale);
     const R big_above = R(p.big_above), big_scale = R(p.big_scale);
     R small = 0, medium = 0, big = 0;
@@ -109,32 +109,32 @@ struct TallyShares : Base {
 };
 
 template <class Config, class Base = Reduction<Config>>
-struct MergeTallies : Base {
+struct MergeShares : Base {
   using S = typename Base::S;
   using R = typename Base::R;
   using Params = typename Base::Params;
 
   static WL_DEVICE void run(const Params& p) {
     for (i64 member = block_id(); member < p.sweep.members; member += block_count()) {
-      Tally tally = p.empty();
+      Partial partial = p.empty();
       for (i64 share = thread_id(); share < p.sweep.shares; share += Base::threads) {
-        tally = p.merged(tally, p.tallies[member * p.sweep.shares + share]);
+        partial = p.merged(partial, p.partials[member * p.sweep.shares + share]);
       }
-      tally = Base::over_block(p, tally);
+      partial = Base::over_block(p, partial);
       if (thread_id() != 0) continue;
       if (p.is_search()) {
-        static_cast<i64*>(p.results)[member] = i64(tally.at[1]);
+        static_cast<i64*>(p.results)[member] = i64(partial.at[1]);
       } else if (p.measure <= Measure::conjugated_dot) {
-        static_cast<S*>(p.results)[member] = from_parts<S>(R(tally.at[0]), R(tally.at[1]));
+        static_cast<S*>(p.results)[member] = from_parts<S>(R(partial.at[0]), R(partial.at[1]));
       } else {
         static_cast<R*>(p.results)[member] =
-            R(p.measure == Measure::norm ? norm(p, tally) : tally.at[0]);
+            R(p.measure == Measure::norm ? norm(p, partial) : partial.at[0]);
       }
     }
   }
 
  private:
-  static WL_DEVICE f64 norm(const Params& p, const Tally& squares) {
+  static WL_DEVICE f64 norm(const Params& p, const Partial& squares) {
     if (squares.at[1] != squares.at[1]) return squares.at[1];
     return hypotenuse(
         hypotenuse(square_root(squares.at[0]) / p.small_scale, square_root(squares.at[1])),

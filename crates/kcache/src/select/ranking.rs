@@ -51,7 +51,7 @@ pub(super) struct Candidate<P: Problem> {
 }
 
 /// The offers that the policy allows, best first, and the verdicts on all the rest.
-pub(super) struct Field<'a, P: Problem> {
+pub(super) struct Ranking<'a, P: Problem> {
     handle: &'a Handle,
     pub case: Case,
     pub allowed: Vec<Candidate<P>>,
@@ -59,7 +59,7 @@ pub(super) struct Field<'a, P: Problem> {
     pub notes: Vec<String>,
 }
 
-impl<'a, P: Problem> Field<'a, P> {
+impl<'a, P: Problem> Ranking<'a, P> {
     /// Ranks by estimate, with the offers that only tuning compiles last.
     pub fn new(solvers: &[&dyn Solver<P>], handle: &'a Handle, problem: &P) -> Self {
         let (policy, device) = (handle.policy(), handle.device().properties());

@@ -5,7 +5,9 @@ use wavelane_kcache::{apply, mirrored};
 
 use super::Method;
 use super::pass::{Extras, Pass};
-use super::program::{Action, Parts, Preconditioning, Program, Recipe, Scalars, Step, Vector};
+use super::program::{
+    Action, MethodSettings, Parts, Preconditioning, Program, Scalars, Step, Vector,
+};
 use super::state::{Halt, State};
 use crate::error::{expect_size, expect_square};
 use crate::kernels::{Uses, Variant};
@@ -100,8 +102,8 @@ pub(crate) struct Params {
     restart: u32,
 }
 
-pub(super) struct Engine<T> {
-    pub recipe: Recipe,
+pub(super) struct Stepper<T> {
+    pub settings: MethodSettings,
     pub program: Program,
     vectors: Buffer<T>,
     stride: usize,
@@ -114,13 +116,13 @@ pub(super) struct Engine<T> {
     graph: Option<Graph>,
 }
 
-impl<T: Field> Engine<T> {
-    pub fn new(sparse: &Sparse, recipe: Recipe) -> Result<Self> {
-        let (stream, program) = (sparse.stream(), recipe.program());
+impl<T: Field> Stepper<T> {
+    pub fn new(sparse: &Sparse, settings: MethodSettings) -> Result<Self> {
+        let (stream, program) = (sparse.stream(), settings.program());
         let stride =
-            (recipe.length.div_ceil(VECTOR_ALIGNMENT) | 1).saturating_mul(VECTOR_ALIGNMENT);
+            (settings.length.div_ceil(VECTOR_ALIGNMENT) | 1).saturating_mul(VECTOR_ALIGNMENT);
         let sums = program.cycle.unwrap_or(0).max(Sums::default().len());
-        let blocks = sparse.blocks_for(recipe.length);
+        let blocks = sparse.blocks_for(settings.length);
         Ok(Self {
             vectors: stream.zeros(stride.saturating_mul(program.vectors))?,
             state: stream.zeros(1)?,
@@ -128,7 +130,7 @@ impl<T: Field> Engine<T> {
             partials: stream.zeros(sums * blocks)?,
             table: stream.zeros(program.table)?,
             graph: None,
-            recipe,
+            settings,
             program,
             stride,
             blocks,
@@ -140,7 +142,7 @@ impl<T: Field> Engine<T> {
     }
 
     pub fn vector(&mut self, vector: Vector) -> Result<SliceMut<'_, T>> {
-        Ok(self.vectors.slice_mut(vector * self.stride..)?.slice(..self.recipe.length)?)
+        Ok(self.vectors.slice_mut(vector * self.stride..)?.slice(..self.settings.length)?)
     }
 
     /// Applies an operator from one vector into another.
@@ -151,7 +153,7 @@ impl<T: Field> Engine<T> {
         from: Vector,
         into: Vector,
     ) -> Result<()> {
-        let (stride, length) = (self.stride, self.recipe.length);
+        let (stride, length) = (self.stride, self.settings.length);
         let (low, high) = self.vectors.as_slice_mut().split_at(from.max(into) * stride)?;
         let (low, high) =
             (low.slice(from.min(into) * stride..)?.slice(..length)?, high.slice(..length)?);
@@ -179,7 +181,7 @@ impl<T: Field> Engine<T> {
     }
 
     pub fn iterations_in_graph(&self) -> usize {
-        let is_long = self.recipe.preconditioning == Preconditioning::General;
+        let is_long = self.settings.preconditioning == Preconditioning::General;
         if is_long { 1 } else { SHORT_ITERATIONS_AT_ONCE }
     }
 
@@ -210,7 +212,7 @@ impl<T: Field> Engine<T> {
     pub fn run(&mut self, sparse: &Sparse, system: System<'_, T>, stage: Stage) -> Result<()> {
         let fused = system
             .preconditioner
-            .filter(|_| self.recipe.preconditioning == Preconditioning::Diagonal);
+            .filter(|_| self.settings.preconditioning == Preconditioning::Diagonal);
         let extras =
             Extras { diagonal: fused.and_then(Operator::as_diagonal), ..Extras::default() };
         let on_halt = if stage == Stage::Finish { OnHalt::Run } else { OnHalt::Skip };
@@ -248,11 +250,11 @@ impl<T: Field> Engine<T> {
             expect_size(
                 "the length of the preconditioner's diagonal",
                 extra.len(),
-                self.recipe.length,
+                self.settings.length,
             )?;
         }
         let run = if sparse.is_cpu() { Self::step_on_host } else { Self::launch };
-        match (step.parts(&self.recipe), system.operator.reduction()) {
+        match (step.parts(&self.settings), system.operator.reduction()) {
             (Parts::Pass, _) => run(self, sparse, step, Phase::Pass, on_halt, extras),
             (Parts::Rule, _) => run(self, sparse, step, Phase::Rule, on_halt, extras),
             (Parts::PassAndRule(_), None) => run(self, sparse, step, Phase::Both, on_halt, extras),
@@ -282,13 +284,13 @@ impl<T: Field> Engine<T> {
             diagonal_b_and_x: [diagonal, b, x]
                 .map(|extra| uses.of(extra.map(|extra| extra.access()))),
             stride: self.stride,
-            length: self.recipe.length,
+            length: self.settings.length,
             factors,
-            preconditioning: self.recipe.preconditioning,
+            preconditioning: self.settings.preconditioning,
             phase,
             code,
             on_halt,
-            restart: self.recipe.restart as u32,
+            restart: self.settings.restart as u32,
         };
         let blocks = if phase == Phase::Rule { 1 } else { self.blocks };
         // SAFETY: the memory was sized for this program and these blocks, and the extras checked.
@@ -306,7 +308,7 @@ impl<T: Field> Engine<T> {
         let [diagonal, b, x] =
             [diagonal, b, x].map(|extra| extra.map(<Slice<T>>::into_host).transpose());
         let extras = Extras { diagonal: diagonal?, b: b?, x: x?, factors };
-        let (recipe, stride) = (&self.recipe, self.stride);
+        let (settings, stride) = (&self.settings, self.stride);
         let state = &mut self.state.as_slice_mut().into_host()?[0];
         let sums = self.sums.as_slice_mut().into_host()?;
         let table = self.table.as_slice_mut().into_host()?;
@@ -316,10 +318,10 @@ impl<T: Field> Engine<T> {
         }
         Ok(sparse.stream().run_on_host(&[], || {
             if phase != Phase::Rule {
-                step.pass(Pass { recipe, state, table, sums, vectors, stride, extras });
+                step.pass(Pass { settings, state, table, sums, vectors, stride, extras });
             }
             if phase != Phase::Pass {
-                step.rule(Scalars { recipe, state, sums, table });
+                step.rule(Scalars { settings, state, sums, table });
             }
         })?)
     }

@@ -1,4 +1,4 @@
-//! The vector routines that reduce. tally.hip has the same rules for the GPU.
+//! The vector routines that reduce. reduction.hip has the same rules for the GPU.
 
 use wavelane_hal::{
     Access, DevicePtr, Element, ElementType, Field, Float, Geometry, Pod, SliceMut, bf16, c64, f16,
@@ -14,11 +14,11 @@ use crate::engine::{Fixed, FixedKernel, accesses, for_field};
 use crate::routine::{Invocation, Routine};
 use crate::{Blas, Error, Result};
 
-pub(crate) static SOURCE: Source = embed!("tally.hip");
-/// Few enough that one block merges a vector's tallies at once.
+pub(crate) static SOURCE: Source = embed!("reduction.hip");
+/// Few enough that one block merges a vector's partials at once.
 const BLOCKS_PER_UNIT: usize = 16;
 
-/// Mirrors `Measure` in tally.hip.
+/// Mirrors `Measure` in reduction.hip.
 #[apply(mirrored!)]
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u32)]
@@ -32,7 +32,7 @@ enum Measure {
 }
 
 /// The two parts of a sum; three sums of squares; or a size, negated for the smallest, and its index.
-type Tally = [f64; 3];
+type Partial = [f64; 3];
 
 impl Measure {
     fn of(routine: Routine) -> Self {
@@ -49,12 +49,12 @@ impl Measure {
         matches!(self, Self::Largest | Self::Smallest)
     }
 
-    fn empty(self) -> Tally {
+    fn empty(self) -> Partial {
         [0.0, if self.is_search() { -1.0 } else { 0.0 }, 0.0]
     }
 
     /// `a` comes before `b`. NaN beats every number, and the earlier wins a tie.
-    fn merged(self, a: Tally, b: Tally) -> Tally {
+    fn merged(self, a: Partial, b: Partial) -> Partial {
         if !self.is_search() {
             return [0, 1, 2].map(|i| a[i] + b[i]);
         }
@@ -84,7 +84,7 @@ impl Ranges {
         Self { small_below, small_scale, big_above, big_scale }
     }
 
-    fn norm(&self, [small, medium, big]: Tally) -> f64 {
+    fn norm(&self, [small, medium, big]: Partial) -> f64 {
         // NaN counts as medium, and `hypot` would let an infinity hide it.
         if medium.is_nan() {
             return medium;
@@ -98,7 +98,7 @@ impl Ranges {
 #[repr(C)]
 pub(crate) struct Params {
     sweep: Sweep,
-    tallies: DevicePtr,
+    partials: DevicePtr,
     results: DevicePtr,
     #[hip("")]
     ranges: Ranges,
@@ -165,7 +165,7 @@ impl Blas {
         let sweep = Sweep::new(self, &x, &y, count, blocks);
         let mut params = Params {
             sweep,
-            tallies: DevicePtr::NULL,
+            partials: DevicePtr::NULL,
             results: DevicePtr::NULL,
             ranges: Ranges::of(element),
             measure,
@@ -188,17 +188,17 @@ impl Blas {
             });
         }
 
-        // The scratch holds one result for the host, and then the tallies.
+        // The scratch holds one result for the host, and then the partials.
         let (shares, result_bytes) = (count * sweep.shares, size_of::<c64>());
-        self.with_scratch(result_bytes + shares * size_of::<Tally>(), |scratch| {
-            let (result, tallies) = scratch.split_at(result_bytes)?;
-            params.tallies = tallies.access().address();
-            let accesses = accesses.iter().copied().chain([tallies.access()]).collect();
+        self.with_scratch(result_bytes + shares * size_of::<Partial>(), |scratch| {
+            let (result, partials) = scratch.split_at(result_bytes)?;
+            params.partials = partials.access().address();
+            let accesses = accesses.iter().copied().chain([partials.access()]).collect();
             if params.results == DevicePtr::NULL {
                 params.results = result.access().address();
             }
-            for (kernel, blocks) in [(Fixed::TallyShares, shares), (Fixed::MergeTallies, count)] {
-                // SAFETY: the sizes were checked above, and the scratch has a tally for each share.
+            for (kernel, blocks) in [(Fixed::ReduceShares, shares), (Fixed::MergeShares, count)] {
+                // SAFETY: the sizes were checked above, and the scratch has a partial for each share.
                 unsafe {
                     self.launch(
                         FixedKernel(kernel, element),
@@ -221,13 +221,13 @@ impl Blas {
 unsafe fn on_cpu<T: Numeric>(params: &Params) {
     let Params { sweep, results, ranges, measure, .. } = *params;
     // SAFETY: the caller's promise.
-    let of_share = |share| unsafe { tally::<T>(params, share) };
+    let of_share = |share| unsafe { partial::<T>(params, share) };
     let shares = sweep.members * sweep.shares;
     let is_shared = shares > 1 && sweep.members * sweep.length > SMALL_WORK;
-    let tallies = if is_shared { threads::map(shares, &of_share) } else { Vec::new() };
+    let partials = if is_shared { threads::map(shares, &of_share) } else { Vec::new() };
     for member in 0..sweep.members {
         let own = (member * sweep.shares..(member + 1) * sweep.shares)
-            .map(|share| tallies.get(share).copied().unwrap_or_else(|| of_share(share)));
+            .map(|share| partials.get(share).copied().unwrap_or_else(|| of_share(share)));
         let total @ [first, second, _] = own.fold(measure.empty(), |a, b| measure.merged(a, b));
         // SAFETY: there is a result of the measure's type for each member.
         unsafe {
@@ -249,10 +249,10 @@ unsafe fn on_cpu<T: Numeric>(params: &Params) {
     }
 }
 
-unsafe fn tally<T: Numeric>(
+unsafe fn partial<T: Numeric>(
     &Params { ref sweep, ranges, measure, .. }: &Params,
     share: usize,
-) -> Tally {
+) -> Partial {
     let zero = Magnitude::<T>::ZERO;
     // SAFETY: the caller's promise, and every index below is in the share's range.
     unsafe {
