@@ -69,8 +69,8 @@ def call_of(
 ) -> Callable[[], Tensor]:
     x = operand(problem, problem["shape"], offsets[0]).to(memory_format=order, copy=order != KEPT)
     if not problem["is_backward"]:
-        with torch.no_grad():
-            return torch.no_grad()(forward(problem, x)[0])
+        inference: Callable[[], Tensor] = torch.no_grad()(forward(problem, x)[0])
+        return inference
     call, inputs = forward(problem, x.requires_grad_())
     y = call()
     dy = operand(problem, list(y.shape), offsets[1]).to(memory_format=order, copy=order != KEPT)

@@ -89,7 +89,8 @@ impl Benchmark {
             race.enter(Side::Peer, |_, y| peer.multiply(algorithm, &x, y))?;
         }
 
-        // Each kernel runs once, under its name. Its graph keeps the arrays that it was made with.
+        // Each kernel runs once, under its name. It has a matrix of its own, since converting one
+        // ends the graphs that use it.
         let (mut a, mut entered, mut choices) =
             (installed.upload_as(host, Format::Csr)?, Vec::new(), Vec::new());
         for format in FORMATS {
@@ -101,7 +102,8 @@ impl Benchmark {
             for name in [&chosen, &fastest].into_iter().chain(&extras) {
                 if !entered.contains(name) {
                     entered.push(name.clone());
-                    installed.with_policy(Policy::new().only(name)).convert(&mut a, format)?;
+                    let a =
+                        installed.with_policy(Policy::new().only(name)).upload_as(host, format)?;
                     race.enter(Side::Solver(name.clone()), |_, y| {
                         Ok(installed.spmv(
                             1.0,

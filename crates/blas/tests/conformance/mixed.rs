@@ -89,6 +89,32 @@ fn a_bias_and_an_activation_are_applied_before_rounding() {
 }
 
 #[test]
+fn a_product_with_no_terms_is_still_activated() {
+    let elu = Activation::Elu { alpha: 0.5 };
+    for blas in handles().into_iter().take(2) {
+        let stream = blas.stream();
+        let a = stream.upload(&[f32::NAN; 6]).unwrap();
+        for (alpha, depth) in [(0.0, 3), (1.0, 0)] {
+            let (a, mut c) =
+                (a.matrix(2, depth).unwrap(), stream.upload(&[-1.0f32, 2.0, 3.0, 4.0]).unwrap());
+            blas.gemm_ex(
+                alpha,
+                a,
+                a.t(),
+                2.0,
+                c.matrix_mut(2, 2).unwrap(),
+                Epilogue::new().activation(elu),
+            )
+            .unwrap();
+            let c = stream.download(&c).unwrap();
+            assert!(
+                (f64::from(c[0]) - activated(elu, -2.0)).abs() < 1e-6 && c[1..] == [4.0, 6.0, 8.0]
+            );
+        }
+    }
+}
+
+#[test]
 fn complex_inputs_can_be_conjugated_but_not_activated() {
     for blas in handles() {
         let (stream, z) = (blas.stream(), c32::new(1.0, 2.0));

@@ -27,7 +27,7 @@ pub fn svg(title: &str, history: &[f64]) -> Result<String> {
         .build_cartesian_2d(0..history.len().max(2) - 1, low..high)?;
     chart
         .configure_mesh()
-        .max_light_lines(0)
+        .light_line_style(TRANSPARENT)
         .label_style(("sans-serif", 15))
         .y_labels(((high - low) as usize + 1).min(10))
         .y_label_formatter(&|decade| format!("1e{decade}"))
