@@ -79,7 +79,8 @@ run_examples git "{ git = 'file://$scratch/wavelane.git' }"
 code_in_readme cli | grep -v demo | PATH=$scratch/git/bin:$PATH bash -e
 # Examples that are as they were have been built beside the tests.
 if [ ! -x target/debug/examples/train ] || ! git -C "$readmes" diff --quiet HEAD -- 'crates/*/examples/*'; then
-  (cd "$readmes" && CARGO_PROFILE_DEV_OPT_LEVEL=1 cargo build --quiet --workspace --examples)
+  (cd "$readmes" && CARGO_PROFILE_DEV_OPT_LEVEL=1 cargo build --quiet --workspace --examples --bin xtask)
 fi
-for example in own_kernel train; do "$CARGO_TARGET_DIR/debug/examples/$example" >/dev/null; done
+target/debug/examples/train >/dev/null
+target/debug/xtask sim --arch gfx942 -- target/debug/examples/own_kernel >/dev/null
 echo "The packages, the git dependency and the first release's programs work."
