@@ -82,5 +82,7 @@ if [ ! -x target/debug/examples/train ] || ! git -C "$readmes" diff --quiet HEAD
   (cd "$readmes" && CARGO_PROFILE_DEV_OPT_LEVEL=1 cargo build --quiet --workspace --examples --bin xtask)
 fi
 target/debug/examples/train >/dev/null
-target/debug/xtask sim --arch gfx942 -- target/debug/examples/own_kernel >/dev/null
+# Built in the usual place, the simulator would replace the one that tests may be loading.
+CARGO_TARGET_DIR=$root/target/aside target/debug/xtask sim --arch gfx942 -- \
+  target/debug/examples/own_kernel >/dev/null
 echo "The packages, the git dependency and the first release's programs work."
