@@ -1,44 +1,8 @@
-// The operands of BLAS routines. array.rs and scalar.rs are the host's side.
+// The operands of BLAS routines. array.rs is the host's side.
 #pragma once
-#include "prelude.h"
+#include "operands.h"
 
 namespace wl {
-
-// Where the members of a batch start: evenly spaced, or at the addresses in a list.
-template <class T>
-struct Origin {
-  T* data;
-  // Elements between members, or past each listed address.
-  i64 step;
-  u32 is_listed;
-
-  WL_DEVICE T* operator[](i64 member) const {
-    return in_global_memory(is_listed ? ((T* const*)data)[member] + step : data + member * step);
-  }
-};
-
-// How a scalar in device memory is stored.
-enum class Width : u32 { whole, real_part, half };
-
-// A scalar that came with the launch, or that lies in device memory.
-template <class S>
-struct Scalar {
-  union {
-    S value;
-    u64 bits[2];
-  };
-  const S* address;
-  Width width;
-  u32 is_conjugated;
-
-  WL_DEVICE S get() const {
-    if (!address) return value;
-    if (width == Width::half) return from_parts<S>(widen(*reinterpret_cast<const f16*>(address)));
-    if (width == Width::real_part)
-      return from_parts<S>(*reinterpret_cast<const RealOf<S>*>(address));
-    return conjugate_if(is_conjugated, *address);
-  }
-};
 
 enum class Symmetry : u32 { none, symmetric, hermitian };
 

@@ -2,8 +2,8 @@
 //
 // A block takes a few rows. Its lanes lie along A's finer stride, and split each row's sum.
 #include "array.h"
-#include "epilogue.h"
 #include "reduce.h"
+#include "scaling.h"
 
 namespace wl {
 

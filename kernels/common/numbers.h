@@ -10,6 +10,14 @@ struct bf16 {
   u16 bits;
 };
 
+template <class A, class B>
+constexpr bool is_same = false;
+template <class T>
+constexpr bool is_same<T, T> = true;
+
+template <class T>
+constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
+
 // Converts to the type that sums are kept in.
 WL_DEVICE f32 widen(f16 value) { return f16_to_f32(value.bits); }
 WL_DEVICE f32 widen(bf16 value) { return bit_cast<f32>(u32(value.bits) << 16); }
@@ -21,6 +29,12 @@ WL_DEVICE T widen(T value) {
 
 // Integer sums wrap round.
 WL_DEVICE i32 fma(i32 a, i32 b, i32 c) { return i32(u32(a) * u32(b) + u32(c)); }
+
+template <class T>
+WL_DEVICE T plus(T a, T b) {
+  return a + b;
+}
+WL_DEVICE i32 plus(i32 a, i32 b) { return fma(a, 1, b); }
 
 template <class T>
 using Wide = decltype(widen(T{}));

@@ -3,7 +3,14 @@
 
 #define WL_GLOBAL __attribute__((global))
 #define WL_DEVICE __attribute__((device, always_inline)) inline
-#define WL_BOUNDS(threads, blocks_per_unit) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+// From CDNA 2 on, a kernel that may take all the registers has its sums copied between two kinds.
+#if defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__) || defined(__gfx9_4_generic__)
+#define WL_FEWEST_WAVES 2
+#else
+#define WL_FEWEST_WAVES 1
+#endif
+#define WL_BOUNDS(threads, blocks_per_unit) \
+  __attribute__((amdgpu_flat_work_group_size(1, threads), amdgpu_waves_per_eu(WL_FEWEST_WAVES)))
 #define WL_PARAMS const
 // Reads the parameters where they lie. A copy would keep them all in registers from the start.
 #define WL_IN_PLACE(params) (*(decltype(&params))__builtin_amdgcn_kernarg_segment_ptr())
@@ -73,7 +80,11 @@ WL_DEVICE u8* dynamic_shared() {
 
 WL_DEVICE f32 f16_to_f32(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
 WL_DEVICE u16 f32_to_f16(f32 value) { return __builtin_bit_cast(u16, _Float16(value)); }
+#if defined(__gfx950__)
+WL_DEVICE u16 f32_to_bf16(f32 value) { return __builtin_bit_cast(u16, __bf16(value)); }
+#else
 WL_DEVICE u16 f32_to_bf16(f32 value) { return round_to_bf16(__builtin_bit_cast(u32, value)); }
+#endif
 
 template <class To, class From>
 WL_DEVICE To bit_cast(From value) {

@@ -47,7 +47,7 @@ WL_DEVICE T shuffle(T value, int lane) {
 template <class T>
 WL_DEVICE T group_sum(T value, int lanes) {
   for (int distance = lanes / 2; distance > 0; distance /= 2) {
-    value += shuffle(value, lane_id() ^ distance);
+    value = plus(value, shuffle(value, lane_id() ^ distance));
   }
   return value;
 }

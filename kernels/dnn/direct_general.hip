@@ -1,5 +1,5 @@
 // The convolutions that accept anything, with 64-bit indices and no workspace.
-#include "finishing.h"
+#include "epilogue.h"
 #include "reduce.h"
 
 namespace wl {
@@ -84,7 +84,7 @@ struct DirectGeneral {
     Tensor<T> input, second;
     Tensor<Result<T>> output;
     Slides slides;
-    Finishing<Result<T>> finishing;
+    Epilogue<Result<T>> epilogue;
     u32 is_gradient;
   };
 
@@ -98,7 +98,7 @@ struct DirectGeneral {
       const Position pixel = p.output.take_pixel(rest);
       const Axes at = {tile / across / down, rest, tile % across * width, pixel};
       Pack<Sum, width> sums[] = {convolve(p, at, is_inside)};
-      p.finishing.write(sums, is_inside, [&](int) {
+      p.epilogue.write(sums, is_inside, [&](int) {
         return Outputs<Result<T>>{p.output.channels(at), at.group * shape.channel + at.channel, 1};
       });
     }
@@ -157,7 +157,7 @@ struct DirectGeneralWeights {
     // The second is the gradient of y, and the output that of the filter.
     Tensor<T> input, second, output;
     Slides slides;
-    Finishing<T> finishing;
+    Epilogue<T> epilogue;
     u32 is_gradient;
   };
 
@@ -177,7 +177,7 @@ struct DirectGeneralWeights {
       for (int i = 0; i < side * side; ++i) {
         sums[i / side].at[i % side] = block_sum<threads>(own[i].value());
       }
-      p.finishing.write(
+      p.epilogue.write(
           sums, thread_id() == 0 ? capped(shape.image - at.image, side) : 0, [&](int i) {
             return Outputs<T>{p.output.channels({at.group, at.image + i, at.channel, tap}), 0, 0};
           });

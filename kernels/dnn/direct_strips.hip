@@ -5,7 +5,7 @@
 // A depthwise kernel takes four groups for its four channels. Offsets wrap round as unsigned
 // numbers, and are right whenever they are inside the tensor.
 #include "counting.h"
-#include "finishing.h"
+#include "epilogue.h"
 
 namespace wl {
 
@@ -89,7 +89,7 @@ struct DirectStrips {
     int channel, channels_left, z, y, x;
   };
   struct Params {
-    Finishing<T> finishing;
+    Epilogue<T> epilogue;
     Image<T> input;
     // Widened, with four output channels to a pack.
     const f32* filter;
@@ -108,20 +108,26 @@ struct DirectStrips {
     if (at.y >= p.output_height) return;
     const Reach z = p.z.reach(at.z, p.is_gradient), y = p.y.reach(at.y, p.is_gradient),
                 x = p.x.reach(at.x, p.is_gradient);
+    // Each column of a large filter is summed apart, which keeps the chains short.
+    constexpr bool is_large = Config::taps > 3;
     Quad sums[height] = {};
     for (int i = 0; i < z.taps; ++i) {
       for (int j = 0; j < x.taps; ++j) {
         const u32 plane = z.first_pixel + i * p.z.dilation,
                   column = x.first_pixel + j * p.x.dilation;
         if (plane >= p.z.pixels || column >= p.x.pixels) continue;
+        Quad own[height] = {};
         slide(p, y, at.input + plane * p.z.pixel_stride + column * p.x.pixel_stride,
               at.filter + z.filter_offset + i * p.z.filter_step + x.filter_offset +
                   j * p.x.filter_step,
-              at.channels_left, sums);
+              at.channels_left, is_large ? own : sums);
+#pragma unroll
+        for (int k = 0; is_large && k < height * 4; ++k)
+          sums[k / 4].at[k % 4] += own[k / 4].at[k % 4];
       }
     }
     const int rows = p.y.spread.divide(p.output_height - at.y + p.y.spread.value - 1).quotient;
-    p.finishing.write(sums, rows, [&](int row) {
+    p.epilogue.write(sums, rows, [&](int row) {
       T* first = p.output + int(at.output + row * p.y.spread.value * p.output_row_stride);
       return Outputs<T>{{first, p.output_channel_stride, at.channels_left}, at.channel, 1};
     });

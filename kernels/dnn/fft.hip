@@ -102,8 +102,8 @@ struct Fft {
     Pack<f32, 4> sums[size / 4];
 #pragma unroll
     for (int j = 0; j < size; ++j) sums[j / 4].at[j % 4] = values[j].re * (1.0f / (size * size));
-    p.finishing.write(sums, (p.columns(at) + 3) / 4,
-                      [&](int pack) { return p.outputs(at, row, pack * 4); });
+    p.epilogue.write(sums, (p.columns(at) + 3) / 4,
+                     [&](int pack) { return p.outputs(at, row, pack * 4); });
   }
 };
 

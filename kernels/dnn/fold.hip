@@ -1,7 +1,7 @@
 // Ends a data gradient whose product has given each window a value for each tap. Each pixel adds
 // up those that lie over it, for a few channels at once.
 #include "counting.h"
-#include "finishing.h"
+#include "epilogue.h"
 
 namespace wl {
 
@@ -34,7 +34,7 @@ struct Fold {
     }
   };
   struct Params {
-    Finishing<f32> finishing;
+    Epilogue<f32> epilogue;
     f32 *from, *into;
     Walk<Place> packs;
     Axis y, x;
@@ -57,7 +57,7 @@ struct Fold {
         for (int k = 0; k < pack; ++k) sums[0].at[k] += terms.at[k];
       }
     }
-    p.finishing.write(sums, 1, [&](int) {
+    p.epilogue.write(sums, 1, [&](int) {
       return Outputs<f32>{{p.into + at.into, p.into_stride, at.channels_left}, at.channel, 1};
     });
   }

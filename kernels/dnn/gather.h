@@ -2,8 +2,7 @@
 //
 // Offsets wrap round as unsigned numbers, and are right whenever they are inside the tensor.
 #pragma once
-#include "product_output.h"
-#include "matrix_product.h"
+#include "portable_loop.h"
 
 namespace wl {
 
@@ -90,16 +89,5 @@ struct Slides {
             from.rest};
   }
 };
-
-// Runs the main loop over two loaders, each made from the parameters and a tile.
-template <class Config, class A, class B, class Params>
-WL_DEVICE void multiply_tiles(const Params& p) {
-  Product<Config>::solve_in_patches(
-      p.grid, [&](const Tile& tile) { return A(reread(p), tile); },
-      [&](const Tile& tile) { return B(reread(p), tile); },
-      [&](const Tile& tile, int row, int column, auto& patch) {
-        reread(p).output.write(tile, row, column, patch);
-      });
-}
 
 }  // namespace wl

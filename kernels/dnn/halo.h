@@ -2,8 +2,9 @@
 // channels. It stages the tile's pixels and the halo around them in shared memory, so that each is
 // fetched once for all the taps. Places in shared memory count bytes from its start.
 #pragma once
+#include "chunks.h"
 #include "counting.h"
-#include "finishing.h"
+#include "epilogue.h"
 #include "split.h"
 
 namespace wl::halo {
@@ -16,33 +17,6 @@ template <class T>
 WL_DEVICE T& shared_at(u32 place) {
   return *reinterpret_cast<T*>(dynamic_shared() + place);
 }
-
-// Copies of 16 bytes into shared memory, which do not hold up their thread from Ampere on.
-#if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
-WL_DEVICE void start_copy(u32 place, const void* from, bool exists) {
-  const u32 into = u32(__cvta_generic_to_shared(dynamic_shared())) + place;
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(into), "l"(from),
-               "r"(exists ? 16 : 0));
-}
-
-WL_DEVICE void await_copies(bool but_the_latest) {
-  asm volatile("cp.async.commit_group;" ::: "memory");
-  if (but_the_latest) {
-    asm volatile("cp.async.wait_group 1;" ::: "memory");
-  } else {
-    asm volatile("cp.async.wait_group 0;" ::: "memory");
-  }
-}
-
-WL_DEVICE void end_batch_of_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-#else
-WL_DEVICE void start_copy(u32 place, const void* from, bool exists) {
-  shared_at<Pack<u32, 4>>(place) = exists ? load<4>(static_cast<const u32*>(from)) : Pack<u32, 4>{};
-}
-
-WL_DEVICE void await_copies(bool) {}
-WL_DEVICE void end_batch_of_copies() {}
-#endif
 
 // A window, or the first of a tile.
 struct Spot {
@@ -125,7 +99,8 @@ struct Region {
         const Spot at = spot(pixel);
         const T* from =
             image.data + int(start + at.x * image.pixel_stride + at.y * image.row_stride);
-        start_copy(into + pixel * pitch + piece * 16, from, image.has(at) & is_channel);
+        start_copy(dynamic_shared() + into + pixel * pitch + piece * 16, from,
+                   image.has(at) & is_channel);
       }
       return;
     }
@@ -174,11 +149,9 @@ struct Tiling {
     for (u32 index = first, turn = 0; index < count + ahead; index += blocks_in_set, ++turn) {
       if (index < count) stage(tile(index), buffer(turn));
       if (turn == 0) prepare();
-      if (turn < lead) {
-        end_batch_of_copies();
-        continue;
-      }
-      await_copies(lead);
+      commit_copies();
+      if (turn < lead) continue;
+      lead ? wait_copies<1>() : wait_copies<0>();
       sync_block();
       work(tile(index - ahead), buffer(turn - lead));
       sync_block();

@@ -53,7 +53,7 @@ struct HaloDepthwise : Depthwise<Config> {
   using T = typename Base::T;
 
   struct Params {
-    Finishing<T> finishing;
+    Epilogue<T> epilogue;
     Region<T> input;
     Image<T> output;
     Image<const T> weights;
@@ -75,7 +75,7 @@ struct HaloDepthwise : Depthwise<Config> {
           Base::each_strip(p.tiling, tile, p.output, own.quotient, p.workers, [&](u32 x, u32 y) {
             Quad sums[Base::height] = {};
             slide(p, buffer + p.input.place(x, y), own.remainder, sums);
-            p.finishing.write_alike(
+            p.epilogue.write_alike(
                 sums, channel, p.output.channels - channel, p.output.has_packs, [&](int row) {
                   return p.output.run({tile.x + x, tile.y + y + row, tile.image}, 0, channel);
                 });

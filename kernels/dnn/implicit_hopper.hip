@@ -1,25 +1,10 @@
 // Convolutions on Hopper's tensor cores. TMA gathers the windows and pads them.
-#include "hopper_output.h"
+#include "hopper_loop.h"
 
 namespace wl::hopper {
 
 struct Pair {
   int x, y;
-};
-
-// The batch counts groups, and then either shares of the depth or phases.
-struct PhasedGrid : TileGrid {
-  // Zero unless there are phases.
-  i64 tiles_in_phase;
-  u32 depths[most_phases];
-
-  WL_DEVICE i64 depth_of(i64 index) const {
-    if (tiles_in_phase == 0) return TileGrid::depth_of(index);
-    int phase = 0;
-#pragma unroll
-    for (int i = 1; i < most_phases; ++i) phase += index >= i * tiles_in_phase;
-    return depths[phase];
-  }
 };
 
 struct Phase {
@@ -29,12 +14,12 @@ struct Phase {
   Pair first_tap;
 };
 
-template <class T, bool Fuses>
+template <class T>
 struct ImplicitParams {
   // The second is each phase's filter going forward, and dy for a weight gradient.
   TensorMap input, output_map, second[most_phases];
-  PhasedGrid grid;
-  Output<T, Fuses> output;
+  TileGrid grid;
+  Output<T> output;
   Counter windows;
   Phase phases[most_phases];
   Pair first_corner, step, dilation;
@@ -67,19 +52,17 @@ struct ImplicitParams {
 
 // Forward. A step is 64 channels of one tap. A phase of a data gradient has a transposed filter.
 template <class Config>
-struct ImplicitHopper : Product<Config, false, Config::filter_is_transposed> {
-  using Params = ImplicitParams<typename Config::Element, !Config::filter_is_transposed>;
+struct ImplicitHopper : WarpgroupLoop<Config, false, Config::filter_is_transposed> {
+  using Params = ImplicitParams<typename Config::Element>;
 
   class Loader {
    public:
-    WL_DEVICE Loader(const Params& p, const Tile& tile)
+    WL_DEVICE Loader(const Params& p, const Tile& tile, int first_step)
         : p(p), window(int(tile.row)), column(int(tile.column)), at(p.windows[window]) {
-      const Division in_part = p.output.groups.divide(u32(tile.batch));
-      const bool has_phases = Config::filter_is_transposed && p.grid.tiles_in_phase > 0;
-      group = in_part.remainder;
-      phase = has_phases ? in_part.quotient : 0;
-      const u32 share = has_phases ? 0 : in_part.quotient;
-      line = p.phases[phase].lines[share * u32(u64(p.grid.depth) / line_elements)];
+      const Division in_phase = p.output.members_in_phase.divide(u32(tile.batch));
+      group = in_phase.remainder;
+      phase = Config::filter_is_transposed ? in_phase.quotient : 0;
+      line = p.phases[phase].lines[first_step];
     }
 
     WL_DEVICE void load(u8* a, u8* b, Barrier& barrier) {
@@ -117,15 +100,16 @@ struct ImplicitHopper : Product<Config, false, Config::filter_is_transposed> {
 // The weight gradient. A step is 64 windows, and the columns are the lines of one tap after
 // another.
 template <class Config>
-struct ImplicitHopperWeights : Product<Config, true, true> {
-  using Params = ImplicitParams<typename Config::Element, false>;
+struct ImplicitHopperWeights : WarpgroupLoop<Config, true, true> {
+  using Params = ImplicitParams<typename Config::Element>;
   static constexpr int slabs = Config::tile_columns / line_elements;
 
   class Loader {
    public:
-    WL_DEVICE Loader(const Params& p, const Tile& tile) : p(p), stride(p.windows[line_elements]) {
-      const auto [share, group] = p.output.groups.divide(u32(tile.batch));
-      window = share * int(p.grid.depth);
+    WL_DEVICE Loader(const Params& p, const Tile& tile, int first_step)
+        : p(p), stride(p.windows[line_elements]) {
+      const int group = int(tile.batch);
+      window = first_step * line_elements;
       at = p.windows[window];
       filter = group * p.filters + int(tile.row);
 #pragma unroll

@@ -6,32 +6,25 @@ namespace wl {
 template <class T>
 struct ImplicitParams {
   TileGrid grid;
-  ProductOutput<Result<T>> output;
+  Output<Result<T>> output;
   // The second is the filter going forward, and dy for a weight gradient.
   Gathered<T> input, second;
   Slides slides;
   Counter windows, taps;
-  Divisor groups;
 };
 
 // Forward. A step of the depth is a few channels at one tap. The taps change fastest, so that
 // their pixels are still in the cache.
 template <class Config>
-struct ImplicitTiled : Product<Config> {
+struct ImplicitTiled : PortableLoop<Config> {
   using T = typename Config::Element;
   using Params = ImplicitParams<T>;
-  static constexpr int depth = Config::tile_depth, threads = Product<Config>::threads;
-
-  static WL_DEVICE u32 first_step(const Params& p, const Tile& tile) {
-    return p.groups.divide(u32(tile.batch)).quotient * u32(u64(p.grid.depth) / depth);
-  }
+  static constexpr int depth = Config::tile_depth, threads = PortableLoop<Config>::threads;
 
   class Windows {
    public:
-    static constexpr bool is_along_depth = true;
-
-    WL_DEVICE Windows(const Params& p, const Tile& tile) : p(p), step(first_step(p, tile)) {
-      const u32 group = p.groups.divide(u32(tile.batch)).remainder;
+    WL_DEVICE Windows(const Params& p, const Tile& tile, int first_step) : p(p), step(first_step) {
+      const u32 group = u32(tile.batch);
 #pragma unroll
       for (int i = 0; i < Own::rows; ++i) {
         // Rows past the end repeat the last one. Their sums are never written.
@@ -42,7 +35,7 @@ struct ImplicitTiled : Product<Config> {
       }
     }
 
-    WL_DEVICE void fetch(int) {
+    WL_DEVICE void fetch() {
       const Point<u32> tap = p.taps[step++];
       const u32 to_tap = p.slides.moved({}, tap).offset(p.input.strides);
 #pragma unroll
@@ -69,15 +62,13 @@ struct ImplicitTiled : Product<Config> {
 
   class Filters {
    public:
-    static constexpr bool is_along_depth = false;
-
-    WL_DEVICE Filters(const Params& p, const Tile& tile)
+    WL_DEVICE Filters(const Params& p, const Tile& tile, int first_step)
         : p(p),
-          step(first_step(p, tile)),
-          offset(p.groups.divide(u32(tile.batch)).remainder * p.second.group_stride),
+          step(first_step),
+          offset(u32(tile.batch) * p.second.group_stride),
           first(int(tile.column)) {}
 
-    WL_DEVICE void fetch(int) {
+    WL_DEVICE void fetch() {
       const Point<u32> tap = p.taps[step++];
 #pragma unroll
       for (int i = 0; i < Own::rows; ++i) {
@@ -101,30 +92,27 @@ struct ImplicitTiled : Product<Config> {
     Own own;
   };
 
-  static WL_DEVICE void run(const Params& p) { multiply_tiles<Config, Windows, Filters>(p); }
+  static WL_DEVICE void run(const Params& p) { ImplicitTiled::template solve<Windows, Filters>(p); }
 };
 
 // The weight gradient. A tile is for one tap, and the depth runs over the windows.
 template <class Config>
-struct ImplicitTiledWeights : Product<Config> {
+struct ImplicitTiledWeights : PortableLoop<Config> {
   using T = typename Config::Element;
   using Params = ImplicitParams<T>;
-  static constexpr int depth = Config::tile_depth, threads = Product<Config>::threads;
+  static constexpr int depth = Config::tile_depth, threads = PortableLoop<Config>::threads;
 
   // Reads x under the tile's tap, or dy.
   template <bool IsInput>
   class Pixels {
    public:
-    static constexpr bool is_along_depth = false;
-
-    WL_DEVICE Pixels(const Params& p, const Tile& tile)
+    WL_DEVICE Pixels(const Params& p, const Tile& tile, int first_step)
         : p(p), tap(p.taps[u32(tile.batch)]), first(int(IsInput ? tile.column : tile.row)) {
-      const Division in_share = p.groups.divide(tap.rest);
-      offset = in_share.remainder * tensor().group_stride;
-      next = in_share.quotient * u32(p.grid.depth) + Own::row(0);
+      offset = tap.rest * tensor().group_stride;
+      next = first_step * depth + Own::row(0);
     }
 
-    WL_DEVICE void fetch(int) {
+    WL_DEVICE void fetch() {
 #pragma unroll
       for (int i = 0; i < Own::rows; ++i) {
         const Point<u32> window = p.windows[next + i * Own::row_lanes];
@@ -154,14 +142,8 @@ struct ImplicitTiledWeights : Product<Config> {
   };
 
   static WL_DEVICE void run(const Params& p) {
-    multiply_tiles<Config, Pixels<false>, Pixels<true>>(p);
+    ImplicitTiledWeights::template solve<Pixels<false>, Pixels<true>>(p);
   }
 };
-
-// Tiles on matrix instructions have names of their own in the catalogue.
-template <class Config>
-using ImplicitMatrix = ImplicitTiled<Config>;
-template <class Config>
-using ImplicitMatrixWeights = ImplicitTiledWeights<Config>;
 
 }  // namespace wl

@@ -3,7 +3,7 @@
 // The domain has one plane for each coefficient, and a batched GEMM multiplies the planes.
 #pragma once
 #include "counting.h"
-#include "finishing.h"
+#include "epilogue.h"
 
 namespace wl {
 
@@ -15,7 +15,7 @@ struct Patches {
     int channel;
   };
 
-  Finishing<T> finishing;
+  Epilogue<T> epilogue;
   T* tensor;
   f32* planes;
   Walk<Place> walk;

@@ -23,30 +23,28 @@ struct Matrix {
 };
 
 template <class Config>
-struct Pointwise : Product<Config> {
+struct Pointwise : PortableLoop<Config> {
   using T = typename Config::Element;
-  static constexpr int depth = Config::tile_depth, threads = Product<Config>::threads;
+  static constexpr int depth = Config::tile_depth, threads = PortableLoop<Config>::threads;
 
   struct Params {
     TileGrid grid;
-    ProductOutput<Result<T>> output;
+    Output<Result<T>> output;
     Matrix<T> a, b;
-    Divisor groups;
   };
 
   template <bool IsA, int Lines, bool AlongDepth>
   class Loader {
    public:
-    WL_DEVICE Loader(const Params& p, const Tile& tile) : matrix(IsA ? p.a : p.b) {
-      const Division in_share = p.groups.divide(u32(tile.batch));
+    WL_DEVICE Loader(const Params& p, const Tile& tile, int first_step) : matrix(IsA ? p.a : p.b) {
       const u32 line = u32(IsA ? tile.row : tile.column);
-      const u32 first = in_share.quotient * u32(p.grid.depth);
-      group_offset = in_share.remainder * matrix.group_stride;
+      const u32 first = first_step * depth;
+      group_offset = u32(tile.batch) * matrix.group_stride;
       coarse = (AlongDepth ? line : first) + Own::row(0);
       fine = (AlongDepth ? first : line) + Own::column(0);
     }
 
-    WL_DEVICE void fetch(int) {
+    WL_DEVICE void fetch() {
 #pragma unroll
       for (int i = 0; i < Own::rows; ++i) {
         const u32 row = coarse + i * Own::row_lanes;
@@ -84,8 +82,8 @@ struct Pointwise : Product<Config> {
   };
 
   static WL_DEVICE void run(const Params& p) {
-    multiply_tiles<Config, Loader<true, Config::tile_rows, Config::a_along_depth>,
-                   Loader<false, Config::tile_columns, Config::b_along_depth>>(p);
+    Pointwise::template solve<Loader<true, Config::tile_rows, Config::a_along_depth>,
+                              Loader<false, Config::tile_columns, Config::b_along_depth>>(p);
   }
 };
 

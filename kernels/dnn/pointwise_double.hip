@@ -1,12 +1,12 @@
 // A 1 x 1 convolution in f32 on Hopper's f64 tensor cores, with its channels first or last.
-#include "hopper_double.h"
-#include "hopper_output.h"
+#include "hopper_double_loop.h"
+#include "hopper_writer.h"
 
 namespace wl::hopper {
 
 template <class Config>
-struct PointwiseDouble : DoubleProduct<Config, 2 * piece_bytes> {
-  using Base = DoubleProduct<Config, 2 * piece_bytes>;
+struct PointwiseDouble : DoubleLoop<Config, Staged::bytes> {
+  using Base = DoubleLoop<Config, Staged::bytes>;
   static constexpr int side = Base::step_depth;
 
   // The lines or the depth may count pixels, in runs of one image each that are padded to whole
@@ -19,18 +19,18 @@ struct PointwiseDouble : DoubleProduct<Config, 2 * piece_bytes> {
     // Their axes are the finer side, the coarser one, the runs and the groups.
     TensorMap maps[2];
     TileGrid grid;
-    Output<f32, false> output;
+    Output<f32> output;
     Runs runs[2];
   };
 
   class Loader {
    public:
-    WL_DEVICE Loader(const Params& p, const Tile& tile)
-        : p(p), row(u32(tile.row)), column(u32(tile.column)) {
-      const Division in_share = p.output.groups.divide(u32(tile.batch));
-      group = in_share.remainder;
-      depth = in_share.quotient * u32(p.grid.depth);
-    }
+    WL_DEVICE Loader(const Params& p, const Tile& tile, int first_step)
+        : p(p),
+          row(u32(tile.row)),
+          column(u32(tile.column)),
+          group(u32(tile.batch)),
+          depth(first_step * side) {}
 
     WL_DEVICE void load(u8* a, u8* b, Barrier& barrier) {
       squares<Config::tile_rows, Config::a_along_depth>(a, 0, barrier, row);
@@ -58,17 +58,19 @@ struct PointwiseDouble : DoubleProduct<Config, 2 * piece_bytes> {
 
   static WL_DEVICE void run(const Params& p) {
     if (thread_id() == wave_size) prefetch(p.maps[0]), prefetch(p.maps[1]);
-    Base::template solve<Loader>(p, [&](const WorkTile& work_tile, Corner corner,
-                                        const typename Base::Sums& sums, u8* buffer) {
-      f32 rounded[Base::across * 4];
+    Base::template solve<Loader>(
+        p, [&](const WorkTile& work, Corner corner, const typename Base::Sums& sums, u8* buffer) {
+          f32 rounded[Base::across * 4];
 #pragma unroll
-      for (int i = 0; i < Base::across * 4; ++i) rounded[i] = f32(sums[0][i / 4][i % 4]);
-      Tile tile = p.grid.template tile<Config::tile_rows, Config::tile_columns>(work_tile.tile);
-      tile.column += corner.left;
-      tile.columns = smaller(tile.columns - corner.left, Base::wave_columns);
-      finish_tile(p.output, p.output.scaling(), tile, corner.top / 16, rounded,
-                  PieceOfSums{reinterpret_cast<f32*>(buffer)});
-    });
+          for (int i = 0; i < Base::across * 4; ++i) rounded[i] = f32(sums[0][i / 4][i % 4]);
+          const Tile own = p.grid.tile(work.tile, Config::tile_rows, Config::tile_columns)
+                               .part(corner.top, corner.left, 16, Base::wave_columns);
+          const WaveWriter<f32, Base::wave_columns> writer(p.output, buffer);
+          if (work.slot < 0) return writer.write(own, rounded);
+          f32* const slot = p.grid.stream_k.template slot<f32>(work.slot);
+          writer.set_aside(slot + corner.top * Config::tile_columns + corner.left,
+                           Config::tile_columns, own, rounded);
+        });
   }
 };
 

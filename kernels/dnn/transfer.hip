@@ -1,7 +1,7 @@
 // Adds up any number of equally shaped tensors, and writes the sums through an epilogue. With one
 // it changes a layout or a type, with many it ends a split reduction, and with none it fills.
 #include "counting.h"
-#include "finishing.h"
+#include "epilogue.h"
 #include "reduce.h"
 
 namespace wl {
@@ -19,7 +19,7 @@ struct Transfer {
     int from, into, channel, left_in_line;
   };
   struct Params {
-    Finishing<Into> finishing;
+    Epilogue<Into> epilogue;
     From* from;
     Into* into;
     i64 part_stride;
@@ -46,7 +46,7 @@ struct Transfer {
 #pragma unroll
       for (Sum& sum : sums[0].at) sum = group_sum(sum, lanes);
     }
-    p.finishing.write(sums, lane == 0 && index < p.packs.count, [&](int) {
+    p.epilogue.write(sums, lane == 0 && index < p.packs.count, [&](int) {
       return Outputs<Into>{
           {p.into + at.into, p.into_stride, at.left_in_line}, at.channel, p.channel_step};
     });

@@ -38,7 +38,7 @@ struct Winograd {
     if (p.is_inverse) {
       Pack<f32, 4> sums[4];
       transform<size>(p.table, [&](int i, int j) { return *p.in_plane(at, i * size + j); }, sums);
-      p.finishing.write(sums, p.rows(at), [&](int i) { return p.outputs(at, i, 0); });
+      p.epilogue.write(sums, p.rows(at), [&](int i) { return p.outputs(at, i, 0); });
     } else {
       Pack<f32, size> coefficients[size];
       transform<size>(p.table, [&](int i, int j) { return p.read(at, i, j); }, coefficients);

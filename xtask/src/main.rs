@@ -2,6 +2,7 @@
 
 mod capi;
 mod cargo;
+mod fit;
 mod kernels;
 mod pack;
 mod sim;
@@ -21,12 +22,15 @@ enum Task {
     Pack(pack::Task),
     /// Writes libblas.so.3, with the Fortran and CBLAS symbols
     Capi(capi::Task),
+    /// Fits a family's cost profile to the times that `wavelane tune` measured
+    Fit(fit::Task),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Kernels(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Capi(task) => task.run().map(|()| ExitCode::SUCCESS),
+        Task::Fit(task) => task.run().map(|()| ExitCode::SUCCESS),
         Task::Sim(task) => task.run(),
         Task::Pack(task) => task.run().map(|()| ExitCode::SUCCESS),
     };

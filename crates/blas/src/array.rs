@@ -1,13 +1,10 @@
 //! One description of every operand: a batch of matrices in any storage, without its type.
 
-use smallvec::SmallVec;
-use wavelane_hal::{Access, DevicePtr, ElementType, Field};
+use wavelane_hal::{Access, ElementType, Field, Slice};
 use wavelane_kcache::{apply, mirrored};
-
-use crate::Triangle;
-use crate::scalar::Factor;
-
-pub(crate) type Accesses<'a> = SmallVec<[Access<'a>; 12]>;
+use wavelane_primitives::gemm::is_along_lines;
+use wavelane_primitives::plan::{Accesses, OriginParams};
+use wavelane_primitives::{Factor, Flag, Memory, PACK_BYTES, Place, Start, Tensor, Triangle};
 
 /// Where the members of a batch start.
 #[derive(Debug, Clone, Copy)]
@@ -22,42 +19,6 @@ pub(crate) enum Origin<'a> {
         memory: &'a [Access<'a>],
         shift: isize,
     },
-}
-
-/// Mirrors `Origin` in array.h.
-#[apply(mirrored!)]
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct OriginParams {
-    pub data: DevicePtr,
-    step: isize,
-    is_listed: u32,
-}
-
-impl OriginParams {
-    /// Members that lie `step` elements apart.
-    pub fn spaced(data: DevicePtr, step: isize) -> Self {
-        Self { data, step, is_listed: 0 }
-    }
-
-    /// The same origin for an array of bytes.
-    pub fn scaled(self, element_bytes: usize) -> Self {
-        Self { step: self.step.wrapping_mul(element_bytes as isize), ..self }
-    }
-
-    /// # Safety
-    /// A list is on the host, and has this member.
-    #[inline]
-    pub unsafe fn member<T>(&self, member: usize) -> *mut T {
-        if self.is_listed == 0 {
-            return self
-                .data
-                .as_ptr::<T>()
-                .wrapping_offset(self.step.wrapping_mul(member as isize));
-        }
-        // SAFETY: the caller's promise.
-        unsafe { self.data.as_ptr::<*mut T>().add(member).read() }.wrapping_offset(self.step)
-    }
 }
 
 #[apply(mirrored!)]
@@ -87,25 +48,6 @@ pub(crate) struct Structure {
     pub symmetry: Symmetry,
     pub has_unit_diagonal: Flag,
     pub is_conjugated: Flag,
-}
-
-/// A `bool` as kernels lay it out.
-#[apply(mirrored!)]
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[repr(transparent)]
-pub(crate) struct Flag(u32);
-
-impl Flag {
-    #[inline]
-    pub fn get(self) -> bool {
-        self.0 != 0
-    }
-}
-
-impl From<bool> for Flag {
-    fn from(value: bool) -> Self {
-        Self(value.into())
-    }
 }
 
 impl Structure {
@@ -142,17 +84,11 @@ impl Structure {
 
     /// Whether neighbours in memory are in one row.
     pub fn is_along_rows(&self) -> bool {
-        let rank = |axis: usize| {
-            let stride = self.strides[axis];
-            (
-                self.curves[axis] != 0,
-                self.shape[axis] <= 1,
-                stride != 1,
-                stride == 0,
-                stride.unsigned_abs(),
-            )
-        };
-        rank(1) <= rank(0)
+        match self.curves.map(|curve| curve != 0) {
+            [true, false] => true,
+            [false, true] => false,
+            _ => is_along_lines(self.shape, self.strides),
+        }
     }
 
     #[inline]
@@ -350,16 +286,40 @@ impl<'a> Array<'a> {
     }
 
     pub fn origin_params(&self) -> OriginParams {
-        match (self.origin, self.spacing()) {
-            (Origin::Listed { table, shift, .. }, _) => {
-                OriginParams { data: table.address(), step: shift, is_listed: 1 }
+        match self.origin {
+            Origin::Listed { table, shift, .. } => OriginParams::listed(table.address(), shift),
+            Origin::Spaced { first, step } => {
+                OriginParams::spaced(first.address(), if self.members > 1 { step } else { 0 })
             }
-            (Origin::Spaced { first, .. }, spacing) => OriginParams {
-                data: first.address(),
-                step: spacing.map_or(0, |(_, step)| step),
-                is_listed: 0,
-            },
         }
+    }
+
+    /// A dense array as an operand of a plan, repeated if it has fewer members.
+    #[inline]
+    pub fn tensor(&self, operand: u8, members: usize) -> Tensor<Place, 3> {
+        let (at, step) = match self.origin {
+            Origin::Listed { shift, .. } => {
+                let offset = shift * self.element.size() as isize;
+                (Place { memory: Memory::Operand(operand), start: Start::Listed, offset }, 0)
+            }
+            Origin::Spaced { first, step } => {
+                let at = Place::operand(operand, first.address().is_aligned_to(PACK_BYTES));
+                (at, if self.members > 1 { step } else { 0 })
+            }
+        };
+        let ([rows, columns], [down, across]) = (self.form.shape, self.form.strides);
+        Tensor {
+            at,
+            element: self.element,
+            rank: 3,
+            shape: [members, rows, columns],
+            strides: [step, down, across],
+        }
+    }
+
+    /// An address for choosing a plan, which depends only on its alignment.
+    pub fn aligned_nowhere() -> Access<'static> {
+        Slice::<u128>::from(&[][..]).access()
     }
 
     pub fn params(&self) -> ArrayParams {

@@ -1,22 +1,5 @@
 //! The choices that BLAS spells with letters.
 
-/// The half of a square matrix that is stored or written. It refers to the matrix as it is passed,
-/// after any `.t()`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Triangle {
-    /// The diagonal and below.
-    Lower,
-    /// The diagonal and above.
-    Upper,
-}
-
-impl Triangle {
-    /// The same half of the transpose.
-    pub fn t(self) -> Self {
-        if self == Self::Lower { Self::Upper } else { Self::Lower }
-    }
-}
-
 /// Whether a triangular matrix's diagonal is read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Diagonal {

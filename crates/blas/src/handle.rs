@@ -3,21 +3,19 @@
 use std::sync::{Arc, Once};
 
 use wavelane_hal::{SliceMut, Stream, Workspace};
+use wavelane_kcache::Options;
 use wavelane_kcache::select::{Policy, Selector};
-use wavelane_kcache::{KernelTable, Options};
-use wavelane_primitives::Context;
+use wavelane_primitives::{Context, gemm};
 
-use crate::engine::FixedKernel;
+use crate::Result;
 use crate::settings::or_ignored;
 use crate::watch::Watch;
-use crate::{Result, gemm};
 
 /// Runs BLAS routines on one stream. Clones share their plans and workspace.
 #[derive(Debug, Clone)]
 pub struct Blas {
     pub(crate) context: Context,
     pub(crate) products: Arc<Selector<gemm::Problem>>,
-    pub(crate) kernels: Arc<KernelTable<FixedKernel>>,
     /// `None` unless there is a log or a check, so that they cost nothing when off.
     pub(crate) watch: Option<Arc<Watch>>,
 }
@@ -50,8 +48,8 @@ impl Blas {
     }
 
     fn watching(stream: &Stream, options: Options, watch: Option<Arc<Watch>>) -> Result<Self> {
-        let (products, kernels) = (Arc::new(Selector::new(gemm::SOLVERS)), Arc::default());
-        Ok(Self { context: Context::new(stream, options)?, products, kernels, watch })
+        let products = Arc::new(Selector::new(gemm::SOLVERS));
+        Ok(Self { context: Context::new(stream, options)?, products, watch })
     }
 
     /// The same handle under another policy. It is cheap enough to make for one call.

@@ -7,7 +7,7 @@ use crate::array::Array;
 use crate::check::Size::{Columns, Length, Rows};
 use crate::engine::blend::{Old, Term};
 use crate::routine::{Invocation, Routine};
-use crate::scalar::Factor;
+use crate::scalar::factor;
 use crate::{Blas, Diagonal, Result, Scalar, Stored, StoredMut, Triangle, Vectors, VectorsMut};
 
 impl Blas {
@@ -20,7 +20,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, x.into().array, y.into().array];
         self.perform(Routine::Gemv.of(&factors, &operands))
     }
@@ -35,7 +35,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, x.into().array, y.into().array];
         self.perform(Routine::Symv.of(&factors, &operands).half(triangle))
     }
@@ -50,7 +50,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, x.into().array, y.into().array];
         self.perform(Routine::Hemv.of(&factors, &operands).half(triangle))
     }
@@ -97,7 +97,7 @@ impl Blas {
         y: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?];
+        let factors = [factor(alpha)?];
         let operands = [x.into().array, y.into().array, a.into().array];
         self.perform(Routine::Ger.of(&factors, &operands))
     }
@@ -110,7 +110,7 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?];
+        let factors = [factor(alpha)?];
         let operands = [x.into().array, a.into().array];
         self.perform(Routine::Syr.of(&factors, &operands).half(triangle))
     }
@@ -123,7 +123,7 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?];
+        let factors = [factor(alpha)?];
         let operands = [x.into().array, a.into().array];
         self.perform(Routine::Her.of(&factors, &operands).half(triangle))
     }
@@ -137,7 +137,7 @@ impl Blas {
         y: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?];
+        let factors = [factor(alpha)?];
         let operands = [x.into().array, y.into().array, a.into().array];
         self.perform(Routine::Syr2.of(&factors, &operands).half(triangle))
     }
@@ -151,7 +151,7 @@ impl Blas {
         y: impl Into<Vectors<'a, T>>,
         a: impl Into<StoredMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?];
+        let factors = [factor(alpha)?];
         let operands = [x.into().array, y.into().array, a.into().array];
         self.perform(Routine::Her2.of(&factors, &operands).half(triangle))
     }

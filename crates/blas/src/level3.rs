@@ -6,10 +6,11 @@ use crate::array::Symmetry;
 use crate::check::Size::{Columns, Length, Rows};
 use crate::engine::blend::{Old, Term};
 use crate::engine::triangular::Action;
-use crate::gemm::Product;
+use crate::gemm::GemmCall;
 use crate::routine::{Invocation, Routine};
-use crate::scalar::Factor;
+use crate::scalar::factor;
 use crate::{Blas, Diagonal, Matrices, MatricesMut, Result, Scalar, Side, Triangle, Vectors};
+use wavelane_primitives::Factor;
 
 impl Blas {
     /// `c = alpha · a · b + beta · c`, or with `a` on the right. One triangle of the symmetric `a`
@@ -25,7 +26,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, b.into().array, c.into().array];
         self.perform(Routine::Symm.of(&factors, &operands).on(side).half(triangle))
     }
@@ -42,7 +43,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, b.into().array, c.into().array];
         self.perform(Routine::Hemm.of(&factors, &operands).on(side).half(triangle))
     }
@@ -58,7 +59,7 @@ impl Blas {
             [Rows(named_a), beside_a],
         ])?;
         let a = check.half(named_a)?;
-        let product = Product::new(alpha, b, b, beta, c).with_input(side, a);
+        let product = GemmCall::new(alpha, b, b, beta, c).with_input(side, a);
         // SAFETY: the sizes have just been checked.
         unsafe {
             if c.is_empty() || alpha.is(0.0) {
@@ -79,7 +80,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, b.into().array, c.into().array];
         self.perform(Routine::Gemmt.of(&factors, &operands).half(triangle))
     }
@@ -93,7 +94,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, c.into().array];
         self.perform(Routine::Syrk.of(&factors, &operands).half(triangle))
     }
@@ -107,7 +108,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T::Real>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, c.into().array];
         self.perform(Routine::Herk.of(&factors, &operands).half(triangle))
     }
@@ -122,7 +123,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, b.into().array, c.into().array];
         self.perform(Routine::Syr2k.of(&factors, &operands).half(triangle))
     }
@@ -138,7 +139,7 @@ impl Blas {
         beta: impl Into<Scalar<'a, T::Real>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, b.into().array, c.into().array];
         self.perform(Routine::Her2k.of(&factors, &operands).half(triangle))
     }
@@ -161,9 +162,9 @@ impl Blas {
         // SAFETY: the sizes have just been checked.
         unsafe {
             let add = |alpha, left, right, beta| {
-                self.product(Product {
+                self.product(GemmCall {
                     part: Some(triangle),
-                    ..Product::new(alpha, left, symmetry.adjoint(right), beta, c)
+                    ..GemmCall::new(alpha, left, symmetry.adjoint(right), beta, c)
                 })
             };
             let is_hermitian = symmetry == Symmetry::Hermitian && c.element.is_complex();
@@ -191,7 +192,7 @@ impl Blas {
         a: impl Into<Matrices<'a, T>>,
         b: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?];
+        let factors = [factor(alpha)?];
         let operands = [a.into().array, b.into().array];
         self.perform(Routine::Trmm.of(&factors, &operands).on(side).triangular(triangle, diagonal))
     }
@@ -207,7 +208,7 @@ impl Blas {
         a: impl Into<Matrices<'a, T>>,
         b: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?];
+        let factors = [factor(alpha)?];
         let operands = [a.into().array, b.into().array];
         self.perform(Routine::Trsm.of(&factors, &operands).on(side).triangular(triangle, diagonal))
     }
@@ -275,7 +276,7 @@ impl Blas {
         b: impl Into<Matrices<'a, T>>,
         c: impl Into<MatricesMut<'a, T>>,
     ) -> Result<()> {
-        let factors = [Factor::of(alpha)?, Factor::of(beta)?];
+        let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, b.into().array, c.into().array];
         self.perform(Routine::Geam.of(&factors, &operands))
     }

@@ -4,6 +4,7 @@ mod array;
 mod check;
 pub mod classic;
 mod engine;
+mod epilogue;
 mod error;
 mod flags;
 mod gemm;
@@ -15,6 +16,7 @@ mod operand;
 pub mod reference;
 mod routine;
 mod scalar;
+mod selection;
 mod settings;
 mod watch;
 
@@ -26,17 +28,18 @@ pub use wavelane_hal::prelude::*;
 pub use wavelane_kcache as kcache;
 pub use wavelane_kcache::Options;
 pub use wavelane_kcache::select::Policy;
-pub use wavelane_primitives::Activation;
+pub use wavelane_primitives::{Activation, Triangle};
 
+pub use epilogue::{Epilogue, SummedInto};
 pub use error::{Error, Result};
-pub use flags::{Diagonal, Side, Triangle};
-pub use gemm::{Epilogue, SummedInto};
+pub use flags::{Diagonal, Side};
 pub use handle::Blas;
 pub use level1::{Givens, Magnitude, ModifiedGivens, Numeric};
 pub use operand::{
     Batch, Conjugate, List, Matrices, MatricesMut, Stored, StoredMut, Vectors, VectorsMut,
 };
 pub use scalar::Scalar;
+pub use selection::Problem;
 pub use watch::{Log, NumericsCheck, NumericsFault};
 
 use wavelane_hal::Architecture;
@@ -44,6 +47,21 @@ use wavelane_kcache::Kernel;
 
 /// Every kernel that this crate may ask for on a target.
 pub fn catalogue(target: &Architecture) -> Vec<Kernel> {
-    let products = gemm::SOLVERS.iter().flat_map(|solver| solver.kernels(target));
-    products.chain(engine::FixedKernel::all().map(Kernel::from)).collect()
+    use engine::{bits, blend, matvec, triangular};
+    use level1::{givens, reduction, update};
+    let fixed = [
+        &update::UPDATE,
+        &reduction::REDUCE_SHARES,
+        &reduction::MERGE_SHARES,
+        &givens::GIVENS,
+        &givens::MODIFIED_GIVENS,
+        &matvec::ALONG_ROWS,
+        &matvec::ALONG_COLUMNS,
+        &blend::BLEND,
+        &triangular::TRIANGLE,
+        &bits::BITS,
+    ];
+    let products =
+        wavelane_primitives::gemm::SOLVERS.iter().flat_map(|solver| solver.kernels(target));
+    products.chain(fixed.into_iter().flat_map(|fixed| fixed.kernels())).collect()
 }

@@ -1,8 +1,8 @@
 //! Every routine as a value, so that one path checks, logs and runs them all.
 
 use crate::array::{Array, Symmetry};
-use crate::scalar::Factor;
 use crate::{Blas, Diagonal, Result, Side, Triangle};
+use wavelane_primitives::Factor;
 
 /// A routine, whatever its element type and storage.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

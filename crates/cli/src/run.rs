@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wavelane_hal::{Buffer, Choice, DeviceRequest, Discovery, Element, Layout, Pod, Stream};
-use wavelane_kcache::select::{Accuracy, Explanation, Policy, Verdict};
+use wavelane_kcache::select::{Accuracy, Explanation, Policy, Solution, Verdict};
 use wavelane_kcache::verify::{Comparison, Coverage, Expected, Specimen};
 use wavelane_kcache::{Cache, Options};
 
@@ -114,6 +114,9 @@ impl Common {
     }
 }
 
+/// Lists one problem's solutions, each time afresh.
+pub type Listing = Box<dyn Fn() -> Result<Vec<Solution>> + Send + Sync>;
+
 pub struct Run {
     pub stream: Stream,
     pub files: Files,
@@ -125,8 +128,10 @@ pub struct Run {
     pub is_dry: bool,
     /// Whether another process does the printing.
     pub is_silent: bool,
-    /// The one solver that calls may take.
-    pub only: Option<String>,
+    /// Without one, a handle takes its own from the environment.
+    pub policy: Option<Policy>,
+    /// If present, gets a way to list the solutions of each problem that could be tuned.
+    pub listings: Option<RefCell<Vec<Listing>>>,
     /// The results so far, while they are being [gathered](Self::gather).
     gathered: RefCell<Option<Vec<Report>>>,
     /// The solvers that would also have worked for the latest problem.
@@ -144,7 +149,8 @@ impl Run {
             tuning_budget: options.tune.then_some(TUNING_BUDGET),
             is_dry: false,
             is_silent: false,
-            only: None,
+            policy: options.accuracy.map(|accuracy| Policy::new().accuracy(accuracy)),
+            listings: None,
             gathered: RefCell::default(),
             runners_up: RefCell::default(),
             cache,
@@ -154,13 +160,10 @@ impl Run {
 
     /// What to make a library's handle with.
     pub fn options(&self) -> Options {
-        let options = Options::new().cache(self.cache.clone());
-        // Without a policy, a handle takes its own from the environment.
-        let mut policy = self.options.accuracy.map(|accuracy| Policy::new().accuracy(accuracy));
-        if let Some(solver) = &self.only {
-            policy = Some(policy.unwrap_or_default().only(solver));
-        }
-        policy.into_iter().fold(options, Options::policy)
+        self.policy
+            .clone()
+            .into_iter()
+            .fold(Options::new().cache(self.cache.clone()), Options::policy)
     }
 
     pub fn loads_inputs(&self) -> bool {

@@ -5,13 +5,13 @@ use std::fmt;
 use wavelane_hal::{ElementType, Layout};
 
 use crate::convolution::AxisSettings;
-use crate::epilogue::PlacedFinishing;
-use crate::problem::Array;
-use crate::{Activation, Blend, Direction, Problem};
+use crate::problem::CallersTensor;
+use crate::{Activation, Direction, Problem};
+use wavelane_primitives::{Epilogue, PACK_BYTES};
 
 pub(crate) struct Command<'a> {
     pub problem: &'a Problem,
-    pub finishing: PlacedFinishing,
+    pub epilogue: &'a Epilogue<'a>,
     /// Named only where the default policy might choose another.
     pub solver: Option<&'a str>,
 }
@@ -64,21 +64,21 @@ impl fmt::Display for Command<'_> {
             Direction::BackwardWeights => 4,
         };
         write!(f, " -m {mode} -g {} -F {bit}", convolution.groups)?;
-        write_epilogue(f, &self.finishing)?;
+        write_epilogue(f, self.epilogue)?;
         self.solver.map_or(Ok(()), |solver| write!(f, " --algo {solver}"))
     }
 }
 
 fn write_layout(
     f: &mut fmt::Formatter<'_>,
-    array: &Array,
+    array: &CallersTensor,
     name: &str,
     is_flat: bool,
 ) -> fmt::Result {
     let is = |layout: Layout<5>| {
         (0..5).all(|axis| array.shape[axis] <= 1 || layout.strides[axis] == array.strides[axis])
     };
-    if !array.is_aligned {
+    if !array.at.is_aligned_to(PACK_BYTES) {
         write!(f, " --misalign {name}")?;
     }
     if is(Layout::row_major(array.shape)) {
@@ -90,21 +90,22 @@ fn write_layout(
     }
 }
 
-fn write_epilogue(f: &mut fmt::Formatter<'_>, finishing: &PlacedFinishing) -> fmt::Result {
-    if finishing.blend != Blend::OVERWRITE {
-        write!(f, " --alpha={} --beta={}", finishing.blend.alpha, finishing.blend.beta)?;
+fn write_epilogue(f: &mut fmt::Formatter<'_>, epilogue: &Epilogue<'_>) -> fmt::Result {
+    if !epilogue.overwrites() {
+        let [alpha, beta] = epilogue.factors.map(|factor| factor.value().unwrap_or_default().re);
+        write!(f, " --alpha={alpha} --beta={beta}")?;
     }
-    if finishing.bias.is_some() {
+    if epilogue.bias.is_some() {
         write!(f, " -b 1")?;
     }
-    if finishing.statistics.is_some() {
-        write!(f, " --batch_norm {}", finishing.epsilon)?;
+    if epilogue.statistics.is_some() {
+        write!(f, " --batch_norm {}", epilogue.epsilon)?;
     }
-    if finishing.residual_distance.is_some() {
+    if epilogue.residual.is_some() {
         write!(f, " --residual")?;
     }
-    if finishing.activation != Activation::Identity {
-        write!(f, " --activation {}", finishing.activation)?;
+    if epilogue.activation != Activation::Identity {
+        write!(f, " --activation {}", epilogue.activation)?;
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What becomes of a convolution's sums before they are stored.
 
-use smallvec::SmallVec;
-use wavelane_hal::{Access, DevicePtr, Element, ElementType, Slice, View};
+use wavelane_hal::{Access, Element, ElementType, Slice, View};
+use wavelane_primitives::{Epilogue as Checked, Factor};
 
 use crate::error::require;
 use crate::{Activation, Result};
@@ -104,19 +104,19 @@ impl<'a, T: Element, const N: usize> Epilogue<'a, T, N> {
         Self { activation, ..self }
     }
 
-    pub(crate) fn checked(self, output: View<'_, T, N>) -> Result<Finishing<'a>> {
+    pub(crate) fn checked(self, output: View<'_, T, N>) -> Result<Checked<'a>> {
         let (shape, is_integer) = (output.shape(), T::TYPE == ElementType::I32);
-        let mut finishing = Finishing { activation: self.activation, ..self.blend.into() };
+        let mut checked = Checked { activation: self.activation, ..self.blend.into() };
         let is_known = matches!(self.activation, Activation::Identity | Activation::Relu);
         require(is_known || !is_integer, "activation", || "integers have only ReLU".to_owned())?;
         if let Some(bias) = self.bias {
             per_channel("bias", bias.len(), shape[1])?;
-            finishing.bias = Some(bias.access());
+            checked.bias = Some(bias.access());
         }
         if let Some(normalization) = self.normalization {
             require(!is_integer, "normalization", || "integers have none".to_owned())?;
-            finishing.statistics = Some(normalization.checked(shape[1])?);
-            finishing.epsilon = normalization.epsilon;
+            checked.statistics = Some(normalization.checked(shape[1])?);
+            checked.epsilon = normalization.epsilon;
         }
         if let Some(residual) = self.residual {
             let steps_alike = |axis: usize| {
@@ -131,84 +131,15 @@ impl<'a, T: Element, const N: usize> Epilogue<'a, T, N> {
                     output.strides()
                 )
             })?;
-            finishing.residual = Some(residual.access());
+            let byte = |view: View<'_, T, N>| view.access().address().as_ptr::<u8>() as isize;
+            checked.residual = Some((residual.access(), byte(residual).wrapping_sub(byte(output))));
         }
-        Ok(finishing)
+        Ok(checked)
     }
 }
 
-/// An [`Epilogue`] that has been checked against its output, without its types.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Finishing<'a> {
-    pub blend: Blend,
-    pub bias: Option<Access<'a>>,
-    /// Scale, shift, mean and variance.
-    pub statistics: Option<[Access<'a>; 4]>,
-    pub epsilon: f64,
-    pub residual: Option<Access<'a>>,
-    pub activation: Activation,
-}
-
-impl From<Blend> for Finishing<'_> {
-    fn from(blend: Blend) -> Self {
-        let activation = Activation::Identity;
-        Self { blend, bias: None, statistics: None, epsilon: 0.0, residual: None, activation }
-    }
-}
-
-impl<'a> Finishing<'a> {
-    pub fn declare(&self, accesses: &mut Accesses<'a>) {
-        accesses.extend(self.bias.into_iter().chain(self.residual));
-        accesses.extend(self.statistics.into_iter().flatten());
-    }
-
-    /// `output` is where the tensor lies that the residual is laid out like.
-    pub fn placed(&self, output: DevicePtr) -> PlacedFinishing {
-        let byte = |address: DevicePtr| address.as_ptr::<u8>() as isize;
-        PlacedFinishing {
-            blend: self.blend,
-            bias: self.bias.map(|bias| bias.address()),
-            statistics: self.statistics.map(|vectors| vectors.map(|vector| vector.address())),
-            epsilon: self.epsilon,
-            residual_distance: self.residual.map(|r| byte(r.address()).wrapping_sub(byte(output))),
-            activation: self.activation,
-        }
-    }
-}
-
-/// Room for three tensors, the workspace and all of an epilogue.
-pub(crate) type Accesses<'a> = SmallVec<[Access<'a>; 10]>;
-
-/// A [`Finishing`] as kernels and threads use it.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct PlacedFinishing {
-    pub blend: Blend,
-    pub bias: Option<DevicePtr>,
-    pub statistics: Option<[DevicePtr; 4]>,
-    pub epsilon: f64,
-    /// Bytes from each output to its residual.
-    pub residual_distance: Option<isize>,
-    pub activation: Activation,
-}
-
-impl PlacedFinishing {
-    /// Whether there is more to do than to blend.
-    pub fn is_fused(&self) -> bool {
-        self.bias.is_some()
-            || self.statistics.is_some()
-            || self.residual_distance.is_some()
-            || self.activation != Activation::Identity
-    }
-
-    /// Whether there is no blending and no curve, and the residual is aligned as the output is.
-    pub fn is_simple(&self) -> bool {
-        self.blend == Blend::OVERWRITE
-            && self.activation.is_straight()
-            && self.residual_distance.unwrap_or(0) % 16 == 0
-    }
-
-    /// Whether the sums are stored as they are.
-    pub fn is_bare(&self) -> bool {
-        !self.is_fused() && self.blend == Blend::OVERWRITE
+impl From<Blend> for Checked<'_> {
+    fn from(Blend { alpha, beta }: Blend) -> Self {
+        Self::blending([alpha, beta].map(Factor::real))
     }
 }

@@ -18,14 +18,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use wavelane_hal::{Architecture, DevicePtr, Layout, bf16, f16};
+use wavelane_hal::{Architecture, Layout, bf16, f16};
 use wavelane_kcache::select::Problem as _;
 use wavelane_kcache::{Bundle, Hint};
 
 use crate::command::Command;
-use crate::epilogue::Finishing;
 use crate::error::require;
-use crate::{Blend, Convolution, Direction, Error, Problem, Result};
+use crate::{Convolution, Direction, Error, Problem, Result};
+use wavelane_primitives::Epilogue;
 
 const MOST_BYTES: u64 = 512 << 20;
 const MOST_LINES: usize = 1_000_000;
@@ -148,8 +148,7 @@ impl FindDb {
 impl Entry {
     /// The `wavelane` command that runs this convolution.
     pub fn command_line(&self) -> String {
-        let finishing = Finishing::from(Blend::OVERWRITE).placed(DevicePtr::NULL);
-        Command { problem: &self.problem, finishing, solver: None }.to_string()
+        Command { problem: &self.problem, epilogue: &Epilogue::OVERWRITE, solver: None }.to_string()
     }
 }
 

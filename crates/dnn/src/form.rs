@@ -6,15 +6,17 @@ use smallvec::SmallVec;
 use wavelane_hal::ElementType;
 use wavelane_kcache::select::{self, Declined, ShippedRecords, Signature};
 use wavelane_kcache::{apply, mirrored};
-use wavelane_primitives::tiling::longest_chain_on_gpu;
+use wavelane_primitives::Ending;
+use wavelane_primitives::chain::longest_chain_on_gpu;
+use wavelane_primitives::plan::{LoadedPlan, Outcome, Plan};
 
 use crate::Direction;
-use crate::recipe::Plan;
-use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, SPATIAL, Tensor, X, Y, Z};
+use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, PIXELS, SPATIAL, Tensor, X, Y, Z};
 
 pub(crate) const LARGEST_INDEX: usize = (1 << 31) - (1 << 16);
 /// Each phase of a data gradient is a launch of its own.
 const MOST_PHASES: usize = 64;
+const MOST_PIECES: usize = 1024;
 
 /// Along one axis, tap t of window p lies over pixel `origin + p · step + t · dilation`.
 #[apply(mirrored!)]
@@ -35,19 +37,6 @@ impl Slide {
     pub fn pixel(&self, window: usize, tap: usize) -> isize {
         self.origin + (window * self.step) as isize + tap as isize * self.dilation
     }
-}
-
-/// What is done with the sums.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Ending {
-    /// The epilogue of the call.
-    Callers,
-    /// The same, where it is known to do more than blend.
-    Fused,
-    /// The call's alpha, for sums that add to those of an earlier piece.
-    Continued,
-    Overwrite,
-    Accumulate,
 }
 
 /// The relation y = x ⋆ w, in which `direction` names the unknown. It is never transposed: `y`
@@ -113,9 +102,12 @@ impl Form {
         self.depth().div_ceil(longest_chain_on_gpu(self.depth(), self.result().element)).max(1)
     }
 
-    /// For a kernel that gives each output one accumulator.
-    pub fn require_short_sums(&self) -> Result<(), Declined> {
-        Declined::unless(self.fewest_accumulators() == 1, "cannot share out sums this long")
+    /// For a kernel that shares each sum among this many.
+    pub fn require_short_sums(&self, accumulators: usize) -> Result<(), Declined> {
+        Declined::unless(
+            self.fewest_accumulators() <= accumulators,
+            "cannot share out sums this long",
+        )
     }
 
     pub fn multiply_adds(&self) -> f64 {
@@ -232,6 +224,19 @@ impl Form {
         self
     }
 
+    /// The same sums from only those pixels that a 1 × 1 filter with no padding meets.
+    pub fn without_skipped_pixels(mut self) -> Self {
+        for (axis, slide) in SPATIAL.into_iter().zip(&mut self.slides) {
+            let windows = self.y.shape[axis];
+            let is_inside = slide.origin == 0 && (windows - 1) * slide.step < self.x.shape[axis];
+            if self.w.shape[axis] == 1 && is_inside {
+                self.x = self.x.sampled(axis, 0, slide.step as isize, windows);
+                slide.step = 1;
+            }
+        }
+        self
+    }
+
     /// Cuts the windows into pieces of at most `most`. Not for a data gradient.
     pub fn pieces(self, most: usize) -> Pieces {
         let (mut shape, mut room) = (self.y.shape, most.max(1));
@@ -260,7 +265,18 @@ impl Pieces {
         PIXELS.map(|axis| self.along(axis)).iter().product()
     }
 
-    pub fn nth(&self, mut index: usize) -> Form {
+    /// Writes each in turn, given its number.
+    pub fn write(
+        &self,
+        plan: &mut Plan<'_>,
+        write: impl Fn(&mut Plan<'_>, usize, Form) -> Outcome,
+    ) -> Outcome {
+        Declined::unless(self.count() <= MOST_PIECES, "would take too many launches")?;
+        (0..self.count())
+            .try_for_each(|index| plan.nest(|plan| write(plan, index, self.nth(index))))
+    }
+
+    fn nth(&self, mut index: usize) -> Form {
         let mut piece = self.whole;
         for axis in PIXELS {
             let start = index % self.along(axis) * self.shape[axis];
@@ -283,7 +299,7 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
 }
 
 impl select::Problem for Form {
-    type Plan = Plan;
+    type Plan = LoadedPlan;
 
     fn signature(&self) -> Signature {
         let direction = match self.direction {
@@ -306,6 +322,10 @@ impl select::Problem for Form {
         Signature::new(class, [images, depth, height, width, groups, self.channels(), filters])
     }
 
+    fn kernels(plan: &LoadedPlan) -> Vec<String> {
+        plan.kernels()
+    }
+
     fn shipped_records() -> &'static [ShippedRecords] {
         static RECORDS: [ShippedRecords; 1] =
             [ShippedRecords::new("sm_90a", include_bytes!("../tuning/h100.bundle"))];
@@ -317,7 +337,7 @@ impl select::Problem for Form {
 fn order_of(tensor: &Tensor, channels: &[usize], outer: &[usize]) -> &'static str {
     let is_packed = |parts: [&[usize]; 3]| {
         let axes: SmallVec<[_; 6]> = parts.into_iter().flatten().copied().collect();
-        tensor.memory_is_aligned && matches!(tensor.merged_stride(&axes), Some(0 | 1))
+        tensor.at.is_aligned_to(1) && matches!(tensor.merged_stride(&axes), Some(0 | 1))
     };
     if is_packed([channels, &PIXELS[..3], outer]) {
         "nhwc"
@@ -346,9 +366,9 @@ mod tests {
         // Where each window's result lies, and where its corner does.
         let windows = |form: Form| {
             Layout::row_major(form.y.shape).indices().map(move |at| {
-                let image = form.x.offset + form.x.position([0, at[OUTER], 0, 0, 0, 0]);
+                let image = form.x.at.offset + form.x.position([0, at[OUTER], 0, 0, 0, 0]);
                 let corner = [Y, X].map(|axis| form.slides[axis - Z].pixel(at[axis], 0));
-                (form.y.offset / 4 + form.y.position(at), image, corner)
+                (form.y.at.offset / 4 + form.y.position(at), image, corner)
             })
         };
         for most in [1, 3, 7, 20, 35, 80, 200] {

@@ -10,7 +10,6 @@ mod handle;
 mod layers;
 mod passes;
 mod problem;
-mod recipe;
 pub mod reference;
 mod selection;
 mod settings;

@@ -3,10 +3,8 @@
 use wavelane_hal::{Access, Float, View, ViewMut};
 
 use crate::command::Command;
-use crate::epilogue::Finishing;
 use crate::error::naming;
-use crate::problem::Array;
-use crate::recipe::Call;
+use crate::problem::tensor_of;
 use crate::{Blend, Convolution, Direction, Dnn, Epilogue, Operand, Policy, Problem, Result};
 
 impl Dnn {
@@ -34,12 +32,12 @@ impl Dnn {
         epilogue: Epilogue<'_, T::Output, N>,
     ) -> Result<()> {
         naming("forward", || {
-            let arrays = [Array::of(x), Array::of(w), Array::of(y.as_shared())];
+            let arrays = [tensor_of(x), tensor_of(w), tensor_of(y.as_shared())];
             let problem = Problem::checked(Direction::Forward, convolution, arrays)?;
-            let finishing = epilogue.checked(y.as_shared())?;
-            let problem = problem.fused(finishing.placed(y.access().address()).is_fused());
+            let epilogue = epilogue.checked(y.as_shared())?;
+            let problem = problem.fused(epilogue.is_fused());
             // SAFETY: the problem and the epilogue have been checked against these views.
-            unsafe { self.solve(&problem, [x.access(), w.access(), y.access()], &finishing) }
+            unsafe { self.solve(&problem, [x.access(), w.access(), y.access()], epilogue) }
         })
     }
 
@@ -64,10 +62,10 @@ impl Dnn {
         blend: Blend,
     ) -> Result<()> {
         naming("backward_data", || {
-            let arrays = [dx.as_shared(), w, dy].map(Array::of);
+            let arrays = [dx.as_shared(), w, dy].map(tensor_of);
             let problem = Problem::checked(Direction::BackwardData, convolution, arrays)?;
             // SAFETY: the problem has been checked against these views.
-            unsafe { self.solve(&problem, [dx.access(), w.access(), dy.access()], &blend.into()) }
+            unsafe { self.solve(&problem, [dx.access(), w.access(), dy.access()], blend.into()) }
         })
     }
 
@@ -92,23 +90,23 @@ impl Dnn {
         blend: Blend,
     ) -> Result<()> {
         naming("backward_weights", || {
-            let arrays = [x, dw.as_shared(), dy].map(Array::of);
+            let arrays = [x, dw.as_shared(), dy].map(tensor_of);
             let problem = Problem::checked(Direction::BackwardWeights, convolution, arrays)?;
             // SAFETY: the problem has been checked against these views.
-            unsafe { self.solve(&problem, [x.access(), dw.access(), dy.access()], &blend.into()) }
+            unsafe { self.solve(&problem, [x.access(), dw.access(), dy.access()], blend.into()) }
         })
     }
 
     /// # Safety
-    /// `tensors` are the x, w and y of the problem, and `finishing` fits its result.
+    /// `tensors` are the x, w and y of the problem, and `epilogue` fits its result.
     unsafe fn solve(
         &self,
         problem: &Problem,
         tensors: [Access<'_>; 3],
-        finishing: &Finishing<'_>,
+        epilogue: wavelane_primitives::Epilogue<'_>,
     ) -> Result<()> {
         let form = problem.form();
-        let call = Call::new(&form, problem.in_form_order(tensors), finishing);
+        let call = problem.call(tensors, epilogue);
         self.stream().check_operands(&call.accesses)?;
         if problem.is_empty() {
             return Ok(());
@@ -117,9 +115,9 @@ impl Dnn {
         let plan = self.convolutions.select(&self.context, &form)?;
         if let Some(log) = self.command_log.filter(|_| self.context.computes()) {
             let forced = (self.policy() != Policy::new()).then(|| plan.solver());
-            log(&Command { problem, finishing: call.finishing, solver: forced }.to_string());
+            log(&Command { problem, epilogue: &call.epilogue, solver: forced }.to_string());
         }
         // SAFETY: the caller's promise.
-        Ok(unsafe { plan.run(&self.context, &call) }?)
+        Ok(unsafe { plan.run(&self.context, call) }?)
     }
 }

@@ -1,11 +1,15 @@
 //! A convolution without its data, checked.
 
-use wavelane_hal::{Element, ElementType, Layout, View, bf16, f16};
+use smallvec::SmallVec;
+use wavelane_hal::{Access, Element, ElementType, Layout, View, bf16, f16};
+use wavelane_primitives::plan::{Accesses, Call};
+use wavelane_primitives::{Epilogue, Memory, PACK_BYTES, Place};
 
 use crate::error::require;
-use crate::form::{Ending, Form, Slide};
-use crate::tensor::{Memory, Tensor};
+use crate::form::{Form, Slide};
+use crate::tensor::Tensor;
 use crate::{Convolution, Result};
+use wavelane_primitives::Ending;
 
 /// A type that images and filters can have.
 pub trait Operand: Element {
@@ -59,64 +63,52 @@ impl Direction {
 }
 
 /// A caller's tensor. Axes that it does not have are one long, and come first among the spatial.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Array {
-    pub element: ElementType,
-    pub rank: usize,
-    pub shape: [usize; 5],
-    pub strides: [isize; 5],
-    /// Whether index zero is on a multiple of 16 bytes.
-    pub is_aligned: bool,
+pub(crate) type CallersTensor = wavelane_primitives::Tensor<Place, 5>;
+
+pub(crate) fn tensor_of<T: Element, const N: usize>(view: View<'_, T, N>) -> CallersTensor {
+    let is_aligned = view.access().address().is_aligned_to(PACK_BYTES);
+    callers_tensor(T::TYPE, view.shape(), view.strides(), is_aligned)
 }
 
-impl Array {
-    pub fn of<T: Element, const N: usize>(view: View<'_, T, N>) -> Self {
-        Self::new(T::TYPE, view.shape(), view.strides(), view.access().address().is_aligned_to(16))
+fn callers_tensor<const N: usize>(
+    element: ElementType,
+    shape: [usize; N],
+    strides: [isize; N],
+    is_aligned: bool,
+) -> CallersTensor {
+    const { assert!(N >= 3 && N <= 5, "a tensor has one to three spatial axes") };
+    let at = Place::operand(0, is_aligned);
+    let mut tensor = CallersTensor { at, element, rank: N, shape: [1; 5], strides: [0; 5] };
+    for (axis, place) in callers_axes(N).enumerate() {
+        tensor.shape[place] = shape[axis];
+        tensor.strides[place] = if shape[axis] > 1 { strides[axis] } else { 0 };
     }
+    tensor
+}
 
-    pub fn new<const N: usize>(
-        element: ElementType,
-        shape: [usize; N],
-        strides: [isize; N],
-        is_aligned: bool,
-    ) -> Self {
-        const { assert!(N >= 3 && N <= 5, "a tensor has one to three spatial axes") };
-        let mut array = Self { element, rank: N, shape: [1; 5], strides: [0; 5], is_aligned };
-        for (axis, place) in array.axes().enumerate() {
-            array.shape[place] = shape[axis];
-            array.strides[place] = if shape[axis] > 1 { strides[axis] } else { 0 };
-        }
-        array
-    }
+/// Where the axes of a tensor of this rank are.
+pub(crate) fn callers_axes(rank: usize) -> impl Iterator<Item = usize> {
+    (0..2).chain(7 - rank..5)
+}
 
-    /// Where the caller's axes are.
-    pub fn axes(&self) -> impl Iterator<Item = usize> + use<> {
-        (0..2).chain(7 - self.rank..5)
-    }
+/// The layout in the smallest aligned buffer.
+pub(crate) fn layout_of(tensor: CallersTensor) -> Layout<5> {
+    let layout = Layout::strided(tensor.shape, tensor.strides);
+    let aligned = layout.offset.next_multiple_of(PACK_BYTES / tensor.element.size());
+    Layout { offset: aligned + usize::from(!tensor.at.is_aligned_to(PACK_BYTES)), ..layout }
+}
 
-    fn own_shape(&self) -> smallvec::SmallVec<[usize; 5]> {
-        self.axes().map(|axis| self.shape[axis]).collect()
+/// Splits the groups off one of the first two axes of an operand.
+fn grouped(tensor: CallersTensor, operand: u8, axis: usize, groups: usize) -> Tensor {
+    let (mut shape, mut strides) = ([groups; 6], [0; 6]);
+    shape[1..].copy_from_slice(&tensor.shape);
+    strides[1..].copy_from_slice(&tensor.strides);
+    shape[1 + axis] /= groups;
+    if groups > 1 {
+        strides[0] = tensor.strides[axis].wrapping_mul(shape[1 + axis] as isize);
     }
-
-    /// The layout in the smallest aligned buffer.
-    pub fn layout(&self) -> Layout<5> {
-        let layout = Layout::strided(self.shape, self.strides);
-        let aligned = layout.offset.next_multiple_of(16 / self.element.size());
-        Layout { offset: aligned + usize::from(!self.is_aligned), ..layout }
-    }
-
-    /// Splits the groups off one of the first two axes.
-    fn grouped(&self, memory: Memory, axis: usize, groups: usize) -> Tensor {
-        let Self { element, is_aligned: memory_is_aligned, .. } = *self;
-        let (mut shape, mut strides) = ([groups; 6], [0; 6]);
-        shape[1..].copy_from_slice(&self.shape);
-        strides[1..].copy_from_slice(&self.strides);
-        shape[1 + axis] /= groups;
-        if groups > 1 {
-            strides[0] = self.strides[axis].wrapping_mul(shape[1 + axis] as isize);
-        }
-        Tensor { memory, memory_is_aligned, element, offset: 0, shape, strides }
-    }
+    let at = Place { memory: Memory::Operand(operand), ..tensor.at };
+    Tensor { at, element: tensor.element, rank: 6, shape, strides }
 }
 
 /// One direction of a convolution on tensors of known types and layouts, without their data: all
@@ -126,7 +118,7 @@ pub struct Problem {
     pub(crate) direction: Direction,
     pub(crate) convolution: Convolution,
     /// x, w and y, or their gradients.
-    pub(crate) arrays: [Array; 3],
+    pub(crate) arrays: [CallersTensor; 3],
     pub(crate) is_fused: bool,
 }
 
@@ -147,7 +139,7 @@ impl Problem {
             require(is_addressable, field, || format!("{layout:?} is too large to address"))?;
         }
         let arrays = layouts.map(|(element, Layout { offset, shape, strides })| {
-            Array::new(element, shape, strides, offset % (16 / element.size()) == 0)
+            callers_tensor(element, shape, strides, offset % (16 / element.size()) == 0)
         });
         Self::checked(direction, convolution, arrays)
     }
@@ -155,13 +147,15 @@ impl Problem {
     pub(crate) fn checked(
         direction: Direction,
         &convolution: &Convolution,
-        arrays: [Array; 3],
+        arrays: [CallersTensor; 3],
     ) -> Result<Self> {
         let has_gradients = arrays[0].element != ElementType::I8;
         require(has_gradients || direction == Direction::Forward, "direction", || {
             "i8 has no gradients".to_owned()
         })?;
-        let [x, w, y] = arrays.map(|array| array.own_shape());
+        let [x, w, y] = arrays.map(|array| {
+            SmallVec::<[_; 5]>::from_iter(callers_axes(array.rank).map(|axis| array.shape[axis]))
+        });
         let mut wanted = y.clone();
         convolution.fill_output_shape(&x, &w, &mut wanted)?;
         require(y == wanted, "output", || {
@@ -197,6 +191,13 @@ impl Problem {
         if self.convolution.is_transposed { [y, w, x] } else { [x, w, y] }
     }
 
+    /// What a plan of its [form](Self::form) runs on.
+    pub(crate) fn call<'a>(&self, tensors: [Access<'a>; 3], epilogue: Epilogue<'a>) -> Call<'a> {
+        let mut accesses = Accesses::from_slice(&tensors);
+        epilogue.declare(&mut accesses);
+        Call { operands: self.in_form_order(tensors).map(|it| it.address()), epilogue, accesses }
+    }
+
     pub(crate) fn form(&self) -> Form {
         let (convolution, [x, w, y]) = (&self.convolution, self.in_form_order(self.arrays));
         let mut slides = [Slide::NONE; 3];
@@ -211,9 +212,9 @@ impl Problem {
                 (Direction::BackwardData, true) => Direction::Forward,
                 (direction, _) => direction,
             },
-            x: x.grouped(Memory::X, 1, convolution.groups),
-            w: w.grouped(Memory::W, 0, convolution.groups),
-            y: y.grouped(Memory::Y, 1, convolution.groups),
+            x: grouped(x, 0, 1, convolution.groups),
+            w: grouped(w, 1, 0, convolution.groups),
+            y: grouped(y, 2, 1, convolution.groups),
             slides,
             ending: if self.is_fused { Ending::Fused } else { Ending::Callers },
         }

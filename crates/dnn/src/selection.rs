@@ -6,7 +6,7 @@ use wavelane_hal::{ElementType, bf16, f16};
 use wavelane_kcache::select::{Effort, Explanation, Find, Reuse, Solution};
 use wavelane_kcache::verify::Specimen;
 
-use crate::recipe::Call;
+use crate::problem::layout_of;
 use crate::{Blend, Direction, Dnn, Operand, Problem, Result, reference};
 
 /// What a handle does to the tuning records when a plain call meets a problem for the first time.
@@ -113,8 +113,7 @@ impl Dnn {
 
     fn find_as<T: Operand>(&self, problem: &Problem, mode: Find) -> Result<Vec<Solution>> {
         let (stream, form, context) = (self.stream(), problem.form(), self.context.computing());
-        let ([a, b], result) =
-            problem.direction.arrange(problem.arrays.map(|array| array.layout()));
+        let ([a, b], result) = problem.direction.arrange(problem.arrays.map(layout_of));
         let (a, b) = (Specimen::<T, 5>::random(stream, a, 1)?, Specimen::random(stream, b, 2)?);
         let result = Specimen::<T::Output, 5>::random(stream, result, 3)?;
         let sums = reference::Sums::of(problem, a.initial()?, b.initial()?);
@@ -132,10 +131,9 @@ impl Dnn {
                     Direction::BackwardData => [result, b, a],
                     Direction::BackwardWeights => [a, result, b],
                 };
-                let call =
-                    Call::new(&form, problem.in_form_order(tensors), &Blend::OVERWRITE.into());
+                let call = problem.call(tensors, Blend::OVERWRITE.into());
                 // SAFETY: the specimens have the problem's layouts.
-                unsafe { plan.run(&context, &call) }
+                unsafe { plan.run(&context, call) }
             },
         )?)
     }

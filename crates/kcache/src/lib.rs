@@ -33,13 +33,24 @@ pub use prelude::Scaling;
 pub use records::Hint;
 
 /// Embeds a kernel file as a [`Source`]. The calling crate's build script names the folder, relative
-/// to its manifest, by printing `cargo::rustc-env=KERNELS=kernels`.
+/// to its manifest, by printing `cargo::rustc-env=KERNELS=kernels`. `embed!("arch/", "matrix.h")`
+/// takes a file from a folder within that, and `#include` knows it by its name alone.
 #[macro_export]
 macro_rules! embed {
     ($name:literal) => {
+        $crate::embed!("", $name)
+    };
+    ($folder:literal, $name:literal) => {
         $crate::Source::from_static(
             $name,
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", env!("KERNELS"), "/", $name)),
+            include_str!(concat!(
+                env!("CARGO_MANIFEST_DIR"),
+                "/",
+                env!("KERNELS"),
+                "/",
+                $folder,
+                $name
+            )),
         )
     };
 }

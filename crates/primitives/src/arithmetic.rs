@@ -3,6 +3,7 @@
 //! Each needs tensors of one shape and one float type. Its output is a mutable view, which may also
 //! be an input.
 
+use wavelane_hal::Access;
 use wavelane_kcache::{Result, Source, apply, embed, mirrored};
 
 use crate::formula::{Curve, Formula, for_curve};
@@ -10,7 +11,7 @@ use crate::{
     Activation, ActivationParams, Context, DeviceFunction, Elementary, Tensor, in_compute_type,
 };
 
-static SOURCE: Source = embed!("arithmetic.hip");
+static SOURCE: Source = embed!("primitives/", "arithmetic.hip");
 static SCALE: DeviceFunction =
     DeviceFunction::map(&SOURCE, "wl::Scale", 1).with_params::<Scale<f32>, Scale<f64>>();
 static ADD_SCALED: DeviceFunction = DeviceFunction::map(&SOURCE, "wl::AddScaled", 2)
@@ -54,7 +55,7 @@ impl Context {
     ///
     /// # Safety
     /// The tensors are views of one shape and one float type, and `y` is mutable.
-    pub unsafe fn copy<'a>(&self, x: Tensor<'a>, y: Tensor<'a>) -> Result<()> {
+    pub unsafe fn copy<'a>(&self, x: Tensor<Access<'a>>, y: Tensor<Access<'a>>) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.transpose(x, y).unwrap_or_else(|| self.scale(1.0, x, y)) }
     }
@@ -63,11 +64,16 @@ impl Context {
     ///
     /// # Safety
     /// As for [`copy`](Self::copy). The two may be the same view.
-    pub unsafe fn scale<'a>(&self, factor: f64, x: Tensor<'a>, y: Tensor<'a>) -> Result<()> {
+    pub unsafe fn scale<'a>(
+        &self,
+        factor: f64,
+        x: Tensor<Access<'a>>,
+        y: Tensor<Access<'a>>,
+    ) -> Result<()> {
         unsafe fn run<S: Elementary>(
             context: &Context,
             factor: f64,
-            [x, y]: [Tensor<'_>; 2],
+            [x, y]: [Tensor<Access<'_>>; 2],
         ) -> Result<()> {
             let factor = S::of(factor);
             let on_cpu = move |[x]: [S; 1]| if factor == S::ZERO { S::ZERO } else { factor * x };
@@ -85,14 +91,14 @@ impl Context {
     pub unsafe fn add_scaled<'a>(
         &self,
         alpha: f64,
-        x: Tensor<'a>,
+        x: Tensor<Access<'a>>,
         beta: f64,
-        y: Tensor<'a>,
+        y: Tensor<Access<'a>>,
     ) -> Result<()> {
         unsafe fn run<S: Elementary>(
             context: &Context,
             factors: [f64; 2],
-            [x, y]: [Tensor<'_>; 2],
+            [x, y]: [Tensor<Access<'_>>; 2],
         ) -> Result<()> {
             let [alpha, beta] = factors.map(S::of);
             // SAFETY: the caller's promise.
@@ -102,7 +108,7 @@ impl Context {
                 })
             }
         }
-        self.stream().check_operands(&[x.access])?;
+        self.stream().check_operands(&[x.at])?;
         // SAFETY: the caller's promise.
         unsafe {
             match (alpha, beta) {
@@ -121,13 +127,13 @@ impl Context {
     pub unsafe fn activate<'a>(
         &self,
         activation: Activation,
-        x: Tensor<'a>,
-        y: Tensor<'a>,
+        x: Tensor<Access<'a>>,
+        y: Tensor<Access<'a>>,
     ) -> Result<()> {
         unsafe fn run<S: Elementary>(
             context: &Context,
             activation: Activation,
-            [x, y]: [Tensor<'_>; 2],
+            [x, y]: [Tensor<Access<'_>>; 2],
         ) -> Result<()> {
             let (formula, params) =
                 (activation.formula::<S>(), Activate { activation: activation.params(y.element) });
@@ -155,13 +161,13 @@ impl Context {
     pub unsafe fn activation_backward<'a>(
         &self,
         activation: Activation,
-        [x, dy]: [Tensor<'a>; 2],
-        dx: Tensor<'a>,
+        [x, dy]: [Tensor<Access<'a>>; 2],
+        dx: Tensor<Access<'a>>,
     ) -> Result<()> {
         unsafe fn run<S: Elementary>(
             context: &Context,
             activation: Activation,
-            [x, dy, dx]: [Tensor<'_>; 3],
+            [x, dy, dx]: [Tensor<Access<'_>>; 3],
         ) -> Result<()> {
             let (formula, params) =
                 (activation.formula::<S>(), Activate { activation: activation.params(dx.element) });

@@ -1,15 +1,55 @@
 //! Where every operation runs: a handle, its fixed kernels, and whether calls compute.
 
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use wavelane_hal::{Access, Geometry, SliceMut, Stream, Workspace};
+use wavelane_hal::{Access, ElementType, Geometry, SliceMut, Stream, Workspace};
 use wavelane_kcache::select::Policy;
 use wavelane_kcache::{Error, Handle, Kernel, KernelTable, Options, Result};
 
 use crate::engine::EngineKernel;
+
+/// A kernel that needs no selection, in each of its types.
+#[derive(Debug)]
+pub struct Fixed {
+    /// The types.
+    pub elements: &'static [ElementType],
+    /// The kernel for one of them.
+    pub kernel: fn(ElementType) -> Kernel,
+}
+
+impl Fixed {
+    /// Its kernel in each type.
+    pub fn kernels(&self) -> impl Iterator<Item = Kernel> {
+        self.elements.iter().copied().map(self.kernel)
+    }
+}
+
+/// Each [`Fixed`] is a `static`, and so is known by its address.
+#[derive(Debug, Clone, Copy)]
+struct FixedKernel(&'static Fixed, ElementType);
+
+impl PartialEq for FixedKernel {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.0, other.0) && self.1 == other.1
+    }
+}
+
+impl Eq for FixedKernel {}
+
+impl Hash for FixedKernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (std::ptr::from_ref(self.0), self.1).hash(state);
+    }
+}
+
+impl From<FixedKernel> for Kernel {
+    fn from(FixedKernel(fixed, element): FixedKernel) -> Self {
+        (fixed.kernel)(element)
+    }
+}
 
 /// A [`Handle`] that launches kernels, runs work on the host and lends scratch memory. It alone
 /// knows whether calls compute, warm up or only ask for their workspace.
@@ -17,6 +57,7 @@ use crate::engine::EngineKernel;
 pub struct Context {
     handle: Handle,
     pub(crate) kernels: Arc<KernelTable<EngineKernel>>,
+    fixed: Arc<KernelTable<FixedKernel>>,
     purpose: Purpose,
 }
 
@@ -35,13 +76,23 @@ impl Context {
     /// A context whose calls compute.
     pub fn new(stream: &Stream, options: Options) -> Result<Self> {
         let handle = Handle::new(stream, options)?;
-        Ok(Self { handle, kernels: Arc::default(), purpose: Purpose::Compute })
+        Ok(Self {
+            handle,
+            kernels: Arc::default(),
+            fixed: Arc::default(),
+            purpose: Purpose::Compute,
+        })
     }
 
     /// The same context under another policy.
     pub fn with_policy(&self, policy: Policy) -> Self {
-        let (kernels, purpose) = (self.kernels.clone(), self.purpose.clone());
-        Self { handle: self.handle.with_policy(policy), kernels, purpose }
+        let (kernels, fixed) = (self.kernels.clone(), self.fixed.clone());
+        Self {
+            handle: self.handle.with_policy(policy),
+            kernels,
+            fixed,
+            purpose: self.purpose.clone(),
+        }
     }
 
     /// Fixes the workspace at this size, rounded up to 64 bytes. Zero lets it grow again.
@@ -99,6 +150,23 @@ impl Context {
     }
 
     /// Launches a kernel that needs no selection.
+    ///
+    /// # Safety
+    /// As for [`Stream::launch`].
+    pub unsafe fn launch_fixed<P: Copy>(
+        &self,
+        (kernel, element): (&'static Fixed, ElementType),
+        geometry: Geometry,
+        params: &P,
+        accesses: &[Access<'_>],
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.launch((&self.fixed, FixedKernel(kernel, element)), geometry, params, accesses)
+        }
+    }
+
+    /// The same for a kernel whose variants have more to their key than a type.
     ///
     /// # Safety
     /// As for [`Stream::launch`].

@@ -2,28 +2,43 @@
 
 mod activation;
 mod arithmetic;
+pub mod chain;
 mod context;
+pub mod cost;
+pub mod counting;
 mod elementary;
 mod engine;
+mod epilogue;
 mod error;
+mod factor;
+mod flags;
 mod formula;
+#[cfg(feature = "gemm")]
+pub mod gemm;
 mod headers;
+#[cfg(feature = "product")]
+pub mod host;
+pub mod plan;
+#[cfg(feature = "product")]
+pub mod product;
 mod tensor;
-pub mod tiling;
 
 pub use wavelane_hal as hal;
 pub use wavelane_kcache as kcache;
 
 pub use activation::{Activation, ActivationParams, Wide};
-pub use context::Context;
+pub use context::{Context, Fixed};
 pub use elementary::Elementary;
 pub use engine::{
     DeviceFunction, LineFunction, Lines, RUN, Radix, Reduction, Run, Staging, Teams, Total,
     vectorised,
 };
+pub use epilogue::{Ending, Epilogue, EpilogueParams};
 pub use error::{Invalid, require};
+pub use factor::{Factor, ScalarParams};
+pub use flags::{Flag, Triangle};
 pub use headers::HEADERS;
-pub use tensor::{MOST_AXES, Tensor};
+pub use tensor::{MOST_AXES, Memory, PACK_BYTES, Place, Start, Tensor};
 
 use wavelane_kcache::Kernel;
 

@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use smallvec::SmallVec;
-use wavelane_hal::{Access, Architecture, Buffer, DevicePtr, ElementType, Geometry};
+use wavelane_hal::{Access, Architecture, Buffer, DevicePtr, ElementType, Field, Geometry};
 use wavelane_kcache::mirror::{Mirror, Mirrored};
 use wavelane_kcache::{Kernel, Source, embed};
 
@@ -170,8 +170,17 @@ impl Sparse {
         uses: &Uses<'_>,
     ) -> Result<()> {
         let geometry = Geometry::new([blocks as u32, 1, 1], [THREADS as u32, 1, 1]);
-        let launch = self.kernels.prepare(self.handle.loader(), variant, geometry)?;
         // SAFETY: the caller's promise.
-        Ok(unsafe { launch.run(self.stream(), params, &uses.0) }?)
+        Ok(unsafe { self.handle.launch((&self.kernels, variant), geometry, params, &uses.0) }?)
+    }
+
+    /// Does ahead of time what would make the first calls in this type wait: compiles and loads
+    /// their kernels. Those depend on nothing else, so no calls need be named.
+    pub fn warm_up<T: Field>(&self) -> Result<()> {
+        let of_type = Family::FOR_EVERY_TYPE.map(|family| Variant(family, T::TYPE));
+        let variants = of_type.into_iter().chain([Variant::OVERFLOW]).filter(|_| !self.is_cpu());
+        let kernels = Vec::from_iter(variants.map(Kernel::from));
+        let loaded = self.handle.cache().load_all(self.handle.device(), &kernels, |_| ());
+        Ok(loaded.into_iter().try_for_each(|outcome| outcome.map(drop))?)
     }
 }

@@ -34,7 +34,7 @@ pub use generator::Generator;
 pub use host::{EntryOrder, HostCsr, HostValues, Permutation, RowOrder};
 pub use indices::Indices;
 pub use kernels::catalogue;
-pub use matrix::{Format, SparseMatrix, SparseView};
+pub use matrix::{Format, Problem, SparseMatrix, SparseView};
 pub use operator::{Identity, Operator, Reduction};
 pub use preconditioner::{
     Amg, AmgOptions, BlockJacobi, Chebyshev, Diagonal, Double, Ic0, Ilu0, Jacobi, Preconditioner,
@@ -44,14 +44,15 @@ pub use solver::{Method, Progress, Report, Solver, Status, Stopping};
 
 use std::sync::Arc;
 
+use wavelane_kcache::KernelTable;
 use wavelane_kcache::select::Selector;
-use wavelane_kcache::{Handle, KernelTable};
+use wavelane_primitives::Context;
 
 /// Runs sparse operations on one stream. Clones share their kernels and workspace.
 #[derive(Debug, Clone)]
 pub struct Sparse {
-    handle: Handle,
-    arrangements: Arc<Selector<matrix::Problem>>,
+    handle: Context,
+    arrangements: Arc<Selector<matrix::Choice>>,
     kernels: Arc<KernelTable<kernels::Variant>>,
 }
 
@@ -64,7 +65,7 @@ impl Sparse {
     /// A handle with its own cache, workspace or policy.
     pub fn with_options(stream: &Stream, options: Options) -> Result<Self> {
         Ok(Self {
-            handle: Handle::new(stream, options)?,
+            handle: Context::new(stream, options)?,
             arrangements: Arc::new(Selector::new(matrix::CANDIDATES)),
             kernels: Arc::default(),
         })

@@ -36,13 +36,19 @@ impl Architecture {
     }
 
     fn small(target: &str) -> Self {
-        let is_nvidia = target.starts_with("sm_");
-        let static_shared_bytes = if is_nvidia { 48 << 10 } else { 64 << 10 };
+        let [static_shared_bytes, shared_bytes] = match target {
+            "sm_90" | "sm_90a" => [48, 227],
+            "sm_70" | "sm_75" => [48, 64],
+            "gfx950" => [160, 160],
+            _ if target.starts_with("sm_") => [48, 99],
+            _ => [64, 64],
+        }
+        .map(|kib| kib << 10);
         Self {
             target: target.to_owned(),
             wave_size: if target.starts_with("gfx9") { 64 } else { 32 },
             static_shared_bytes,
-            shared_bytes: if target.starts_with("sm_90") { 227 << 10 } else { static_shared_bytes },
+            shared_bytes,
             // Few, so that persistent and grid-stride kernels loop even on small problems.
             compute_units: 4,
             memory_clock_khz: 1_000_000,

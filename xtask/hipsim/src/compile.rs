@@ -7,9 +7,10 @@ use std::process::Command;
 
 use crate::architecture::Architecture;
 
-const HEADERS: [(&str, &str); 4] = [
+const HEADERS: [(&str, &str); 5] = [
     ("hipsim/runtime.h", include_str!("../include/hipsim/runtime.h")),
     ("hipsim/platform.h", include_str!("../include/hipsim/platform.h")),
+    ("hipsim/chunks.h", include_str!("../include/hipsim/chunks.h")),
     ("hipsim/matrix.h", include_str!("../include/hipsim/matrix.h")),
     ("hipsim/hopper.h", include_str!("../include/hipsim/hopper.h")),
 ];

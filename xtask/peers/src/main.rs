@@ -29,8 +29,12 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Benchmark {
-    /// GEMM beside cuBLAS
+    /// GEMM beside cuBLAS, or on an AMD card beside rocBLAS
     Gemm(gemm::Benchmark),
+    /// GEMM with a bias and GELU beside cuBLASLt
+    Gelu,
+    /// GEMM without Hopper's instructions beside Triton without them
+    Triton,
     /// Convolutions beside cuDNN
     Conv(conv::Benchmark),
     /// Softmax, batch normalisation, pooling and element-wise layers beside PyTorch
@@ -58,6 +62,8 @@ fn main() -> anyhow::Result<()> {
     results.into_iter().for_each(results::keep_in);
     match benchmark {
         Benchmark::Gemm(benchmark) => benchmark.run(),
+        Benchmark::Gelu => gemm::rivals::linear_gelu(),
+        Benchmark::Triton => gemm::rivals::triton(),
         Benchmark::Conv(benchmark) => benchmark.run(),
         Benchmark::Layers(benchmark) => benchmark.run(),
         Benchmark::Resnet(benchmark) => benchmark.run(),

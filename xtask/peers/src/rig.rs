@@ -1,8 +1,8 @@
 //! The device and the operands that every GPU benchmark needs.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rayon::prelude::*;
-use wavelane_hal::{Buffer, Device, DeviceId, Element, Layout, Stream, View, ViewMut};
+use wavelane_hal::{Buffer, Device, Element, Layout, Stream, View, ViewMut};
 use wavelane_kcache::select::{Explanation, Policy, Solution};
 use wavelane_kcache::verify::{Specimen, random};
 
@@ -19,9 +19,34 @@ pub struct Selection {
     /// Also times each of our solvers that is not estimated to be hopeless
     #[arg(long)]
     pub every_solver: bool,
+    /// Takes only the solvers that AMD's cards are offered too
+    #[arg(long)]
+    without_hopper: bool,
+}
+
+pub fn without_hopper(policy: Policy) -> Policy {
+    let families = [
+        "hopper",
+        "hopper-double",
+        "implicit-gemm/hopper",
+        "gemm/hopper-1x1",
+        "gemm/hopper-im2col",
+        "gemm/hopper-double-1x1",
+        "gemm/col2im/double",
+    ];
+    families.into_iter().fold(policy, Policy::exclude)
 }
 
 impl Selection {
+    pub fn narrowed(&self, policy: Policy) -> Policy {
+        if self.without_hopper { without_hopper(policy) } else { policy }
+    }
+
+    /// What follows a benchmark's title.
+    pub fn suffix(&self) -> &'static str {
+        if self.without_hopper { " without Hopper" } else { "" }
+    }
+
     pub fn includes(&self, set: &str, problem: &str) -> bool {
         (self.set.is_empty() || self.names(set)) && problem.contains(&self.only)
     }
@@ -42,7 +67,8 @@ impl Selection {
 }
 
 pub fn open() -> Result<Stream> {
-    let device = Device::open(DeviceId::Cuda(0))?;
+    let device = Device::best()?;
+    ensure!(!device.is_cpu(), "there is no GPU: `wavelane info` says why");
     println!("{device}");
     Ok(device.stream()?)
 }

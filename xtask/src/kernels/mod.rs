@@ -6,13 +6,14 @@ mod sample;
 
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
-use wavelane_hal::{Architecture, Backend, Discovery, Vendor};
-use wavelane_kcache::{Bundle, CodeObjectVersion, Compiler, Kernel};
+use wavelane_cli::harness::select_for_log;
+use wavelane_hal::{Architecture, Backend, Device, Discovery, Vendor};
+use wavelane_kcache::{Bundle, Cache, CodeObjectVersion, Compiler, Kernel};
 
 use clang::Clang;
 use resources::Resources;
@@ -23,8 +24,11 @@ pub struct Task {
     #[arg(long, required = true, value_delimiter = ',')]
     arch: Vec<Architecture>,
     /// The bundle to write. Kernels that it already holds are not built again
+    #[arg(long, required_unless_present = "objects")]
+    out: Option<PathBuf>,
+    /// Builds only the kernels that plain calls would take for this log's lines
     #[arg(long)]
-    out: PathBuf,
+    log: Option<PathBuf>,
     /// Builds only the kernels whose names contain this
     #[arg(long, default_value = "")]
     only: String,
@@ -70,12 +74,14 @@ impl Task {
             std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
         }
 
-        let (mut earlier, mut bundle) =
-            (Bundle::open(&self.out).unwrap_or_default(), Bundle::new());
+        let (mut earlier, mut bundle) = (
+            self.out.as_ref().and_then(|out| Bundle::open(out).ok()).unwrap_or_default(),
+            Bundle::new(),
+        );
         let mut failures = 0;
         for batch in &batches {
             // Finds an unwritable file early, and lets an interrupted build carry on from here.
-            earlier.save(&self.out)?;
+            self.out.iter().try_for_each(|out| earlier.save(out))?;
             let build = |kernel| self.build(batch, kernel, &earlier, &progress);
             let outcomes: Vec<_> = batch.kernels.iter().par_bridge().map(build).collect();
             failures += outcomes.iter().filter(|outcome| outcome.is_none()).count();
@@ -84,9 +90,15 @@ impl Task {
                 bundle.merge(built);
             }
         }
-        bundle.save(&self.out)?;
-        let kilobytes = bundle.to_bytes().len() / 1000;
-        println!("{}: {} kernels, {kilobytes} kB", self.out.display(), bundle.len());
+        if let Some(out) = &self.out {
+            bundle.save(out)?;
+            println!(
+                "{}: {} kernels, {} kB",
+                out.display(),
+                bundle.len(),
+                bundle.to_bytes().len() / 1000
+            );
+        }
         ensure!(failures == 0, "{failures} kernels do not build");
         Ok(())
     }
@@ -94,7 +106,10 @@ impl Task {
     fn batch<'a>(&self, turn: usize, target: &'a Architecture) -> Result<Batch<'a>> {
         let libraries =
             [wavelane_blas::catalogue, wavelane_dnn::catalogue, wavelane_sparse::catalogue];
-        let mut kernels: Vec<_> = libraries.iter().flat_map(|list| list(target)).collect();
+        let mut kernels = match &self.log {
+            Some(log) => taken_for(log, target)?,
+            None => libraries.iter().flat_map(|list| list(target)).collect(),
+        };
         let mut seen = HashSet::new();
         kernels.retain(|kernel| kernel.name().contains(&self.only) && seen.insert(kernel.clone()));
         ensure!(!kernels.is_empty(), "no kernel for {target} has '{}' in its name", self.only);
@@ -158,4 +173,16 @@ impl Task {
         }
         Ok(code)
     }
+}
+
+fn taken_for(log: &Path, target: &Architecture) -> Result<Vec<Kernel>> {
+    let (device, cache) =
+        (Device::offline(target, None)?, Cache::builder().without_offline_code().build());
+    let text = std::fs::read(log).with_context(|| format!("cannot read {}", log.display()))?;
+    select_for_log(&device.stream()?, &cache, &text)?
+        .into_iter()
+        .try_for_each(|line| line.map(drop))?;
+    let mut kernels = cache.kernels(&device);
+    kernels.sort_by(|a, b| a.name().cmp(b.name()));
+    Ok(kernels)
 }

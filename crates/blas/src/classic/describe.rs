@@ -9,8 +9,8 @@ use wavelane_hal::ElementType;
 use super::{Batching, Call, Function, Name, Number, Operand, Operation, Routine, Variant};
 use crate::array::{Array, Origin};
 use crate::routine::Invocation;
-use crate::scalar::Factor;
 use crate::{Side, Triangle};
+use wavelane_primitives::Factor;
 
 /// Whether BLAS would call it the transpose of what is stored.
 fn is_flipped(array: &Array<'_>) -> bool {

@@ -8,8 +8,8 @@ use super::{Batching, Call, Name, Number, Operation, Routine, Shape, Storage, Va
 use crate::array::{Array, Origin, Structure};
 use crate::level1::reduction;
 use crate::routine::Invocation;
-use crate::scalar::Factor;
 use crate::{Blas, Error, Result};
+use wavelane_primitives::Factor;
 
 /// Where a reduction puts its results, one for each member. An index is an `i64` from zero.
 #[derive(Debug, Clone, Copy)]

@@ -2,12 +2,18 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::{Source, apply, embed, mirrored};
+use wavelane_primitives::Fixed;
 
-use super::{Fixed, FixedKernel, accesses};
-use crate::array::{Accesses, Array, ArrayParams};
+use super::{accesses, template};
+use crate::array::{Array, ArrayParams};
 use crate::{Blas, NumericsFault, Result};
+use wavelane_primitives::plan::Accesses;
 
-pub(super) static SOURCE: Source = embed!("bits.hip");
+static SOURCE: Source = embed!("bits.hip");
+pub(crate) static BITS: Fixed = Fixed {
+    elements: &[ElementType::I8],
+    kernel: |element| template(&SOURCE, "wl::Bits", element).with_params::<Params>(),
+};
 const THREADS: u32 = 256;
 const FAULTS: [NumericsFault; 3] =
     [NumericsFault::Nan, NumericsFault::Infinity, NumericsFault::Subnormal];
@@ -16,7 +22,7 @@ const FAULTS: [NumericsFault; 3] =
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Params {
+struct Params {
     source: ArrayParams,
     target: ArrayParams,
     members: usize,
@@ -131,7 +137,7 @@ impl Blas {
     unsafe fn launch_on_bits(&self, params: &Params, accesses: &Accesses<'_>) -> Result<()> {
         let [rows, columns] = params.source.form.shape;
         let blocks = (params.members * rows).saturating_mul(columns).div_ceil(THREADS as usize);
-        let kernel = FixedKernel(Fixed::Bits, ElementType::I8);
+        let kernel = (&BITS, ElementType::I8);
         // SAFETY: the caller's promise.
         unsafe { self.launch(kernel, Geometry::strided(blocks, THREADS), params, accesses) }
     }

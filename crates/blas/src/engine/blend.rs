@@ -2,14 +2,20 @@
 
 use wavelane_hal::{ElementType, Field, Geometry};
 use wavelane_kcache::{Source, apply, embed, mirrored};
+use wavelane_primitives::Fixed;
 
-use super::lines::{Line, axpy, piece, share};
-use super::{Fixed, FixedKernel, accesses, for_field};
-use crate::array::{Array, ArrayParams, Flag, Symmetry};
-use crate::scalar::{Factor, ScalarParams};
+use super::{accesses, for_field, template};
+use crate::array::{Array, ArrayParams, Symmetry};
 use crate::{Blas, Result};
+use wavelane_primitives::Flag;
+use wavelane_primitives::host::lines::{Line, axpy, piece, share};
+use wavelane_primitives::{Factor, ScalarParams};
 
-pub(super) static SOURCE: Source = embed!("blend.hip");
+static SOURCE: Source = embed!("blend.hip");
+pub(crate) static BLEND: Fixed = Fixed {
+    elements: ElementType::FIELDS,
+    kernel: |element| template(&SOURCE, "wl::Blend", element).with_params::<Params>(),
+};
 const THREADS: u32 = 256;
 /// The CPU works in squares of this side, which keeps a transposed input in its cache.
 const SQUARE: usize = 64;
@@ -36,7 +42,7 @@ struct TermParams {
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Params {
+struct Params {
     output: ArrayParams,
     terms: [TermParams; 2],
     members: usize,
@@ -92,7 +98,7 @@ impl Blas {
             THREADS,
         );
         // SAFETY: the caller's promise.
-        unsafe { self.launch(FixedKernel(Fixed::Blend, element), geometry, &params, &accesses) }
+        unsafe { self.launch((&BLEND, element), geometry, &params, &accesses) }
     }
 }
 

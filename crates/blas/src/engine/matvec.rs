@@ -4,22 +4,29 @@ use std::ops::Range;
 
 use wavelane_hal::{ElementType, Field, Geometry, threads};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-use wavelane_primitives::tiling::longest_chain;
+use wavelane_primitives::Fixed;
+use wavelane_primitives::chain::longest_chain;
 
-use super::lines::{Line, axpy, blocks, conjugate_if, dot, four_dots, piece, share, vectorised};
-use super::{Fixed, FixedKernel, accesses, for_field, template};
+use super::{accesses, for_field, template};
 use crate::array::{Array, ArrayParams, Structure, Symmetry};
-use crate::scalar::{Factor, ScalarParams};
 use crate::{Blas, Result};
+use wavelane_primitives::host::lines::{
+    Line, TERMS_AT_ONCE, add_product, axpy, blocks, conjugate_if, dot, piece, share,
+};
+use wavelane_primitives::{Factor, ScalarParams};
 
 static SOURCE: Source = embed!("matvec.hip");
+pub(crate) static ALONG_ROWS: Fixed =
+    Fixed { elements: ElementType::FIELDS, kernel: |element| kernel(element, true) };
+pub(crate) static ALONG_COLUMNS: Fixed =
+    Fixed { elements: ElementType::FIELDS, kernel: |element| kernel(element, false) };
 
 /// A block's threads and rows. Along columns, its rows fill one 128-byte line.
 fn block(element: ElementType, along_rows: bool) -> (u32, u32) {
     if along_rows { (256, 2) } else { (256, 128 / element.size() as u32) }
 }
 
-pub(super) fn kernel(element: ElementType, along_rows: bool) -> Kernel {
+fn kernel(element: ElementType, along_rows: bool) -> Kernel {
     let ((threads, rows), kernel) = (
         block(element, along_rows),
         template(&SOURCE, "wl::MatVec", element).with_params::<Params>(),
@@ -79,7 +86,7 @@ impl Blas {
         // SAFETY: the caller's promise.
         unsafe {
             self.launch(
-                FixedKernel(Fixed::MatVec { along_rows }, element),
+                (if along_rows { &ALONG_ROWS } else { &ALONG_COLUMNS }, element),
                 geometry,
                 &params,
                 &accesses,
@@ -91,8 +98,6 @@ impl Blas {
 /// Rows of the result that one task computes. A task that walks columns wants long runs.
 const ROWS_ALONG_ROWS: usize = 64;
 const ROWS_ALONG_COLUMNS: usize = 2048;
-/// Of a dense row, an accumulator takes at least this many terms in one addition.
-pub(crate) const TERMS_AT_ONCE: usize = 4;
 
 unsafe fn on_cpu<T: Field>(params: &Params, factors: [Factor<'_>; 2]) {
     let Params { a, x, y, members, .. } = params;
@@ -132,16 +137,6 @@ unsafe fn on_cpu<T: Field>(params: &Params, factors: [Factor<'_>; 2]) {
             }
         }
     });
-}
-
-/// Adds A · x to `sums`, on this thread.
-///
-/// # Safety
-/// `a` has this form, with a row for each sum and a column for each element of `x`.
-pub(crate) unsafe fn add_product<T: Field>(a: *mut T, form: Structure, x: Line<T>, sums: &mut [T]) {
-    let (rows, sums) = (0..sums.len(), Line { first: sums.as_mut_ptr(), stride: 1 });
-    // SAFETY: the caller's promise.
-    unsafe { MatVec { a, x, rows, sums }.add_all(form) }
 }
 
 /// Some rows of A · x. The sums are indexed by row.
@@ -198,53 +193,56 @@ impl<T: Field> MatVec<T> {
         Line { first: self.a.wrapping_offset(form.offset(index, 0)), stride: form.strides[1] }
     }
 
+    /// Adds a dense part, which is the rows of this task and these columns.
+    unsafe fn add_dense(&self, form: Structure, columns: Range<usize>) {
+        let (is_along_rows, [down, across]) = (form.is_along_rows(), form.strides);
+        let [between, stride] = if is_along_rows { [down, across] } else { [across, down] };
+        let first = self.a.wrapping_offset(form.offset(self.rows.start, columns.start));
+        let (x, sums) = (
+            Line { first: self.x.at(columns.start), ..self.x },
+            Line { first: self.sums.at(self.rows.start), ..self.sums },
+        );
+        let (shape, conjugates) = ([self.rows.len(), columns.len()], form.is_conjugated.get());
+        // SAFETY: the caller's promise.
+        unsafe {
+            add_product(
+                (Line { first, stride }, between),
+                is_along_rows,
+                shape,
+                conjugates,
+                x,
+                sums,
+            )
+        }
+    }
+
     unsafe fn add_along_rows(&self, form: Structure, columns: Range<usize>) {
-        let (conjugates, mut rows) = (form.is_conjugated.get(), self.rows.clone());
-        let part = |line: Line<T>| Line { first: line.at(columns.start), ..line };
         // SAFETY: only stored elements are read, and only this task's sums written.
         unsafe {
-            while form.is_dense() && rows.len() >= 4 {
-                let lines = [0, 1, 2, 3].map(|i| part(self.row(&form, rows.start + i)));
-                let dots = four_dots(columns.len(), lines, conjugates, part(self.x));
-                (rows.start..).zip(dots).for_each(|(row, dot)| *self.sums.at(row) += dot);
-                rows.start += 4;
+            if form.is_dense() {
+                return self.add_dense(form, columns);
             }
-            for row in rows {
+            for row in self.rows.clone() {
                 let stored = form.stored_columns(row);
                 let start = stored.start.max(columns.start);
                 let range = start..stored.end.min(columns.end).max(start);
-                *self.sums.at(row) += dot(range, self.row(&form, row), conjugates, self.x);
+                *self.sums.at(row) +=
+                    dot(range, self.row(&form, row), form.is_conjugated.get(), self.x);
             }
         }
     }
 
-    unsafe fn add_along_columns(&self, form: Structure, mut reach: Range<usize>) {
+    unsafe fn add_along_columns(&self, form: Structure, reach: Range<usize>) {
         let (conjugates, columns) = (form.is_conjugated.get(), form.transposed());
-        let line = |form: &Structure, index| self.row(form, index);
         // SAFETY: only stored elements are read, and only this task's sums written.
         unsafe {
-            // Four columns at a time pass over the sums a quarter as often.
-            while form.is_dense() && reach.len() >= 4 {
-                let [a, b, c, d] = [0, 1, 2, 3].map(|i| line(&columns, reach.start + i));
-                let factors = [0, 1, 2, 3].map(|i| *self.x.at(reach.start + i));
-                vectorised(
-                    [a, b, c, d, self.sums],
-                    #[inline(always)]
-                    |[a, b, c, d, sums]| {
-                        for row in self.rows.clone() {
-                            let term = |line: Line<T>, i: usize| {
-                                conjugate_if(conjugates, *line.at(row)) * factors[i]
-                            };
-                            *sums.at(row) += (term(a, 0) + term(b, 1)) + (term(c, 2) + term(d, 3));
-                        }
-                    },
-                );
-                reach.start += 4;
+            if form.is_dense() {
+                return self.add_dense(form, reach);
             }
             for column in reach {
                 let stored = columns.stored_columns(column);
                 let rows = stored.start.max(self.rows.start)..stored.end.min(self.rows.end);
-                axpy(rows, *self.x.at(column), line(&columns, column), conjugates, self.sums);
+                axpy(rows, *self.x.at(column), self.row(&columns, column), conjugates, self.sums);
             }
         }
     }

@@ -4,15 +4,18 @@
 
 use wavelane_hal::{ElementType, Field, Geometry, c64};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::Fixed;
 
-use super::lines::{piece, share};
-use super::{Fixed, FixedKernel, accesses, for_field, template};
-use crate::array::{Array, ArrayParams, Flag};
-use crate::gemm::Product;
-use crate::scalar::{Factor, ScalarParams};
+use super::{accesses, for_field, template};
+use crate::array::{Array, ArrayParams};
+use crate::gemm::GemmCall;
 use crate::{Blas, Result, Triangle};
+use wavelane_primitives::Flag;
+use wavelane_primitives::host::lines::{piece, share};
+use wavelane_primitives::{Factor, ScalarParams};
 
 static SOURCE: Source = embed!("triangle.hip");
+pub(crate) static TRIANGLE: Fixed = Fixed { elements: ElementType::FIELDS, kernel: kernel };
 const THREADS: u32 = 256;
 const COLUMNS_PER_GROUP: u32 = 2;
 const COLUMNS_PER_BLOCK: usize = (THREADS / 32 * COLUMNS_PER_GROUP) as usize;
@@ -25,7 +28,7 @@ fn gpu_side(element: ElementType) -> u32 {
     if element.size() > 8 { 32 } else { 64 }
 }
 
-pub(super) fn kernel(element: ElementType) -> Kernel {
+fn kernel(element: ElementType) -> Kernel {
     template(&SOURCE, "wl::Triangle", element)
         .with_params::<Params>()
         .with_int("side", gpu_side(element))
@@ -101,7 +104,7 @@ impl Blas {
             };
             let update = |alpha, beta| match b.columns() {
                 1 => self.matvec(alpha, between, from, beta, into),
-                _ => self.product(Product::new(alpha, between, from, beta, into)),
+                _ => self.product(GemmCall::new(alpha, between, from, beta, into)),
             };
             if action == Action::Solve {
                 part(alpha, leading)?;
@@ -140,7 +143,7 @@ impl Blas {
         let geometry =
             Geometry::strided(b.members * b.columns().div_ceil(COLUMNS_PER_BLOCK), THREADS);
         // SAFETY: the caller's promise.
-        unsafe { self.launch(FixedKernel(Fixed::Triangle, element), geometry, &params, &accesses) }
+        unsafe { self.launch((&TRIANGLE, element), geometry, &params, &accesses) }
     }
 }
 

@@ -1,14 +1,25 @@
 //! Constructing plane rotations. givens.hip has the same steps for scalars on a GPU.
 
 use wavelane_hal::{
-    Access, DevicePtr, Element, Field, Float, Geometry, Real, Slice, SliceMut, c64,
+    Access, DevicePtr, Element, ElementType, Field, Float, Geometry, Real, Slice, SliceMut, c64,
 };
 use wavelane_kcache::{Source, apply, embed, mirrored};
+use wavelane_primitives::Fixed;
 
-use crate::engine::{Fixed, FixedKernel};
+use crate::engine::template;
 use crate::{Blas, Result};
 
-pub(crate) static SOURCE: Source = embed!("givens.hip");
+static SOURCE: Source = embed!("givens.hip");
+pub(crate) static GIVENS: Fixed = Fixed {
+    elements: ElementType::FIELDS,
+    kernel: |element| template(&SOURCE, "wl::Givens", element).with_params::<Params>(),
+};
+pub(crate) static MODIFIED_GIVENS: Fixed = Fixed {
+    elements: &[ElementType::F32, ElementType::F64],
+    kernel: |element| {
+        template(&SOURCE, "wl::ModifiedGivens", element).with_params::<ModifiedParams>()
+    },
+};
 
 /// The rotation that turns (a, b) into (r, 0): BLAS's `rotg`.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -126,7 +137,7 @@ impl Blas {
         let accesses = [a.access(), b.access(), c.access(), s.access()];
         if !self.is_cpu() {
             // SAFETY: the kernel touches one element of each.
-            return unsafe { self.on_one_thread(FixedKernel(Fixed::Givens, T::TYPE), accesses) };
+            return unsafe { self.on_one_thread((&GIVENS, T::TYPE), accesses) };
         }
         let (a, b, c, s) = (a.into_host()?, b.into_host()?, c.into_host()?, s.into_host()?);
         self.on_host(&accesses[..].into(), || {
@@ -146,9 +157,7 @@ impl Blas {
         let accesses = [d1.access(), d2.access(), x1.access(), y1.access(), rotation.access()];
         if !self.is_cpu() {
             // SAFETY: the kernel touches just these elements.
-            return unsafe {
-                self.on_one_thread(FixedKernel(Fixed::ModifiedGivens, T::TYPE), accesses)
-            };
+            return unsafe { self.on_one_thread((&MODIFIED_GIVENS, T::TYPE), accesses) };
         }
         let (d1, d2, x1, y1, rotation) = (
             d1.into_host()?,
@@ -166,7 +175,7 @@ impl Blas {
 
     unsafe fn on_one_thread<const N: usize>(
         &self,
-        kernel: FixedKernel,
+        kernel: (&'static Fixed, ElementType),
         accesses: [Access<'_>; N],
     ) -> Result<()> {
         let params: [DevicePtr; N] = accesses.map(|access| access.address());
@@ -178,7 +187,7 @@ impl Blas {
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Params {
+struct Params {
     #[hip("a b c s")]
     addresses: [DevicePtr; 4],
 }
@@ -186,7 +195,7 @@ pub(crate) struct Params {
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct ModifiedParams {
+struct ModifiedParams {
     #[hip("d1 d2 x1 y1 rotation")]
     addresses: [DevicePtr; 5],
 }

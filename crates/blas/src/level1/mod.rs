@@ -9,15 +9,17 @@ pub use givens::{Givens, ModifiedGivens};
 use wavelane_hal::{Element, Field, Real, Slice, SliceMut};
 use wavelane_kcache::{apply, mirrored};
 
-use wavelane_primitives::tiling::longest_chain;
+use wavelane_primitives::chain::longest_chain;
 
-use crate::array::{Array, OriginParams};
+use crate::array::Array;
 use crate::check::Size::{Length, Members};
-use crate::engine::lines::{Line, piece};
 use crate::routine::{Invocation, Routine};
-use crate::scalar::Factor;
+use crate::scalar::factor;
 use crate::{Blas, Error, Result, Scalar, Vectors, VectorsMut};
 use update::Change;
+use wavelane_primitives::Factor;
+use wavelane_primitives::host::lines::{Line, piece};
+use wavelane_primitives::plan::OriginParams;
 
 /// An element that vector routines take: any but the integers.
 pub trait Numeric: Element<Compute: Field> {}
@@ -86,7 +88,7 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        self.perform(Routine::Axpy.of(&[Factor::of(alpha)?], &[x.into().array, y.into().array]))
+        self.perform(Routine::Axpy.of(&[factor(alpha)?], &[x.into().array, y.into().array]))
     }
 
     /// `x = alpha · x`. As in BLAS, a zero `alpha` does not remove NaN.
@@ -95,7 +97,7 @@ impl Blas {
         alpha: impl Into<Scalar<'a, T::Compute>>,
         x: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        self.perform(Routine::Scal.of(&[Factor::of(alpha)?], &[x.into().array]))
+        self.perform(Routine::Scal.of(&[factor(alpha)?], &[x.into().array]))
     }
 
     /// [`scal`](Self::scal) of a complex vector by a real number.
@@ -104,7 +106,7 @@ impl Blas {
         alpha: impl Into<Scalar<'a, Magnitude<T>>>,
         x: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
-        self.perform(Routine::Scal.of(&[Factor::of(alpha)?], &[x.into().array]))
+        self.perform(Routine::Scal.of(&[factor(alpha)?], &[x.into().array]))
     }
 
     /// `y = x`.
@@ -133,7 +135,7 @@ impl Blas {
         c: impl Into<Scalar<'a, Magnitude<T>>>,
         s: impl Into<Scalar<'a, T::Compute>>,
     ) -> Result<()> {
-        let factors = [Factor::of(c)?, Factor::of(s)?];
+        let factors = [factor(c)?, factor(s)?];
         let operands = [x.into().array, y.into().array];
         self.perform(Routine::Rot.of(&factors, &operands))
     }
@@ -157,8 +159,8 @@ impl Blas {
         rotation: impl Into<Slice<'a, T>>,
     ) -> Result<()> {
         let (rotation, mut factors) = (rotation.into().slice(..5)?, [Factor::ZERO; 5]);
-        for (index, factor) in factors.iter_mut().enumerate() {
-            *factor = Factor::of::<T>(rotation.slice(index..=index)?)?;
+        for (index, entry) in factors.iter_mut().enumerate() {
+            *entry = factor::<T>(rotation.slice(index..=index)?)?;
         }
         self.perform(Routine::Rotm.of(&factors, &[x.into().array, y.into().array]))
     }

@@ -5,16 +5,25 @@ use wavelane_hal::{
     threads,
 };
 use wavelane_kcache::{Source, apply, embed, mirrored};
+use wavelane_primitives::Fixed;
 
 use super::{Magnitude, Numeric, Sweep};
 use crate::array::Array;
 use crate::check::Size::Length;
-use crate::engine::lines::{Line, SMALL_WORK, dot, sum, vectorised};
-use crate::engine::{Fixed, FixedKernel, accesses, for_field};
+use crate::engine::{accesses, for_field, template};
 use crate::routine::{Invocation, Routine};
 use crate::{Blas, Error, Result};
+use wavelane_primitives::host::lines::{Line, SMALL_WORK, dot, sum, vectorised};
 
-pub(crate) static SOURCE: Source = embed!("reduction.hip");
+static SOURCE: Source = embed!("reduction.hip");
+pub(crate) static REDUCE_SHARES: Fixed = Fixed {
+    elements: crate::engine::VECTOR_ELEMENTS,
+    kernel: |element| template(&SOURCE, "wl::ReduceShares", element).with_params::<Params>(),
+};
+pub(crate) static MERGE_SHARES: Fixed = Fixed {
+    elements: crate::engine::VECTOR_ELEMENTS,
+    kernel: |element| template(&SOURCE, "wl::MergeShares", element).with_params::<Params>(),
+};
 /// Few enough that one block merges a vector's partials at once.
 const BLOCKS_PER_UNIT: usize = 16;
 
@@ -96,7 +105,7 @@ impl Ranges {
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Params {
+struct Params {
     sweep: Sweep,
     partials: DevicePtr,
     results: DevicePtr,
@@ -197,11 +206,11 @@ impl Blas {
             if params.results == DevicePtr::NULL {
                 params.results = result.access().address();
             }
-            for (kernel, blocks) in [(Fixed::ReduceShares, shares), (Fixed::MergeShares, count)] {
+            for (kernel, blocks) in [(&REDUCE_SHARES, shares), (&MERGE_SHARES, count)] {
                 // SAFETY: the sizes were checked above, and the scratch has a partial for each share.
                 unsafe {
                     self.launch(
-                        FixedKernel(kernel, element),
+                        (kernel, element),
                         Geometry::strided(blocks, Sweep::THREADS),
                         &params,
                         &accesses,

@@ -2,15 +2,20 @@
 
 use wavelane_hal::{Element, ElementType, Field, Geometry, bf16, f16};
 use wavelane_kcache::{Source, apply, embed, mirrored};
+use wavelane_primitives::Fixed;
 
 use super::{Numeric, Sweep};
 use crate::array::Array;
-use crate::engine::lines::{share, vectorised};
-use crate::engine::{Fixed, FixedKernel, accesses, for_field};
-use crate::scalar::{Factor, ScalarParams};
+use crate::engine::{accesses, for_field, template};
 use crate::{Blas, Result};
+use wavelane_primitives::host::lines::{share, vectorised};
+use wavelane_primitives::{Factor, ScalarParams};
 
-pub(crate) static SOURCE: Source = embed!("update.hip");
+static SOURCE: Source = embed!("update.hip");
+pub(crate) static UPDATE: Fixed = Fixed {
+    elements: crate::engine::VECTOR_ELEMENTS,
+    kernel: |element| template(&SOURCE, "wl::Update", element).with_params::<Params>(),
+};
 
 /// Mirrors `Change` in update.hip.
 #[apply(mirrored!)]
@@ -28,7 +33,7 @@ pub(super) enum Change {
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(crate) struct Params {
+struct Params {
     sweep: Sweep,
     factors: [ScalarParams; 5],
     change: Change,
@@ -67,7 +72,7 @@ impl Blas {
             Params { sweep, factors: factors.map(|factor| factor.params(element)), change };
         let geometry = Geometry::strided(sweep.members * sweep.shares, Sweep::THREADS);
         // SAFETY: the caller's promise.
-        unsafe { self.launch(FixedKernel(Fixed::Update, element), geometry, &params, &accesses) }
+        unsafe { self.launch((&UPDATE, element), geometry, &params, &accesses) }
     }
 }
 

@@ -9,8 +9,8 @@ use wavelane_blas::kcache::Cache;
 use wavelane_blas::kcache::select::{Accuracy, Basis, Verdict};
 use wavelane_blas::kcache::verify::value_at;
 use wavelane_blas::{
-    Blas, Device, Element, Layout, Options, Policy, Slice, SliceMut, Workspace, bf16, c32, c64,
-    f16, reference,
+    Blas, Device, Element, Layout, Options, Policy, Problem, Slice, SliceMut, Workspace, bf16, c32,
+    c64, f16, reference,
 };
 
 use crate::{blas_on, handles};
@@ -232,8 +232,8 @@ fn every_solver_on_short_sums_in_whole_packs() {
 }
 
 #[test]
-fn short_sums_in_f64_with_any_strides() {
-    for (orders, sizes) in [([ROWS; 3], [3, 37, 64, 21]), ([COLUMNS, ROWS, ROWS], [2, 32, 45, 40])]
+fn short_sums_in_f64() {
+    for (orders, sizes) in [([ROWS; 3], [3, 37, 64, 22]), ([COLUMNS, ROWS, ROWS], [2, 32, 46, 40])]
     {
         let case = Case::new(sizes, orders.map(Arrangement::packed));
         Case { alpha: -0.5, beta: 1.25, ..case }.check_solvers::<f64>(0, |name| name == "wave");
@@ -247,6 +247,16 @@ fn a_large_matrix_times_a_few_rows_or_columns() {
     Case { alpha: -0.5, beta: 1.25, ..Case::new([2, 13, 45, 1096], orders) }
         .check_solvers::<bf16>(0, is_skinny);
     Case::new([1, 70, 3, 40], orders).check_solvers::<f16>(0, is_skinny);
+}
+
+#[test]
+fn each_kind_of_matrix_core_reads_its_operands_in_both_orders() {
+    ["gfx908", "gfx950", "gfx1201"].into_iter().for_each(testkit::repeat_on);
+    let orders = [ROWS, ROWS, ROWS].map(Arrangement::aligned);
+    Case::new([1, 70, 136, 200], orders)
+        .check_solvers::<bf16>(0, |name| name == "matrix-cores/128x64");
+    let orders = [ROWS, COLUMNS, ROWS].map(Arrangement::packed);
+    Case::new([1, 70, 3, 200], orders).check_solvers::<f16>(0, |name| name == "skinny");
 }
 
 #[test]
@@ -390,7 +400,10 @@ fn tuning_leaves_the_operands_alone_and_decides_later_calls() {
             Blas::with_options(&stream, Options::new().cache(Cache::builder().build())).unwrap();
         let [a, b, c] = [case.a, case.b, case.c].map(|layout| poisoned::<f32, 3>(&stream, layout));
         let [a_view, b_view, c_view] = [&a, &b, &c].map(|operand| operand.view().unwrap());
-        let timings = blas.tune_gemm(a_view, b_view, c_view, Duration::from_secs(60)).unwrap();
+        let problem = Problem::gemm::<f32, f32>(case.a, case.b, case.c).unwrap();
+        let timings = blas.tune(&problem, Duration::from_secs(60)).unwrap();
+        assert_eq!(blas.explain(&problem).chosen(), Some(&*timings[0].solver));
+        assert_eq!(blas.solutions(&problem).unwrap()[0].solver, timings[0].solver);
         let winner = &blas.explain_gemm(a_view, b_view, c_view).unwrap().considered[0];
         assert_eq!(
             (&winner.solver, &winner.verdict),

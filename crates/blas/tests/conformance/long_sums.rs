@@ -62,6 +62,44 @@ fn through_gemm() {
     check_gemm::<c32, c32>(&[]);
 }
 
+/// These sums are short enough for one block to take whole, and too long for one accumulator.
+#[test]
+fn through_every_solver_at_everyday_depths() {
+    fn check<T: SummedInto<U>, U: Element>(simulated: &[&str]) {
+        let is_wanted = |blas: &Blas| testkit::has_turn(blas.stream().device(), simulated);
+        for blas in handles().into_iter().filter(is_wanted) {
+            let (stream, is_slow) = (blas.stream(), testkit::is_slow(blas.stream().device()));
+            let depths: &[usize] = if is_slow { &[4096] } else { &[704, 1024, 2048, 4096, 16384] };
+            for (&depth, value) in depths.iter().flat_map(|it| [(it, 0.017), (it, 0.1), (it, 0.83)])
+            {
+                let (value, mut c) = (T::from_f64(value), stream.zeros::<U>(8 * 16).unwrap());
+                let inputs = stream.upload(&vec![value; 16 * depth]).unwrap();
+                let (a, b) =
+                    (inputs.matrix(8, depth).unwrap(), inputs.matrix(16, depth).unwrap().t());
+                let split = blas.with_policy(Policy::new().accuracy(Accuracy::Split));
+                let mut solvers =
+                    applicable(split.explain_gemm(a, b, c.matrix(8, 16).unwrap()).unwrap());
+                solvers.retain(|name| !is_slow || !name.contains('x') || name.ends_with("/64x64"));
+                for solver in solvers {
+                    let (forced, [one, zero]) = (
+                        split.with_policy(split.policy().only(&solver)),
+                        [1.0, 0.0].map(T::Compute::from_f64),
+                    );
+                    forced
+                        .gemm_ex(one, a, b, zero, c.matrix_mut(8, 16).unwrap(), Epilogue::new())
+                        .unwrap();
+                    let right = value.to_c64().re.powi(2) * depth as f64;
+                    assert_all(&blas, &solver, &stream.download(&c).unwrap(), right, depth);
+                }
+            }
+        }
+    }
+    check::<f32, f32>(&["gfx942", "sm_90a"]);
+    check::<f64, f64>(&["sm_90a"]);
+    check::<f16, f32>(&["gfx1100", "sm_90a"]);
+    check::<c32, c32>(&[]);
+}
+
 #[test]
 fn through_the_other_routines() {
     for blas in

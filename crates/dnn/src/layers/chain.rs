@@ -1,5 +1,6 @@
 //! A convolution and any layers after it, fused as far as they can be.
 
+use wavelane_hal::Access;
 use wavelane_hal::{Element, Float, Slice, View, ViewMut};
 use wavelane_primitives::Tensor;
 
@@ -62,7 +63,7 @@ impl Dnn {
 
 impl<T: Float, const N: usize> Step<'_, T, N> {
     /// `y` is a mutable view of `T` with `N` axes.
-    fn apply(&self, dnn: &Dnn, y: Tensor<'_>) -> Result<()> {
+    fn apply(&self, dnn: &Dnn, y: Tensor<Access<'_>>) -> Result<()> {
         let addend = match *self {
             // SAFETY: y is a mutable view.
             Self::Scale(factor) => return Ok(unsafe { dnn.context.scale(factor, y, y) }?),

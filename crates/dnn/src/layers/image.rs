@@ -1,6 +1,7 @@
 //! Tensors as the layers with windows see them: five axes, whatever the caller's rank. image.h is
 //! the GPU's side.
 
+use wavelane_hal::Access;
 use wavelane_hal::{DevicePtr, ElementType, threads};
 use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::{RUN, Radix, Run, Tensor};
@@ -31,16 +32,12 @@ pub(super) struct Image {
 
 impl Image {
     /// The tensor has at most five axes.
-    pub fn of(tensor: &Tensor<'_>) -> Self {
+    pub fn of(tensor: &Tensor<Access<'_>>) -> Self {
         let (mut shape, mut strides, rank) = ([1; 5], [0; 5], tensor.shape().len());
         for (axis, own) in tensor.axes().enumerate() {
             (shape[slot(rank, axis)], strides[slot(rank, axis)]) = own;
         }
-        Self {
-            element: tensor.element,
-            shape,
-            grid: Grid { data: tensor.access.address(), strides },
-        }
+        Self { element: tensor.element, shape, grid: Grid { data: tensor.at.address(), strides } }
     }
 
     pub fn is_channels_last(&self) -> bool {

@@ -1,5 +1,6 @@
 //! The sum of each line: a bias's gradient, and the mean of a large window.
 
+use wavelane_hal::Access;
 use wavelane_hal::{DevicePtr, Element, ElementType, Field, Float, VectorMut, View, bf16, f16};
 use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::{
@@ -71,20 +72,20 @@ impl Dnn {
     pub(super) unsafe fn sum_lines<'a>(
         &self,
         lines: Lines,
-        x: Tensor<'a>,
-        sums: Tensor<'a>,
+        x: Tensor<Access<'a>>,
+        sums: Tensor<Access<'a>>,
         blend: Blend,
     ) -> Result<()> {
         unsafe fn run<T: Float<Wide: Elementary>>(
             dnn: &Dnn,
             lines: Lines,
-            [x, sums]: [Tensor<'_>; 2],
+            [x, sums]: [Tensor<Access<'_>>; 2],
             blend: Blend,
         ) -> Result<()> {
             let [alpha, beta] = [blend.alpha, blend.beta].map(T::Wide::from_f64);
-            let function = LineSum::<T>(Params { output: sums.access.address(), alpha, beta });
+            let function = LineSum::<T>(Params { output: sums.at.address(), alpha, beta });
             // SAFETY: the caller's promise.
-            Ok(unsafe { dnn.context.run_lines(function, lines, [x], None, &[sums.access]) }?)
+            Ok(unsafe { dnn.context.run_lines(function, lines, [x], None, &[sums.at]) }?)
         }
         let run = match x.element {
             ElementType::F16 => run::<f16>,

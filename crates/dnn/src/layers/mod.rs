@@ -17,6 +17,7 @@ pub use pooling::Pooling;
 pub use response::ResponseNormalization;
 pub use softmax::Softmax;
 
+use wavelane_hal::Access;
 use wavelane_hal::ElementType;
 use wavelane_kcache::{Kernel, Source, embed};
 use wavelane_primitives::{HEADERS, Tensor};
@@ -79,10 +80,10 @@ pub(crate) fn kernels() -> impl Iterator<Item = Kernel> {
 }
 
 /// The second axis holds the channels, or the only one.
-fn channel_axis(tensor: &Tensor<'_>) -> usize {
+fn channel_axis(tensor: &Tensor<Access<'_>>) -> usize {
     usize::from(tensor.shape().len() > 1)
 }
 
-fn channel_count(tensor: &Tensor<'_>) -> usize {
+fn channel_count(tensor: &Tensor<Access<'_>>) -> usize {
     tensor.shape().get(channel_axis(tensor)).copied().unwrap_or(1)
 }

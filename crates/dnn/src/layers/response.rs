@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use wavelane_hal::Access;
 use wavelane_hal::{Float, Geometry, View, ViewMut};
 use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::{Elementary, Staging, Tensor, Wide, in_compute_type, vectorised};
@@ -103,16 +104,15 @@ impl ResponseNormalization {
     fn run<'a>(
         &self,
         dnn: &Dnn,
-        x: Tensor<'a>,
-        dy: Option<Tensor<'a>>,
-        output: Tensor<'a>,
+        x: Tensor<Access<'a>>,
+        dy: Option<Tensor<Access<'a>>>,
+        output: Tensor<Access<'a>>,
     ) -> Result<()> {
         let (rank, element) = (x.shape().len(), x.element);
         require(self.size > 0, "size", || "it is 0".to_owned())?;
         require(rank <= 5, "x", || format!("it has {rank} axes, which is more than 5"))?;
-        let accesses = SmallVec::<[_; 3]>::from_iter(
-            [x, output].iter().chain(&dy).map(|tensor| tensor.access),
-        );
+        let accesses =
+            SmallVec::<[_; 3]>::from_iter([x, output].iter().chain(&dy).map(|tensor| tensor.at));
         dnn.stream().check_operands(&accesses)?;
         let (x, dy, output) = (Image::of(&x), dy.as_ref().map(Image::of), Image::of(&output));
         let (mut before, mut after, mut scale) = ([0; 5], [0; 5], self.alpha);

@@ -1,5 +1,6 @@
 //! Softmax along any axis, and its logarithm.
 
+use wavelane_hal::Access;
 use wavelane_hal::{ElementType, Float, View, ViewMut};
 use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::{
@@ -124,16 +125,16 @@ impl Softmax {
     fn run<'a>(
         self,
         dnn: &Dnn,
-        source: Tensor<'a>,
-        dy: Option<Tensor<'a>>,
-        target: Tensor<'a>,
+        source: Tensor<Access<'a>>,
+        dy: Option<Tensor<Access<'a>>>,
+        target: Tensor<Access<'a>>,
     ) -> Result<()> {
         fn run<'a, S: Elementary, const IS_LOGARITHM: bool>(
             softmax: Softmax,
             dnn: &Dnn,
-            source: Tensor<'a>,
-            dy: Option<Tensor<'a>>,
-            target: Tensor<'a>,
+            source: Tensor<Access<'a>>,
+            dy: Option<Tensor<Access<'a>>>,
+            target: Tensor<Access<'a>>,
         ) -> Result<()> {
             let (lines, is_logarithm) = (Lines::along(softmax.axis), softmax.is_logarithm.into());
             // SAFETY: the tensors have one shape, and neither function has a pointer.

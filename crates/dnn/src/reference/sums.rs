@@ -7,7 +7,7 @@ use wavelane_hal::{DevicePtr, Element, ElementType, Layout, View, bf16, f16, thr
 use wavelane_kcache::verify::Expected;
 
 use crate::convolution::AxisSettings;
-use crate::problem::Array;
+use crate::problem::{CallersTensor, callers_axes, tensor_of};
 use crate::{Convolution, Direction, Operand, Problem};
 
 /// A sum with this many terms is worth several threads.
@@ -34,7 +34,7 @@ impl<'a, const N: usize> Sums<'a, N> {
         b: View<'a, T, N>,
     ) -> Self {
         let inputs = [a, b].map(|view| Input {
-            array: Array::of(view),
+            array: tensor_of(view),
             address: view.get([0; N]).map(|_| view.access().address()),
         });
         let tolerance = |terms| Expected::of_sum(0.0, 1.0, terms).tolerance::<T::Compute>();
@@ -60,7 +60,7 @@ impl<'a, const N: usize> Sums<'a, N> {
     /// One element of the result.
     pub fn output(&self, index: [usize; N]) -> Expected {
         let mut at = [0; 5];
-        self.loops.inputs[0].array.axes().zip(index).for_each(|(axis, index)| at[axis] = index);
+        callers_axes(N).zip(index).for_each(|(axis, index)| at[axis] = index);
         self.loops.output(at)
     }
 }
@@ -81,7 +81,7 @@ struct Loops {
 
 #[derive(Debug, Clone, Copy)]
 struct Input {
-    array: Array,
+    array: CallersTensor,
     /// `None` unless there are elements, and they are on the CPU.
     address: Option<DevicePtr>,
 }
@@ -264,7 +264,7 @@ struct Line<'a> {
 impl Line<'_> {
     /// The first `count` elements, if the input has them all. `T` is its type.
     fn take<T: Element>(self, count: usize) -> Option<impl Iterator<Item = f64>> {
-        let (mut last, Array { shape, strides, .. }) = (self.first, self.input.array);
+        let (mut last, CallersTensor { shape, strides, .. }) = (self.first, self.input.array);
         last[self.axis] = last[self.axis].checked_add((count - 1).checked_mul(self.step)?)?;
         let address = self.input.address.filter(|_| (0..5).all(|axis| last[axis] < shape[axis]))?;
         let offset = (0..5).map(|axis| self.first[axis] as isize * strides[axis]).sum();

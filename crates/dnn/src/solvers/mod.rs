@@ -9,8 +9,8 @@ use wavelane_hal::ElementType;
 use wavelane_kcache::select::{Offer, Solver};
 
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe};
 use crate::tensor::Parts;
+use wavelane_primitives::plan::{Outcome, Plan};
 
 type Offers = Outcome<Vec<Offer<Form>>>;
 
@@ -21,10 +21,11 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &gpu::hopper::Hopper::Split,
     &gpu::hopper::double::Double,
     &gpu::pointwise::Pointwise,
-    &gpu::implicit::Implicit::MatrixCores,
-    &gpu::implicit::Implicit::Portable,
-    &gpu::im2col::ON_HOPPER,
-    &gpu::im2col::PORTABLE,
+    &gpu::implicit_matrix::ImplicitMatrix,
+    &gpu::implicit::Implicit,
+    &gpu::im2col::Im2col::Hopper,
+    &gpu::im2col::Im2col::MatrixCores,
+    &gpu::im2col::Im2col::Portable,
     &gpu::col2im::Col2im,
     &gpu::halo::Matrix,
     &gpu::halo::Depthwise,
@@ -41,33 +42,18 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &cpu::general::General,
 ];
 
-/// The offers that were made, or the last reason for making none.
-fn any_of(attempts: impl IntoIterator<Item = Outcome<Offer<Form>>>) -> Offers {
-    let (mut offers, mut refusal) = (Vec::new(), None);
-    for attempt in attempts {
-        match attempt {
-            Ok(offer) => offers.push(offer),
-            Err(declined) => refusal = Some(declined),
-        }
-    }
-    refusal.filter(|_| offers.is_empty()).map_or(Ok(offers), Err)
-}
-
 /// Describes each [phase](Form::phases) in turn, and fills those that meet no tap.
 fn each_phase(
-    recipe: &mut Recipe<'_>,
+    plan: &mut Plan<'_>,
     form: &Form,
-    write: impl Fn(&mut Recipe<'_>, &Form) -> Outcome,
+    write: impl Fn(&mut Plan<'_>, &Form) -> Outcome,
 ) -> Outcome {
     form.phases()?.iter().try_for_each(|phase| match phase.taps() {
-        0 if recipe.device.architecture.is_gpu() => gpu::transfer::write(
-            recipe,
-            Parts { count: 0, ..phase.y.into() },
-            phase.y,
-            phase.ending,
-        ),
-        0 => cpu::fill(recipe, phase.y, phase.ending),
-        _ => recipe.scoped(|recipe| write(recipe, phase)),
+        0 if plan.device.architecture.is_gpu() => {
+            gpu::transfer::write(plan, Parts { count: 0, ..phase.y.into() }, phase.y, phase.ending)
+        }
+        0 => cpu::fill(plan, phase.y, phase.ending),
+        _ => plan.nest(|plan| write(plan, phase)),
     })
 }
 

@@ -5,9 +5,10 @@ use wavelane_kcache::select::Declined;
 
 use super::each_phase;
 use crate::Direction;
-use crate::form::{Ending, Form, LARGEST_INDEX, Slide};
-use crate::recipe::{Outcome, Recipe};
+use crate::form::{Form, LARGEST_INDEX, Slide};
 use crate::tensor::{CHANNEL, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
+use wavelane_primitives::Ending;
+use wavelane_primitives::plan::{Outcome, Plan};
 
 /// The most that the planes of one piece of the images take, unless a single patch needs more.
 const PIECE_BYTES: usize = 256 << 20;
@@ -33,9 +34,9 @@ pub(super) trait Domain: Copy {
     fn taps(&self, filter: usize) -> usize;
     /// Whether the planes of this image have their channels last.
     fn has_channels_last(image: &Tensor) -> bool;
-    fn transform(&self, recipe: &mut Recipe<'_>, transform: Transform);
+    fn transform(&self, plan: &mut Plan<'_>, transform: Transform);
     /// The form is pointwise.
-    fn multiply(&self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome;
+    fn multiply(&self, plan: &mut Plan<'_>, form: &Form) -> Outcome;
 }
 
 /// Filling the planes from an input, or the result from the planes.
@@ -78,39 +79,38 @@ pub(super) fn require_patches(form: &Form) -> Outcome {
     Ok(())
 }
 
-pub(super) fn write<D: Domain>(recipe: &mut Recipe<'_>, form: &Form, domain: D) -> Outcome {
-    each_phase(recipe, form, |recipe, phase| {
+pub(super) fn write<D: Domain>(plan: &mut Plan<'_>, form: &Form, domain: D) -> Outcome {
+    each_phase(plan, form, |plan, phase| {
         let form = phase.with_rising_taps();
         let taps = [Y, X].map(|axis| domain.taps(form.w.shape[axis]));
         let parts = [0, 1].map(|i| form.w.shape[Y + i].div_ceil(taps[i]));
         let cut = Cut { domain, taps, parts, outputs: taps.map(|taps| domain.size() + 1 - taps) };
-        let w = cut.planes(recipe, &form, Role::W)?;
+        let w = cut.planes(plan, &form, Role::W)?;
         let is_for_weights = form.direction == Direction::BackwardWeights;
         if !is_for_weights {
-            cut.transform(recipe, &form, Role::W, w);
+            cut.transform(plan, &form, Role::W, w);
         }
         let bytes_per_patch =
             w.shape[GROUP] * (w.shape[OUTER] + w.shape[CHANNEL]) * w.element.size();
         let windows_per_patch = form.y.count(&[Y, X]).div_ceil(cut.patches(&form).iter().product());
         let pieces = form.pieces((PIECE_BYTES / bytes_per_patch).max(1) * windows_per_patch);
-        recipe.each_piece(&pieces, |recipe, index, piece| {
-            let (x, y) =
-                (cut.planes(recipe, &piece, Role::X)?, cut.planes(recipe, &piece, Role::Y)?);
+        pieces.write(plan, |plan, index, piece| {
+            let (x, y) = (cut.planes(plan, &piece, Role::X)?, cut.planes(plan, &piece, Role::Y)?);
             let adds = is_for_weights && index > 0;
             let ending = if adds { Ending::Accumulate } else { Ending::Overwrite };
             let product = Form { x, w, y, slides: [Slide::NONE; 3], ending, ..piece };
-            cut.transform(recipe, &piece, Role::X, x);
+            cut.transform(plan, &piece, Role::X, x);
             if is_for_weights {
-                cut.transform(recipe, &piece, Role::Y, y);
+                cut.transform(plan, &piece, Role::Y, y);
             }
-            domain.multiply(recipe, &product)?;
+            domain.multiply(plan, &product)?;
             if !is_for_weights {
-                cut.transform(recipe, &piece, Role::Y, y);
+                cut.transform(plan, &piece, Role::Y, y);
             }
             Ok(())
         })?;
         if is_for_weights {
-            cut.transform(recipe, &form, Role::W, w);
+            cut.transform(plan, &form, Role::W, w);
         }
         Ok(())
     })
@@ -123,7 +123,7 @@ impl<D: Domain> Cut<D> {
     }
 
     /// Room for a tensor's planes, as the groups of a pointwise convolution over the patches.
-    fn planes(&self, recipe: &mut Recipe<'_>, form: &Form, role: Role) -> Outcome<Tensor> {
+    fn planes(&self, plan: &mut Plan<'_>, form: &Form, role: Role) -> Outcome<Tensor> {
         let groups = self.domain.planes() * form.groups();
         let channels = D::NUMBERS * self.parts[0] * self.parts[1] * form.channels();
         let filters = D::NUMBERS * form.filters();
@@ -134,7 +134,7 @@ impl<D: Domain> Cut<D> {
             Role::Y => ([groups, 1, filters, 1, 1, patches], D::has_channels_last(&form.y)),
         };
         let [fine, coarse] = if channels_last { [CHANNEL, X] } else { [X, CHANNEL] };
-        let planes = recipe.scratch(
+        let planes = plan.scratch(
             form.element().compute(),
             shape,
             [fine, coarse, OUTER, Y, Z, GROUP],
@@ -177,7 +177,7 @@ impl<D: Domain> Cut<D> {
         ]
     }
 
-    fn transform(&self, recipe: &mut Recipe<'_>, form: &Form, role: Role, planes: Tensor) {
+    fn transform(&self, plan: &mut Plan<'_>, form: &Form, role: Role, planes: Tensor) {
         let (tensor, origin, reach) = match role {
             Role::X => (form.x, [1, 2].map(|i| form.slides[i].origin), [self.domain.size(); 2]),
             Role::W => (form.w, [0; 2], self.taps),
@@ -196,6 +196,6 @@ impl<D: Domain> Cut<D> {
             reach,
             ending: form.ending,
         };
-        self.domain.transform(recipe, transform);
+        self.domain.transform(plan, transform);
     }
 }

@@ -40,7 +40,7 @@ fn check_convolution<T: Float + Operand<Output = T>>(
     let is_quick = |solution: &&wavelane_dnn::Solution| solution.time.as_secs_f64() < 0.3;
     let mut solvers = Vec::from_iter(solutions[1..].iter().filter(is_quick).map(|it| &it.solver));
     if testkit::is_slow(stream.device()) {
-        solvers.retain(|solver| solver.ends_with("64x64-lean") || solver.ends_with("general"));
+        solvers.retain(|solver| solver.contains("64x64") || solver.ends_with("general"));
     }
     for solver in solvers.into_iter().chain([&solutions[0].solver]) {
         let (dnn, mut output) =
@@ -72,6 +72,33 @@ fn through_convolutions() {
     }
     check::<f32>();
     check::<f16>();
+}
+
+/// These sums are short enough for one block to take whole, and too long for one accumulator.
+#[test]
+fn through_convolutions_of_everyday_sizes() {
+    fn check<T: Float + Operand<Output = T>>() {
+        for dnn in handles_for(T::TYPE) {
+            let sizes: &[usize] =
+                if testkit::is_slow(dnn.stream().device()) { &[256] } else { &[80, 256, 1024] };
+            for &size in sizes {
+                let forward = [[2, size, 4, 4], [8, size, 3, 3]];
+                check_convolution::<T>(&dnn, Direction::Forward, forward, 9 * size);
+                let data = [[2, 8, 4, 4], [8 * size, 8, 1, 1]];
+                check_convolution::<T>(&dnn, Direction::BackwardData, data, 8 * size);
+                let weights = [[size / 4, 8, 8, 8], [8, 8, 3, 3]];
+                check_convolution::<T>(&dnn, Direction::BackwardWeights, weights, 9 * size);
+            }
+            check_convolution::<T>(
+                &dnn,
+                Direction::Forward,
+                [[1, 4, 49, 49], [4, 1, 47, 47]],
+                47 * 47,
+            );
+        }
+    }
+    check::<f32>();
+    check::<f64>();
 }
 
 #[test]

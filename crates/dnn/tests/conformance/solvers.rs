@@ -9,11 +9,11 @@ use proptest::sample::{Index, select};
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use testkit::{arrangement, outlier};
+use wavelane_dnn::hal::Element;
 use wavelane_dnn::hal::ElementType::{self, Bf16, F16, F32, F64, I8};
-use wavelane_dnn::hal::{Architecture, Element};
 use wavelane_dnn::kcache::select::Accuracy;
 use wavelane_dnn::{Activation, Blend, Convolution, Direction, Dnn, bf16, f16};
-use wavelane_primitives::tiling::PortableTile;
+use wavelane_primitives::product::MatrixUnit;
 
 use crate::case::{Case, NCHW, NHWC, handles_for};
 
@@ -230,9 +230,9 @@ fn direct_strips() {
 fn direct_halo() {
     let is_on = |dnn: &Dnn| {
         let architecture = &dnn.stream().device().properties().architecture;
-        architecture.fit(&Architecture::new("compute_80")).is_some()
+        MatrixUnit::of(architecture, F16).is_some()
     };
-    let halves = Trial { elements: [&[F16, Bf16], &[F16]], ..ON_GPUS };
+    let halves = Trial { elements: [&[F16, Bf16]; 2], ..ON_GPUS };
     let flat = Shapes { pixels: 1..24, has_depth: false, ..ANY };
     let narrow = Shapes { groups: &[1, 1, 3, 10], channels: &[1, 3, 4, 4, 16], ..flat.clone() };
     let wide =
@@ -278,11 +278,14 @@ fn matrix_cores() {
     fn check<T: Element>() {
         let is_on = |dnn: &Dnn| {
             let architecture = &dnn.stream().device().properties().architecture;
-            !PortableTile::on_matrix_cores(T::TYPE, architecture).is_empty()
+            MatrixUnit::of(architecture, T::TYPE).is_some()
         };
         let shapes = Shapes { channels: &[1, 3, 8, 17, 36, 132], ..ANY };
         let (solver, elements) = ("implicit-gemm/matrix-cores", [&[T::TYPE][..]; 2]);
         Trial { solver, shapes, elements, is_on, ..ON_GPUS }.run();
+        if T::TYPE.size() == 2 {
+            Trial { solver: "gemm/matrix-cores-im2col", elements, is_on, ..ON_GPUS }.run();
+        }
     }
     check::<f16>();
     check::<bf16>();

@@ -18,6 +18,7 @@ pub struct CacheBuilder {
     installed_records: Option<PathBuf>,
     pub(super) bundles: Vec<Bundle>,
     pub(super) forbid_compiling: bool,
+    pub(super) skips_offline_code: bool,
     pub(super) code_object_version: Option<CodeObjectVersion>,
 }
 
@@ -60,6 +61,7 @@ impl CacheBuilder {
             installed_records,
             bundles,
             forbid_compiling,
+            skips_offline_code: false,
             code_object_version,
         })
     }
@@ -89,6 +91,12 @@ impl CacheBuilder {
     /// Makes a kernel that is not prebuilt or stored an error.
     pub fn without_compiling(self) -> Self {
         Self { forbid_compiling: true, ..self }
+    }
+
+    /// Builds nothing for [offline](wavelane_hal::Device::offline) devices, which then need no
+    /// compiler. [`Cache::kernels`] still lists what their calls ask for.
+    pub fn without_offline_code(self) -> Self {
+        Self { skips_offline_code: true, ..self }
     }
 
     /// Builds AMD code objects of this version, and not of the one that goes with the runtime.

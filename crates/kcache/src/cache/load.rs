@@ -56,6 +56,11 @@ impl Cache {
         built.clone().and_then(Result::ok).or_else(|| bundled.clone()?)
     }
 
+    /// Every kernel that has been asked for on a device, in no order.
+    pub fn kernels(&self, device: &Device) -> Vec<Kernel> {
+        self.0.programs.lock().get(device).map_or(Vec::new(), |all| all.keys().cloned().collect())
+    }
+
     /// Puts a kernel that was compiled elsewhere into memory.
     ///
     /// # Safety
@@ -132,6 +137,10 @@ impl Cache {
         kernel: &Kernel,
     ) -> Result<Function> {
         let State { settings, store, stats, .. } = &*self.0;
+        if settings.skips_offline_code && device.is_offline() {
+            // SAFETY: an offline device runs nothing.
+            return Ok(unsafe { Module::load(device, &[0]) }?.function(kernel.name())?);
+        }
         let (target, mut compiler) =
             (&device.properties().architecture, Compiler::for_device(device));
         if let Some(version) = settings.code_object_version {

@@ -94,6 +94,8 @@ pub struct Explanation {
     pub considered: Vec<Consideration>,
     /// What became of the records and hints that were found.
     pub notes: Vec<String>,
+    /// The kernels that the winner launches, in order.
+    pub kernels: Vec<String>,
 }
 
 impl Explanation {
@@ -134,6 +136,9 @@ impl fmt::Display for Explanation {
                 (None, None) => String::new(),
             };
             writeln!(f, "{solver:width$}  {time:>10}  {verdict}")?;
+        }
+        if !self.kernels.is_empty() {
+            writeln!(f, "note: the winner launches {}", self.kernels.join(", "))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "note: {note}"))
     }

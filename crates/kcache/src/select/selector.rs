@@ -92,7 +92,9 @@ impl<P: Problem> Selector<P> {
 
     /// Why [`select`](Self::select) chooses as it does. Loads the winner's kernels.
     pub fn explain(&self, handle: &Handle, problem: &P) -> Explanation {
-        self.decide(handle, problem).1
+        let (outcome, explanation) = self.decide(handle, problem);
+        let kernels = outcome.map_or(Vec::new(), |selected| P::kernels(&selected));
+        Explanation { kernels, ..explanation }
     }
 
     /// Everything that the policy allows, in the order that [`select`](Self::select) would try.
@@ -156,7 +158,7 @@ impl<P: Problem> Selector<P> {
         }
         let outcome = selected.ok_or_else(|| failure.unwrap_or_else(|| field.no_solver()));
         considered.extend(field.rejected);
-        (outcome, Explanation { considered, notes: field.notes })
+        (outcome, Explanation { considered, notes: field.notes, kernels: Vec::new() })
     }
 }
 

@@ -19,6 +19,11 @@ pub trait Problem: Clone + Eq + Hash + Send + Sync + 'static {
     /// The name that the problem's tuning records are stored under.
     fn signature(&self) -> Signature;
 
+    /// The names of the kernels that a plan launches, for an explanation.
+    fn kernels(_plan: &Self::Plan) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The records that come with the library.
     fn shipped_records() -> &'static [ShippedRecords] {
         &[]
@@ -109,6 +114,11 @@ impl<P: Problem> Offer<P> {
             traits: Traits::default(),
             build: Box::new(build),
         }
+    }
+
+    /// The variant that it was made with.
+    pub fn variant(&self) -> &str {
+        &self.name
     }
 
     /// Adds time to both the estimate and any record, for a part of the problem that its

@@ -43,8 +43,8 @@ impl Context {
         &self,
         function: &'static DeviceFunction,
         params: impl Copy,
-        inputs: [Tensor<'a>; N],
-        output: Tensor<'a>,
+        inputs: [Tensor<Access<'a>>; N],
+        output: Tensor<Access<'a>>,
         on_cpu: impl Fn([S; N]) -> S + Copy + Sync,
     ) -> Result<()> {
         let (space, accesses) = self.enter(Lines::whole(), inputs, Some(output), &[])?;
@@ -68,8 +68,8 @@ impl Context {
         &self,
         function: F,
         lines: Lines,
-        inputs: [Tensor<'a>; N],
-        output: Option<Tensor<'a>>,
+        inputs: [Tensor<Access<'a>>; N],
+        output: Option<Tensor<Access<'a>>>,
         others: &[Access<'a>],
     ) -> Result<()> {
         let (space, accesses) = self.enter(lines, inputs, output, others)?;
@@ -85,12 +85,12 @@ impl Context {
     fn enter<'a, const N: usize>(
         &self,
         lines: Lines,
-        inputs: [Tensor<'a>; N],
-        output: Option<Tensor<'a>>,
+        inputs: [Tensor<Access<'a>>; N],
+        output: Option<Tensor<Access<'a>>>,
         others: &[Access<'a>],
     ) -> Result<(Space<N>, Accesses<'a>)> {
         let mut accesses = Accesses::from_slice(others);
-        accesses.extend(inputs.iter().chain(&output).map(|tensor| tensor.access));
+        accesses.extend(inputs.iter().chain(&output).map(|tensor| tensor.at));
         self.stream().check_operands(&accesses)?;
         Ok((Space::new(lines, &inputs, output.as_ref()), accesses))
     }

@@ -1,14 +1,15 @@
 //! A call's axes, sorted and merged. axes.h is the GPU's side.
 
 use smallvec::SmallVec;
+use wavelane_hal::Access;
 use wavelane_hal::{DevicePtr, ElementType};
 use wavelane_kcache::{apply, mirrored};
 
-use crate::tiling::Divisor;
+use crate::counting::Divisor;
 use crate::{MOST_AXES, Tensor};
 
 /// The widest access of a GPU's thread.
-pub(super) const PACK_BYTES: usize = 16;
+pub(super) use crate::PACK_BYTES;
 
 /// How a tensor falls into lines, and the number that a function knows each line by.
 #[derive(Debug, Clone, Copy)]
@@ -220,7 +221,11 @@ pub(super) struct Space<const N: usize> {
 }
 
 impl<const N: usize> Space<N> {
-    pub fn new(lines: Lines, inputs: &[Tensor<'_>; N], output: Option<&Tensor<'_>>) -> Self {
+    pub fn new(
+        lines: Lines,
+        inputs: &[Tensor<Access<'_>>; N],
+        output: Option<&Tensor<Access<'_>>>,
+    ) -> Self {
         let leader = output.unwrap_or(&inputs[0]);
         let mut order = SmallVec::<[_; MOST_AXES]>::from_iter(0..leader.shape().len());
         order.retain(|axis| leader.shape()[*axis] != 1);
@@ -239,8 +244,8 @@ impl<const N: usize> Space<N> {
         };
         Self {
             element: leader.element,
-            inputs: inputs.each_ref().map(|input| input.access.address()),
-            output: output.map(|output| output.access.address()),
+            inputs: inputs.each_ref().map(|input| input.at.address()),
+            output: output.map(|output| output.at.address()),
             along: axes(false),
             across: axes(true),
             is_across: order.first().is_some_and(|&finest| lines.across[finest].is_some()),

@@ -1,5 +1,6 @@
 //! Copies between layouts whose finest axes differ. transpose.hip is the GPU's side.
 
+use wavelane_hal::Access;
 use wavelane_hal::{DevicePtr, ElementType, Geometry, threads};
 use wavelane_kcache::{Kernel, Result, Source, apply, embed, mirrored};
 
@@ -30,7 +31,7 @@ struct Params {
 }
 
 pub(super) fn kernel(element: ElementType) -> Kernel {
-    static SOURCE: Source = embed!("transpose.hip");
+    static SOURCE: Source = embed!("primitives/", "transpose.hip");
     Kernel::template(&SOURCE, "wl::Transpose")
         .with_params::<Params>()
         .with_headers(HEADERS)
@@ -46,9 +47,12 @@ impl Context {
     ///
     /// # Safety
     /// As for [`copy`](Self::copy).
-    pub(crate) unsafe fn transpose<'a>(&self, x: Tensor<'a>, y: Tensor<'a>) -> Option<Result<()>> {
-        let (mut space, accesses) =
-            (Space::new(Lines::whole(), &[x], Some(&y)), [x.access, y.access]);
+    pub(crate) unsafe fn transpose<'a>(
+        &self,
+        x: Tensor<Access<'a>>,
+        y: Tensor<Access<'a>>,
+    ) -> Option<Result<()>> {
+        let (mut space, accesses) = (Space::new(Lines::whole(), &[x], Some(&y)), [x.at, y.at]);
         let axes = &mut space.along.0;
         let read = 1 + axes[1..].iter().position(|axis| axis.strides.inputs == [1])?;
         axes[1..=read].rotate_right(1);
@@ -56,7 +60,7 @@ impl Context {
             return None;
         }
         if self.device().is_cpu() {
-            let target = y.access.address();
+            let target = y.at.address();
             // SAFETY: the caller's promise.
             return Some(self.on_host(&accesses, || unsafe {
                 match x.element.size() {

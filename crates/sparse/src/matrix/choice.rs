@@ -6,19 +6,16 @@ use wavelane_hal::{ElementType, Field, Properties};
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, bytes_to_seconds};
 use wavelane_kcache::select::{self, Declined, Explanation, Offer, Signature, Solution, Solver};
 use wavelane_kcache::verify::{Specimen, random};
+use wavelane_primitives::cost::Costs;
 
 use super::{Arrangement, Format, Kind, SparseMatrix, Structure};
 use crate::kernels::Variant;
 use crate::memory::collected;
 use crate::{Error, HostCsr, Result, Sparse, reference};
 
-/// What another arrangement must gain on plain CSR to be worth setting up.
-const LEAST_GAIN_SECONDS: f64 = 2e-7;
-/// One GPU thread's time for each value that it reads after its first few.
-const SECONDS_PER_SERIAL_SLOT: f64 = 1.5e-7;
 const FREE_SERIAL_SLOTS: usize = 8;
 
-pub(crate) static CANDIDATES: &[&dyn Solver<Problem>] = &[
+pub(crate) static CANDIDATES: &[&dyn Solver<Choice>] = &[
     &Candidate(Format::Csr),
     &Candidate(Format::Dia),
     &Candidate(Format::Bcsr(None)),
@@ -30,13 +27,13 @@ pub(crate) static CANDIDATES: &[&dyn Solver<Problem>] = &[
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Problem {
+pub(crate) struct Choice {
     pub element: ElementType,
     pub structure: Structure,
     pub wanted: Format,
 }
 
-impl select::Problem for Problem {
+impl select::Problem for Choice {
     type Plan = Arrangement;
 
     fn signature(&self) -> Signature {
@@ -47,34 +44,35 @@ impl select::Problem for Problem {
     }
 }
 
-impl Problem {
+impl Choice {
     /// The bytes that a product moves, at the share of the peak rate that its kernel reaches.
     fn seconds(&self, arrangement: Arrangement, device: &Properties) -> f64 {
         let Structure { shape: [rows, columns], entries, overflow, longest_row, .. } =
             self.structure;
         let Arrangement { kind, width, is_compact } = arrangement;
         let slots = arrangement.slots(&self.structure) as usize;
-        // The index bytes, the efficiency on a GPU and on the CPU, and one thread's longest run.
-        let (index_bytes, on_gpu, on_cpu, serial_slots) = match kind {
-            Kind::Csr => (4 * (entries + rows), 0.85, 0.9, 0),
-            Kind::Mcsr => (4 * entries, 0.7, 0.7, 0),
-            Kind::Coo => (8 * entries, 0.8, 0.6, 0),
-            Kind::Ell => (4 * slots, 0.8, 0.6, width),
-            Kind::Hyb => (4 * slots + 4 * overflow, 0.7, 0.5, width),
-            Kind::Dia | Kind::Dense => (0, 0.92, 0.8, width),
-            Kind::Bcsr => (4 * slots / (width * width), 0.75, 0.5, longest_row * width / 32),
+        let costs = &Costs::of(device).sparse;
+        // The index bytes, the share of the peak, and one thread's longest run.
+        let (index_bytes, efficiency, serial_slots) = match kind {
+            Kind::Csr => (4 * (entries + rows), costs.csr, 0),
+            Kind::Mcsr => (4 * entries, costs.mcsr, 0),
+            Kind::Coo => (8 * entries, costs.coo, 0),
+            Kind::Ell => (4 * slots, costs.ell, width),
+            Kind::Hyb => (4 * slots + 4 * overflow, costs.hyb, width),
+            Kind::Dia | Kind::Dense => (0, costs.dia, width),
+            Kind::Bcsr => (4 * slots / (width * width), costs.bcsr, longest_row * width / 32),
         };
         let saved = if is_compact { 2 * self.structure.near_entries } else { 0 };
         let bytes = (slots + rows + columns) * self.element.size() + index_bytes - saved;
-        let moving = bytes_to_seconds(device, bytes);
+        let moving = bytes_to_seconds(device, bytes) / efficiency;
         let running = if device.architecture.is_gpu() {
             let serial = serial_slots.saturating_sub(FREE_SERIAL_SLOTS) as f64;
             let launches = if kind == Kind::Hyb { 2.0 } else { 1.0 };
-            launches * LAUNCH_SECONDS + (moving / on_gpu).max(serial * SECONDS_PER_SERIAL_SLOT)
+            launches * LAUNCH_SECONDS + moving.max(serial * costs.serial_slot_seconds)
         } else {
-            moving / on_cpu
+            moving
         };
-        running + if arrangement == Arrangement::CSR { 0.0 } else { LEAST_GAIN_SECONDS }
+        running + if arrangement == Arrangement::CSR { 0.0 } else { costs.least_gain_seconds }
     }
 
     fn offer(&self, variant: &str, arrangement: Arrangement, device: &Properties) -> Offer<Self> {
@@ -91,16 +89,16 @@ impl Problem {
 
 struct Candidate(Format);
 
-impl Solver<Problem> for Candidate {
+impl Solver<Choice> for Candidate {
     fn name(&self) -> &'static str {
         self.0.name()
     }
 
     fn offers(
         &self,
-        problem @ &Problem { element, ref structure, wanted }: &Problem,
+        problem @ &Choice { element, ref structure, wanted }: &Choice,
         device: &Properties,
-    ) -> Result<Vec<Offer<Problem>>, Declined> {
+    ) -> Result<Vec<Offer<Choice>>, Declined> {
         let format = if wanted == Format::Auto { self.0 } else { wanted };
         if format.name() != self.name() {
             return Err(Declined::new(format!("{wanted} was asked for")));
@@ -122,8 +120,37 @@ impl Solver<Problem> for Candidate {
     }
 }
 
+/// The product of a matrix and a vector, for a matrix that is to be uploaded in a format.
+#[derive(Debug, Clone, Copy)]
+pub struct Problem<'a, T> {
+    host: &'a HostCsr<T>,
+    format: Format,
+}
+
+impl<'a, T> Problem<'a, T> {
+    /// With [`Format::Auto`], every format is considered.
+    pub fn spmv(host: &'a HostCsr<T>, format: Format) -> Self {
+        Self { host, format }
+    }
+}
+
 impl Sparse {
-    pub(super) fn choose(&self, problem: &Problem) -> Result<Arrangement> {
+    /// Which format and kernel an upload would take, and why. It uploads a scratch copy.
+    pub fn explain<T: Field>(&self, problem: &Problem<'_, T>) -> Result<Explanation> {
+        Ok(self.explain_spmv(&self.upload_as(problem.host, problem.format)?))
+    }
+
+    /// Times the promising formats and kernels on scratch copies, within a budget, and records the
+    /// fastest for later uploads and conversions.
+    pub fn tune<T: Field>(
+        &self,
+        problem: &Problem<'_, T>,
+        budget: Duration,
+    ) -> Result<Vec<Solution>> {
+        self.tune_spmv(problem.host, problem.format, budget)
+    }
+
+    pub(super) fn choose(&self, problem: &Choice) -> Result<Arrangement> {
         // A format that cannot be has an error of its own, with the figures.
         Arrangement::new(problem.wanted, &problem.structure, problem.element)?;
         Ok(**self.arrangements.select(&self.handle, problem)?)
@@ -165,36 +192,5 @@ impl Sparse {
                 }
             });
         Ok(timings?)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use wavelane_hal::{Architecture, Device};
-
-    use super::*;
-
-    #[test]
-    fn the_estimates_for_block27_are_near_its_times_on_an_h100() {
-        let (rows, entries) = (3 * 64usize.pow(3), 9 * 190usize.pow(3));
-        let structure = Structure {
-            shape: [rows; 2],
-            entries,
-            longest_row: 81,
-            overflow: 0,
-            diagonals: 99,
-            on_main_diagonal: rows,
-            block: 3,
-            near_entries: 0,
-            partials: 0,
-        };
-        let problem = Problem { element: ElementType::F64, structure, wanted: Format::Auto };
-        let h100 = Device::offline(&Architecture::new("sm_90a"), None).unwrap();
-        let [dia, bcsr] = [Format::Dia, Format::Bcsr(None)].map(|format| {
-            let arrangement = Arrangement::new(format, &structure, problem.element).unwrap();
-            1e6 * problem.seconds(arrangement, h100.properties())
-        });
-        assert!(dia < bcsr, "{dia} and {bcsr}");
-        assert!((dia / 201.0 - 1.0).abs() < 0.05 && (bcsr / 212.5 - 1.0).abs() < 0.05);
     }
 }

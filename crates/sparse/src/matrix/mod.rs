@@ -12,7 +12,8 @@ pub(crate) mod placement;
 mod view;
 
 pub(crate) use arrangement::{Arrangement, Kind, LARGEST_BLOCK};
-pub(crate) use choice::{CANDIDATES, Problem};
+pub use choice::Problem;
+pub(crate) use choice::{CANDIDATES, Choice};
 pub use format::Format;
 pub(crate) use indexing::Indexing;
 pub(crate) use partition::TILE_CAPACITY;
@@ -88,8 +89,8 @@ impl<T: Field> SparseMatrix<T> {
         Placement { pattern: &self.pattern, indexing: &self.indexing }
     }
 
-    fn problem(&self, wanted: Format) -> Problem {
-        Problem { element: T::TYPE, structure: self.pattern.structure, wanted }
+    fn problem(&self, wanted: Format) -> Choice {
+        Choice { element: T::TYPE, structure: self.pattern.structure, wanted }
     }
 
     fn in_csr(sparse: &Sparse, host: &HostPattern, values: Buffer<T>) -> Result<Self> {

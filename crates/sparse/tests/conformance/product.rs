@@ -124,5 +124,22 @@ fn tuning_decides_later_calls() {
             sparse.explain_spmv(&sparse.upload(&host).unwrap()).chosen(),
             Some(&*timings[0].solver)
         );
+        let problem = wavelane_sparse::Problem::spmv(&host, Format::Auto);
+        let timings = sparse.tune(&problem, Duration::from_secs(60)).unwrap();
+        assert_eq!(sparse.explain(&problem).unwrap().chosen(), Some(&*timings[0].solver));
+    }
+}
+
+#[test]
+fn after_a_warm_up_a_product_loads_no_kernel() {
+    let host = Generator::Poisson2d(5).generate::<f64>().unwrap();
+    for sparse in handles::<f64>().iter().take(2) {
+        let cache = Cache::builder().folder(testkit::cache().folder().unwrap()).build();
+        let sparse =
+            Sparse::with_options(sparse.stream(), Options::new().cache(cache.clone())).unwrap();
+        sparse.warm_up::<f64>().unwrap();
+        let loaded = cache.stats();
+        assert_eq!(apply(&sparse, &sparse.upload(&host).unwrap(), &[1.0; 25])[12], 0.0);
+        assert_eq!(cache.stats(), loaded);
     }
 }

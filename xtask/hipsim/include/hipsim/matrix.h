@@ -1,5 +1,5 @@
 // MFMA, WMMA and mma.sync in the simulator. The places of the elements in lanes and registers are
-// those of AMD's ISA guides for CDNA 2 and 3 and RDNA 3 and 4, and of NVIDIA's PTX ISA.
+// those of AMD's ISA guides for CDNA 1 to 4 and RDNA 3 and 4, and of NVIDIA's PTX ISA.
 #pragma once
 
 namespace wl::matrix {
@@ -13,6 +13,7 @@ template <Unit U, class T>
 __attribute__((always_inline)) inline Place operand_place(int lane, int i, int count, bool is_a) {
   if (is_mfma(U)) return {lane % 16, lane / 16 * count + i};
   if (U == Unit::rdna_3) return {lane % 16, i};
+  if (U == Unit::rdna_4 && sizeof(T) == 1) return {lane % 16, lane / 16 * 8 + i};
   if (U == Unit::rdna_4) return {lane % 16, i / 4 * 8 + lane / 16 * 4 + i % 4};
   const int packed = sizeof(T) < 4 ? 4 / sizeof(T) : 1, reg = i / packed;
   const int depth = lane % 4 * packed + i % packed + (is_a ? reg / 2 : reg) * 4 * packed;
@@ -42,7 +43,7 @@ struct Queue {
 
   // As MIOpen's and PyTorch's notes on the MI200 say.
   static Sum flushed(Sum value, f64 least) {
-    return U == Unit::cdna_2 && sizeof(T) == 2 && magnitude(value) < least ? 0 : value;
+    return flushes<U, T> && magnitude(value) < least ? 0 : value;
   }
 
   __attribute__((noinline)) static void push(Sum* sums, const T* a, const T* b) {
@@ -53,7 +54,7 @@ struct Queue {
       const bool is_a = i < OfA;
       const Place place = operand_place<U, T>(lane, is_a ? i : i - OfA, is_a ? OfA : OfB, is_a);
       const Sum value = widen(is_a ? a[i] : b[i - OfA]);
-      own[!is_a][place.line][place.depth] = flushed(value, IsBf16<T>::value ? 0x1p-126 : 0x1p-14);
+      own[!is_a][place.line][place.depth] = flushed(value, is_same<T, bf16> ? 0x1p-126 : 0x1p-14);
     }
     targets[thread_id()][turn] = sums;
     before_barrier[thread_id()] = run;
@@ -80,8 +81,49 @@ struct Queue {
 };
 
 template <Unit U, class T, class Sum, int OfA, int OfB, int Sums>
-void product(Pack<Sum, Sums>& sums, const Pack<T, OfA>& a, const Pack<T, OfB>& b) {
+void instruction(Pack<Sum, Sums>& sums, const Pack<T, OfA>& a, const Pack<T, OfB>& b) {
   Queue<U, T, OfA, OfB, Sums>::push(sums.at, a.at, b.at);
+}
+
+inline void settle() { catch_up(); }
+
+// The place in shared memory that each lane of the wave names.
+struct Named {
+  const u8* own;
+  const u32* lowest_bits = machine->exchange(u32(reinterpret_cast<u64>(own)));
+
+  const u16* operator[](int lane) const {
+    return reinterpret_cast<const u16*>(own + int(lowest_bits[lane] - lowest_bits[lane_id()]));
+  }
+};
+
+template <bool Transposes>
+__attribute__((noinline)) Pack<u32, 4> read_squares(const u8* row) {
+  expect(is_aligned<16>(row));
+  const Named rows = {row};
+  Pack<u16, 8> elements;
+  for (int i = 0; i < 8; ++i) {
+    const int first = i / 2 * 8, line = lane_id() / 4, along = lane_id() % 4 * 2 + i % 2;
+    elements.at[i] = Transposes ? rows[first + along][line] : rows[first + line][along];
+  }
+  return bit_cast<Pack<u32, 4>>(elements);
+}
+
+__attribute__((noinline)) inline Pack<u32, 2> read_transposed(const u8* quad) {
+  expect(is_aligned<8>(quad));
+  const Named quads = {quad};
+  const int first = lane_id() / 16 * 16, column = lane_id() % 16;
+  Pack<u16, 4> elements;
+  for (int row = 0; row < 4; ++row)
+    elements.at[row] = quads[first + row * 4 + column / 4][column % 4];
+  return bit_cast<Pack<u32, 2>>(elements);
+}
+
+inline u32 least_magnitudes(u32 least, u32 pair) {
+  const auto half = [&](int shift) {
+    return smaller(u16(least >> shift), u16((pair >> shift) * 2 - 1));
+  };
+  return half(0) | u32(half(16)) << 16;
 }
 
 }  // namespace wl::matrix

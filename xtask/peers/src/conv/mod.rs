@@ -78,15 +78,16 @@ impl Benchmark {
         let (dnn, mut cudnn) = (Dnn::new(stream)?, Cudnn::new(stream)?);
         let accuracy = if kind == Kind::Split { Accuracy::Split } else { Accuracy::Full };
         let policy = dnn.policy().user_records(false).installed_records(self.deepbench.is_none());
-        let untuned = dnn.with_policy(policy.accuracy(accuracy));
+        let untuned = dnn.with_policy(self.selection.narrowed(policy.accuracy(accuracy)));
         let mut workloads = Workload::list(self.deepbench.as_deref())?;
         workloads.retain(|workload| self.selection.includes(&workload.set, &workload.name()));
         for &pass in &self.direction {
             let list = if self.deepbench.is_some() { "DeepBench " } else { "" };
             let tensors = ["f16 NHWC", "f32 NCHW", "f32 NCHW split"][kind as usize];
             let title = format!(
-                "{list}Convolution {} {tensors}",
-                ["forward", "data", "weights"][pass as usize]
+                "{list}Convolution {} {tensors}{}",
+                ["forward", "data", "weights"][pass as usize],
+                self.selection.suffix()
             );
             self.run_list::<T>(
                 &untuned,

@@ -1,9 +1,11 @@
-//! GEMM beside cuBLAS.
+//! GEMM beside cuBLAS or rocBLAS.
 
 mod cpu;
 mod pool;
+pub mod rivals;
 mod workload;
 
+pub use pool::Operands;
 pub use workload::{Transpose, Workload};
 
 use std::path::PathBuf;
@@ -11,15 +13,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use wavelane_blas::{Blas, Float, Policy, Stream, SummedInto, bf16, f16};
-use wavelane_hal::{Element as _, Graph};
+use wavelane_hal::{Backend, Element as _, Graph};
 use wavelane_kcache::select::{Accuracy, Solution};
 use wavelane_kcache::verify::Expected;
 
 use crate::race::{self, Rounds, Side};
 use crate::rig::{self, Selection};
 use crate::table::Table;
-use crate::vendor::Cublas;
-use pool::{Operands, Places, Pool};
+use crate::vendor::{Cublas, Rocblas};
+use pool::{Places, Pool};
 
 /// A call this long hides the cost of a replay, and varies little.
 const LONG_CALL: Duration = Duration::from_micros(250);
@@ -74,15 +76,16 @@ impl Benchmark {
         workloads: &[Workload],
     ) -> Result<()> {
         let accuracy = if self.split { Accuracy::Split } else { Accuracy::Full };
-        let policy = Policy::new().accuracy(accuracy).user_records(false);
+        let policy = self.selection.narrowed(Policy::new().accuracy(accuracy).user_records(false));
         let policy = policy.installed_records(self.deepbench.is_none());
         let blas = Blas::new(stream)?.with_policy(policy.clone());
-        let (mut cublas, mut pool) = (Cublas::new(stream)?, Pool::<T>::new(stream, workloads)?);
+        let (mut vendor, mut pool) = (Vendor::new(stream)?, Pool::<T>::new(stream, workloads)?);
         let list = if self.deepbench.is_some() { "DeepBench " } else { "" };
         let mut table = Table::new(&format!(
-            "{list}GEMM {}{}",
+            "{list}GEMM {}{}{}",
             T::TYPE,
-            if self.split { " split" } else { "" }
+            if self.split { " split" } else { "" },
+            self.selection.suffix()
         ));
 
         for workload in workloads {
@@ -114,7 +117,7 @@ impl Benchmark {
             }
             let (_, fastest, tuned) = best.context("no solver applies")?;
             let (installed, error) = heat.ours(&fresh)?;
-            let (peer, peer_error) = heat.enter(|(a, b, c)| cublas.gemm(workload, a, b, c))?;
+            let (peer, peer_error) = heat.enter(|operands| vendor.gemm(workload, operands))?;
             let rounds = if is_long { Rounds::FEW } else { Rounds::MANY };
             let sides = if explanation.chosen() == Some(fastest) { 2 } else { 3 };
             let raced = race::take_turns(
@@ -136,6 +139,27 @@ impl Benchmark {
         }
         table.summarise();
         Ok(())
+    }
+}
+
+enum Vendor {
+    Nvidia(Cublas),
+    Amd(Rocblas),
+}
+
+impl Vendor {
+    fn new(stream: &Stream) -> Result<Self> {
+        match stream.device().id().backend() {
+            Backend::Cuda => Cublas::new(stream).map(Self::Nvidia),
+            _ => Rocblas::new(stream).map(Self::Amd),
+        }
+    }
+
+    fn gemm<T: Float>(&mut self, workload: &Workload, (a, b, c): Operands<'_, T>) -> Result<()> {
+        match self {
+            Self::Nvidia(cublas) => cublas.gemm(workload, a, b, c),
+            Self::Amd(rocblas) => rocblas.gemm(workload, (a, b, c)),
+        }
     }
 }
 

@@ -41,7 +41,7 @@ impl Places {
         [turn * (a + b), turn * (a + b) + a, turn * c]
     }
 
-    fn checked_runs(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+    pub fn checked_runs(&self) -> impl Iterator<Item = std::ops::Range<usize>> + use<> {
         let outputs = self.layouts[2].len();
         let length = (TERMS_IN_RUN / self.layouts[0].shape[2]).clamp(1, LONGEST_RUN.min(outputs));
         let starts =

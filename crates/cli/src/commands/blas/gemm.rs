@@ -1,10 +1,10 @@
 //! What only a GEMM has, and only on typed views: tuning, a bias and an activation.
 
-use std::time::Duration;
-
 use anyhow::{Result, ensure};
 use wavelane_blas::classic::{Batching, Call, Name, Operation, Routine};
-use wavelane_blas::{Activation, Blas, Element, Epilogue, SummedInto, View, bf16, c32, c64, f16};
+use wavelane_blas::{
+    Activation, Blas, Element, Epilogue, Problem, SummedInto, View, bf16, c32, c64, f16,
+};
 use wavelane_hal::{DevicePtr, ElementType, Exclusive, ForeignMemory, Layout, Mutability, Shared};
 use wavelane_kcache::verify::{Expected, Specimen, value_at};
 
@@ -47,26 +47,30 @@ unsafe fn view<'a, T: Element, M: Mutability>(
     Ok(view.permute(if shape.operation == Operation::Plain { [0, 1, 2] } else { [0, 2, 1] })?)
 }
 
+/// A view's layout in a buffer of its own, where it is aligned as it is here.
+fn layout_of<T: Element>(view: View<'_, T, 3>) -> Layout<3> {
+    const PACK_BYTES: usize = 16;
+    let layout = Layout::strided(view.shape(), view.strides());
+    let is_unaligned = !view.access().address().is_aligned_to(PACK_BYTES);
+    let aligned = layout.offset.next_multiple_of(PACK_BYTES / size_of::<T>());
+    Layout { offset: aligned + usize::from(is_unaligned && size_of::<T>() < PACK_BYTES), ..layout }
+}
+
 fn output(call: &Call) -> Name {
     call.function.separate_output().map_or(Name::C, |[_, new]| new)
 }
 
 /// Only GEMM has solvers to choose from, and its records are for strided operands.
-pub fn tune(blas: &Blas, call: &Call, memory: &ForeignMemory, budget: Duration) -> Result<()> {
-    fn tune_as<T: SummedInto<U>, U: Element>(
-        blas: &Blas,
-        call: &Call,
-        memory: &ForeignMemory,
-        budget: Duration,
-    ) -> Result<()> {
-        // SAFETY: tuning looks at a view's layout and alignment, and never reads it.
+pub fn problem(call: &Call, memory: &ForeignMemory) -> Result<Option<Problem>> {
+    fn typed<T: SummedInto<U>, U: Element>(call: &Call, memory: &ForeignMemory) -> Result<Problem> {
+        // SAFETY: only the views' layouts and alignment are looked at.
         let (a, b, c) = unsafe {
             let [a, b] = [Name::A, Name::B].map(|name| view::<T, Shared>(call, memory, name));
             (a?, b?, view::<U, Shared>(call, memory, output(call))?)
         };
-        Ok(blas.tune_gemm(a, b, c, budget).map(drop)?)
+        Ok(Problem::gemm::<T, U>(layout_of(a), layout_of(b), layout_of(c))?)
     }
-    if has_views(call) { for_types!(call, tune_as(blas, call, memory, budget)) } else { Ok(()) }
+    has_views(call).then(|| for_types!(call, typed(call, memory))).transpose()
 }
 
 /// hipblaslt-bench's epilogue.

@@ -79,8 +79,16 @@ impl Job {
         })?;
         let results_at = Results(results.as_slice_mut().access().address());
 
-        if let Some(budget) = run.tuning_budget {
-            gemm::tune(&blas, &call, &memory, budget)?;
+        if let Some(budget) = run.tuning_budget
+            && let Some(problem) = gemm::problem(&call, &memory)?
+        {
+            blas.tune(&problem, budget)?;
+        }
+        if let Some(listings) = &run.listings
+            && let Some(problem) = gemm::problem(&call, &memory)?
+        {
+            let blas = blas.with_policy(blas.policy());
+            listings.borrow_mut().push(Box::new(move || Ok(blas.solutions(&problem)?)));
         }
         let solver = match call.explain(&blas, &memory)? {
             Some(explanation) => run.explain(&explanation)?,

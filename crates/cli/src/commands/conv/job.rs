@@ -53,6 +53,10 @@ impl Job {
         if let Some(budget) = run.tuning_budget {
             dnn.tune(&problem, budget)?;
         }
+        if let Some(listings) = &run.listings {
+            let (dnn, problem) = (dnn.with_policy(dnn.policy()), problem.clone());
+            listings.borrow_mut().push(Box::new(move || Ok(dnn.solutions(&problem)?)));
+        }
         let solver = run.explain(&dnn.explain(&problem))?;
         let solutions = dnn.solutions(&problem)?;
         let chosen = solutions.iter().find(|solution| solution.solver == solver);

@@ -2,6 +2,7 @@
 
 mod layers;
 mod lines;
+mod speed;
 mod subnormal;
 
 use std::collections::HashSet;
@@ -33,6 +34,17 @@ enum Case {
     Conv(Box<conv::Command>),
     Spmv(spmv::Spmv),
     Solve(Box<solve::Solve>),
+}
+
+impl Case {
+    fn run(run: &Run, line: &str) -> Result<Vec<Report>> {
+        run.gather(|| match Self::try_parse_from(line.split(' '))? {
+            Self::Blas(flags) => flags.run_on(run),
+            Self::Conv(command) => command.run_on(run),
+            Self::Spmv(product) => product.run_on(run),
+            Self::Solve(solve) => solve.run_on(run),
+        })
+    }
 }
 
 #[derive(Default)]
@@ -76,14 +88,7 @@ impl Score {
     fn of_lines(run: &mut Run, lines: &[String]) -> Result<Self> {
         let (mut score, mut tried) = (Self::default(), HashSet::new());
         for line in lines {
-            let attempt = |run: &Run| {
-                run.gather(|| match Case::try_parse_from(line.split(' '))? {
-                    Case::Blas(flags) => flags.run_on(run),
-                    Case::Conv(command) => command.run_on(run),
-                    Case::Spmv(product) => product.run_on(run),
-                    Case::Solve(solve) => solve.run_on(run),
-                })
-            };
+            let attempt = |run: &Run| Case::run(run, line);
             let (outcome, mut solvers) = (attempt(run), run.take_runners_up());
             let first = outcome.as_ref().ok().and_then(|reports| reports.first());
             let kind = first.map(|report| {
@@ -93,11 +98,12 @@ impl Score {
                 !line.starts_with("solve") && tried.insert((kind.clone(), solver.clone()))
             });
             score.add(run, line, outcome)?;
+            let usual = run.policy.clone();
             for solver in solvers {
-                run.only = Some(solver);
+                run.policy = Some(usual.clone().unwrap_or_default().only(&solver));
                 score.add(run, line, attempt(run))?;
             }
-            run.only = None;
+            run.policy = usual;
         }
         Ok(score)
     }
@@ -129,6 +135,9 @@ impl Selftest {
                     run.say(format_args!("FAILED a timed job: {error:#}"))?;
                 }
             }
+        }
+        if !run.stream.device().is_cpu() {
+            failures += speed::report(&run)?;
         }
         run.say(if failures == 0 {
             "\nAll passed.".to_owned()

@@ -127,13 +127,13 @@ impl Dnn {
     /// a momentum and a correction.
     fn find_statistics<'a>(
         &self,
-        x: Tensor<'a>,
+        x: Tensor<Access<'a>>,
         vectors: &[Access<'a>],
         factors: [f64; 2],
     ) -> Result<()> {
         fn run<'a, S: Elementary>(
             dnn: &Dnn,
-            x: Tensor<'a>,
+            x: Tensor<Access<'a>>,
             vectors: &[Access<'a>],
             factors: [f64; 2],
         ) -> Result<()> {
@@ -155,11 +155,11 @@ impl Dnn {
     }
 }
 
-fn channels_of(x: &Tensor<'_>) -> Lines {
+fn channels_of(x: &Tensor<Access<'_>>) -> Lines {
     Lines::per_index(channel_axis(x))
 }
 
-fn per_channel_count(x: &Tensor<'_>) -> f64 {
+fn per_channel_count(x: &Tensor<Access<'_>>) -> f64 {
     let others = x.shape().iter().enumerate().filter(|&(axis, _)| axis != channel_axis(x));
     others.map(|(_, &extent)| extent as f64).product()
 }
@@ -173,7 +173,10 @@ pub(super) struct Known<'a> {
 }
 
 impl<'a> Known<'a> {
-    pub fn new<S: Element>(normalization: Normalization<'a, S>, x: &Tensor<'_>) -> Result<Self> {
+    pub fn new<S: Element>(
+        normalization: Normalization<'a, S>,
+        x: &Tensor<Access<'_>>,
+    ) -> Result<Self> {
         Ok(Self {
             vectors: normalization.checked(channel_count(x))?,
             epsilon: normalization.epsilon,
@@ -185,12 +188,12 @@ impl<'a> Known<'a> {
         Channels { scale, shift, mean, variance, epsilon: S::of(self.epsilon) }
     }
 
-    pub fn normalize(self, dnn: &Dnn, x: Tensor<'a>, y: Tensor<'a>) -> Result<()> {
+    pub fn normalize(self, dnn: &Dnn, x: Tensor<Access<'a>>, y: Tensor<Access<'a>>) -> Result<()> {
         fn run<'a, S: Elementary>(
             known: Known<'a>,
             dnn: &Dnn,
-            x: Tensor<'a>,
-            y: Tensor<'a>,
+            x: Tensor<Access<'a>>,
+            y: Tensor<Access<'a>>,
         ) -> Result<()> {
             let function = Normalize { channels: known.channels::<S>() };
             // SAFETY: the tensors have one shape, and each vector has a value for each channel.
@@ -206,14 +209,14 @@ impl<'a> Known<'a> {
         self,
         dnn: &Dnn,
         statistics: Statistics,
-        tensors: [Tensor<'a>; 3],
+        tensors: [Tensor<Access<'a>>; 3],
         vectors: [Access<'a>; 2],
     ) -> Result<()> {
         fn run<'a, S: Elementary>(
             known: Known<'a>,
             dnn: &Dnn,
             weight: f64,
-            [x, dy, dx]: [Tensor<'a>; 3],
+            [x, dy, dx]: [Tensor<Access<'a>>; 3],
             vectors: [Access<'a>; 2],
         ) -> Result<()> {
             let [scale_gradient, shift_gradient] = vectors.map(|vector| vector.address());

@@ -10,7 +10,7 @@ use crate::layers::WindowKernel;
 use crate::layers::image::{CHANNELS, Grid, Walk};
 use crate::{Dnn, Result};
 
-const PACK_BYTES: usize = 16;
+use wavelane_primitives::PACK_BYTES;
 /// The channels of a thread that reads them one by one.
 const LANES: usize = 4;
 /// The threads that keep one compute unit busy.

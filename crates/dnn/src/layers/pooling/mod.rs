@@ -7,6 +7,7 @@ mod gpu;
 pub(crate) use gpu::{Params, Width};
 
 use smallvec::SmallVec;
+use wavelane_hal::Access;
 use wavelane_hal::{ElementType, Float, View, ViewMut};
 use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::{Lines, Tensor, in_compute_type};
@@ -193,7 +194,7 @@ impl Job {
 /// They pass for `i32`, which is as wide.
 fn indices_of<const N: usize, M: wavelane_hal::Mutability>(
     view: View<'_, u32, N, M>,
-) -> Tensor<'_> {
+) -> Tensor<Access<'_>> {
     Tensor::new(view.access(), ElementType::I32, view.shape().into_iter().zip(view.strides()))
 }
 
@@ -255,8 +256,8 @@ impl Pooling {
         &self,
         dnn: &Dnn,
         pass: Pass,
-        [x, y]: [Tensor<'a>; 2],
-        indices: Option<Tensor<'a>>,
+        [x, y]: [Tensor<Access<'a>>; 2],
+        indices: Option<Tensor<Access<'a>>>,
     ) -> Result<()> {
         let (axes, mut shape) = (self.axes(x.shape())?, SmallVec::<[_; 5]>::from_slice(x.shape()));
         shape[2..]
@@ -273,7 +274,7 @@ impl Pooling {
             indices.shaped("indices", &shape)?;
         }
         let accesses = SmallVec::<[_; 3]>::from_iter(
-            [x, y].into_iter().chain(indices).map(|tensor| tensor.access),
+            [x, y].into_iter().chain(indices).map(|tensor| tensor.at),
         );
         dnn.stream().check_operands(&accesses)?;
 
@@ -305,7 +306,7 @@ impl Pooling {
                 && axes.iter().all(covers)
             {
                 let repeats = own_axes.iter().map(|axis| (axis.taps, 0));
-                let dy = Tensor::new(y.access, y.element, y.axes().chain(repeats));
+                let dy = Tensor::new(y.at, y.element, y.axes().chain(repeats));
                 Ok(dnn.context.scale(1.0 / taps as f64, dy, windows(&x, own_axes))?)
             } else if dnn.stream().device().is_cpu() {
                 use cpu::run;
@@ -318,11 +319,11 @@ impl Pooling {
 }
 
 /// The images with the axes of their result, and then those of a window. None is padded.
-fn windows<'a>(x: &Tensor<'a>, axes: &[Axis]) -> Tensor<'a> {
+fn windows<'a>(x: &Tensor<Access<'a>>, axes: &[Axis]) -> Tensor<Access<'a>> {
     let spatial = || axes.iter().zip(&x.strides()[2..]);
     let places = spatial()
         .map(|(axis, stride)| (axis.windows, stride.wrapping_mul(axis.stride.get() as isize)));
     let taps = spatial()
         .map(|(axis, stride)| (axis.taps, stride.wrapping_mul(axis.dilation.get() as isize)));
-    Tensor::new(x.access, x.element, x.axes().take(2).chain(places).chain(taps))
+    Tensor::new(x.at, x.element, x.axes().take(2).chain(places).chain(taps))
 }

@@ -6,8 +6,8 @@ use wavelane_kcache::select::Solver;
 use super::product::{self, Vectors};
 use super::require_ordinary;
 use crate::form::Form;
-use crate::recipe::Recipe;
 use crate::solvers::{Offers, each_phase};
+use wavelane_primitives::plan::Plan;
 
 pub(in crate::solvers) struct Direct;
 
@@ -20,8 +20,8 @@ impl Solver<Form> for Direct {
         require_ordinary(form, device)?;
         let is_depthwise = form.groups() > 1 && form.channels() == 1 && form.filters() == 1;
         let vectors = if is_depthwise { Vectors::Groups } else { Vectors::Filters };
-        Ok(vec![Recipe::offer("", form, device, move |recipe, form| {
-            each_phase(recipe, form, |recipe, phase| product::write(recipe, phase, vectors))
+        Ok(vec![Plan::offer("", device, |plan| {
+            each_phase(plan, form, |plan, phase| product::write(plan, phase, vectors))
         })?])
     }
 }

@@ -6,8 +6,8 @@ use wavelane_kcache::select::Solver;
 use super::product::{self, Vectors};
 use super::require_ordinary;
 use crate::form::Form;
-use crate::recipe::Recipe;
 use crate::solvers::{Offers, each_phase};
+use wavelane_primitives::plan::Plan;
 
 pub(in crate::solvers) struct Gemm;
 
@@ -18,10 +18,8 @@ impl Solver<Form> for Gemm {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         require_ordinary(form, device)?;
-        Ok(vec![Recipe::offer("", form, device, |recipe, form| {
-            each_phase(recipe, form, |recipe, phase| {
-                product::write(recipe, phase, Vectors::Windows)
-            })
+        Ok(vec![Plan::offer("", device, |plan| {
+            each_phase(plan, form, |plan, phase| product::write(plan, phase, Vectors::Windows))
         })?])
     }
 }

@@ -2,19 +2,19 @@
 
 use wavelane_hal::{Layout, LongSum, Properties, threads};
 use wavelane_kcache::select::Solver;
+use wavelane_primitives::cost::Costs;
 
-use super::memory::{Host, Results, Run};
 use super::require_cpu;
+use super::{Host, run_along};
 use crate::Direction;
 use crate::form::{Form, Slide};
-use crate::recipe::{Recipe, Running};
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, OUTER, SPATIAL, X};
+use wavelane_primitives::host::memory::Results;
+use wavelane_primitives::plan::{Plan, Running};
 
 /// Channels are converted this many at a time.
 const CHUNK: usize = 64;
-const SECONDS_PER_MULTIPLY_ADD: f64 = 2e-9;
-const SECONDS_PER_TAP: f64 = 4e-8;
 
 pub(in crate::solvers) struct General;
 
@@ -25,10 +25,13 @@ impl Solver<Form> for General {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         require_cpu(device)?;
-        let per_term = SECONDS_PER_MULTIPLY_ADD + SECONDS_PER_TAP / form.channels().max(1) as f64;
+        let costs = &Costs::of(device).host;
+        let per_term =
+            costs.general_multiply_add + costs.general_tap / form.channels().max(1) as f64;
         let seconds = form.multiply_adds() * per_term / f64::from(device.compute_units);
-        Ok(vec![Recipe::offer("", form, device, move |recipe, &form| {
-            recipe.on_host(seconds, move |running| solve(running, &form));
+        Ok(vec![Plan::offer("", device, |plan| {
+            let form = *form;
+            plan.on_host(seconds, move |running| solve(running, &form));
             Ok(())
         })?])
     }
@@ -42,7 +45,7 @@ fn solve(running: &Running<'_>, form: &Form) {
     threads::for_each_item(outputs.len(), |rank| {
         let at = outputs.nth_index(rank);
         // SAFETY: the index is within the result, and is this thread's alone.
-        unsafe { results.write(Run::along(&result, at, X), &[sum(form, &a, &b, at)]) };
+        unsafe { results.write(run_along(&result, at, X), &[sum(form, &a, &b, at)]) };
     });
 }
 

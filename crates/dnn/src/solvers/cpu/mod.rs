@@ -6,11 +6,7 @@
 pub(super) mod direct;
 pub(super) mod gemm;
 pub(super) mod general;
-mod kernel;
-mod memory;
 mod product;
-mod scratch;
-mod side;
 mod staging;
 pub(super) mod winograd;
 
@@ -20,10 +16,11 @@ use wavelane_hal::{ElementType, Properties};
 use wavelane_kcache::select::Declined;
 
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe};
+use crate::tensor::{CHANNEL, Channels, GROUP, Tensor};
+use wavelane_primitives::host::memory::Run;
+use wavelane_primitives::plan::Outcome;
 
-/// Waking the threads, and waiting for the last of them.
-const FORK_SECONDS: f64 = 3e-5;
+type Host = wavelane_primitives::host::memory::Host<6>;
 
 fn require_cpu(device: &Properties) -> Outcome {
     Declined::unless(!device.architecture.is_gpu(), "runs only on the CPU")
@@ -40,13 +37,9 @@ fn sum_type(element: ElementType) -> ElementType {
     if element.compute() == ElementType::F32 { ElementType::F32 } else { ElementType::F64 }
 }
 
-/// The time of work that would take one thread `seconds`, in this many tasks.
-fn shared_seconds(recipe: &Recipe<'_>, seconds: f64, tasks: usize) -> f64 {
-    let rounds = tasks.div_ceil(recipe.device.compute_units.max(1) as usize);
-    FORK_SECONDS + seconds * rounds as f64 / tasks.max(1) as f64
-}
-
-/// What it takes one thread to convert an element, if its neighbours come next and if not.
-fn moving_seconds(is_contiguous: bool) -> f64 {
-    if is_contiguous { 2e-10 } else { 7e-10 }
+/// The outputs along an axis, from an index on.
+fn run_along(tensor: &Tensor, first: [usize; 6], axis: usize) -> Run {
+    let channel = first[GROUP] * tensor.shape[CHANNEL] + first[CHANNEL];
+    let (offset, stride) = (tensor.position(first), tensor.strides[axis]);
+    Run { offset, stride, channel: channel as isize, channel_step: tensor.channel_step(axis) }
 }

@@ -1,31 +1,18 @@
 //! A convolution as a product of two matrices that exist only as tables of offsets.
-//!
-//! One operand is read where it lies, a value at a time. The other is gathered into small panels,
-//! whose columns fill the vectors.
 
-use std::ops::Range;
+use wavelane_primitives::host::gathered::GatheredProduct;
+use wavelane_primitives::host::side::Side;
 
-use smallvec::SmallVec;
-use wavelane_hal::{ElementType, threads};
-use wavelane_primitives::tiling::longest_chain;
-
-use super::kernel::{HEIGHT, Line, Multiply, Sum, WIDTH, register_lanes};
-use super::memory::{Host, Results, Run};
-use super::scratch::with_lines;
-use super::side::{IN_W, IN_X, IN_Y, OUTPUT_CHANNEL, Place, Side};
-use super::{moving_seconds, shared_seconds, staging, sum_type};
+use super::{staging, sum_type};
 use crate::Direction;
-use crate::form::{Ending, Form};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
+use crate::form::Form;
+use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, PIXELS, X, Y, Z};
+use wavelane_primitives::plan::{Outcome, Plan};
 
-/// The lines of a panel, which stays in the first-level cache.
-const DEPTH: usize = 96;
-/// The sums of a task stay in the second-level cache.
-const MOST_ROWS: usize = 512;
-/// For one multiply-add of a whole register.
-const SECONDS_PER_VECTOR_STEP: f64 = 2.2e-10;
-const LANES: usize = 16;
+/// The order of the tensors.
+const IN_X: usize = 0;
+const IN_W: usize = 1;
+const IN_Y: usize = 2;
 
 /// What fills the vectors.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,22 +25,8 @@ pub(super) enum Vectors {
     Windows,
 }
 
-#[derive(Clone)]
-struct CpuProduct {
-    /// x, w and y.
-    tensors: [Tensor; 3],
-    /// Which of them is read in place, which is gathered, and which is the result.
-    roles: [usize; 3],
-    batch: Side,
-    rows: Side,
-    columns: Side,
-    depth: Side,
-    is_depthwise: bool,
-    ending: Ending,
-}
-
 /// The form is no data gradient.
-pub(super) fn write(recipe: &mut Recipe<'_>, &(mut form): &Form, vectors: Vectors) -> Outcome {
+pub(super) fn write(plan: &mut Plan<'_>, &(mut form): &Form, vectors: Vectors) -> Outcome {
     let (sum, is_forward) = (sum_type(form.element()), form.direction == Direction::Forward);
     let is_depthwise = vectors == Vectors::Groups;
     let lies_well = match vectors {
@@ -62,232 +35,46 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &(mut form): &Form, vectors: Vector
         Vectors::Windows => true,
     };
     if !lies_well || staging::reaches_padding(&form) {
-        form = staging::padded(recipe, form, sum, is_depthwise || form.x.is_channels_last())?;
+        form = staging::padded(plan, form, sum, is_depthwise || form.x.is_channels_last())?;
     }
     let other = if is_forward { &mut form.w } else { &mut form.y };
     if vectors == Vectors::Windows && other.element != sum {
-        *other = staging::converted(recipe, *other, sum);
+        *other = staging::converted(plan, *other, sum);
     }
 
-    let product = CpuProduct::new(form, vectors);
-    let (rows, columns) = (product.rows.len(), product.columns.len());
-    let panels = product.batch.len() * columns.div_ceil(WIDTH);
-    let threads = recipe.device.compute_units.max(1) as usize;
-    let blocks = (panels * rows.div_ceil(MOST_ROWS)).next_multiple_of(threads) / panels;
-    let block_rows = rows.div_ceil(blocks).next_multiple_of(HEIGHT);
-    let seconds =
-        shared_seconds(recipe, product.seconds(block_rows), panels * rows.div_ceil(block_rows));
-    recipe.on_host(seconds, move |running| match sum {
-        ElementType::F32 => product.run::<f32>(running, block_rows),
-        _ => product.run::<f64>(running, block_rows),
-    });
+    product(form, vectors).write(plan);
     Ok(())
 }
 
-impl CpuProduct {
-    /// Every tap of every window is within x.
-    fn new(Form { direction, mut x, w, y, slides, ending }: Form, vectors: Vectors) -> Self {
-        let corner = [Z, Y, X].map(|axis| slides[axis - Z].origin * x.strides[axis]);
-        x.offset += corner.iter().sum::<isize>() * x.element.size() as isize;
-        let windows = Side::new(PIXELS.map(|axis| {
-            let step = axis.checked_sub(Z).map_or(1, |spatial| slides[spatial].step as isize);
-            (y.shape[axis], [step * x.strides[axis], 0, y.strides[axis], 0])
-        }));
-        let mut taps = [CHANNEL, X, Y, Z].map(|axis| {
-            let step = axis.checked_sub(Z).map_or(1, |spatial| slides[spatial].dilation);
-            (w.shape[axis], [step * x.strides[axis], w.strides[axis], 0, 0])
-        });
-        taps.sort_by_key(|(_, steps)| steps[IN_W].unsigned_abs());
-        let filters = Side::new([(w.shape[OUTER], [0, w.strides[OUTER], y.strides[CHANNEL], 1])]);
-        let [in_x, in_w, in_y] = [x, w, y].map(|tensor| tensor.strides[GROUP]);
-        let groups = Side::new([(w.shape[GROUP], [in_x, in_w, in_y, w.shape[OUTER] as isize])]);
+/// Every tap of every window is within x.
+fn product(
+    Form { direction, mut x, w, y, slides, ending }: Form,
+    vectors: Vectors,
+) -> GatheredProduct<6> {
+    let corner = [Z, Y, X].map(|axis| slides[axis - Z].origin * x.strides[axis]);
+    x.at.offset += corner.iter().sum::<isize>() * x.element.size() as isize;
+    let windows = Side::new(PIXELS.map(|axis| {
+        let step = axis.checked_sub(Z).map_or(1, |spatial| slides[spatial].step as isize);
+        (y.shape[axis], [step * x.strides[axis], 0, y.strides[axis], 0])
+    }));
+    let mut taps = [CHANNEL, X, Y, Z].map(|axis| {
+        let step = axis.checked_sub(Z).map_or(1, |spatial| slides[spatial].dilation);
+        (w.shape[axis], [step * x.strides[axis], w.strides[axis], 0, 0])
+    });
+    taps.sort_by_key(|(_, steps)| steps[IN_W].unsigned_abs());
+    let filters = Side::new([(w.shape[OUTER], [0, w.strides[OUTER], y.strides[CHANNEL], 1])]);
+    let [in_x, in_w, in_y] = [x, w, y].map(|tensor| tensor.strides[GROUP]);
+    let groups = Side::new([(w.shape[GROUP], [in_x, in_w, in_y, w.shape[OUTER] as isize])]);
 
-        let (of_x, depth, other, result) = match direction {
-            Direction::Forward => (windows, Side::new(taps), IN_W, IN_Y),
-            _ => (Side::new(taps), windows, IN_Y, IN_W),
-        };
-        let (batch, rows, columns, roles) = match vectors {
-            Vectors::Filters => (groups, of_x, filters, [IN_X, other, result]),
-            Vectors::Groups => (filters, of_x, groups, [IN_X, other, result]),
-            Vectors::Windows => (groups, filters, of_x, [other, IN_X, result]),
-        };
-        let is_depthwise = vectors == Vectors::Groups;
-        Self { tensors: [x, w, y], roles, batch, rows, columns, depth, is_depthwise, ending }
-    }
-
-    /// On one thread.
-    fn seconds(&self, block_rows: usize) -> f64 {
-        let [batch, rows, columns, depth] =
-            [&self.batch, &self.rows, &self.columns, &self.depth].map(Side::len);
-        let [_, gathered, result] = self.roles;
-        let steps =
-            rows.next_multiple_of(HEIGHT) * columns.next_multiple_of(LANES) / register_lanes();
-        // A lone vector waits for its own last sum.
-        let slowdown = if self.is_depthwise || columns <= LANES { 3.0 } else { 1.0 };
-        let multiplying = slowdown * SECONDS_PER_VECTOR_STEP * steps as f64;
-        let gathering = moving_seconds(self.columns.is_contiguous_in(gathered))
-            * rows.div_ceil(block_rows) as f64;
-        let writing = moving_seconds(self.columns.is_contiguous_in(result)) * rows as f64;
-        batch as f64
-            * (depth as f64 * (multiplying + columns as f64 * gathering) + columns as f64 * writing)
-    }
-
-    fn run<S: Sum>(&self, running: &Running<'_>, block_rows: usize) {
-        let [source, gathered, _] = self.roles.map(|role| Host::new(running, self.tensors[role]));
-        let results = Results::new(running, self.tensors[self.roles[2]], self.ending);
-        let (rows, columns) = (self.rows.len(), self.columns.len());
-        let (panels, blocks) = (columns.div_ceil(WIDTH), rows.div_ceil(block_rows));
-        threads::for_each(self.batch.len() * blocks * panels, &|task| {
-            let (row, column) = (task / panels % blocks * block_rows, task % panels * WIDTH);
-            let tile = Tile {
-                corner: self.batch.place(task / panels / blocks),
-                rows: row..rows.min(row + block_rows),
-                columns: column..columns.min(column + WIDTH),
-            };
-            let (count, length) = (tile.rows.len().next_multiple_of(HEIGHT), self.depth.len());
-            // A sum takes one term from each panel. One that has too many is added up in parts.
-            let part = DEPTH * longest_chain(length);
-            with_lines::<S>(DEPTH + count * if length > part { 2 } else { 1 }, |lines| {
-                let (panel, lines) = lines.split_at_mut(DEPTH);
-                let ((sums, later), inputs) = (lines.split_at_mut(count), [&source, &gathered]);
-                // SAFETY: the sides keep within their tensors, and the tasks' tiles are apart.
-                unsafe {
-                    let outputs = match length > part {
-                        true => Vec::new(),
-                        false => self.outputs_in_place(&tile, &results, count),
-                    };
-                    self.accumulate(&tile, 0..length.min(part), inputs, sums, panel, &outputs);
-                    for start in (part..length).step_by(part) {
-                        let depths = start..length.min(start + part);
-                        self.accumulate(&tile, depths, inputs, later, panel, &[]);
-                        sums.iter_mut().zip(&*later).for_each(|(sums, later)| sums.add(later));
-                    }
-                    if outputs.is_empty() {
-                        self.write(&tile, &results, sums);
-                    }
-                }
-            });
-        });
-    }
-
-    /// Where each of `count` rows starts in the result, if whole lines of sums can go there as they
-    /// are. Rows past the tile repeat the first.
-    fn outputs_in_place<S: Sum>(
-        &self,
-        tile: &Tile,
-        results: &Results,
-        count: usize,
-    ) -> Vec<*mut S> {
-        let (result, mut rows) = (self.roles[2], Vec::new());
-        let is_one_line = self.columns.finest().1[result] == 1
-            && self.columns.runs(tile.columns.clone()).any(|(run, _)| run.len() == WIDTH);
-        let Some(host) = results.taking::<S>().filter(|_| is_one_line && !self.is_depthwise) else {
-            return Vec::new();
-        };
-        self.rows.fill(&mut rows, tile.rows.clone(), result);
-        rows.resize(count, rows[0]);
-        let corner = tile.corner[result] + self.columns.place(tile.columns.start)[result];
-        rows.into_iter().map(|row| host.at(corner + row)).collect()
-    }
-
-    unsafe fn accumulate<S: Sum>(
-        &self,
-        tile: &Tile,
-        part: Range<usize>,
-        [source, gathered]: [&Host; 2],
-        sums: &mut [Line<S>],
-        panel: &mut [Line<S>],
-        outputs: &[*mut S],
-    ) {
-        let [in_source, in_gathered, _] = self.roles;
-        let (mut rows, mut depths) = (Vec::with_capacity(sums.len()), Vec::with_capacity(DEPTH));
-        self.rows.fill(&mut rows, tile.rows.clone(), in_source);
-        rows.resize(sums.len(), rows[0]);
-        let corner = tile.corner[in_source] + self.columns.place(tile.columns.start)[in_source];
-        let columns: SmallVec<[_; 8]> = self.columns.runs(tile.columns.clone()).collect();
-        let (length, across) = (part.len(), self.columns.finest().1[in_gathered]);
-        // Whole vectors, so that a panel can be transposed in squares.
-        let step = length.div_ceil(length.div_ceil(DEPTH)).next_multiple_of(LANES);
-        for first in part.clone().step_by(step) {
-            let range = first..part.end.min(first + step);
-            self.depth.fill(&mut depths, range.clone(), in_gathered);
-            for (run, place) in &columns {
-                let start = tile.corner[in_gathered] + place[in_gathered];
-                // SAFETY: the caller's promise.
-                unsafe { gathered.gather(start, &depths, across, panel, run.clone()) };
-            }
-            self.depth.fill(&mut depths, range, in_source);
-            let (columns, is_first, is_depthwise) =
-                (tile.columns.len(), first == part.start, self.is_depthwise);
-            let outputs = if first + step < part.end { &[] } else { outputs };
-            let (source, rows, depths) = (source.at::<S>(corner).cast_const(), &rows, &depths);
-            // SAFETY: the caller's promise, and `write` saw to the source's type.
-            unsafe {
-                Multiply {
-                    sums,
-                    outputs,
-                    source,
-                    rows,
-                    depths,
-                    panel,
-                    columns,
-                    is_first,
-                    is_depthwise,
-                }
-                .run()
-            };
-        }
-    }
-
-    /// Goes along whichever side is the finer in the result.
-    unsafe fn write<S: Sum>(&self, tile: &Tile, results: &Results, sums: &[Line<S>]) {
-        let result = self.roles[2];
-        let run = |first: Place, second: Place, steps: Place| Run {
-            offset: tile.corner[result] + first[result] + second[result],
-            stride: steps[result],
-            channel: tile.corner[OUTPUT_CHANNEL] + first[OUTPUT_CHANNEL] + second[OUTPUT_CHANNEL],
-            channel_step: steps[OUTPUT_CHANNEL],
-        };
-        let (down, across) = (self.rows.finest().1, self.columns.finest().1);
-        let moved = |place: Place, steps: Place, count: usize| -> Place {
-            std::array::from_fn(|i| place[i] + count as isize * steps[i])
-        };
-        let goes_down = down[result] != 0 && down[result].abs() < across[result].abs();
-        let columns: SmallVec<[_; 8]> = self.columns.runs(tile.columns.clone()).collect();
-        let mut column_of_sums = Line::<S>::ZERO;
-        for (rows, top) in self.rows.runs(tile.rows.clone()) {
-            let height = if goes_down { WIDTH } else { 1 };
-            for (chunk, lines) in sums[rows].chunks(height).enumerate() {
-                let top = moved(top, down, chunk * height);
-                for (columns, left) in &columns {
-                    if !goes_down {
-                        // SAFETY: the caller's promise.
-                        unsafe {
-                            results.write(run(top, *left, across), &lines[0].0[columns.clone()])
-                        };
-                        continue;
-                    }
-                    for (count, column) in columns.clone().enumerate() {
-                        let values = &mut column_of_sums.0[..lines.len()];
-                        values
-                            .iter_mut()
-                            .zip(lines)
-                            .for_each(|(value, line)| *value = line.0[column]);
-                        // SAFETY: the caller's promise.
-                        unsafe {
-                            results.write(run(top, moved(*left, across, count), down), values)
-                        };
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// The sums of one task.
-struct Tile {
-    /// The place of its member of the batch.
-    corner: Place,
-    rows: Range<usize>,
-    columns: Range<usize>,
+    let (of_x, depth, other, result) = match direction {
+        Direction::Forward => (windows, Side::new(taps), IN_W, IN_Y),
+        _ => (Side::new(taps), windows, IN_Y, IN_W),
+    };
+    let (batch, rows, columns, roles) = match vectors {
+        Vectors::Filters => (groups, of_x, filters, [IN_X, other, result]),
+        Vectors::Groups => (filters, of_x, groups, [IN_X, other, result]),
+        Vectors::Windows => (groups, filters, of_x, [other, IN_X, result]),
+    };
+    let is_depthwise = vectors == Vectors::Groups;
+    GatheredProduct { tensors: [x, w, y], roles, batch, rows, columns, depth, is_depthwise, ending }
 }

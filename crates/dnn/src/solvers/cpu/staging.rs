@@ -3,12 +3,13 @@
 use wavelane_hal::{ElementType, Layout, threads};
 use wavelane_kcache::select::Declined;
 
-use super::kernel::{Line, Sum, WIDTH};
-use super::memory::{Host, Results, Run};
-use super::{moving_seconds, shared_seconds};
-use crate::form::{Ending, Form};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::tensor::{CHANNEL, CHANNELS_LAST, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
+use super::{Host, run_along};
+use crate::form::Form;
+use crate::tensor::{CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
+use wavelane_primitives::Ending;
+use wavelane_primitives::host::kernel::{Line, Sum, WIDTH};
+use wavelane_primitives::host::memory::Results;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 const CHANNELS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, GROUP, OUTER];
 /// A padded copy may have this many times the elements of both images.
@@ -33,7 +34,7 @@ pub(super) fn reaches_padding(form: &Form) -> bool {
 
 /// The form over a copy of x that holds its own padding.
 pub(super) fn padded(
-    recipe: &mut Recipe<'_>,
+    plan: &mut Plan<'_>,
     mut form: Form,
     element: ElementType,
     channels_last: bool,
@@ -44,17 +45,17 @@ pub(super) fn padded(
         form.slides[spatial].origin -= first;
     }
     let order = if channels_last { CHANNELS_LAST } else { CHANNELS_FIRST };
-    form.x = recipe.scratch(element, shape, order, 1);
+    form.x = plan.scratch(element, shape, order, 1);
     let room = from.len().saturating_add(form.y.len()).saturating_mul(MOST_GROWTH);
     Declined::unless(form.x.len() <= room.max(1 << 20), "would copy mostly padding")?;
-    copy(recipe, from, corner, form.x);
+    copy(plan, from, corner, form.x);
     Ok(form)
 }
 
-pub(super) fn converted(recipe: &mut Recipe<'_>, from: Tensor, element: ElementType) -> Tensor {
+pub(super) fn converted(plan: &mut Plan<'_>, from: Tensor, element: ElementType) -> Tensor {
     let order = if from.is_channels_last() { CHANNELS_LAST } else { CHANNELS_FIRST };
-    let into = recipe.scratch(element, from.shape, order, 1);
-    copy(recipe, from, [0; 6], into);
+    let into = plan.scratch(element, from.shape, order, 1);
+    copy(plan, from, [0; 6], into);
     into
 }
 
@@ -72,7 +73,7 @@ fn each_line(tensor: &Tensor, run: impl Fn([usize; 6], usize) + Sync) {
 }
 
 /// Index zero of `into`, which is packed, gets index `corner` of `from`. What that lacks is zero.
-fn copy(recipe: &mut Recipe<'_>, mut from: Tensor, mut corner: [isize; 6], mut into: Tensor) {
+fn copy(plan: &mut Plan<'_>, mut from: Tensor, mut corner: [isize; 6], mut into: Tensor) {
     let is_contiguous = from.is_channels_last() == into.is_channels_last();
     // Short pixels are copied a whole row at a time.
     let depth = into.count(&[CHANNEL, GROUP]);
@@ -83,12 +84,10 @@ fn copy(recipe: &mut Recipe<'_>, mut from: Tensor, mut corner: [isize; 6], mut i
         }
         corner[X] *= depth as isize;
     }
-    let seconds = into.len() as f64 * moving_seconds(is_contiguous);
-    recipe.on_host(shared_seconds(recipe, seconds, into.len()), move |running| {
-        match into.element {
-            ElementType::F32 => copy_as::<f32>(running, from, corner, into),
-            _ => copy_as::<f64>(running, from, corner, into),
-        }
+    let seconds = into.len() as f64 * plan.moving_seconds(is_contiguous);
+    plan.on_host(plan.shared_seconds(seconds, into.len()), move |running| match into.element {
+        ElementType::F32 => copy_as::<f32>(running, from, corner, into),
+        _ => copy_as::<f64>(running, from, corner, into),
     });
 }
 
@@ -114,16 +113,17 @@ fn copy_as<S: Sum>(running: &Running<'_>, from: Tensor, corner: [isize; 6], into
 }
 
 /// Writes sums of no terms.
-pub(in crate::solvers) fn fill(recipe: &mut Recipe<'_>, result: Tensor, ending: Ending) -> Outcome {
-    let seconds = shared_seconds(recipe, result.len() as f64 * moving_seconds(true), result.len());
-    recipe.on_host(seconds, move |running| {
+pub(in crate::solvers) fn fill(plan: &mut Plan<'_>, result: Tensor, ending: Ending) -> Outcome {
+    let seconds =
+        plan.shared_seconds(result.len() as f64 * plan.moving_seconds(true), result.len());
+    plan.on_host(seconds, move |running| {
         let results = Results::new(running, result, ending);
         each_line(&result, |mut index, axis| {
             for first in (0..result.shape[axis]).step_by(WIDTH) {
                 index[axis] = first;
                 let zeros = &Line::<f32>::ZERO.0[..WIDTH.min(result.shape[axis] - first)];
                 // SAFETY: the run is within the result, and this thread's alone.
-                unsafe { results.write(Run::along(&result, index, axis), zeros) };
+                unsafe { results.write(run_along(&result, index, axis), zeros) };
             }
         });
     });

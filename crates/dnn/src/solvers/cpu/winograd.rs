@@ -3,20 +3,19 @@
 use wavelane_hal::{ElementType, Properties, threads};
 use wavelane_kcache::select::{Declined, Solver};
 
-use super::kernel::{Line, Sum, WIDTH};
-use super::memory::{Host, Results, Run};
+use super::Host;
 use super::product::{self, Vectors};
-use super::scratch::with_lines;
-use super::{moving_seconds, require_ordinary, shared_seconds};
+use super::require_ordinary;
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe, Running};
 use crate::solvers::patches::{self, Domain, Transform, require_patches};
 use crate::solvers::toom_cook::{Matrix, TAPS, ToomCook};
-use crate::solvers::{Offers, any_of, normwise};
+use crate::solvers::{Offers, normwise};
 use crate::tensor::{CHANNEL, Tensor, X, Y};
-
-/// What a coefficient takes, most of it on its way to and from memory.
-const SECONDS_PER_COEFFICIENT: f64 = 1.8e-9;
+use wavelane_primitives::host::kernel::{Line, Sum, WIDTH};
+use wavelane_primitives::host::memory::{Results, Run};
+use wavelane_primitives::host::with_lines;
+use wavelane_primitives::plan::any_of;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 pub(in crate::solvers) struct Winograd;
 
@@ -30,10 +29,8 @@ impl Solver<Form> for Winograd {
         require_patches(form)?;
         Declined::unless(form.element() != ElementType::I8, "takes no integers")?;
         any_of(ToomCook::ALL.map(|points| {
-            let write = move |recipe: &mut Recipe<'_>, form: &Form| {
-                patches::write(recipe, form, OnHost(points))
-            };
-            Ok(normwise(Recipe::offer(points.name, form, device, write)?, form.element()))
+            let write = move |plan: &mut Plan<'_>| patches::write(plan, form, OnHost(points));
+            Ok(normwise(Plan::offer(points.name, device, write)?, form.element()))
         }))
     }
 }
@@ -60,20 +57,20 @@ impl Domain for OnHost {
         true
     }
 
-    fn multiply(&self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
-        product::write(recipe, form, Vectors::Filters)
+    fn multiply(&self, plan: &mut Plan<'_>, form: &Form) -> Outcome {
+        product::write(plan, form, Vectors::Filters)
     }
 
-    fn transform(&self, recipe: &mut Recipe<'_>, transform: Transform) {
+    fn transform(&self, plan: &mut Plan<'_>, transform: Transform) {
         let Transform { tensor, planes, reach, .. } = transform;
         let (size, channels) = (self.size(), tensor.shape[CHANNEL]);
         let idle = channels.next_multiple_of(WIDTH) as f64 / channels as f64;
         let moved = (reach[0] * reach[1]) as f64 / self.planes() as f64;
-        let each =
-            idle * SECONDS_PER_COEFFICIENT + moved * moving_seconds(tensor.strides[CHANNEL] == 1);
+        let each = idle * plan.costs.host.winograd_coefficient
+            + moved * plan.moving_seconds(tensor.strides[CHANNEL] == 1);
         let points = self.0;
-        recipe.on_host(
-            shared_seconds(recipe, planes.len() as f64 * each, planes.len()),
+        plan.on_host(
+            plan.shared_seconds(planes.len() as f64 * each, planes.len()),
             move |running| {
                 let matrix = points.matrix(transform.role, transform.is_inverse);
                 match planes.element {

@@ -4,27 +4,28 @@
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-use wavelane_primitives::tiling::Divisor;
+use wavelane_primitives::counting::Divisor;
 
-use super::counting::Walk;
-use super::finishing::FinishingParams;
 use super::multiplier::Multiplier;
 use super::product::Scratch;
-use super::{require_ordinary, template, transfer};
+use super::{require_ordinary, template};
 use crate::Direction;
-use crate::form::{Ending, Form, LARGEST_INDEX, Slide};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::solvers::{Offers, any_of};
-use crate::tensor::{CHANNEL, CHANNELS_LAST, GROUP, OUTER, Tensor, X, Y, Z};
+use crate::form::{Form, LARGEST_INDEX, Slide};
+use crate::solvers::Offers;
+use crate::tensor::{CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, Tensor, X, Y, Z};
+use wavelane_primitives::Ending;
+use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::counting::Walk;
+use wavelane_primitives::plan::any_of;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
+use wavelane_primitives::product::Repacking;
 
 static SOURCE: Source = embed!("fold.hip");
 const THREADS: usize = 256;
 const PACK: usize = 8;
 /// The most that the product of one piece takes, unless a single image needs more.
 const PIECE_BYTES: usize = 256 << 20;
-/// Gathering takes this much longer than a plain copy.
-const GATHERING: f64 = 1.2;
-const TAPS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, OUTER, GROUP];
+const FILTERS_FIRST: [usize; 6] = [OUTER, X, Y, Z, CHANNEL, GROUP];
 const PIXELS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, GROUP, OUTER];
 
 fn kernel() -> Kernel {
@@ -47,9 +48,8 @@ impl Solver<Form> for Col2im {
         let is_dense = [Y, X].map(|axis| form.slides[axis - Z].dilation == 1) == [true; 2];
         Declined::unless(is_dense, "takes no dilation")?;
         any_of(Multiplier::ALL.map(|multiplier| {
-            let write =
-                move |recipe: &mut Recipe<'_>, form: &Form| write(recipe, *form, multiplier);
-            multiplier.offer(form, device, || Recipe::offer(multiplier.name(), form, device, write))
+            let write = |plan: &mut Plan<'_>| write(plan, *form, multiplier);
+            multiplier.offer(form, device, || Plan::offer(multiplier.name(), device, write))
         }))
     }
 
@@ -58,10 +58,10 @@ impl Solver<Form> for Col2im {
     }
 }
 
-fn write(recipe: &mut Recipe<'_>, mut form: Form, multiplier: Multiplier) -> Outcome {
-    let (length, taps) = (form.taps() * form.channels(), &TAPS_FIRST[..4]);
+fn write(plan: &mut Plan<'_>, mut form: Form, multiplier: Multiplier) -> Outcome {
+    let (length, taps) = (form.taps() * form.channels(), &FILTERS_FIRST[1..5]);
     if form.w.merged_stride(taps).is_none() {
-        form.w = transfer::copy(recipe, form.w, form.w.element, TAPS_FIRST, 1)?;
+        form.w = Repacking::Same.write(plan, form.w, FILTERS_FIRST, 1)?.first;
     }
     let mut w = form.w.swapped(OUTER, CHANNEL);
     w.shape = [form.groups(), length, form.filters(), 1, 1, 1];
@@ -69,18 +69,18 @@ fn write(recipe: &mut Recipe<'_>, mut form: Form, multiplier: Multiplier) -> Out
 
     let order = if form.x.is_channels_last() { CHANNELS_LAST } else { PIXELS_FIRST };
     let most = PIECE_BYTES / (form.groups() * length * size_of::<f32>());
-    recipe.each_piece(&form.pieces(most.max(form.y.count(&[Y, X]))), |recipe, _, piece| {
+    form.pieces(most.max(form.y.count(&[Y, X]))).write(plan, |plan, _, piece| {
         let mut shape = piece.y.shape;
         shape[CHANNEL] = length;
-        let y = recipe.scratch(w.element, shape, order, 1);
+        let y = plan.scratch(w.element, shape, order, 1);
         Declined::unless(y.len().max(piece.x.len()) <= LARGEST_INDEX, "has 32-bit indices")?;
         let (direction, slides, ending) = (Direction::Forward, [Slide::NONE; 3], Ending::Overwrite);
         multiplier.write(
-            recipe,
+            plan,
             &Form { direction, x: piece.y, w, y, slides, ending },
             Scratch::Free,
         )?;
-        fold(recipe, piece, y);
+        fold(plan, piece, y);
         Ok(())
     })
 }
@@ -101,7 +101,7 @@ struct Axis {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
-    finishing: FinishingParams,
+    epilogue: EpilogueParams,
     from: DevicePtr,
     into: DevicePtr,
     packs: Walk<6>,
@@ -111,9 +111,10 @@ struct Params {
     into_stride: i32,
 }
 
-fn fold(recipe: &mut Recipe<'_>, form @ Form { x, w, slides, .. }: Form, product: Tensor) {
-    let seconds = GATHERING * recipe.streaming_seconds(product.bytes() + x.bytes());
-    recipe.launch(seconds, || {
+fn fold(plan: &mut Plan<'_>, form @ Form { x, w, slides, .. }: Form, product: Tensor) {
+    let seconds =
+        plan.costs.conv.fold_slowdown * plan.streaming_seconds(product.bytes() + x.bytes());
+    plan.launch(seconds, move || {
         let (tap_stride, pack) = (product.strides[CHANNEL], PACK as isize);
         let from_stride = tap_stride * form.taps() as isize;
         let whole = |axis: usize| {
@@ -135,7 +136,7 @@ fn fold(recipe: &mut Recipe<'_>, form @ Form { x, w, slides, .. }: Form, product
         });
         let params = move |running: &Running<'_>| {
             Ok(Params {
-                finishing: FinishingParams::new(running.finishing(form.ending), x.element),
+                epilogue: running.epilogue(form.ending).params(x.element),
                 from: running.address(&product),
                 into: running.address(&x),
                 packs,

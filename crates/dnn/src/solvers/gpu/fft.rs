@@ -5,15 +5,17 @@ use std::f64::consts::TAU;
 use wavelane_hal::{Architecture, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::cost::Costs;
 
 use super::multiplier::Multiplier;
 use super::transforms::{self, Basis, OnGpu};
 use super::{require_ordinary, require_single, template};
 use crate::Direction;
 use crate::form::Form;
-use crate::recipe::Recipe;
 use crate::solvers::patches::{self, Role, require_patches};
-use crate::solvers::{Offers, any_of, normwise};
+use crate::solvers::{Offers, normwise};
+use wavelane_primitives::plan::Plan;
+use wavelane_primitives::plan::any_of;
 
 static SOURCE: Source = embed!("fft.hip");
 const SPECTRA: [Spectrum; 2] = [Spectrum(16), Spectrum(32)];
@@ -31,14 +33,14 @@ impl Solver<Form> for Fft {
         require_ordinary(form, device)?;
         require_single(form)?;
         any_of(SPECTRA.map(|domain| {
-            let write = move |recipe: &mut Recipe<'_>, form: &Form| {
+            let write = move |plan: &mut Plan<'_>| {
                 patches::write(
-                    recipe,
+                    plan,
                     form,
                     OnGpu { basis: domain, multiplier: Multiplier::Portable },
                 )
             };
-            Ok(normwise(Recipe::offer(domain.0, form, device, write)?, form.element()))
+            Ok(normwise(Plan::offer(domain.0, device, write)?, form.element()))
         }))
     }
 
@@ -54,7 +56,7 @@ struct Spectrum(usize);
 impl Basis for Spectrum {
     const NUMBERS: usize = 2;
     const THREADS: u32 = 256;
-    const SLOWDOWN: f64 = 1.8;
+    const SLOWDOWN: fn(&Costs) -> f64 = |costs| costs.conv.fft_slowdown;
 
     fn size(&self) -> usize {
         self.0

@@ -5,22 +5,19 @@ use wavelane_kcache::select::Solver;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
-use super::finishing::FinishingParams;
 use super::{ELEMENTS, require_gpu, template};
 use crate::Direction;
 use crate::form::{Form, Slide};
-use crate::recipe::{Outcome, Recipe, Running};
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, OUTER, PIXELS, Tensor};
+use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 static SOURCE: Source = embed!("direct_general.hip");
 const THREADS: usize = 256;
 /// The output channels of a block, and the side of its tile of a weight gradient.
 const WIDTH: usize = 8;
 const SIDE: usize = 4;
-/// What a block takes for one tap, most of it in 64-bit divisions, and for one channel of it.
-const CYCLES_PER_TAP: f64 = 1500.0;
-const CYCLES_PER_CHANNEL: f64 = 400.0;
 const BLOCKS_PER_UNIT: usize = 2;
 
 fn kernel(element: ElementType, is_for_weights: bool) -> Kernel {
@@ -37,7 +34,7 @@ impl Solver<Form> for General {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         require_gpu(device)?;
-        Ok(vec![Recipe::offer("", form, device, write)?])
+        Ok(vec![Plan::offer("", device, |plan| write(plan, form))?])
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
@@ -64,11 +61,11 @@ struct Params {
     inputs_and_result: [Placed; 3],
     #[hip("slides.z slides.y slides.x")]
     slides: [Slide; 3],
-    finishing: FinishingParams,
+    epilogue: EpilogueParams,
     is_gradient: u32,
 }
 
-fn write(recipe: &mut Recipe<'_>, &form: &Form) -> Outcome {
+fn write(plan: &mut Plan<'_>, &form: &Form) -> Outcome {
     let ([a, mut b], result) = (form.inputs(), form.result());
     if form.direction == Direction::BackwardData {
         b = b.swapped(OUTER, CHANNEL);
@@ -76,16 +73,17 @@ fn write(recipe: &mut Recipe<'_>, &form: &Form) -> Outcome {
     let is_for_weights = form.direction == Direction::BackwardWeights;
     let (tiles, cycles) = if is_for_weights {
         let tiles = form.filters().div_ceil(SIDE) * form.channels().div_ceil(SIDE) * form.taps();
-        (tiles, (form.windows() / THREADS + 3) as f64 * CYCLES_PER_TAP)
+        (tiles, (form.windows() / THREADS + 3) as f64 * plan.costs.conv.general_tap)
     } else {
         let tiles = result.count(&PIXELS).div_ceil(THREADS) * result.shape[CHANNEL].div_ceil(WIDTH);
-        let per_tap = CYCLES_PER_TAP + b.shape[CHANNEL] as f64 * CYCLES_PER_CHANNEL;
-        (tiles, form.taps() as f64 * per_tap + CYCLES_PER_TAP)
+        let per_tap =
+            plan.costs.conv.general_tap + b.shape[CHANNEL] as f64 * plan.costs.conv.general_channel;
+        (tiles, form.taps() as f64 * per_tap + plan.costs.conv.general_tap)
     };
     let tiles = tiles * form.groups();
-    let rounds = tiles.div_ceil(BLOCKS_PER_UNIT * recipe.device.compute_units.max(1) as usize);
-    let seconds = LAUNCH_SECONDS + cycles_to_seconds(recipe.device, rounds as f64 * cycles);
-    recipe.launch(seconds, || {
+    let rounds = tiles.div_ceil(BLOCKS_PER_UNIT * plan.device.compute_units.max(1) as usize);
+    let seconds = LAUNCH_SECONDS + cycles_to_seconds(plan.device, rounds as f64 * cycles);
+    plan.launch(seconds, move || {
         let params = move |running: &Running<'_>| {
             let place = |tensor @ Tensor { shape, strides, .. }: Tensor| Placed {
                 data: running.address(&tensor),
@@ -95,7 +93,7 @@ fn write(recipe: &mut Recipe<'_>, &form: &Form) -> Outcome {
             Ok(Params {
                 inputs_and_result: [a, b, result].map(place),
                 slides: form.slides,
-                finishing: FinishingParams::new(running.finishing(form.ending), result.element),
+                epilogue: running.epilogue(form.ending).params(result.element),
                 is_gradient: (form.direction != Direction::Forward).into(),
             })
         };

@@ -3,46 +3,55 @@
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-use wavelane_primitives::tiling::Divisor;
+use wavelane_primitives::counting::Divisor;
 
-use super::counting::{Axis, Walk};
 use super::product::Scratch;
-use super::{ELEMENTS, each_phase, hopper, pointwise, require_ordinary, template, transfer};
+use super::{
+    ELEMENTS, each_phase, hopper, implicit_matrix, pointwise, require_ordinary, template, transfer,
+};
 use crate::Direction;
-use crate::form::{Ending, Form, LARGEST_INDEX, Slide};
-use crate::recipe::{Outcome, Recipe, Running};
+use crate::form::{Form, LARGEST_INDEX, Slide};
 use crate::solvers::Offers;
 use crate::tensor::{
-    CHANNEL, CHANNELS_LAST, CHANNELS_LAST_BY_GROUP, GROUP, OUTER, PIXELS, Tensor, X, Y, Z,
+    CHANNEL, CHANNELS_LAST, CHANNELS_LAST_BY_GROUP, Channels, GROUP, OUTER, PIXELS, Tensor, X, Y, Z,
 };
+use wavelane_primitives::Ending;
+use wavelane_primitives::counting::{Axis, Walk};
+use wavelane_primitives::plan::{Outcome, Plan, Running};
+use wavelane_primitives::product::{MatrixUnit, Repacking};
 
 static SOURCE: Source = embed!("unfold.hip");
 const THREADS: usize = 256;
 const ROWS_PER_THREAD: usize = 16;
 /// The most that the matrix of one piece takes, unless a single window needs more.
 const PIECE_BYTES: usize = 128 << 20;
-/// Gathering takes this much longer than a plain copy.
-const GATHERING: f64 = 2.6;
 
 fn kernel(element: ElementType) -> Kernel {
     template(&SOURCE, "wl::Unfold").with_params::<Params>().with_type("Element", element)
 }
 
-#[derive(Clone, Copy)]
-pub(in crate::solvers) struct Im2col {
-    has_tensor_cores: bool,
+/// By the main loop that multiplies.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::solvers) enum Im2col {
+    Hopper,
+    MatrixCores,
+    Portable,
 }
-
-pub(in crate::solvers) static ON_HOPPER: Im2col = Im2col { has_tensor_cores: true };
-pub(in crate::solvers) static PORTABLE: Im2col = Im2col { has_tensor_cores: false };
 
 impl Solver<Form> for Im2col {
     fn name(&self) -> &'static str {
-        if self.has_tensor_cores { "gemm/hopper-im2col" } else { "gemm/im2col" }
+        match self {
+            Self::Hopper => "gemm/hopper-im2col",
+            Self::MatrixCores => "gemm/matrix-cores-im2col",
+            Self::Portable => "gemm/im2col",
+        }
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        if self.has_tensor_cores {
+        if *self == Self::MatrixCores {
+            let has_unit = MatrixUnit::of(&device.architecture, form.element()).is_some();
+            Declined::unless(has_unit, "needs matrix instructions for this type")?;
+        } else if *self == Self::Hopper {
             hopper::require_tensor_cores(form, device)?;
             let is_aligned = form.direction != Direction::BackwardWeights
                 || form.groups() == 1
@@ -51,20 +60,24 @@ impl Solver<Form> for Im2col {
         }
         require_ordinary(form, device)?;
         let this = *self;
-        let offer = Recipe::offer("", form, device, move |recipe, form| {
-            each_phase(recipe, form, |recipe, phase| this.write(recipe, phase))
+        let offer = Plan::offer("", device, |plan| {
+            each_phase(plan, form, |plan, phase| this.write(plan, phase))
         })?;
-        Ok(vec![if self.has_tensor_cores { offer.architecture_specific() } else { offer }])
+        Ok(vec![if this == Self::Portable { offer } else { offer.architecture_specific() }])
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
-        ELEMENTS.into_iter().filter(|_| !self.has_tensor_cores).map(kernel).collect()
+        ELEMENTS.into_iter().filter(|_| *self == Self::Portable).map(kernel).collect()
     }
 }
 
 impl Im2col {
-    fn write(self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
-        let multiple = if self.has_tensor_cores { hopper::LINE } else { 8 };
+    fn write(self, plan: &mut Plan<'_>, form: &Form) -> Outcome {
+        let multiple = match self {
+            Self::Hopper => hopper::LINE,
+            Self::MatrixCores => 16,
+            Self::Portable => 8,
+        };
         let length = (form.taps() * form.channels()).next_multiple_of(multiple);
         let order = if form.x.is_channels_last() { [CHANNEL, X, Y, Z] } else { [X, Y, Z, CHANNEL] };
         let columns = Columns { taps: form.w.shape, order, length };
@@ -73,34 +86,36 @@ impl Im2col {
 
         let is_for_weights = form.direction == Direction::BackwardWeights;
         let filter_type = if is_for_weights { element.compute() } else { element };
-        let w = recipe.scratch(filter_type, filter_shape, CHANNELS_LAST_BY_GROUP, 1);
+        let w = plan.scratch(filter_type, filter_shape, CHANNELS_LAST_BY_GROUP, 1);
         if !is_for_weights {
             // Each filter is an image with one window.
-            columns.unfold(recipe, form.w, [Slide::NONE; 3], w, [OUTER, X, Y, Z, GROUP])?;
+            columns.unfold(plan, form.w, [Slide::NONE; 3], w, [OUTER, X, Y, Z, GROUP])?;
         }
-        recipe.each_piece(&pieces, |recipe, index, piece| {
+        pieces.write(plan, |plan, index, piece| {
             let mut shape = piece.y.shape;
             shape[CHANNEL] = length;
-            let x = recipe.scratch(element, shape, CHANNELS_LAST, 1);
-            columns.unfold(recipe, piece.x, piece.slides, x, [GROUP, X, Y, Z, OUTER])?;
+            let x = plan.scratch(element, shape, CHANNELS_LAST, 1);
+            columns.unfold(plan, piece.x, piece.slides, x, [GROUP, X, Y, Z, OUTER])?;
             let ending = match index {
                 _ if !is_for_weights => form.ending,
                 0 => Ending::Overwrite,
                 _ => Ending::Accumulate,
             };
             let mut product = Form { x, w, slides: [Slide::NONE; 3], ending, ..piece };
-            if self.has_tensor_cores {
-                return hopper::write_pointwise(recipe, &product);
+            match self {
+                Self::Hopper => return hopper::write_pointwise(plan, &product),
+                Self::MatrixCores => return implicit_matrix::write_pointwise(plan, &product),
+                Self::Portable => {}
             }
             if is_for_weights && product.y.merged_stride(&PIXELS[..3]).is_none() {
-                product.y = transfer::copy(recipe, product.y, element, CHANNELS_LAST, 1)?;
+                product.y = Repacking::Same.write(plan, product.y, CHANNELS_LAST, 1)?.first;
             }
-            pointwise::write(recipe, &product, Scratch::Free)
+            pointwise::write(plan, &product, Scratch::Free)
         })?;
         if !is_for_weights {
             return Ok(());
         }
-        transfer::write(recipe, columns.folded(w).into(), form.w, form.ending)
+        transfer::write(plan, columns.folded(w).into(), form.w, form.ending)
     }
 }
 
@@ -146,16 +161,16 @@ impl Columns {
     /// The matrix has a row for each window and group, in `row_order` from the finest.
     fn unfold(
         self,
-        recipe: &mut Recipe<'_>,
+        plan: &mut Plan<'_>,
         image: Tensor,
         slides: [Slide; 3],
         matrix: Tensor,
         row_order: [usize; 5],
     ) -> Outcome {
         Declined::unless(matrix.len() <= LARGEST_INDEX, "has 32-bit indices")?;
-        let seconds = GATHERING
-            * recipe.streaming_seconds(matrix.bytes() + image.bytes().min(matrix.bytes()));
-        recipe.launch(seconds, || {
+        let seconds = plan.costs.conv.unfold_slowdown
+            * plan.streaming_seconds(matrix.bytes() + image.bytes().min(matrix.bytes()));
+        plan.launch(seconds, move || {
             // The offset and the coordinates of a move along an axis.
             let moved = |axis: usize, distance: fn(Slide) -> isize| {
                 let pixels = axis.checked_sub(Z).map_or(1, |spatial| distance(slides[spatial]));

@@ -1,14 +1,13 @@
 //! The solvers that launch kernels, and the parts that they share.
 
 pub(super) mod col2im;
-mod counting;
 pub(super) mod fft;
-mod finishing;
 pub(super) mod general;
 pub(super) mod halo;
 pub(super) mod hopper;
 pub(super) mod im2col;
 pub(super) mod implicit;
+pub(super) mod implicit_matrix;
 mod multiplier;
 pub(super) mod pointwise;
 mod portable;
@@ -24,21 +23,15 @@ use wavelane_kcache::{Kernel, Source, embed};
 
 use super::each_phase;
 use crate::form::Form;
-use crate::recipe::Outcome;
+use wavelane_primitives::plan::Outcome;
 
-static HEADERS: [Source; 7] = [
-    embed!("counting.h"),
-    embed!("finishing.h"),
-    embed!("gather.h"),
-    embed!("halo.h"),
-    embed!("hopper_output.h"),
-    embed!("patches.h"),
-    embed!("product_output.h"),
-];
+static HEADERS: [Source; 4] =
+    [embed!("gather.h"), embed!("halo.h"), embed!("halo_quads.h"), embed!("patches.h")];
 
 /// The types of inputs.
 const ELEMENTS: [ElementType; 5] =
     [ElementType::F16, ElementType::Bf16, ElementType::F32, ElementType::F64, ElementType::I8];
+const HALVES: [ElementType; 2] = [ElementType::F16, ElementType::Bf16];
 /// Those that are summed in `f32`.
 const SINGLES: [ElementType; 3] = [ElementType::F16, ElementType::Bf16, ElementType::F32];
 

@@ -6,7 +6,7 @@ use wavelane_kcache::select::{Accuracy, Offer};
 use super::product::Scratch;
 use super::{hopper, pointwise};
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe};
+use wavelane_primitives::plan::{Outcome, Plan};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Multiplier {
@@ -44,11 +44,11 @@ impl Multiplier {
     }
 
     /// The form is pointwise, and is no data gradient. `scratch` is for the portable main loop.
-    pub fn write(self, recipe: &mut Recipe<'_>, form: &Form, scratch: Scratch) -> Outcome {
+    pub fn write(self, plan: &mut Plan<'_>, form: &Form, scratch: Scratch) -> Outcome {
         match self {
-            Self::Split => hopper::write_pointwise(recipe, form),
-            Self::Double => hopper::double::write(recipe, form),
-            Self::Portable => pointwise::write(recipe, form, scratch),
+            Self::Split => hopper::write_pointwise(plan, form),
+            Self::Double => hopper::double::write(plan, form),
+            Self::Portable => pointwise::write(plan, form, scratch),
         }
     }
 }

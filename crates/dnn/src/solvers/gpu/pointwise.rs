@@ -1,28 +1,28 @@
 //! A 1 × 1 convolution as a portable GEMM with no copy. Other solvers reduce their problems to it.
 
-use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
+use wavelane_hal::{Architecture, DevicePtr, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-use wavelane_primitives::tiling::{Divisor, Extents, PortableTile, TileGrid};
+use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::product::{
+    Extents, Loading, OutputParams, Product, Tile, TileGrid, usual_result,
+};
 
-use super::product::{Arrangement, Output, OutputParams, Scratch, Split, offer_tiles};
+use super::product::{Scratch, Taps, offer_tiles, output};
 use super::{ELEMENTS, each_phase, portable, require_ordinary, template};
 use crate::Direction;
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe, Running};
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor};
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 static SOURCE: Source = embed!("pointwise.hip");
-/// An operand that is not made of packs slows the main loop by this much.
-const NARROW_LOADS: f64 = 1.15;
-
 /// A weight gradient whose filters would fill less of the taller tiles takes the smallest.
 const MOST_PADDING: f64 = 1.15;
 
-fn kernel(element: ElementType, tile: &PortableTile, [a, b]: [bool; 2]) -> Kernel {
-    let kernel =
-        tile.configure(template(&SOURCE, "wl::Pointwise").with_params::<Params>(), element);
+fn kernel(tile: Tile, [a, b]: [bool; 2]) -> Kernel {
+    let kernel = template(&SOURCE, "wl::Pointwise").with_params::<Params>();
+    let kernel = tile.configure(kernel, usual_result(tile.element));
     kernel.with_flag("a_along_depth", a).with_flag("b_along_depth", b)
 }
 
@@ -36,22 +36,16 @@ impl Solver<Form> for Pointwise {
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")?;
         require_ordinary(form, device)?;
-        let (tiles, lean) =
-            (portable::tiles(form.element()), portable::smallest_tile(form.element()));
-        offer_tiles(tiles, lean, form, device, |recipe, form, tile, scratch| {
-            each_phase(recipe, form, |recipe, phase| {
-                let product = PointwiseProduct::new(phase)?;
-                product.write(recipe, tile, product.split(recipe, tile, scratch))
-            })
+        let tiles = portable::tiles(form.element());
+        offer_tiles(tiles.iter().copied(), tiles[tiles.len() - 1], device, |plan, tile, scratch| {
+            each_phase(plan, form, |plan, phase| write_tiles(plan, phase, tile, scratch))
         })
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
         let orders = [[false, false], [false, true], [true, false], [true, true]];
-        let of_type = |element| {
-            portable::tiles(element).flat_map(move |tile| orders.map(|o| kernel(element, tile, o)))
-        };
-        ELEMENTS.into_iter().flat_map(of_type).collect()
+        let tiles = ELEMENTS.into_iter().flat_map(portable::tiles);
+        tiles.flat_map(|tile| orders.map(|orders| kernel(tile, orders))).collect()
     }
 }
 
@@ -59,20 +53,21 @@ impl Solver<Form> for Pointwise {
 ///
 /// The tile is never the largest, which gains little. Solvers built on this one then compile
 /// nothing new as their images grow.
-pub(super) fn write(recipe: &mut Recipe<'_>, form: &Form, scratch: Scratch) -> Outcome {
+pub(super) fn write(plan: &mut Plan<'_>, form: &Form, scratch: Scratch) -> Outcome {
     Declined::unless(form.is_small(), "has 32-bit indices")?;
-    let (product, element) = (PointwiseProduct::new(form)?, form.element());
-    let smallest = portable::smallest_tile(element);
-    let down = |tile: &PortableTile| {
-        tile.grid(Extents { batch: 1, rows: form.filters(), columns: 1, depth: 1 }).tiles() as f64
-    };
-    // The taller tile has twice the rows.
-    let wastes = |tile: &PortableTile| {
+    let tiles = portable::tiles(form.element());
+    let smallest = tiles[tiles.len() - 1];
+    let padded = |tile: &Tile| form.filters().next_multiple_of(tile.rows as usize) as f64;
+    let wastes = |tile: &Tile| {
         form.direction == Direction::BackwardWeights
-            && 2.0 * down(tile) > MOST_PADDING * down(smallest)
+            && padded(tile) > MOST_PADDING * padded(&smallest)
     };
-    let tile = portable::tiles(element).nth(1).filter(|tile| !wastes(tile)).unwrap_or(smallest);
-    product.write(recipe, tile, product.split(recipe, tile, scratch))
+    write_tiles(
+        plan,
+        form,
+        *tiles.get(1).filter(|tile| !wastes(tile)).unwrap_or(&smallest),
+        scratch,
+    )
 }
 
 /// One side of a matrix: runs of evenly spaced elements.
@@ -164,54 +159,43 @@ struct Params {
     output: OutputParams,
     #[hip("a b")]
     inputs: [MatrixParams; 2],
-    groups: Divisor,
 }
 
-struct PointwiseProduct<'a> {
-    form: &'a Form,
-    inputs: [Matrix; 2],
-    extents: Extents,
-}
-
-impl<'a> PointwiseProduct<'a> {
-    fn new(form @ Form { x, w, y, .. }: &'a Form) -> Outcome<Self> {
-        let (pixels, channels) = (Side::pixels(x)?, Side::along(x, &[CHANNEL]));
-        let sides = if form.direction == Direction::Forward {
-            [(x, pixels, channels), (w, Side::along(w, &[OUTER]), Side::along(w, &[CHANNEL]))]
-        } else {
-            [(y, Side::along(y, &[CHANNEL]), Side::pixels(y)?), (x, channels, pixels)]
+fn write_tiles(
+    plan: &mut Plan<'_>,
+    form @ Form { x, w, y, .. }: &Form,
+    tile: Tile,
+    scratch: Scratch,
+) -> Outcome {
+    let (pixels, channels) = (Side::pixels(x)?, Side::along(x, &[CHANNEL]));
+    let sides = if form.direction == Direction::Forward {
+        [(x, pixels, channels), (w, Side::along(w, &[OUTER]), Side::along(w, &[CHANNEL]))]
+    } else {
+        [(y, Side::along(y, &[CHANNEL]), Side::pixels(y)?), (x, channels, pixels)]
+    };
+    let [(_, rows, depth), (_, columns, _)] = sides;
+    let extents = Extents {
+        batch: form.groups(),
+        rows: rows.count,
+        columns: columns.count,
+        depth: depth.count,
+    };
+    let inputs = sides.map(|(&tensor, lines, depth)| Matrix::new(tensor, lines, depth));
+    let narrow = inputs.iter().filter(|input| !input.is_wide).count();
+    let slowdown = plan.costs.product.narrow_loads.powi(narrow as i32);
+    let loading = Loading { slowdown, ..Loading::plain(&tile, extents, form.traffic()) };
+    let mut product =
+        Product::new(tile, extents, extents.depth, output(form, Taps::InBatch), loading);
+    let schedule = scratch.schedule(&mut product, plan.device)?;
+    product.launch(plan, schedule, move || {
+        let params = move |running: &Running<'_>, grid, output| {
+            Ok(Params {
+                grid,
+                output,
+                inputs: inputs.each_ref().map(|input| input.params(running)),
+            })
         };
-        let [(_, rows, depth), (_, columns, _)] = sides;
-        let (rows, columns, depth) = (rows.count, columns.count, depth.count);
-        let inputs = sides.map(|(&tensor, lines, depth)| Matrix::new(tensor, lines, depth));
-        Ok(Self { form, inputs, extents: Extents { batch: form.groups(), rows, columns, depth } })
-    }
-
-    fn split(&self, recipe: &Recipe<'_>, tile: &PortableTile, scratch: Scratch) -> Split {
-        let narrow = self.inputs.iter().filter(|input| !input.is_wide).count();
-        portable::split(
-            recipe,
-            self.form,
-            tile,
-            self.extents,
-            scratch,
-            NARROW_LOADS.powi(narrow as i32),
-        )
-    }
-
-    fn write(&self, recipe: &mut Recipe<'_>, tile: &'static PortableTile, split: Split) -> Outcome {
-        let (form, inputs) = (self.form, self.inputs);
-        let output = Output::new(recipe, form, Arrangement::of(form), &split)?;
-        recipe.launch(recipe.overlapped_seconds(split.seconds, form.traffic()), || {
-            let (grid, groups) =
-                (split.grid(tile.grid(split.extents)), Divisor::new(form.groups()));
-            let params = move |running: &Running<'_>| {
-                let inputs = inputs.each_ref().map(|input| input.params(running));
-                Ok(Params { grid, output: output.params(running), inputs, groups })
-            };
-            let kernel = kernel(form.element(), tile, inputs.map(|input| input.is_along_depth));
-            (kernel, tile.geometry(split.extents), params)
-        });
-        output.reduce(recipe)
-    }
+        (kernel(tile, inputs.map(|input| input.is_along_depth)), params)
+    });
+    Ok(())
 }

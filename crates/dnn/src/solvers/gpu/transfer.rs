@@ -1,16 +1,18 @@
-//! The step that copies, converts, fills, or adds up the parts of a split reduction.
+//! The step that adds up the partial results of a direct kernel, converts, or fills.
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
-use super::counting::Walk;
-use super::finishing::FinishingParams;
 use super::{ELEMENTS, template};
-use crate::form::{Ending, LARGEST_INDEX};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::tensor::{CHANNEL, Parts, Tensor};
+use crate::form::LARGEST_INDEX;
+use crate::tensor::{CHANNEL, Channels, Parts, Tensor};
+use wavelane_primitives::Ending;
+use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::counting::Walk;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
+use wavelane_primitives::product::usual_result;
 
 static SOURCE: Source = embed!("transfer.hip");
 const THREADS: usize = 256;
@@ -27,17 +29,16 @@ fn kernel(from: ElementType, into: ElementType) -> Kernel {
 }
 
 pub(super) fn kernels() -> impl Iterator<Item = Kernel> {
-    let same = ELEMENTS.into_iter().chain([ElementType::I32]).map(|element| (element, element));
-    let halves = [ElementType::F16, ElementType::Bf16].into_iter();
-    let converting = halves.flat_map(|half| [(half, half.compute()), (half.compute(), half)]);
-    same.chain(converting).map(|(from, into)| kernel(from, into))
+    let same = ELEMENTS.map(usual_result).map(|element| kernel(element, element));
+    same.into_iter()
+        .chain([ElementType::F16, ElementType::Bf16].map(|half| kernel(half.compute(), half)))
 }
 
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
-    finishing: FinishingParams,
+    epilogue: EpilogueParams,
     from: DevicePtr,
     into: DevicePtr,
     part_stride: usize,
@@ -49,26 +50,9 @@ struct Params {
     lanes_log_2: u32,
 }
 
-/// The time of a transfer that moves this many bytes, as fitted to an H100.
-pub(super) fn seconds(recipe: &Recipe<'_>, bytes: usize) -> f64 {
-    1.5e-6 + 1.9 * bytes_to_seconds(recipe.device, bytes)
-}
-
-/// A copy of a tensor in scratch memory, laid out as by [`Recipe::scratch`].
-pub(super) fn copy(
-    recipe: &mut Recipe<'_>,
-    from: Tensor,
-    element: ElementType,
-    order: [usize; 6],
-    pitch: usize,
-) -> Outcome<Tensor> {
-    let into = recipe.scratch(element, from.shape, order, pitch);
-    write(recipe, from.into(), into, Ending::Overwrite).map(|()| into)
-}
-
 /// `into` has the shape of the parts.
 pub(in crate::solvers) fn write(
-    recipe: &mut Recipe<'_>,
+    plan: &mut Plan<'_>,
     parts: Parts,
     into: Tensor,
     ending: Ending,
@@ -77,8 +61,10 @@ pub(in crate::solvers) fn write(
     let largest = from.span().max(into.span()).max(into.len());
     Declined::unless(largest <= LARGEST_INDEX, "cannot copy a tensor this large")?;
     let bytes = from.bytes().saturating_mul(parts.count).saturating_add(into.bytes());
-    let (seconds, units) = (seconds(recipe, bytes), recipe.device.compute_units as usize);
-    recipe.launch(seconds, || {
+    let (costs, units) = (&plan.costs.conv, plan.device.compute_units as usize);
+    let seconds =
+        costs.transfer_seconds + costs.transfer_streaming * bytes_to_seconds(plan.device, bytes);
+    plan.launch(seconds, move || {
         let pack = if into.element.size() == 2 { 8 } else { 4 };
         let long = (0..6).filter(|&axis| into.shape[axis] > 1);
         let line = long.min_by_key(|&axis| into.strides[axis].unsigned_abs()).unwrap_or(CHANNEL);
@@ -95,7 +81,7 @@ pub(in crate::solvers) fn write(
         let blocks = (packs.count() << lanes_log_2).div_ceil(THREADS);
         let params = move |running: &Running<'_>| {
             Ok(Params {
-                finishing: FinishingParams::new(running.finishing(ending), into.element),
+                epilogue: running.epilogue(ending).params(into.element),
                 from: running.address(&from),
                 into: running.address(&into),
                 part_stride: parts.stride,

@@ -2,26 +2,27 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::{Kernel, apply, mirrored};
+use wavelane_primitives::cost::Costs;
 
 use super::SINGLES;
-use super::counting::Walk;
-use super::finishing::FinishingParams;
 use super::multiplier::Multiplier;
 use super::product::Scratch;
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe, Running};
 use crate::solvers::patches::{Domain, Role, Transform};
-use crate::tensor::{CHANNEL, OUTER, Tensor, X, Y};
+use crate::tensor::{CHANNEL, Channels, OUTER, Tensor, X, Y};
+use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::counting::Walk;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 /// The transforms magnify the error of the sums, which grows with their length.
 const LONGEST_SUM: usize = 1024;
 
 /// A kernel that transforms patches, either way. The sizes are those of [`Domain`].
-pub(super) trait Basis: Copy {
+pub(super) trait Basis: Copy + Send + Sync + 'static {
     const NUMBERS: usize;
     const THREADS: u32;
     /// Transforming takes this much longer than moving its bytes.
-    const SLOWDOWN: f64;
+    const SLOWDOWN: fn(&Costs) -> f64;
 
     fn size(&self) -> usize;
     fn planes(&self) -> usize;
@@ -48,7 +49,7 @@ pub(super) fn kernels(bases: &[impl Basis]) -> Vec<Kernel> {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
-    finishing: FinishingParams,
+    epilogue: EpilogueParams,
     tensor: DevicePtr,
     planes: DevicePtr,
     walk: Walk<5>,
@@ -91,25 +92,25 @@ impl<B: Basis> Domain for OnGpu<B> {
         image.is_channels_last()
     }
 
-    fn multiply(&self, recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
-        self.multiplier.write(recipe, form, Scratch::ShortSums(LONGEST_SUM))
+    fn multiply(&self, plan: &mut Plan<'_>, form: &Form) -> Outcome {
+        self.multiplier.write(plan, form, Scratch::ShortSums(LONGEST_SUM))
     }
 
-    fn transform(&self, recipe: &mut Recipe<'_>, transform: Transform) {
+    fn transform(&self, plan: &mut Plan<'_>, transform: Transform) {
         let Transform { role, is_inverse, tensor, planes, plane_stride, reach, ending, .. } =
             transform;
         // A piece of the windows reads only its part of x.
         let bytes = planes.bytes() + tensor.bytes().min(planes.bytes());
-        recipe.launch(B::SLOWDOWN * recipe.streaming_seconds(bytes), || {
+        let basis = self.basis;
+        plan.launch(B::SLOWDOWN(plan.costs) * plan.streaming_seconds(bytes), move || {
             let walk = Walk::sorted(transform.start, &transform.axes, 1);
             let second_half =
                 |axis: usize| planes.strides[axis] * (planes.shape[axis] / 2) as isize;
             let twin_stride = if role == Role::W { second_half(OUTER) } else { 0 };
-            let (imaginary_stride, table) =
-                (second_half(CHANNEL), self.basis.table(role, is_inverse));
+            let (imaginary_stride, table) = (second_half(CHANNEL), basis.table(role, is_inverse));
             let params = move |running: &Running<'_>| {
                 Ok(Params {
-                    finishing: FinishingParams::new(running.finishing(ending), tensor.element),
+                    epilogue: running.epilogue(ending).params(tensor.element),
                     tensor: running.address(&tensor),
                     planes: running.address(&planes),
                     walk,
@@ -123,9 +124,9 @@ impl<B: Basis> Domain for OnGpu<B> {
                     table,
                 })
             };
-            let blocks = walk.count().div_ceil(self.basis.patches_in_block());
+            let blocks = walk.count().div_ceil(basis.patches_in_block());
             let geometry = Geometry::strided(blocks, B::THREADS).starting_early();
-            (kernel(&self.basis, tensor.element), geometry, params)
+            (kernel(&basis, tensor.element), geometry, params)
         });
     }
 }

@@ -3,15 +3,17 @@
 use wavelane_hal::{Architecture, Properties};
 use wavelane_kcache::select::Solver;
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::cost::Costs;
 
 use super::multiplier::Multiplier;
 use super::transforms::{self, Basis, OnGpu};
 use super::{hopper, require_ordinary, require_single, template};
 use crate::form::Form;
-use crate::recipe::Recipe;
 use crate::solvers::patches::{self, Role, require_patches};
 use crate::solvers::toom_cook::{TAPS, ToomCook};
-use crate::solvers::{Offers, any_of, normwise};
+use crate::solvers::{Offers, normwise};
+use wavelane_primitives::plan::Plan;
+use wavelane_primitives::plan::any_of;
 
 static SOURCE: Source = embed!("winograd.hip");
 
@@ -31,10 +33,9 @@ impl Solver<Form> for Winograd {
                 Multiplier::Portable => basis.name.to_owned(),
                 _ => format!("{}-{}", basis.name, multiplier.name()),
             };
-            let write = move |recipe: &mut Recipe<'_>, form: &Form| {
-                patches::write(recipe, form, OnGpu { basis, multiplier })
-            };
-            let offer = multiplier.offer(form, device, || Recipe::offer(name, form, device, write));
+            let write =
+                move |plan: &mut Plan<'_>| patches::write(plan, form, OnGpu { basis, multiplier });
+            let offer = multiplier.offer(form, device, || Plan::offer(name, device, write));
             let offer = normwise(offer?, form.element());
             // It seldom wins there, which is not worth a new image size's wait for the compiler.
             let is_outdone =
@@ -54,7 +55,7 @@ impl Solver<Form> for Winograd {
 impl Basis for ToomCook {
     const NUMBERS: usize = 1;
     const THREADS: u32 = 128;
-    const SLOWDOWN: f64 = 1.05;
+    const SLOWDOWN: fn(&Costs) -> f64 = |costs| costs.conv.winograd_slowdown;
 
     fn size(&self) -> usize {
         Self::size(self)

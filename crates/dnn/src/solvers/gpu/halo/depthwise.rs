@@ -4,7 +4,7 @@ use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::mirror::Mirrored;
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-use wavelane_primitives::tiling::Divisor;
+use wavelane_primitives::counting::Divisor;
 
 use super::tiling::{
     Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,
@@ -13,11 +13,12 @@ use super::tiling::{
 use super::{HALVES, even_part, require_flat};
 use crate::Direction;
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::solvers::gpu::finishing::FinishingParams;
 use crate::solvers::gpu::{template, transfer};
-use crate::solvers::{Offers, any_of, each_phase};
+use crate::solvers::{Offers, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y, Z};
+use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::plan::any_of;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 static SOURCE: Source = embed!("halo_depthwise.hip");
 /// The rows of a filter that a kernel has room for.
@@ -81,9 +82,9 @@ impl Solver<Form> for Depthwise {
         require_flat(form, device)?;
         Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
         any_of(SETS.map(|channels| {
-            let offer = Recipe::offer(channels, form, device, move |recipe, form| {
-                each_phase(recipe, form, |recipe, phase| {
-                    Work::new(recipe, phase.with_rising_taps(), channels)?.write(recipe)
+            let offer = Plan::offer(channels, device, |plan| {
+                each_phase(plan, form, |plan, phase| {
+                    Work::new(plan, phase.with_rising_taps(), channels)?.write(plan)
                 })
             })?;
             // The estimate does not know what reading single sectors costs.
@@ -118,7 +119,7 @@ struct Filter {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
-    finishing: FinishingParams,
+    epilogue: EpilogueParams,
     input: RegionParams,
     output: Image,
     weights: Image,
@@ -203,7 +204,7 @@ impl Sets {
 struct Work(Sets, Tiling);
 
 impl Work {
-    fn new(recipe: &Recipe<'_>, mut form: Form, most: usize) -> Outcome<Self> {
+    fn new(plan: &Plan<'_>, mut form: Form, most: usize) -> Outcome<Self> {
         let (rows, down) = (form.w.shape[Y], form.slides[1]);
         let taps = TAPS.into_iter().find(|&taps| taps >= rows && form.w.shape[X] <= MOST_COLUMNS);
         let taps = taps.ok_or(Declined::new("takes filters up to 7 × 16"))?;
@@ -223,10 +224,10 @@ impl Work {
         let tiles = TILE_ELEMENTS.into_iter().flat_map(|elements| {
             Tile::candidates(&form.y, elements / in_window, sets.shape.height())
         });
-        Ok(Self(sets, Tiling::best(recipe, &form, tiles.map(|tile| sets.needs(tile)))?))
+        Ok(Self(sets, Tiling::best(plan, &form, tiles.map(|tile| sets.needs(tile)))?))
     }
 
-    fn write(self, recipe: &mut Recipe<'_>) -> Outcome {
+    fn write(self, plan: &mut Plan<'_>) -> Outcome {
         let Self(sets @ Sets { form, shape, .. }, tiling) = self;
         let (Form { w, y, ending, .. }, workers) = (form, sets.workers() as u32);
         let [input, gradient] = sets.regions(tiling.needs.tile);
@@ -235,11 +236,11 @@ impl Work {
             rows: w.shape[Y] as u32,
             across: input.tap_strides()[0],
         };
-        let kernel = || shape.kernel(form.element(), sets.is_for_weights());
+        let kernel = move || shape.kernel(form.element(), sets.is_for_weights());
         if !sets.is_for_weights() {
             let params = move |running: &Running<'_>| {
                 Ok(Params {
-                    finishing: FinishingParams::new(running.finishing(ending), y.element),
+                    epilogue: running.epilogue(ending).params(y.element),
                     input: input.params(running),
                     output: Image::new(running, &y, y.has_packs(&[CHANNEL], QUAD)),
                     weights: Image::new(running, &w, false),
@@ -248,11 +249,13 @@ impl Work {
                     workers,
                 })
             };
-            recipe.launch(tiling.seconds(recipe, 1.0), || (kernel(), tiling.geometry(), params));
+            plan.launch(tiling.seconds(plan, plan.costs.conv.depthwise_slowdown), move || {
+                (kernel(), tiling.geometry(), params)
+            });
             return Ok(());
         }
         let (parts, order) = (tiling.blocks_in_set, [CHANNEL, X, Y, Z, OUTER, GROUP]);
-        let partials = recipe.scratch_copies(parts, ElementType::F32, w.shape, order, QUAD);
+        let partials = plan.scratch_copies(parts, ElementType::F32, w.shape, order, QUAD);
         let params = move |running: &Running<'_>| {
             Ok(WeightsParams {
                 input: input.params(running),
@@ -264,7 +267,9 @@ impl Work {
                 workers,
             })
         };
-        recipe.launch(tiling.seconds(recipe, 1.0), || (kernel(), tiling.geometry(), params));
-        transfer::write(recipe, partials, w, ending)
+        plan.launch(tiling.seconds(plan, plan.costs.conv.depthwise_slowdown), move || {
+            (kernel(), tiling.geometry(), params)
+        });
+        transfer::write(plan, partials, w, ending)
     }
 }

@@ -1,9 +1,10 @@
-//! Few channels in a group, on `mma.sync`: first layers, and narrow groups.
+//! Few channels in a group, on any matrix core: first layers, and narrow groups.
 
-use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties, Vendor};
+use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-use wavelane_primitives::tiling::{Divisor, PortableTile};
+use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::product::MatrixUnit;
 
 use super::tiling::{
     Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,
@@ -12,14 +13,15 @@ use super::tiling::{
 use super::{even_part, matrix_weights, planes, products, require_flat};
 use crate::Direction;
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::solvers::gpu::counting::{Counter, Point};
-use crate::solvers::gpu::finishing::FinishingParams;
 use crate::solvers::gpu::{SINGLES, require_single, template};
-use crate::solvers::{Offers, any_of, each_phase};
+use crate::solvers::{Offers, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y};
+use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::counting::{Counter, Point};
+use wavelane_primitives::plan::any_of;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
-pub(super) static SOURCE: Source = embed!("halo_matrix.hip");
+static SOURCE: Source = embed!("halo_matrix.hip");
 /// Wider groups are better served by a main loop that streams their filters.
 const MOST_CHANNELS: usize = 64;
 /// The filters that a block may multiply at once.
@@ -28,18 +30,27 @@ const SLICES: [usize; 3] = [16, 32, 64];
 const TILES: [usize; 2] = [256, 64];
 /// A set of narrow groups has about this many channels, which are two whole sectors of memory.
 pub(super) const CHANNELS_IN_SET: usize = 32;
-const WAVE: usize = 32;
 
-fn kernel(element: ElementType, filters: usize) -> Kernel {
+fn kernel(unit: MatrixUnit, element: ElementType, filters: usize) -> Kernel {
     let kernel = template(&SOURCE, "wl::halo::HaloMatrix")
         .with_params::<Params>()
         .with_type("Element", element);
-    kernel.with_int("filters", filters as u32)
+    unit.configure(kernel).with_int("filters", filters as u32)
 }
 
-fn has_instruction(target: &Architecture) -> bool {
-    target.vendor() == Vendor::Nvidia
-        && !PortableTile::on_matrix_cores(ElementType::F16, target).is_empty()
+/// Split precision rests on how NVIDIA's tensor cores round.
+fn unit_for(target: &Architecture, element: ElementType) -> Option<MatrixUnit> {
+    MatrixUnit::of(target, ElementType::F16).filter(|unit| planes(element) == 1 || !unit.is_amd())
+}
+
+/// The quads that a matrix core multiplies at once.
+pub(super) fn slice_quads(unit: MatrixUnit) -> usize {
+    unit.wave_size() as usize / 8
+}
+
+/// Whether each lane's channels of the result are whole, aligned packs.
+fn has_packs(form: &Form, unit: MatrixUnit, filters: usize) -> bool {
+    form.y.has_packs(&[CHANNEL], (filters / 16 * unit.own_columns()).min(8))
 }
 
 pub(in crate::solvers) struct Matrix;
@@ -50,21 +61,21 @@ impl Solver<Form> for Matrix {
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        let has_instruction = has_instruction(&device.architecture);
-        Declined::unless(has_instruction, "needs an NVIDIA GPU from Ampere on")?;
         require_flat(form, device)?;
         require_single(form)?;
+        let unit = unit_for(&device.architecture, form.element());
+        let unit = unit.ok_or(Declined::new("needs matrix instructions for this type"))?;
         let is_gradient = form.direction == Direction::BackwardData;
         let channels = if is_gradient { form.filters() } else { form.channels() };
         Declined::unless(channels <= MOST_CHANNELS, "takes up to 64 channels in a group")?;
         let accuracy = if planes(form.element()) > 1 { Accuracy::Split } else { Accuracy::Full };
         any_of(TILES.map(|windows| {
-            let offer = Recipe::offer(windows, form, device, move |recipe, form| {
+            let offer = Plan::offer(windows, device, |plan| {
                 if form.direction == Direction::BackwardWeights {
-                    return matrix_weights::write(recipe, form, windows);
+                    return matrix_weights::write(plan, form, unit, windows);
                 }
-                each_phase(recipe, form, |recipe, phase| {
-                    write(recipe, phase.with_rising_taps(), windows)
+                each_phase(plan, form, |plan, phase| {
+                    write(plan, phase.with_rising_taps(), unit, windows)
                 })
             });
             Ok(offer?.architecture_specific().accuracy(accuracy))
@@ -73,10 +84,11 @@ impl Solver<Form> for Matrix {
 
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
         let of_type = |element| {
-            let forward = SLICES.map(|filters| kernel(element, filters));
-            forward.into_iter().chain([matrix_weights::kernel(element)])
+            let unit = unit_for(target, element)?;
+            let forward = SLICES.map(|filters| kernel(unit, element, filters));
+            Some(forward.into_iter().chain([matrix_weights::kernel(unit, element)]))
         };
-        SINGLES.into_iter().filter(|_| has_instruction(target)).flat_map(of_type).collect()
+        SINGLES.into_iter().filter_map(of_type).flatten().collect()
     }
 }
 
@@ -106,7 +118,7 @@ impl Depth {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
-    finishing: FinishingParams,
+    epilogue: EpilogueParams,
     input: RegionParams,
     output: Image,
     filter: DevicePtr,
@@ -121,16 +133,18 @@ struct Params {
 }
 
 /// The widest slice of the filters that fits, unless it would leave much of the device idle.
-fn write(recipe: &mut Recipe<'_>, form: Form, windows: usize) -> Outcome {
-    form.require_short_sums()?;
+fn write(plan: &mut Plan<'_>, form: Form, unit: MatrixUnit, windows: usize) -> Outcome {
+    // In split precision, each slice is added in one rounding.
+    form.require_short_sums(if planes(form.element()) > 1 { slice_quads(unit) * QUAD } else { 1 })?;
     let sufficient = SLICES.into_iter().filter(|&slice| slice == 16 || slice / 2 < form.filters());
-    let ways = sufficient.filter_map(|slice| Slicing::new(recipe, form, slice, windows).ok());
+    let ways = sufficient.filter_map(|slice| Slicing::new(plan, form, unit, slice, windows).ok());
     let best = ways.min_by(|a, b| a.tiling.total_seconds.total_cmp(&b.tiling.total_seconds));
-    best.ok_or(Declined::new("needs more shared memory for this filter"))?.write(recipe);
+    best.ok_or(Declined::new("needs more shared memory for this filter"))?.write(plan);
     Ok(())
 }
 
 struct Slicing {
+    unit: MatrixUnit,
     form: Form,
     filters: usize,
     groups: usize,
@@ -138,20 +152,27 @@ struct Slicing {
 }
 
 impl Slicing {
-    fn new(recipe: &Recipe<'_>, form: Form, filters: usize, windows: usize) -> Outcome<Self> {
+    fn new(
+        plan: &Plan<'_>,
+        form: Form,
+        unit: MatrixUnit,
+        filters: usize,
+        windows: usize,
+    ) -> Outcome<Self> {
         let groups = even_part(form.groups(), CHANNELS_IN_SET / form.channels().max(QUAD));
-        let (steps, tiles) = (Self::steps(&form), filters / 16);
+        let (steps, tiles, wave) =
+            (Self::steps(&form, unit), filters / 16, unit.wave_size() as usize);
         let (planes, products) = (planes(form.element()), products(form.element()));
         let operands = groups * steps * tiles;
         let reading = if form.w.has_packs(&[CHANNEL], QUAD) { 20.0 } else { 40.0 };
         let once = Cost {
             busy: operands as f64 * reading,
-            waiting: operands.div_ceil(4 * THREADS / WAVE) as f64 * 0.7 * LOAD_CYCLES,
+            waiting: operands.div_ceil(4 * THREADS / wave) as f64 * 0.7 * LOAD_CYCLES,
         };
-        let is_packed = form.y.has_packs(&[CHANNEL], filters / 8);
-        let writing = (if is_packed { 200 } else { 400 } * WAVE) as f64 * INSTRUCTION_CYCLES;
+        let is_packed = has_packs(&form, unit, filters);
+        let writing = (if is_packed { 200 } else { 400 } * wave) as f64 * INSTRUCTION_CYCLES;
         let needs = |tile: Tile| {
-            let (input, waves) = (Self::input(&form, tile, groups), tile.windows().div_ceil(WAVE));
+            let (input, waves) = (Self::input(&form, tile, groups), tile.windows().div_ceil(wave));
             let in_group = writing + (steps * (10 * planes + 5 * products * tiles)) as f64;
             let multiplying = Cost {
                 busy: (waves * groups) as f64 * in_group,
@@ -161,7 +182,8 @@ impl Slicing {
                 tile,
                 most_blocks_per_unit: MOST_BLOCKS_PER_UNIT,
                 sets: form.groups().div_ceil(groups) * form.filters().div_ceil(filters),
-                fixed_bytes: (steps + operands * planes * WAVE) * 16,
+                fixed_bytes: steps * slice_quads(unit) * size_of::<u32>()
+                    + operands * planes * wave * unit.fragment_bytes(),
                 buffer_bytes: input.bytes(),
                 final_bytes: 0,
                 once,
@@ -169,40 +191,44 @@ impl Slicing {
                 partial_bytes: 0,
             }
         };
-        let tiling = Tiling::best(recipe, &form, Tile::candidates(&form.y, windows, 1).map(needs))?;
-        Ok(Self { form, filters, groups, tiling })
+        let tiling = Tiling::best(plan, &form, Tile::candidates(&form.y, windows, 1).map(needs))?;
+        Ok(Self { unit, form, filters, groups, tiling })
     }
 
-    fn steps(form: &Form) -> usize {
-        Depth::quads(form).div_ceil(4)
+    fn steps(form: &Form, unit: MatrixUnit) -> usize {
+        Depth::quads(form).div_ceil(slice_quads(unit))
     }
 
     fn input(form: &Form, tile: Tile, groups: usize) -> Region {
         Region::of_input(form, tile, form.w.shape[Y], [groups, form.channels()]).padded()
     }
 
-    fn write(self, recipe: &mut Recipe<'_>) {
-        let Self { form, filters, groups, tiling } = self;
-        let slowdown = if planes(form.element()) > 1 { 1.9 } else { 1.25 };
-        recipe.launch(tiling.seconds(recipe, slowdown), || {
+    fn write(self, plan: &mut Plan<'_>) {
+        let Self { unit, form, filters, groups, tiling } = self;
+        let slowdown = if planes(form.element()) > 1 {
+            plan.costs.conv.halo_split_slowdown
+        } else {
+            plan.costs.conv.halo_slowdown
+        };
+        plan.launch(tiling.seconds(plan, slowdown), move || {
             let (input, Form { w, y, .. }) = (Self::input(&form, tiling.needs.tile, groups), form);
             let params = move |running: &Running<'_>| {
                 Ok(Params {
-                    finishing: FinishingParams::new(running.finishing(form.ending), y.element),
+                    epilogue: running.epilogue(form.ending).params(y.element),
                     input: input.params(running),
-                    output: Image::new(running, &y, y.has_packs(&[CHANNEL], filters / 8)),
+                    output: Image::new(running, &y, has_packs(&form, unit, filters)),
                     filter: running.address(&w),
                     tiling: tiling.params(),
                     depth: Depth::new(&form, &input),
                     filter_strides: [CHANNEL, X, Y, OUTER].map(|axis| w.strides[axis] as u32),
                     filter_group_stride: w.strides[GROUP] as u32,
                     filter_is_wide: w.has_packs(&[CHANNEL], QUAD).into(),
-                    steps: Divisor::new(Self::steps(&form)),
+                    steps: Divisor::new(Self::steps(&form, unit)),
                     slices: Divisor::new(form.filters().div_ceil(filters)),
                     groups_in_set: groups as u32,
                 })
             };
-            (kernel(form.element(), filters), tiling.geometry(), params)
+            (kernel(unit, form.element(), filters), tiling.geometry(), params)
         });
     }
 }

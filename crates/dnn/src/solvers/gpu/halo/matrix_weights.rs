@@ -1,35 +1,34 @@
-//! The weight gradient of few channels, on `mma.sync`.
+//! The weight gradient of few channels, on any matrix core.
 
 use wavelane_hal::{DevicePtr, ElementType};
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::{Kernel, apply, mirrored};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::product::MatrixUnit;
 
-use super::matrix::{CHANNELS_IN_SET, Depth, SOURCE};
+use super::matrix::{CHANNELS_IN_SET, Depth, slice_quads};
 use super::tiling::{
     Cost, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region, RegionParams, THREADS, Tile, Tiling,
     TilingParams,
 };
 use super::{even_part, planes, products};
 use crate::form::{Form, LARGEST_INDEX};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::solvers::gpu::counting::{Axis, Walk};
 use crate::solvers::gpu::{template, transfer};
 use crate::tensor::{CHANNELS_LAST_BY_GROUP, Y};
+use wavelane_primitives::counting::{Axis, Walk};
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
-const WAVES: usize = 8;
-/// A wave's share of one group's filters, and the windows of its step.
+static SOURCE: Source = embed!("halo_matrix_weights.hip");
+/// A wave's share of one group's filters.
 const FILTERS: usize = 32;
 const QUADS: usize = 16;
-const WINDOWS: usize = 16;
 /// Each buffer begins with the places of its windows.
 const PLACES_BYTES: usize = 2 * THREADS * size_of::<u32>();
 const STEP_CYCLES: f64 = 32.0;
 const STEP_LATENCY_CYCLES: f64 = 150.0;
 
-pub(super) fn kernel(element: ElementType) -> Kernel {
-    template(&SOURCE, "wl::halo::HaloMatrixWeights")
-        .with_params::<Params>()
-        .with_type("Element", element)
+pub(super) fn kernel(unit: MatrixUnit, element: ElementType) -> Kernel {
+    let kernel = template(&SOURCE, "wl::halo::HaloMatrixWeights").with_params::<Params>();
+    unit.configure(kernel.with_type("Element", element))
 }
 
 #[apply(mirrored!)]
@@ -48,15 +47,21 @@ struct Params {
     partial_stride: u32,
 }
 
-pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, windows: usize) -> Outcome {
+pub(super) fn write(
+    plan: &mut Plan<'_>,
+    &form: &Form,
+    unit: MatrixUnit,
+    windows: usize,
+) -> Outcome {
+    let waves = THREADS / unit.wave_size() as usize;
     // How many shares there are along each axis of the filters, and how many a block takes.
     let shares =
         [form.groups(), form.filters().div_ceil(FILTERS), Depth::quads(&form).div_ceil(QUADS)];
     let filters = shares[1].min(2);
-    let quads = even_part(shares[2], WAVES / filters);
+    let quads = even_part(shares[2], waves / filters);
     let narrow = CHANNELS_IN_SET / form.channels().max(form.filters()).max(QUAD);
-    let groups = even_part(shares[0], narrow.min(WAVES / quads));
-    let (in_set, turns) = ([groups, filters, quads], WAVES / (groups * filters * quads));
+    let groups = even_part(shares[0], narrow.min(waves / quads));
+    let (in_set, turns) = ([groups, filters, quads], waves / (groups * filters * quads));
     let sets = [0, 1, 2].map(|axis| shares[axis].div_ceil(in_set[axis]));
     let sums = Depth::quads(&form).saturating_mul(QUAD * form.groups() * form.filters());
     Declined::unless(sums <= LARGEST_INDEX, "has 32-bit indices")?;
@@ -69,7 +74,8 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, windows: usize) -> Ou
     let (is_split, weight) =
         (planes(form.element()) > 1, (1 + products(form.element())) as f64 / 2.0);
     let needs = |tile: Tile| {
-        let ([input, gradient], steps) = (regions(tile), tile.windows().div_ceil(WINDOWS));
+        let ([input, gradient], steps) =
+            (regions(tile), tile.windows().div_ceil(slice_quads(unit) * QUAD));
         let multiplying = Cost {
             busy: 150.0 + (steps * groups * filters * quads) as f64 * weight * STEP_CYCLES,
             waiting: 300.0 + steps.div_ceil(turns) as f64 * weight * STEP_LATENCY_CYCLES,
@@ -86,12 +92,16 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, windows: usize) -> Ou
             partial_bytes: turns * sums * size_of::<f32>(),
         }
     };
-    let tiling = Tiling::best(recipe, &form, Tile::candidates(&form.y, windows, 1).map(needs))?;
+    let tiling = Tiling::best(plan, &form, Tile::candidates(&form.y, windows, 1).map(needs))?;
     let (parts, order) = (tiling.blocks_in_set * turns, CHANNELS_LAST_BY_GROUP);
-    let partials = recipe.scratch_copies(parts, ElementType::F32, form.w.shape, order, QUAD);
+    let partials = plan.scratch_copies(parts, ElementType::F32, form.w.shape, order, QUAD);
 
-    let slowdown = if form.channels() < 2 * QUAD { 2.9 } else { 1.75 };
-    recipe.launch(tiling.seconds(recipe, slowdown), || {
+    let slowdown = if form.channels() < 2 * QUAD {
+        plan.costs.conv.halo_stem_slowdown
+    } else {
+        plan.costs.conv.halo_weights_slowdown
+    };
+    plan.launch(tiling.seconds(plan, slowdown), move || {
         let [input, gradient] = regions(tiling.needs.tile);
         let along = |axis: usize, count: usize, shares: usize| -> Axis<4> {
             let mut steps = [0; 4];
@@ -115,7 +125,7 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, windows: usize) -> Ou
                 partial_stride: partials.stride as u32,
             })
         };
-        (kernel(form.element()), tiling.geometry(), params)
+        (kernel(unit, form.element()), tiling.geometry(), params)
     });
-    transfer::write(recipe, partials, form.w, form.ending)
+    transfer::write(plan, partials, form.w, form.ending)
 }

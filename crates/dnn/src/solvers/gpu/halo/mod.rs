@@ -7,16 +7,14 @@ mod tiling;
 
 use wavelane_hal::{ElementType, Properties};
 use wavelane_kcache::select::Declined;
-use wavelane_primitives::tiling::SPLIT_PLANES;
+use wavelane_primitives::product::hopper::SPLIT_PLANES;
 
 pub(in crate::solvers) use depthwise::Depthwise;
 pub(in crate::solvers) use matrix::Matrix;
 
-use super::require_ordinary;
+use super::{HALVES, require_ordinary};
 use crate::form::Form;
-use crate::recipe::Outcome;
-
-const HALVES: [ElementType; 2] = [ElementType::F16, ElementType::Bf16];
+use wavelane_primitives::plan::Outcome;
 
 fn require_flat(form: &Form, device: &Properties) -> Outcome {
     require_ordinary(form, device)?;

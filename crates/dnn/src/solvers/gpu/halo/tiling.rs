@@ -4,13 +4,13 @@ use wavelane_hal::{DevicePtr, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::{apply, mirrored};
-use wavelane_primitives::tiling::Divisor;
+use wavelane_primitives::counting::Divisor;
 
 use super::{even_part, planes};
 use crate::form::{Form, Slide};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::solvers::gpu::counting::Counter;
-use crate::tensor::{CHANNEL, GROUP, OUTER, Tensor, X, Y};
+use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, Tensor, X, Y};
+use wavelane_primitives::counting::Counter;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 pub(super) const THREADS: usize = 256;
 /// Channels are staged in fours, or copied in eights.
@@ -267,20 +267,20 @@ pub(super) struct TilingParams {
 impl Tiling {
     /// The quickest way to meet any of these needs.
     pub fn best(
-        recipe: &Recipe<'_>,
+        plan: &Plan<'_>,
         form: &Form,
         candidates: impl Iterator<Item = Needs>,
     ) -> Outcome<Self> {
         let ways = candidates.flat_map(|needs| {
             (1..=needs.most_blocks_per_unit)
-                .filter_map(move |per_unit| Self::new(recipe, form, needs, per_unit))
+                .filter_map(move |per_unit| Self::new(plan, form, needs, per_unit))
         });
         ways.min_by(|a, b| a.total_seconds.total_cmp(&b.total_seconds))
             .ok_or(Declined::new("needs more shared memory for this filter"))
     }
 
-    fn new(recipe: &Recipe<'_>, form: &Form, needs: Needs, per_unit: usize) -> Option<Self> {
-        let device = recipe.device;
+    fn new(plan: &Plan<'_>, form: &Form, needs: Needs, per_unit: usize) -> Option<Self> {
+        let device = plan.device;
         let share = (device.shared_memory_per_unit / per_unit).saturating_sub(RESERVED_BYTES);
         let room = share.min(device.shared_memory_per_block);
         let buffers = [2, 1].into_iter().find(|&buffers| needs.bytes(buffers) <= room)?;
@@ -302,15 +302,15 @@ impl Tiling {
         let cycles = time(once) + turns as f64 * time(each);
         let partial_bytes = needs.partial_bytes.saturating_mul(blocks_in_set);
         let traffic = form.traffic().saturating_add(partial_bytes);
-        let total_seconds = recipe.streaming_seconds(partial_bytes);
+        let total_seconds = plan.streaming_seconds(partial_bytes);
         let it = Self { needs, blocks_in_set, counts, buffers, cycles, traffic, total_seconds };
-        Some(Self { total_seconds: total_seconds + it.seconds(recipe, 1.0), ..it })
+        Some(Self { total_seconds: total_seconds + it.seconds(plan, 1.0), ..it })
     }
 
     /// Of the kernel alone, which is measured at `slowdown` times its counted cycles.
-    pub fn seconds(&self, recipe: &Recipe<'_>, slowdown: f64) -> f64 {
-        let computing = cycles_to_seconds(recipe.device, slowdown * self.cycles);
-        recipe.overlapped_seconds(LAUNCH_SECONDS + computing, self.traffic)
+    pub fn seconds(&self, plan: &Plan<'_>, slowdown: f64) -> f64 {
+        let computing = cycles_to_seconds(plan.device, slowdown * self.cycles);
+        plan.overlapped_seconds(LAUNCH_SECONDS + computing, self.traffic)
     }
 
     pub fn geometry(&self) -> Geometry {

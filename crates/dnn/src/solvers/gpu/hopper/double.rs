@@ -1,18 +1,19 @@
 //! A 1 × 1 convolution in `f32` on Hopper's `f64` tensor cores, with no copy.
 
 use wavelane_hal::{Architecture, ElementType, Properties, TensorMap};
-use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-use wavelane_primitives::tiling::{Divisor, Extents, HopperTile, TileGrid};
+use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
+use wavelane_primitives::product::hopper::{Map, widened_tiles};
+use wavelane_primitives::product::{
+    Extents, Lattice, Loading, OutputParams, Product, Tile, TileGrid,
+};
 
-use super::maps::Map;
-use super::output::{HopperOutput, Lattice, MOST_PHASES};
 use super::require_f32;
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::solvers::gpu::product::{Arrangement, Output, Scratch, Split, Splitting, offer_tiles};
+use crate::solvers::gpu::product::{Scratch, Taps, offer_tiles, output};
 use crate::solvers::gpu::template;
 use crate::solvers::{Offers, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X};
@@ -21,16 +22,7 @@ static SOURCE: Source = embed!("pointwise_double.hip");
 /// Of the squares that are loaded, and so the depth of a step.
 const SIDE: usize = 32;
 
-/// Fitted to an H100. The cycles are those of a step, and then those of writing a tile.
-const START_SECONDS: f64 = 3e-6;
-const PER_SUM: f64 = 0.259;
-const PER_LINE: f64 = 1.1;
-const PER_TILE: f64 = 300.0;
-const PER_OUTPUT: f64 = 0.22;
-/// The time of streaming from memory, against its peak.
-const STREAMING: f64 = 1.2;
-
-fn kernel(tile: &HopperTile, [a, b]: [bool; 2]) -> Kernel {
+fn kernel(tile: Tile, [a, b]: [bool; 2]) -> Kernel {
     let kernel = tile.configure(
         template(&SOURCE, "wl::hopper::PointwiseDouble").with_params::<Params>(),
         ElementType::F32,
@@ -48,19 +40,16 @@ impl Solver<Form> for Double {
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")?;
         require_f32(form, device)?;
-        let (tiles, lean) = (HopperTile::WIDENED.iter(), &HopperTile::WIDENED[1]);
-        let offers = offer_tiles(tiles, lean, form, device, |recipe, form, tile, scratch| {
-            each_phase(recipe, form, |recipe, phase| {
-                let product = DoubleProduct::new(phase)?;
-                product.write(recipe, tile, product.split(recipe, tile, scratch))
-            })
+        let lean = widened_tiles().nth(1).ok_or(Declined::new("has no tile"))?;
+        let offers = offer_tiles(widened_tiles(), lean, device, |plan, tile, scratch| {
+            each_phase(plan, form, |plan, phase| Runs::new(phase)?.write(plan, tile, scratch))
         });
         Ok(offers?.into_iter().map(Offer::architecture_specific).collect())
     }
 
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
         let orders = [[false, false], [false, true], [true, false], [true, true]];
-        let tiles = HopperTile::WIDENED.iter().filter(|_| target.is_hopper());
+        let tiles = widened_tiles().filter(|_| target.is_hopper());
         tiles.flat_map(|tile| orders.map(|orders| kernel(tile, orders))).collect()
     }
 }
@@ -68,21 +57,18 @@ impl Solver<Form> for Double {
 /// The form is pointwise, and is no data gradient.
 ///
 /// The tile depends on the channels alone, so that growing images compile nothing new.
-pub(in crate::solvers::gpu) fn write(recipe: &mut Recipe<'_>, form: &Form) -> Outcome {
+pub(in crate::solvers::gpu) fn write(plan: &mut Plan<'_>, form: &Form) -> Outcome {
     Declined::unless(form.is_small(), "has 32-bit indices")?;
-    let product = DoubleProduct::new(form)?;
-    let cycles = |tile: &HopperTile| {
-        let is_for_weights = form.direction == Direction::BackwardWeights;
-        let rows = if is_for_weights { product.extents.rows } else { 1 << 10 };
-        tile.grid(Extents { rows, ..product.extents }).tiles() as f64 * step_cycles(tile)
+    let runs = Runs::new(form)?;
+    let rows =
+        if form.direction == Direction::BackwardWeights { runs.extents.rows } else { 1 << 10 };
+    // A few more lines stand for what a tile costs besides its sums.
+    let area = |tile: &Tile| {
+        tile.count(Extents { rows, ..runs.extents })
+            * ((tile.rows + 4) * (tile.columns + 4)) as usize
     };
-    let best = HopperTile::WIDENED.iter().min_by(|a, b| cycles(a).total_cmp(&cycles(b)));
-    let tile = best.ok_or(Declined::new("has no tile"))?;
-    product.write(recipe, tile, product.split(recipe, tile, Scratch::Free))
-}
-
-fn step_cycles(tile: &HopperTile) -> f64 {
-    PER_SUM * f64::from(tile.rows * tile.columns) + PER_LINE * f64::from(tile.rows + tile.columns)
+    let tile = widened_tiles().min_by_key(area).ok_or(Declined::new("has no tile"))?;
+    runs.write(plan, tile, Scratch::Free)
 }
 
 /// An image with its pixels along x: those of the whole batch, if they `merge`.
@@ -123,11 +109,11 @@ impl Input {
 struct Params {
     maps: [TensorMap; 2],
     grid: TileGrid,
-    output: HopperOutput,
+    output: OutputParams,
     runs: [[Divisor; 2]; 2],
 }
 
-struct DoubleProduct {
+struct Runs {
     /// With its images in runs.
     form: Form,
     /// The length of one, with its padding.
@@ -136,7 +122,7 @@ struct DoubleProduct {
     extents: Extents,
 }
 
-impl DoubleProduct {
+impl Runs {
     fn new(&form: &Form) -> Outcome<Self> {
         let flatten = |merge| in_runs(form.x, merge).zip(in_runs(form.y, merge));
         let (x, y) =
@@ -160,57 +146,25 @@ impl DoubleProduct {
         Ok(Self { form: Form { x, y, ..form }, run, inputs: [a, b], extents })
     }
 
-    fn has_padded_rows(&self) -> bool {
-        self.form.direction == Direction::Forward && self.run > self.form.y.shape[X]
-    }
-
-    fn split(&self, recipe: &Recipe<'_>, tile: &HopperTile, scratch: Scratch) -> Split {
-        let (device, whole) = (recipe.device, self.extents);
-        let (tiles, slots) = (tile.grid(whole).tiles(), device.compute_units.max(1) as usize);
-        // Partial sums have no room for the padding.
-        let scratch = if self.has_padded_rows() { Scratch::Lean } else { scratch };
-        let writing = PER_TILE + PER_OUTPUT * f64::from(tile.rows * tile.columns);
-        let moving = STREAMING * bytes_to_seconds(device, self.form.traffic());
-        // Its sums are in `f64`, and so may have any length.
-        Splitting { whole, step: SIDE, tiles, slots, fewest: 1, scratch }.best(
-            recipe,
-            |extents, _| {
-                let turns = tile.grid(extents).tiles().div_ceil(slots) as f64;
-                let cycles =
-                    turns * (extents.depth.div_ceil(SIDE) as f64 * step_cycles(tile) + writing);
-                START_SECONDS + overlapped([cycles_to_seconds(device, cycles), moving])
-            },
-        )
-    }
-
-    fn write(&self, recipe: &mut Recipe<'_>, tile: &'static HopperTile, split: Split) -> Outcome {
-        let (mut form, inputs, device) = (self.form, self.inputs, recipe.device);
-        let (arrangement, lattice) = if form.direction == Direction::Forward {
-            let width = std::mem::replace(&mut form.y.shape[X], self.run);
-            (Arrangement::Pixels, Lattice { offset: 0, extents: [width as u32, 1] })
-        } else {
-            (Arrangement::TapsInColumns(8), Lattice::WHOLE)
-        };
-        let output = Output::new(recipe, &form, arrangement, &split)?;
-        recipe.launch(split.seconds, || {
-            let grid = split.grid(tile.grid(split.extents));
-            let params = move |running: &Running<'_>| {
+    fn write(&self, plan: &mut Plan<'_>, tile: Tile, scratch: Scratch) -> Outcome {
+        let Self { mut form, run, inputs, extents } = *self;
+        let loading = Loading::plain(&tile, extents, form.traffic());
+        let is_padded = form.direction == Direction::Forward && run > form.y.shape[X];
+        let lattice = is_padded.then(|| {
+            let width = std::mem::replace(&mut form.y.shape[X], run);
+            Lattice { offset: 0, extents: [width as u32, 1] }
+        });
+        let output = output(&form, Taps::InBatch).with_lattices(lattice);
+        let mut product = Product::new(tile, extents, extents.depth, output, loading);
+        let schedule = scratch.schedule(&mut product, plan.device)?;
+        product.launch(plan, schedule, move || {
+            let params = move |running: &Running<'_>, grid, output| {
                 let [a, b] =
                     inputs.map(|input| input.map.tiled(running, [SIDE as u32, SIDE as u32, 1, 1]));
-                let output = HopperOutput {
-                    product: output.params(running),
-                    lattices: [lattice; MOST_PHASES],
-                    row_stride: 0,
-                    groups: Divisor::new(form.groups()),
-                    first_blank: 1,
-                    all_phases: 1,
-                    has_packs: 0,
-                };
                 Ok(Params { maps: [a?, b?], grid, output, runs: inputs.map(|input| input.runs) })
             };
-            let kernel = kernel(tile, inputs.map(|input| input.is_along_depth));
-            (kernel, tile.geometry(split.extents, device), params)
+            (kernel(tile, inputs.map(|input| input.is_along_depth)), params)
         });
-        output.reduce(recipe)
+        Ok(())
     }
 }

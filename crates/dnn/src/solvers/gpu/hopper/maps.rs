@@ -1,90 +1,25 @@
 //! Describing tensors and windows to Hopper's TMA.
 
-use wavelane_hal::{Im2col, TensorMap, TensorMapSource};
+use wavelane_hal::{Im2col, TensorMap};
 use wavelane_kcache::Result;
 use wavelane_kcache::select::Declined;
-use wavelane_primitives::tiling::{LINE_ELEMENTS, SPLIT_PLANES, mappable_strides};
+use wavelane_primitives::plan::{Outcome, Running};
+use wavelane_primitives::product::hopper::{LINE_ELEMENTS, Map};
 
 use crate::form::Form;
-use crate::recipe::{Outcome, Running};
-use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X, Y, Z};
+use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Parts, X, Y, Z};
 
-/// A tensor that TMA can address.
-#[derive(Clone, Copy)]
-pub(super) struct Map<const N: usize> {
-    tensor: Tensor,
-    shape: [usize; N],
-    strides: [usize; N],
+/// An image with one line for each pixel.
+pub(super) fn matrix(image: Parts) -> Option<Map<3>> {
+    Map::of_planes(image, [&[CHANNEL, GROUP], &PIXELS, &[]])
 }
 
-impl<const N: usize> Map<N> {
-    /// Each of the map's axes runs through some of the tensor's.
-    pub fn new(tensor: Tensor, axes: [&[usize]; N]) -> Option<Self> {
-        let (shape, mut strides) = (axes.map(|axes| tensor.count(axes)), [0; N]);
-        for (stride, axes) in strides.iter_mut().zip(axes) {
-            *stride = tensor.merged_stride(axes)?;
-        }
-        let strides = mappable_strides(tensor.element, shape, strides)
-            .filter(|_| tensor.is_aligned_to(16))?;
-        Some(Self { tensor, shape, strides })
-    }
-
-    /// With the planes of a split tensor, if it has a stride for them, along the last axis.
-    pub fn in_planes(mut self, plane_stride: Option<usize>) -> Self {
-        if let Some(stride) = plane_stride {
-            self.strides[N - 1] = stride / self.shape[N - 1];
-            self.shape[N - 1] *= SPLIT_PLANES;
-        }
-        self
-    }
-
-    fn source(&self, running: &Running<'_>) -> TensorMapSource<N> {
-        let Self { tensor, shape, strides } = *self;
-        TensorMapSource {
-            address: running.address(&tensor),
-            element: tensor.element,
-            shape,
-            strides,
-        }
-    }
-
-    pub fn tiled(&self, running: &Running<'_>, tile: [u32; N]) -> Result<TensorMap> {
-        Ok(TensorMap::tiled(running.device(), &self.source(running), tile)?)
-    }
+pub(super) fn image(image: Parts) -> Option<Map<4>> {
+    Map::of_planes(image, [&[CHANNEL, GROUP], &[X], &[Y], &[OUTER]])
 }
 
-impl Map<3> {
-    /// An image with one line for each pixel.
-    pub fn matrix(image: Tensor) -> Option<Self> {
-        Self::new(image, [&[CHANNEL, GROUP], &PIXELS, &[]])
-    }
-}
-
-impl Map<4> {
-    pub fn image(image: Tensor) -> Option<Self> {
-        Self::new(image, [&[CHANNEL, GROUP], &[X], &[Y], &[OUTER]])
-    }
-
-    pub fn filter(filter: Tensor) -> Option<Self> {
-        Self::new(filter, [&[CHANNEL], &[X], &[Y], &[OUTER, GROUP]])
-    }
-
-    /// A map for tiles of `count` windows.
-    pub fn im2col(
-        &self,
-        running: &Running<'_>,
-        windows: &Windows,
-        count: u32,
-    ) -> Result<TensorMap> {
-        let im2col = Im2col {
-            lower_corner: windows.0.map(|axis| axis.first_corner),
-            upper_corner: windows.0.map(|axis| axis.last_corner),
-            step: windows.0.map(|axis| axis.step as u32),
-            channels: LINE_ELEMENTS,
-            windows: count,
-        };
-        Ok(TensorMap::im2col(running.device(), &self.source(running), &im2col)?)
-    }
+pub(super) fn filter(filter: Parts) -> Option<Map<4>> {
+    Map::of_planes(filter, [&[CHANNEL], &[X], &[Y], &[OUTER, GROUP]])
 }
 
 /// How windows slide along the width and the height, within TMA's ranges.
@@ -123,6 +58,18 @@ impl Windows {
             })
         };
         Ok(Self([along(X)?, along(Y)?]))
+    }
+
+    /// A map for tiles of `count` windows.
+    pub fn map(&self, running: &Running<'_>, image: &Map<4>, count: u32) -> Result<TensorMap> {
+        let im2col = Im2col {
+            lower_corner: self.0.map(|axis| axis.first_corner),
+            upper_corner: self.0.map(|axis| axis.last_corner),
+            step: self.0.map(|axis| axis.step as u32),
+            channels: LINE_ELEMENTS,
+            windows: count,
+        };
+        Ok(TensorMap::im2col(running.device(), &image.source(running), &im2col)?)
     }
 
     /// How far from a window's corner a phase's first tap lies.

@@ -1,24 +1,24 @@
 //! The solvers for Hopper's tensor cores.
 
-mod cost;
 pub(in crate::solvers) mod double;
 mod maps;
-mod output;
 mod product;
 mod staging;
 
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
-use wavelane_primitives::tiling::{Extents, HopperTile, LINE_ELEMENTS};
+use wavelane_primitives::plan::{Outcome, Plan, any_of};
+use wavelane_primitives::product::hopper::{
+    LINE_ELEMENTS, flat_tile, require_hopper, warpgroup_tiles,
+};
+use wavelane_primitives::product::{Repacking, Tile};
 
-use super::product::{Scratch, offer_tiles};
-use super::{each_phase, template};
+use super::product::{Phases, Scratch, offer_tiles};
+use super::{HALVES, template};
 use crate::Direction;
 use crate::form::Form;
-use crate::recipe::{Outcome, Recipe};
 use crate::solvers::Offers;
-use product::ImplicitProduct;
 use staging::Staged;
 
 static SOURCE: Source = embed!("implicit_hopper.hip");
@@ -27,28 +27,19 @@ pub(super) const LINE: usize = LINE_ELEMENTS as usize;
 const PACK: usize = 8;
 
 /// The kernels differ in which operands are transposed.
-fn kernel(element: ElementType, tile: &HopperTile, direction: Direction) -> Kernel {
-    if direction == Direction::BackwardWeights {
-        return tile.configure(
-            template(&SOURCE, "wl::hopper::ImplicitHopperWeights").with_params::<product::Params>(),
-            element,
-        );
-    }
-    tile.configure(
-        template(&SOURCE, "wl::hopper::ImplicitHopper").with_params::<product::Params>(),
-        element,
-    )
-    .with_flag("filter_is_transposed", direction == Direction::BackwardData)
+fn kernel(tile: Tile, direction: Direction) -> Kernel {
+    let name = match direction {
+        Direction::BackwardWeights => "wl::hopper::ImplicitHopperWeights",
+        _ => "wl::hopper::ImplicitHopper",
+    };
+    let kernel =
+        tile.configure(template(&SOURCE, name).with_params::<product::Params>(), tile.element);
+    kernel.with_flag("filter_is_transposed", direction == Direction::BackwardData)
 }
 
-fn tiles(
-    element: ElementType,
-    direction: Direction,
-) -> impl Iterator<Item = &'static HopperTile> + Clone {
-    let is_split = element == ElementType::F32;
-    let flat = (direction == Direction::BackwardWeights).then_some(&HopperTile::FLAT);
-    let usual = if is_split { HopperTile::SPLIT } else { HopperTile::ALL };
-    usual.iter().chain(HopperTile::BETWEEN.iter().chain(flat).filter(move |_| !is_split))
+fn tiles(element: ElementType, direction: Direction) -> impl Iterator<Item = Tile> + Clone {
+    let has_flat = direction == Direction::BackwardWeights && element != ElementType::F32;
+    warpgroup_tiles(element).chain(has_flat.then(|| flat_tile(element)))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,18 +76,15 @@ impl Solver<Form> for Hopper {
         let tiles = tiles(form.element(), form.direction);
         let lean = tiles.clone().find(|tile| (tile.rows, tile.columns) == (128, 64));
         let lean = lean.ok_or(Declined::new("has no tile"))?;
-        let offers = offer_tiles(tiles, lean, form, device, move |recipe, &form, tile, scratch| {
+        let offers = offer_tiles(tiles, lean, device, |plan, tile, scratch| {
             let staged = match this {
-                Self::Pointwise => Staged::in_place(form),
-                _ => Staged::new(recipe, form)?,
+                Self::Pointwise => Staged::in_place(*form),
+                _ => Staged::new(plan, *form)?,
             };
-            write(
-                recipe,
-                &staged,
-                this != Self::Implicit && staged.form.is_pointwise(),
-                tile,
-                scratch,
-            )
+            let is_matrix = this != Self::Implicit && staged.form.is_pointwise();
+            Phases::write(plan, &staged.form, |plan, phases| {
+                product::write(plan, &staged, phases, is_matrix, tile, scratch)
+            })
         });
         let accuracy = if this == Self::Split { Accuracy::Split } else { Accuracy::Full };
         let mark = |offer: Offer<Form>| offer.architecture_specific().accuracy(accuracy);
@@ -105,56 +93,31 @@ impl Solver<Form> for Hopper {
 
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
         let (elements, mut kernels) = match self {
-            Self::Implicit => (HopperTile::elements(target), Vec::new()),
+            Self::Implicit if target.is_hopper() => (&HALVES[..], Vec::new()),
             Self::Split if target.is_hopper() => {
-                (&[ElementType::F32][..], vec![staging::planes_kernel()])
+                (&[ElementType::F32][..], vec![Repacking::Split.kernel(ElementType::F32)])
             }
             _ => return Vec::new(),
         };
         for &element in elements {
             for direction in Direction::ALL {
-                kernels
-                    .extend(tiles(element, direction).map(|tile| kernel(element, tile, direction)));
+                kernels.extend(tiles(element, direction).map(|tile| kernel(tile, direction)));
             }
         }
         kernels
     }
 }
 
-/// A data gradient takes one launch for all its phases or one for each, whichever is quicker.
-fn write(
-    recipe: &mut Recipe<'_>,
-    staged: &Staged,
-    is_matrix: bool,
-    tile: &'static HopperTile,
-    scratch: Scratch,
-) -> Outcome {
-    let apart = |recipe: &mut Recipe<'_>| {
-        each_phase(recipe, &staged.form, |recipe, phase| {
-            let product = ImplicitProduct::new(staged, phase, is_matrix)?;
-            product.write(recipe, tile, product.split(recipe, tile, scratch))
-        })
-    };
-    if let Ok(merged) = ImplicitProduct::merged(staged) {
-        let split = merged.split(recipe, tile, scratch);
-        if recipe.seconds_of(apart).is_none_or(|seconds| split.seconds <= seconds) {
-            return merged.write(recipe, tile, split);
-        }
-    }
-    apart(recipe)
-}
-
-fn any_product(form: &Form) -> Extents {
-    Extents { batch: 1, rows: 1, columns: 1, depth: form.has_terms().into() }
-}
-
 pub(super) fn require_tensor_cores(form: &Form, device: &Properties) -> Outcome {
-    HopperTile::check(form.element(), any_product(form), device)?;
+    require_hopper(device)?;
+    Declined::unless(form.has_terms(), "has nothing to multiply")?;
+    Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
     Declined::unless(form.has_small_shapes(), "has 32-bit coordinates")
 }
 
 pub(super) fn require_f32(form: &Form, device: &Properties) -> Outcome {
-    HopperTile::check_extents(any_product(form), device)?;
+    require_hopper(device)?;
+    Declined::unless(form.has_terms(), "has nothing to multiply")?;
     Declined::unless(form.element() == ElementType::F32, "takes only f32")?;
     Declined::unless(form.is_small(), "has 32-bit indices")
 }
@@ -172,13 +135,14 @@ fn require_wide_groups(form: &Form) -> Outcome {
 }
 
 /// Multiplies with the best tile. The form is pointwise, and is no data gradient.
-pub(super) fn write_pointwise(recipe: &mut Recipe<'_>, &form: &Form) -> Outcome {
+pub(super) fn write_pointwise(plan: &mut Plan<'_>, &form: &Form) -> Outcome {
     require_wide_groups(&form)?;
-    let staged = Staged::new(recipe, form)?;
-    let product = ImplicitProduct::new(&staged, &staged.form, true)?;
-    let splits = tiles(staged.element, form.direction)
-        .map(|tile| (tile, product.split(recipe, tile, Scratch::Free)));
-    let best = splits.min_by(|a, b| a.1.total_seconds.total_cmp(&b.1.total_seconds));
-    let (tile, split) = best.ok_or(Declined::new("has no tile"))?;
-    product.write(recipe, tile, split)
+    let staged = Staged::new(plan, form)?;
+    let phases = Phases::one(staged.form);
+    let part =
+        |tile| plan.part(|plan| product::write(plan, &staged, &phases, true, tile, Scratch::Free));
+    let parts = any_of(tiles(form.element(), form.direction).map(part))?;
+    let best = parts.into_iter().min_by(|a, b| a.seconds().total_cmp(&b.seconds()));
+    plan.append(best.ok_or(Declined::new("has no tile"))?);
+    Ok(())
 }

@@ -3,16 +3,16 @@
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{apply, mirrored};
-use wavelane_primitives::tiling::Divisor;
+use wavelane_primitives::counting::Divisor;
 
 use super::{Image, PACK, Shape, seconds};
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::solvers::gpu::counting::Walk;
-use crate::solvers::gpu::finishing::FinishingParams;
-use crate::solvers::gpu::transfer;
-use crate::tensor::{CHANNEL, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
+use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
+use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::counting::Walk;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
+use wavelane_primitives::product::Repacking;
 
 const THREADS: usize = 128;
 /// Enough to read whole cache lines.
@@ -38,7 +38,7 @@ struct Axis {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Params {
-    finishing: FinishingParams,
+    epilogue: EpilogueParams,
     input: Image,
     filter: DevicePtr,
     output: DevicePtr,
@@ -53,14 +53,15 @@ pub(crate) struct Params {
     is_gradient: u32,
 }
 
-pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outcome {
-    form.require_short_sums()?;
+pub(super) fn write(plan: &mut Plan<'_>, &form: &Form, shape: Shape) -> Outcome {
+    // A large filter has an accumulator for each of its columns.
+    form.require_short_sums(if shape.strips.taps > 3 { form.w.count(&[Z, X]).min(32) } else { 1 })?;
     let is_gradient = form.direction == Direction::BackwardData;
     let ([input, filter], output) = (form.inputs(), form.result());
     let filter = if is_gradient { filter.swapped(OUTER, CHANNEL) } else { filter };
     let first = if shape.strips.is_depthwise { [GROUP, OUTER] } else { [OUTER, GROUP] };
     let order = [first[0], first[1], CHANNEL, X, Y, Z];
-    let filter = transfer::copy(recipe, filter, ElementType::F32, order, PACK)?;
+    let filter = widening(filter.element).write(plan, filter, order, 1)?.first;
     let spread = form.slides.map(|slide| if is_gradient { slide.step } else { 1 });
 
     let strips = strips(shape, [&input, &filter, &output], spread[1]);
@@ -72,7 +73,7 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outc
     let products = rows.min(taps) * channels.min(PACK) * (height * PACK + 4);
     let reading = shape.reading_instructions(&input, (height - 1) * shape.step + taps);
 
-    recipe.launch(seconds(recipe, &form, threads, turns, products + reading), || {
+    plan.launch(seconds(plan, &form, threads, turns, products + reading), move || {
         let axes = [0, 1, 2].map(|spatial| {
             let (axis, slide) = (SPATIAL[spatial], form.slides[spatial]);
             let tap_stride = filter.strides[axis];
@@ -93,7 +94,7 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outc
         let strips = Walk::new([0, 0, 0, 0, output.shape[channel_axis] as isize, 0, 0, 0], &strips);
         let params = move |running: &Running<'_>| {
             Ok(Params {
-                finishing: FinishingParams::new(running.finishing(form.ending), output.element),
+                epilogue: running.epilogue(form.ending).params(output.element),
                 input: shape.image(running, &input),
                 filter: running.address(&filter),
                 output: running.address(&output),
@@ -156,4 +157,9 @@ fn strips(
         }
         None => [packs, groups, across, phases, down, planes, images],
     }
+}
+
+/// The kernel takes its filter in `f32`.
+pub(super) fn widening(element: ElementType) -> Repacking {
+    if element == ElementType::F32 { Repacking::Same } else { Repacking::Widened }
 }

@@ -12,17 +12,13 @@ use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use super::{SINGLES, require_ordinary, require_single, template};
 use crate::Direction;
 use crate::form::Form;
-use crate::recipe::{Recipe, Running};
 use crate::solvers::Offers;
-use crate::tensor::{CHANNEL, GROUP, Tensor, X, Y};
+use crate::tensor::{CHANNEL, Channels, GROUP, Tensor, X, Y};
+use wavelane_primitives::plan::{Plan, Running};
 
 static SOURCE: Source = embed!("direct_strips.hip");
 /// The channels of a thread.
 const PACK: usize = 4;
-/// Instructions that a compute unit achieves in a cycle, counted for each thread.
-const INSTRUCTIONS_PER_CYCLE: f64 = 47.0;
-/// Of the loads in one turn of a thread's loop, several of which wait for each other.
-const LOAD_LATENCY_CYCLES: f64 = 3100.0;
 
 #[derive(Clone, Copy)]
 pub(in crate::solvers) struct Strips {
@@ -86,7 +82,7 @@ impl Solver<Form> for Strips {
             Direction::BackwardWeights => weights::write,
             _ => image::write,
         };
-        Ok(vec![Recipe::offer("", form, device, move |recipe, form| write(recipe, form, shape))?])
+        Ok(vec![Plan::offer("", device, |plan| write(plan, form, shape))?])
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
@@ -96,7 +92,8 @@ impl Solver<Form> for Strips {
                 .into_iter()
                 .flat_map(move |shape| [false, true].map(|w| shape.kernel(element, w)))
         };
-        SINGLES.into_iter().flat_map(of_type).collect()
+        let copies = SINGLES.map(|element| image::widening(element).kernel(element));
+        SINGLES.into_iter().flat_map(of_type).chain(copies).collect()
     }
 }
 
@@ -170,19 +167,10 @@ struct Image {
 }
 
 /// Each thread goes round a loop of this many instructions `turns` times.
-fn seconds(
-    recipe: &Recipe<'_>,
-    form: &Form,
-    threads: usize,
-    turns: usize,
-    instructions: usize,
-) -> f64 {
+fn seconds(plan: &Plan<'_>, form: &Form, threads: usize, turns: usize, instructions: usize) -> f64 {
     const SETTING_UP: f64 = 200.0;
-    let rate = INSTRUCTIONS_PER_CYCLE * f64::from(recipe.device.compute_units);
+    let rate = plan.costs.conv.strips_rate * f64::from(plan.device.compute_units);
     let work = threads as f64 * (SETTING_UP + turns as f64 * instructions as f64) / rate;
-    let cycles = work.hypot(turns as f64 * LOAD_LATENCY_CYCLES);
-    recipe.overlapped_seconds(
-        LAUNCH_SECONDS + cycles_to_seconds(recipe.device, cycles),
-        form.traffic(),
-    )
+    let cycles = work.hypot(turns as f64 * plan.costs.conv.strips_latency);
+    plan.overlapped_seconds(LAUNCH_SECONDS + cycles_to_seconds(plan.device, cycles), form.traffic())
 }

@@ -3,14 +3,14 @@
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{apply, mirrored};
-use wavelane_primitives::tiling::Divisor;
+use wavelane_primitives::counting::Divisor;
 
 use super::{Image, PACK, Shape, seconds};
 use crate::form::{Form, LARGEST_INDEX};
-use crate::recipe::{Outcome, Recipe, Running};
-use crate::solvers::gpu::counting::{Axis, Walk};
 use crate::solvers::gpu::transfer;
-use crate::tensor::{CHANNEL, CHANNELS_LAST_BY_GROUP, GROUP, OUTER, Tensor, X, Y, Z};
+use crate::tensor::{CHANNEL, CHANNELS_LAST_BY_GROUP, Channels, GROUP, OUTER, Tensor, X, Y, Z};
+use wavelane_primitives::counting::{Axis, Walk};
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 const THREADS: usize = 256;
 /// A block's threads must suffice for every row of every patch.
@@ -42,7 +42,7 @@ pub(crate) struct Params {
     partial_filter_stride: u32,
 }
 
-pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outcome {
+pub(super) fn write(plan: &mut Plan<'_>, &form: &Form, shape: Shape) -> Outcome {
     let (Form { x, w, y, .. }, height, taps) = (form, shape.height(true), shape.strips.taps);
     let count = |extents: &mut dyn Iterator<Item = usize>| extents.fold(1, usize::saturating_mul);
     let patches = count(&mut patch_axes(&form, shape, &w).iter().map(|axis| axis.0));
@@ -56,7 +56,7 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outc
     let sets = patches.div_ceil(columns * packs);
     let patches_in_set = patches.div_ceil(sets).next_multiple_of(columns);
     let workers = THREADS / patches_in_set;
-    let wanted = (BLOCKS_PER_UNIT * recipe.device.compute_units as usize / sets)
+    let wanted = (BLOCKS_PER_UNIT * plan.device.compute_units as usize / sets)
         .max(form.fewest_accumulators().div_ceil(workers));
     let turns = strips.div_ceil(wanted * workers).max(FEWEST_TURNS);
     let stretches = strips.div_ceil(turns * workers);
@@ -64,13 +64,13 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outc
     let is_depthwise = shape.strips.is_depthwise;
     let order =
         if is_depthwise { [GROUP, X, Y, Z, CHANNEL, OUTER] } else { CHANNELS_LAST_BY_GROUP };
-    let partials = recipe.scratch_copies(stretches, ElementType::F32, w.shape, order, PACK);
+    let partials = plan.scratch_copies(stretches, ElementType::F32, w.shape, order, PACK);
     let products = height * taps * PACK * if is_depthwise { 1 } else { PACK };
     let reading = shape.reading_instructions(&x, (height - 1) * shape.step + taps)
         + shape.reading_instructions(&y, height);
     let threads = sets * stretches * THREADS;
 
-    recipe.launch(seconds(recipe, &form, threads, turns, products + reading + 40), || {
+    plan.launch(seconds(plan, &form, threads, turns, products + reading + 40), move || {
         let (partial, [plane, row, column]) =
             (partials.first, form.slides.map(|slide| slide.origin));
         let input = plane * x.strides[Z] + row * x.strides[Y] + column * x.strides[X];
@@ -103,7 +103,7 @@ pub(super) fn write(recipe: &mut Recipe<'_>, &form: &Form, shape: Shape) -> Outc
             params,
         )
     });
-    transfer::write(recipe, partials, w, form.ending)
+    transfer::write(plan, partials, w, form.ending)
 }
 
 /// The steps of `Patch` in direct_strips.hip, for sums laid out as `partial`.

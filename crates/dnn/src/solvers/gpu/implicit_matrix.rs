@@ -1,0 +1,249 @@
+//! The implicit GEMM on MFMA, WMMA and `mma.sync`.
+
+use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
+use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::PACK_BYTES;
+use wavelane_primitives::counting::{Counter, Point};
+use wavelane_primitives::plan::{Outcome, Plan, Running, any_of};
+use wavelane_primitives::product::{
+    Extents, Loading, MOST_PHASES, OutputParams, Product, Repacking, Tile, TileGrid, usual_result,
+};
+
+use super::product::{Phases, Scratch, Taps, offer_tiles, output};
+use super::{ELEMENTS, require_ordinary, template};
+use crate::Direction;
+use crate::form::{Form, LARGEST_INDEX, Slide};
+use crate::solvers::Offers;
+use crate::tensor::{
+    CHANNEL, CHANNELS_LAST_BY_GROUP, Channels, GROUP, OUTER, PIXELS, SPATIAL, Tensor, X, Y, Z,
+};
+
+static SOURCE: Source = embed!("implicit_matrix.hip");
+/// A window has one bit for each tap along each axis.
+const MOST_TAPS_ALONG_AXES: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Variant {
+    Forward,
+    TransposedFilter,
+    Weights,
+}
+
+fn kernel(tile: Tile, variant: Variant) -> Kernel {
+    let name = if variant == Variant::Weights {
+        "wl::ImplicitMatrixWeights"
+    } else {
+        "wl::ImplicitMatrix"
+    };
+    let kernel =
+        tile.configure(template(&SOURCE, name).with_params::<Params>(), usual_result(tile.element));
+    kernel.with_flag("filter_is_transposed", variant == Variant::TransposedFilter)
+}
+
+pub(in crate::solvers) struct ImplicitMatrix;
+
+impl Solver<Form> for ImplicitMatrix {
+    fn name(&self) -> &'static str {
+        "implicit-gemm/matrix-cores"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        require_ordinary(form, device)?;
+        let tiles = Tile::on_matrix_cores(form.element(), &device.architecture);
+        let lean = *tiles.last().ok_or(Declined::new("needs matrix instructions for this type"))?;
+        let offers = offer_tiles(tiles.into_iter(), lean, device, |plan, tile, scratch| {
+            let form = staged(plan, *form)?;
+            Phases::write(plan, &form, |plan, phases| write(plan, phases, tile, scratch))
+        });
+        Ok(offers?.into_iter().map(Offer::architecture_specific).collect())
+    }
+
+    fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
+        let of_tile = |tile: Tile| {
+            let variants =
+                [Variant::Forward, Variant::TransposedFilter, Variant::Weights].into_iter();
+            variants
+                .take(if tile.element == ElementType::I8 { 2 } else { 3 })
+                .map(move |it| kernel(tile, it))
+        };
+        ELEMENTS
+            .into_iter()
+            .flat_map(|it| Tile::on_matrix_cores(it, target))
+            .flat_map(of_tile)
+            .collect()
+    }
+}
+
+/// Multiplies with the best tile. The form is pointwise, and is no data gradient.
+pub(super) fn write_pointwise(plan: &mut Plan<'_>, form: &Form) -> Outcome {
+    let phases = Phases::one(staged(plan, *form)?);
+    let tiles = Tile::on_matrix_cores(form.element(), &plan.device.architecture).into_iter();
+    let parts =
+        any_of(tiles.map(|tile| plan.part(|plan| write(plan, &phases, tile, Scratch::Free))))?;
+    let best = parts.into_iter().min_by(|a, b| a.seconds().total_cmp(&b.seconds()));
+    plan.append(best.ok_or(Declined::new("needs matrix instructions for this type"))?);
+    Ok(())
+}
+
+/// Whether packs can be loaded along an axis, with offsets that only rise. A copy's are padded.
+fn is_loadable(tensor: &Tensor, axis: usize) -> bool {
+    tensor.has_packs(&[axis], PACK_BYTES / tensor.element.size())
+        && tensor.strides.iter().all(|&it| it >= 0)
+}
+
+/// The form over copies of the inputs that the loaders cannot address.
+fn staged(plan: &mut Plan<'_>, mut form: Form) -> Outcome<Form> {
+    if form.direction != Direction::BackwardData && !is_loadable(&form.x, CHANNEL) {
+        form = form.without_skipped_pixels();
+    }
+    let y_is_even =
+        form.direction != Direction::BackwardWeights || form.y.merged_stride(&PIXELS).is_some();
+    let image_order = [CHANNEL, GROUP, X, Y, Z, OUTER];
+    let tensors = [
+        (is_loadable(&form.x, CHANNEL), &mut form.x, image_order),
+        (
+            is_loadable(&form.w, CHANNEL) || is_loadable(&form.w, OUTER),
+            &mut form.w,
+            CHANNELS_LAST_BY_GROUP,
+        ),
+        (is_loadable(&form.y, CHANNEL) && y_is_even, &mut form.y, image_order),
+    ];
+    for (is_loadable, tensor, order) in form.direction.arrange(tensors).0 {
+        if !is_loadable {
+            *tensor = Repacking::Same.write(plan, *tensor, order, 1)?.first;
+        }
+        let bytes = tensor.span().saturating_mul(tensor.element.size());
+        Declined::unless(bytes <= LARGEST_INDEX, "takes inputs of up to 2 GB")?;
+    }
+    Ok(form)
+}
+
+/// Mirrors `Phase` in implicit_matrix.hip.
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PhaseParams {
+    steps: Counter,
+    origin: Point,
+    filter_offset: i32,
+    tap_strides: Point,
+    taps: Point,
+}
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    grid: TileGrid,
+    output: OutputParams,
+    #[hip("input second")]
+    inputs: [DevicePtr; 2],
+    #[hip("")]
+    layout: InputLayout,
+}
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct InputLayout {
+    #[hip("shape strides step dilation")]
+    points: [Point; 4],
+    windows: Counter,
+    phases: [PhaseParams; MOST_PHASES],
+    #[hip("input_group_stride second_group_stride")]
+    group_strides: [u32; 2],
+    second_pitch: u32,
+    channels: u32,
+}
+
+fn write(plan: &mut Plan<'_>, phases: &Phases, tile: Tile, scratch: Scratch) -> Outcome {
+    let (form, size) = (phases.form, tile.element.size());
+    let (pack, step) = (PACK_BYTES / size, tile.depth as usize);
+    let (variant, second, pitch) = match form.direction {
+        Direction::BackwardWeights => {
+            (Variant::Weights, form.y, form.y.merged_stride(&PIXELS).unwrap_or(0))
+        }
+        _ if form.w.strides[CHANNEL] == 1 && form.w.strides[OUTER] % pack as isize == 0 => {
+            (Variant::Forward, form.w, form.w.strides[OUTER])
+        }
+        _ => (Variant::TransposedFilter, form.w, form.w.strides[CHANNEL]),
+    };
+    let gathered = if variant == Variant::Weights { tile.columns } else { tile.rows };
+    let loading = Loading {
+        lines: f64::from(tile.rows + tile.columns),
+        gathered_lines: gathered.into(),
+        slowdown: match variant {
+            Variant::Weights => plan.costs.product.matrix_gathering_pixels,
+            _ => plan.costs.product.matrix_gathering,
+        },
+        traffic: form.traffic(),
+    };
+    let mut product = if variant == Variant::Weights {
+        let output = output(&form, Taps::InColumns(pack));
+        let extents = Extents {
+            batch: form.groups(),
+            rows: form.filters(),
+            columns: output.columns(),
+            depth: form.windows(),
+        };
+        Product::new(tile, extents, form.depth(), output, loading)
+    } else {
+        let taps: usize = SPATIAL
+            .map(|axis| phases.all.iter().map(|it| it.w.shape[axis]).max().unwrap_or(0))
+            .iter()
+            .sum();
+        Declined::unless(taps <= MOST_TAPS_ALONG_AXES, "takes filters whose sides add up to 32")?;
+        phases.product(
+            tile,
+            |phase| phase.taps().saturating_mul(phase.channels().next_multiple_of(step)),
+            loading,
+        )
+    };
+    let (schedule, all) = (scratch.schedule(&mut product, plan.device)?, phases.all.clone());
+    product.launch(plan, schedule, move || {
+        let bytes = |elements: isize| (elements * size as isize) as u32;
+        let of_slides = |form: &Form, of: fn(Slide) -> isize| {
+            let [z, y, x] = form.slides.map(of);
+            [x, y, z, 0].map(|value| value as u32)
+        };
+        let finest = match variant {
+            Variant::Weights if form.taps() == 1 => form.channels(),
+            Variant::Weights => form.channels().next_multiple_of(pack),
+            _ => form.channels().div_ceil(step),
+        };
+        let phase = |index: usize| {
+            let phase @ Form { w, .. } = &all[index.min(all.len() - 1)];
+            PhaseParams {
+                steps: Counter::new([finest, w.shape[X], w.shape[Y]]),
+                origin: of_slides(phase, |slide| slide.origin),
+                filter_offset: (w.at.offset - form.w.at.offset) as i32,
+                tap_strides: PIXELS.map(|axis| bytes(w.strides[axis])),
+                taps: PIXELS.map(|axis| w.shape[axis] as u32),
+            }
+        };
+        let layout = InputLayout {
+            points: [
+                PIXELS.map(|axis| form.x.shape[axis] as u32),
+                PIXELS.map(|axis| bytes(form.x.strides[axis])),
+                of_slides(&form, |slide| slide.step as isize),
+                of_slides(&form, |slide| slide.dilation),
+            ],
+            windows: form.y.counter(),
+            phases: std::array::from_fn(phase),
+            group_strides: [form.x, second].map(|tensor| bytes(tensor.strides[GROUP])),
+            second_pitch: bytes(pitch),
+            channels: form.channels() as u32,
+        };
+        let params = move |running: &Running<'_>, grid, output| {
+            Ok(Params {
+                grid,
+                output,
+                inputs: [&form.x, &second].map(|it| running.address(it)),
+                layout,
+            })
+        };
+        (kernel(tile, variant), params)
+    });
+    Ok(())
+}

@@ -1,0 +1,208 @@
+//! What each constant means.
+
+use wavelane_kcache::apply;
+
+use super::{Constants, listed};
+
+#[apply(listed!)]
+/// A profile.
+pub struct Costs {
+    /// The time of a launch that only moves bytes, against the memory's peak.
+    pub streaming: f64,
+    /// How much of the shorter of computing and moving is not hidden by the longer.
+    pub unhidden_share: f64,
+    /// Hopper's loop, in 16 bits.
+    pub warpgroup: LoopCosts,
+    /// The same, in split precision.
+    pub split: LoopCosts,
+    /// Hopper's loop in `f64`.
+    pub double: LoopCosts,
+    /// The loop of the other matrix cores.
+    pub matrix: LoopCosts,
+    /// The portable loop, with sums of four bytes.
+    pub portable: LoopCosts,
+    /// The same, with wider sums.
+    pub portable_wide: LoopCosts,
+    /// What the main loops share.
+    pub product: ProductCosts,
+    /// GEMM's kernels that have no main loop.
+    pub gemm: GemmCosts,
+    /// The convolutions' other kernels.
+    pub conv: ConvolutionCosts,
+    /// The CPU's work, in seconds on one thread.
+    pub host: HostCosts,
+    /// Sparse products.
+    pub sparse: SparseCosts,
+}
+
+#[apply(listed!)]
+/// One main loop, in cycles of a compute unit unless named otherwise.
+pub struct LoopCosts {
+    /// What a launch takes besides its steps and tiles.
+    pub start_seconds: f64,
+    /// Multiply-adds that one depth of a tile takes at the peak rate: for each of its sums,
+    pub per_sum: f64,
+    /// for each of its rows,
+    pub per_row: f64,
+    /// and for each of its columns.
+    pub per_column: f64,
+    /// No step of a block is quicker.
+    pub shortest_step: f64,
+    /// To load 128 bytes from the L2 cache, when all compute units do.
+    pub per_loaded_line: f64,
+    /// To load a line that is gathered from windows, or padded by TMA.
+    pub per_gathered_line: f64,
+    /// How much of an idle compute unit's share the others gain, as power and bandwidth.
+    pub idle_gain: f64,
+    /// To start and end a tile.
+    pub per_tile: f64,
+    /// To write an output.
+    pub per_output: f64,
+    /// To write one that has no aligned neighbours.
+    pub per_ragged_output: f64,
+    /// The time of reading the operands, against the memory's peak.
+    pub streaming: f64,
+}
+
+#[apply(listed!)]
+/// What the main loops share.
+pub struct ProductCosts {
+    /// To start the launch that adds up slots.
+    pub merge_seconds: f64,
+    /// The time of writing and reading slots, against the memory's peak.
+    pub merge_streaming: f64,
+    /// To form clusters.
+    pub pairing_seconds: f64,
+    /// How many times as long a line takes that straddles two of the cache's.
+    pub straddling: f64,
+    /// How many times as long one warpgroup takes to write an output as two do.
+    pub lone_writing: f64,
+    /// How many times as long a padded line of a weight gradient takes as a gathered one.
+    pub padded_column: f64,
+    /// Cycles of a fused epilogue on Hopper, for each of a tile's columns.
+    pub fused_column: f64,
+    /// To start a repacking.
+    pub repack_seconds: f64,
+    /// Its time against the memory's peak,
+    pub repack_streaming: f64,
+    /// and that if it also transposes.
+    pub repack_transposing: f64,
+    /// How many times as long a portable step takes if it gathers windows,
+    pub gathering: f64,
+    /// or a weight gradient's pixels,
+    pub gathering_pixels: f64,
+    /// or a filter whose output channels are not neighbours,
+    pub scattered_filter: f64,
+    /// or an operand that is not made of packs.
+    pub narrow_loads: f64,
+    /// How many times as long a step on matrix cores takes if it gathers windows,
+    pub matrix_gathering: f64,
+    /// or a weight gradient's pixels.
+    pub matrix_gathering_pixels: f64,
+    /// How many times their size outputs cost that have gaps between them.
+    pub gapped_writes: f64,
+}
+
+#[apply(listed!)]
+/// GEMM's kernels that have no main loop.
+pub struct GemmCosts {
+    /// To start `skinny`.
+    pub skinny_seconds: f64,
+    /// Cycles of one round of its loads.
+    pub skinny_round: f64,
+    /// Cycles of its writing.
+    pub skinny_writing: f64,
+    /// Its time against the memory's peak,
+    pub skinny_streaming: f64,
+    /// and what each of the few lines adds to that.
+    pub skinny_per_line: f64,
+    /// Cycles of one round of `vector`'s loads.
+    pub vector_round: f64,
+    /// Its time against the memory's peak,
+    pub vector_streaming: f64,
+    /// and that if it loads whole packs.
+    pub vector_pack_streaming: f64,
+    /// A compute unit's cycles for one term of one of `tiny`'s outputs.
+    pub tiny_term: f64,
+    /// What a block of `deep` spends on reducing its square.
+    pub deep_seconds: f64,
+}
+
+#[apply(listed!)]
+/// The convolutions' other kernels. A slowdown is measured time over counted time.
+pub struct ConvolutionCosts {
+    /// To start a sum of partial results.
+    pub transfer_seconds: f64,
+    /// Its time against the memory's peak.
+    pub transfer_streaming: f64,
+    /// Of im2col.
+    pub unfold_slowdown: f64,
+    /// Of col2im.
+    pub fold_slowdown: f64,
+    /// Of the FFT.
+    pub fft_slowdown: f64,
+    /// Of Winograd's transforms.
+    pub winograd_slowdown: f64,
+    /// Of `direct/halo`,
+    pub halo_slowdown: f64,
+    /// in split precision,
+    pub halo_split_slowdown: f64,
+    /// for a weight gradient,
+    pub halo_weights_slowdown: f64,
+    /// and for one of fewer than eight channels.
+    pub halo_stem_slowdown: f64,
+    /// Of the depthwise halo kernels.
+    pub depthwise_slowdown: f64,
+    /// The instructions of single threads that a compute unit runs in a cycle of a strip.
+    pub strips_rate: f64,
+    /// Cycles that a strip's turn waits for its loads.
+    pub strips_latency: f64,
+    /// Cycles of `direct/general` for a tap,
+    pub general_tap: f64,
+    /// and for each channel of it.
+    pub general_channel: f64,
+}
+
+#[apply(listed!)]
+/// The CPU's work, in seconds on one thread.
+pub struct HostCosts {
+    /// Waking the threads, and waiting for the last of them.
+    pub fork: f64,
+    /// One multiply-add of a dense product.
+    pub dense_multiply_add: f64,
+    /// One multiply-add of a whole register, in a gathered product.
+    pub vector_step: f64,
+    /// Converting an element whose neighbours come next,
+    pub contiguous_move: f64,
+    /// and any other.
+    pub scattered_move: f64,
+    /// One multiply-add of `direct/cpu-general`,
+    pub general_multiply_add: f64,
+    /// and one of its taps.
+    pub general_tap: f64,
+    /// One of Winograd's coefficients.
+    pub winograd_coefficient: f64,
+}
+
+#[apply(listed!)]
+/// Sparse products. Each format has the share of the memory's peak that it reaches.
+pub struct SparseCosts {
+    /// What another arrangement must gain on plain CSR to be worth setting up.
+    pub least_gain_seconds: f64,
+    /// One GPU thread's time for each value that it reads after its first few.
+    pub serial_slot_seconds: f64,
+    /// CSR.
+    pub csr: f64,
+    /// MCSR.
+    pub mcsr: f64,
+    /// COO.
+    pub coo: f64,
+    /// ELL.
+    pub ell: f64,
+    /// HYB.
+    pub hyb: f64,
+    /// DIA, and dense storage.
+    pub dia: f64,
+    /// BCSR.
+    pub bcsr: f64,
+}

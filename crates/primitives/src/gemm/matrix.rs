@@ -1,0 +1,116 @@
+//! The solvers on MFMA, WMMA and `mma.sync`.
+
+use wavelane_hal::{Architecture, ElementType, Properties};
+use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::{Kernel, Source, embed};
+
+use super::problem::{Lines, distinct, fine_and_coarse, has_packs};
+use super::tiled::{Params, launch};
+use super::{ELEMENTS, Offers, Orders, Problem, Types, offer_schedules, template};
+use crate::PACK_BYTES;
+use crate::plan::{Outcome, Parts, Plan, any_of};
+use crate::product::hopper::LINE_BYTES;
+use crate::product::{MatrixUnit, Repacking, Tile};
+
+static SOURCE: Source = embed!("gemm/", "gemm_matrix.hip");
+/// A tile's offsets are below 2³¹, and it has at most 256 lines.
+const LONGEST_PITCH: usize = (1 << 23) - 256;
+const DEEPEST_WAVE: usize = 128;
+
+fn kernel(types: Types, tile: Tile, orders: Orders) -> Kernel {
+    let kernel = template(&SOURCE, "wl::GemmMatrix").with_params::<Params>();
+    orders.configure(tile.configure(kernel, types.result))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Matrix {
+    Blocks,
+    /// For short sums, which are bound by memory. Each wave is a block of its own.
+    Wave,
+}
+
+impl Matrix {
+    fn tiles(self, element: ElementType, target: &Architecture) -> Vec<Tile> {
+        match self {
+            Self::Blocks => Tile::on_matrix_cores(element, target),
+            Self::Wave => {
+                let unit = MatrixUnit::of(target, element).filter(|_| element != ElementType::I8);
+                Vec::from_iter(unit.map(|unit| unit.wave_tile(element)))
+            }
+        }
+    }
+}
+
+impl Solver<Problem> for Matrix {
+    fn name(&self) -> &'static str {
+        match self {
+            Self::Blocks => "matrix-cores",
+            Self::Wave => "wave",
+        }
+    }
+
+    fn offers(&self, &problem: &Problem, device: &Properties) -> Offers {
+        let (tiles, depth) =
+            (self.tiles(problem.types().element, &device.architecture), problem.extents().depth);
+        Declined::unless(!tiles.is_empty(), "needs matrix instructions for this type")?;
+        Declined::unless(depth > 0, "has nothing to multiply")?;
+        Declined::unless(depth < 1 << 30, "has 32-bit indices")?;
+        let write = |plan: &mut Plan<'_>, tile, schedule| {
+            let inputs = [loadable(plan, problem.inputs[0])?, loadable(plan, problem.inputs[1])?];
+            launch(plan, Problem { inputs, ..problem }, &problem.product(tile), schedule, kernel);
+            Ok(())
+        };
+        let offers = if *self == Self::Wave {
+            Declined::unless(depth <= DEEPEST_WAVE, "needs short sums")?;
+            Declined::unless(
+                problem.inputs.iter().all(has_packs),
+                "needs inputs in aligned packs",
+            )?;
+            let schedule = problem.product(tiles[0]).best_schedule(device, true)?;
+            vec![Plan::offer("", device, |plan| write(plan, tiles[0], schedule))?]
+        } else {
+            any_of(tiles.into_iter().flat_map(|tile| {
+                offer_schedules(&problem.product(tile), device, |plan, schedule| {
+                    write(plan, tile, schedule)
+                })
+            }))?
+        };
+        Ok(offers.into_iter().map(Offer::architecture_specific).collect())
+    }
+
+    fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
+        let of_types = |types: Types| {
+            let tiles = self.tiles(types.element, target).into_iter();
+            tiles.flat_map(move |tile| Orders::ALL.map(|orders| kernel(types, tile, orders)))
+        };
+        Types::all(ELEMENTS).flat_map(of_types).collect()
+    }
+}
+
+/// The input where it lies, if the loader can address it there, and else a copy.
+fn loadable(plan: &mut Plan<'_>, mut lines: Lines) -> Outcome<Lines> {
+    let [_, coarse] = fine_and_coarse(&lines);
+    let is_near = |lines: &Lines| {
+        let pitch = 0..(LONGEST_PITCH / lines.element.size()) as isize;
+        lines.shape[coarse] == 1 || pitch.contains(&lines.strides[coarse])
+    };
+    if !has_packs(&lines) || !is_near(&lines) {
+        let copy = repacked(plan, lines, Repacking::Same)?.first;
+        let step = if copy.shape[0] == 1 { 0 } else { copy.strides[0] };
+        (lines.at, lines.strides) = (copy.at, [step, copy.strides[1], copy.strides[2]]);
+    }
+    Declined::unless(is_near(&lines), "takes lines of up to 8 MB")?;
+    Ok(lines)
+}
+
+/// A copy of the distinct members, in the same order. Long lines start with a line of the cache.
+pub(super) fn repacked(
+    plan: &mut Plan<'_>,
+    lines: Lines,
+    repacking: Repacking,
+) -> Outcome<Parts<3>> {
+    let [fine, coarse] = fine_and_coarse(&lines);
+    let is_long = lines.shape[fine] * lines.element.size() > 2 * LINE_BYTES as usize;
+    let pitch = if is_long { LINE_BYTES as usize / PACK_BYTES } else { 1 };
+    repacking.write(plan, distinct(lines), [fine, coarse, 0], pitch)
+}

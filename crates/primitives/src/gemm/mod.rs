@@ -1,0 +1,107 @@
+//! The solvers of dense products.
+
+mod cpu;
+mod deep;
+mod hopper;
+mod matrix;
+mod problem;
+mod skinny;
+mod tiled;
+mod tiny;
+mod vector;
+
+pub use problem::{Problem, is_along_lines};
+
+use wavelane_hal::{ElementType, Properties};
+use wavelane_kcache::select::{Declined, Offer, Solver};
+use wavelane_kcache::{Kernel, Source};
+
+use crate::HEADERS;
+use crate::plan::{Outcome, Plan};
+use crate::product::{Product, Schedule, Sharing, usual_result};
+
+/// Of two equal estimates the earlier wins.
+pub static SOLVERS: &[&dyn Solver<Problem>] = &[
+    &hopper::Hopper::Narrow,
+    &hopper::Hopper::Split,
+    &hopper::Hopper::Double,
+    &matrix::Matrix::Blocks,
+    &tiled::Tiled,
+    &deep::Deep,
+    &tiny::Tiny,
+    &vector::Vector,
+    &matrix::Matrix::Wave,
+    &skinny::Skinny,
+    &cpu::Cpu,
+];
+
+/// The types that products take as inputs.
+const ELEMENTS: [ElementType; 7] = {
+    use ElementType::*;
+    [F16, Bf16, F32, F64, C32, C64, I8]
+};
+const HALVES: [ElementType; 2] = [ElementType::F16, ElementType::Bf16];
+
+type Offers = Outcome<Vec<Offer<Problem>>>;
+
+/// The types of a product's inputs and of its output.
+#[derive(Clone, Copy)]
+struct Types {
+    element: ElementType,
+    result: ElementType,
+}
+
+impl Types {
+    fn all(elements: impl IntoIterator<Item = ElementType>) -> impl Iterator<Item = Self> {
+        elements.into_iter().flat_map(|element| {
+            let wide = HALVES.contains(&element).then_some(element.compute());
+            [usual_result(element)]
+                .into_iter()
+                .chain(wide)
+                .map(move |result| Self { element, result })
+        })
+    }
+
+    /// An instance of a template that has no tile.
+    fn template(self, source: &Source, name: &str) -> Kernel {
+        template(source, name).with_type("Element", self.element).with_type("Result", self.result)
+    }
+}
+
+/// Whether each input is contiguous along the depth. Kernels are built for each combination.
+#[derive(Clone, Copy)]
+struct Orders([bool; 2]);
+
+impl Orders {
+    const ALL: [Self; 4] =
+        [Self([false; 2]), Self([true, false]), Self([false, true]), Self([true; 2])];
+
+    fn configure(self, kernel: Kernel) -> Kernel {
+        kernel.with_flag("a_along_depth", self.0[0]).with_flag("b_along_depth", self.0[1])
+    }
+}
+
+fn template(source: &Source, name: &str) -> Kernel {
+    Kernel::template(source, name).with_headers(HEADERS)
+}
+
+fn require_gpu(device: &Properties) -> Outcome {
+    Declined::unless(device.architecture.is_gpu(), "needs a GPU")
+}
+
+/// An offer for the best schedule of each kind, named after the tile and that kind.
+fn offer_schedules(
+    product: &Product,
+    device: &Properties,
+    write: impl Fn(&mut Plan<'_>, Schedule) -> Outcome,
+) -> Vec<Outcome<Offer<Problem>>> {
+    let schedules = product.schedules(device);
+    let offer = |sharing: Sharing| {
+        let alike = schedules.iter().filter(|schedule| schedule.sharing == sharing);
+        let best = alike
+            .min_by(|a, b| product.seconds(a, device).total_cmp(&product.seconds(b, device)))?;
+        let name = format_args!("{}{}", product.tile, sharing.suffix());
+        Some(Plan::offer(name, device, |plan| write(plan, *best)))
+    };
+    [Sharing::Whole, Sharing::SplitK, Sharing::StreamK].into_iter().filter_map(offer).collect()
+}

@@ -1,0 +1,72 @@
+//! The GPU solver for products much smaller than any tile, which mostly come in large batches.
+
+use wavelane_hal::{Architecture, Geometry, Properties};
+use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
+use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+
+use super::problem::LinesParams;
+use super::{ELEMENTS, Offers, Problem, Types, require_gpu};
+use crate::counting::Divisor;
+use crate::plan::{Plan, Running};
+use crate::product::{Extents, OutputParams};
+
+static SOURCE: Source = embed!("gemm/", "gemm_tiny.hip");
+const THREADS: u32 = 256;
+const LARGEST_OUTPUT: usize = 16 * 16;
+const DEEPEST: usize = 64;
+/// What an output takes besides its terms, in terms.
+const TERMS_PER_OUTPUT: usize = 10;
+
+fn kernel(types: Types) -> Kernel {
+    types.template(&SOURCE, "wl::GemmTiny").with_params::<Params>()
+}
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Params {
+    output: OutputParams,
+    #[hip("a b")]
+    lines: [LinesParams; 2],
+    #[hip("rows columns")]
+    sides: [Divisor; 2],
+    outputs: u32,
+}
+
+pub(super) struct Tiny;
+
+impl Solver<Problem> for Tiny {
+    fn name(&self) -> &'static str {
+        "tiny"
+    }
+
+    fn offers(&self, &problem: &Problem, device: &Properties) -> Offers {
+        let Extents { batch, rows, columns, depth } = problem.extents();
+        require_gpu(device)?;
+        Declined::unless(rows * columns <= LARGEST_OUTPUT, "needs a tiny output")?;
+        Declined::unless((1..=DEEPEST).contains(&depth), "needs short sums")?;
+        let outputs = batch * rows * columns;
+        Declined::unless(outputs < Divisor::LIMIT / 2, "has 32-bit indices")?;
+
+        let terms = outputs.div_ceil(device.compute_units as usize) * (depth + TERMS_PER_OUTPUT);
+        Ok(vec![Plan::offer("", device, |plan| {
+            let cycles = terms as f64 * plan.costs.gemm.tiny_term;
+            plan.launch(LAUNCH_SECONDS + cycles_to_seconds(device, cycles), move || {
+                let (output, sides) =
+                    (problem.output().prepared(), [rows, columns].map(Divisor::new));
+                let params = move |running: &Running<'_>| {
+                    let (output, lines) = (output.params(running), problem.lines(running));
+                    Ok(Params { output, lines, sides, outputs: outputs as u32 })
+                };
+                let geometry = Geometry::strided(outputs.div_ceil(THREADS as usize), THREADS);
+                (kernel(problem.types()), geometry.starting_early(), params)
+            });
+            Ok(())
+        })?])
+    }
+
+    fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
+        Types::all(ELEMENTS).map(kernel).collect()
+    }
+}

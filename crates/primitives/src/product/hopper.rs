@@ -1,0 +1,182 @@
+//! The tiles of Hopper's main loops, and the maps that its TMA loads them through.
+
+use wavelane_hal::{ElementType, Properties, TensorMap, TensorMapSource};
+use wavelane_kcache::select::Declined;
+use wavelane_kcache::{Kernel, Result};
+
+use super::{MainLoop, Tile};
+use crate::plan::{Outcome, Parts, Running};
+use crate::{PACK_BYTES, Place, Tensor};
+
+/// The 16-bit elements in one line of a tile, and so the depth of one step.
+pub const LINE_ELEMENTS: u32 = 64;
+/// The bytes in such a line.
+pub const LINE_BYTES: u32 = 128;
+/// The parts of an `f32` in split precision.
+pub const SPLIT_PLANES: usize = 3;
+/// TMA's coordinates are `i32`, and a tile may reach past the end.
+pub const LARGEST_EXTENT: usize = (1 << 31) - 1024;
+const ROWS_PER_WAVE: u32 = 16;
+
+/// The rows, columns and stages of the tiles for 16-bit elements, largest first.
+const WARPGROUP: &[[u32; 3]] = &[
+    [128, 256, 4],
+    [128, 128, 6],
+    [128, 64, 8],
+    [64, 64, 12],
+    [128, 192, 4],
+    [64, 256, 5],
+    [64, 128, 8],
+];
+/// For `f32`, in split precision or widened.
+const SINGLE: &[[u32; 3]] = &[[128, 128, 6], [128, 64, 8], [64, 64, 12]];
+/// With the rows of a wave.
+const DOUBLE: &[([u32; 3], u32)] = &[
+    ([128, 128, 6], 64),
+    ([64, 128, 8], 32),
+    ([64, 64, 12], 32),
+    ([32, 128, 10], 32),
+    ([32, 64, 16], 16),
+    ([16, 128, 10], 16),
+    ([16, 64, 16], 16),
+    ([32, 32, 16], 16),
+];
+
+fn tile(element: ElementType, main_loop: MainLoop, [rows, columns, stages]: [u32; 3]) -> Tile {
+    let is_double = matches!(main_loop, MainLoop::Double { .. });
+    let depth = if is_double { LINE_BYTES / element.size() as u32 } else { LINE_ELEMENTS };
+    Tile { element, rows, columns, depth, main_loop, stages, blocks_per_unit: 1 }
+}
+
+/// The tiles for warpgroup products: of 16-bit elements, or of the planes of `f32`.
+pub fn warpgroup_tiles(element: ElementType) -> impl Iterator<Item = Tile> + Clone {
+    let (main_loop, shapes) = match element {
+        ElementType::F32 => (MainLoop::Split, SINGLE),
+        _ => (MainLoop::Warpgroup, WARPGROUP),
+    };
+    shapes.iter().map(move |&shape| tile(element, main_loop, shape))
+}
+
+/// For products with few rows, whose columns come in threes: the weight gradients of 3 × 3 filters.
+pub fn flat_tile(element: ElementType) -> Tile {
+    tile(element, MainLoop::Warpgroup, [64, 192, 6])
+}
+
+/// The tiles of GEMM on the `f64` tensor cores.
+pub fn double_tiles(element: ElementType) -> impl Iterator<Item = Tile> + Clone {
+    let main_loop = |wave_rows| MainLoop::Double { wave_rows, stages_sums: false };
+    DOUBLE.iter().map(move |&(shape, wave_rows)| tile(element, main_loop(wave_rows), shape))
+}
+
+/// The tiles of convolutions in `f32` on the `f64` tensor cores.
+pub fn widened_tiles() -> impl Iterator<Item = Tile> + Clone {
+    let main_loop = MainLoop::Double { wave_rows: ROWS_PER_WAVE, stages_sums: true };
+    SINGLE.iter().map(move |&shape| tile(ElementType::F32, main_loop, shape))
+}
+
+/// What every one of these tiles needs.
+pub fn require_hopper(device: &Properties) -> Outcome {
+    Declined::unless(device.architecture.is_hopper() && device.tensor_maps, "needs a Hopper GPU")
+}
+
+pub(super) fn configure(tile: &Tile, kernel: Kernel) -> Kernel {
+    let kernel = kernel
+        .with_int("stages", tile.stages)
+        .with_int("multiplying_waves", multiplying_waves(tile))
+        .with_int("registers", claimed_registers(tile).unwrap_or(0))
+        .with_int("shared_bytes", tile.shared_bytes());
+    match tile.main_loop {
+        MainLoop::Double { wave_rows, .. } => kernel.with_int("wave_rows", wave_rows),
+        _ => kernel,
+    }
+}
+
+fn multiplying_waves(tile: &Tile) -> u32 {
+    if matches!(tile.main_loop, MainLoop::Double { .. }) { 8 } else { tile.rows / ROWS_PER_WAVE }
+}
+
+/// With nine waves, an even share of the registers cannot hold 96 of sums and all the rest.
+fn claimed_registers(tile: &Tile) -> Option<u32> {
+    let waves = multiplying_waves(tile);
+    let sums = tile.rows * tile.columns / (waves * 32);
+    match tile.main_loop {
+        MainLoop::Warpgroup if waves == 8 && sums >= 96 => Some(232),
+        MainLoop::Split if waves == 8 && sums >= 64 => Some(224),
+        MainLoop::Double { .. } if sums >= 64 => Some(232),
+        _ => None,
+    }
+}
+
+pub(super) fn threads(tile: &Tile) -> u32 {
+    32 * (multiplying_waves(tile) + if claimed_registers(tile).is_some() { 4 } else { 1 })
+}
+
+pub(super) fn shared_lines(tile: &Tile) -> u32 {
+    let (rows, staged_sums) = match tile.main_loop {
+        MainLoop::Double { stages_sums: false, .. } => (tile.rows.max(32), 0),
+        _ => (tile.rows, 2 * ROWS_PER_WAVE * multiplying_waves(tile)),
+    };
+    let barriers_and_alignment = 16;
+    tile.stages * (rows + tile.columns) + staged_sums + barriers_and_alignment
+}
+
+/// A tensor that TMA can address, with the first axis along its lines.
+#[derive(Debug, Clone, Copy)]
+pub struct Map<const N: usize> {
+    at: Place,
+    element: ElementType,
+    shape: [usize; N],
+    strides: [usize; N],
+}
+
+impl<const N: usize> Map<N> {
+    /// Each of the map's axes runs through some of the tensor's.
+    pub fn new<const M: usize>(tensor: Tensor<Place, M>, axes: [&[usize]; N]) -> Option<Self> {
+        let (Tensor { at, element, .. }, shape) = (tensor, axes.map(|axes| tensor.count(axes)));
+        let (mut strides, size) = ([1; N], element.size());
+        for axis in 1..N {
+            let stride = tensor.merged_stride(axes[axis])?;
+            // The stride of an axis with one index is never used, but is checked.
+            strides[axis] = if shape[axis] == 1 { 8 } else { usize::try_from(stride).ok()? };
+        }
+        let is_valid = |stride: &usize| {
+            stride.is_multiple_of(PACK_BYTES / size) && (1..(1 << 40) / size).contains(stride)
+        };
+        let has_lines = shape[0] == 1 || tensor.merged_stride(axes[0]) == Some(1);
+        (has_lines && at.is_aligned_to(PACK_BYTES) && strides[1..].iter().all(is_valid))
+            .then_some(Self { at, element, shape, strides })
+    }
+
+    /// The same for the first of some planes. The others follow it along the last axis.
+    pub fn of_planes<const M: usize>(planes: Parts<M>, axes: [&[usize]; N]) -> Option<Self> {
+        let mut map = Self::new(planes.first, axes)?;
+        if planes.count > 1 {
+            map.strides[N - 1] = planes.stride / map.shape[N - 1];
+            map.shape[N - 1] *= planes.count;
+        }
+        Some(map)
+    }
+
+    /// Whether its lines lie as the cache's do, if the first one does.
+    pub fn has_whole_cache_lines(&self) -> bool {
+        (self.strides[1] * self.element.size()).is_multiple_of(LINE_BYTES as usize)
+    }
+
+    /// The tensor in a call.
+    pub fn source(&self, running: &Running<'_>) -> TensorMapSource<N> {
+        let Self { at, element, shape, strides } = *self;
+        TensorMapSource { address: running.address_of(at), element, shape, strides }
+    }
+
+    /// A map whose copies move boxes of this shape.
+    pub fn tiled(&self, running: &Running<'_>, tile: [u32; N]) -> Result<TensorMap> {
+        Ok(TensorMap::tiled(running.device(), &self.source(running), tile)?)
+    }
+}
+
+/// The map that waves store their 16 rows through, if the output has one.
+pub fn output_map(map: Option<Map<3>>, running: &Running<'_>) -> Result<TensorMap> {
+    map.map_or(Ok(TensorMap::default()), |map| {
+        map.tiled(running, [LINE_ELEMENTS, ROWS_PER_WAVE, 1])
+    })
+}

@@ -1,0 +1,146 @@
+// Hopper's main loop of GEMM and implicit-GEMM convolution, with a warpgroup for every 64 rows.
+//
+// It multiplies 16-bit elements. If the element is f32, each step is instead three stages of bf16,
+// which are the planes of split.h.
+//
+// A problem has `grid`, `output`, `output_map` and `output_is_mapped`. For its Loader, see
+// hopper_pipeline.h.
+#pragma once
+#include "chains.h"
+#include "hopper_pipeline.h"
+#include "hopper_writer.h"
+#include "split.h"
+
+namespace wl::hopper {
+
+// A transposed operand is cut into slabs of 64 rows or columns, with one line for each depth.
+constexpr int slab_bytes = line_elements * line_bytes;
+
+template <class Config>
+using LoopPipeline =
+    Pipeline<Config, line_elements, is_same<typename Config::Element, f32> ? split_planes : 1,
+             Staged::bytes>;
+
+template <class Config, bool ATransposed, bool BTransposed>
+struct WarpgroupLoop : LoopPipeline<Config> {
+  using T = typename Config::Element;
+  static constexpr int tile_rows = Config::tile_rows, tile_columns = Config::tile_columns;
+  static constexpr bool is_split = is_same<T, f32>;
+  static_assert(Config::multiplying_waves * 16 == tile_rows);
+
+  template <class Loader, class Problem>
+  static WL_DEVICE void solve(const Problem& problem) {
+    WarpgroupLoop::template feed<Loader>(
+        problem, [&](Ring ring, int wave) { consume(problem, ring, wave); });
+  }
+
+ private:
+  using Ring = typename LoopPipeline<Config>::Ring;
+  using Sums = f32[tile_columns / 2];
+  using Result = typename Config::Result;
+
+  template <class Problem>
+  static WL_DEVICE void consume(const Problem& problem, Ring ring, int wave) {
+    Sums sums = {};
+    WaveWriter<Result, tile_columns> writer(problem.output, ring.memory.own[wave]);
+    WorkTile work;
+    for (WorkTiles work_tiles; work_tiles.next(problem.grid, work);) {
+      Tile own;
+      // The last products hide the divisions.
+      const auto locate = [&] {
+        own = problem.grid.tile(work.tile, tile_rows, tile_columns)
+                  .part(wave * 16, 0, 16, tile_columns);
+      };
+      add_in_chains<f32, Config::carries>(sums, work.steps, problem.grid.chain_steps,
+                                          [&](int steps) {
+                                            if constexpr (is_split) {
+                                              sum_planes(sums, ring, wave, steps);
+                                              locate();
+                                            } else {
+                                              sum(sums, ring, wave, steps, locate);
+                                            }
+                                          });
+
+      if (work.slot >= 0) {
+        f32* const slot = problem.grid.stream_k.template slot<f32>(work.slot);
+        writer.set_aside(slot + wave * 16 * tile_columns, tile_columns, own, sums);
+      } else if (is_half<Result> && problem.output_is_mapped && writer.can_map(own)) {
+        if constexpr (is_half<Result>) writer.write_mapped(problem.output_map, own, sums);
+      } else {
+        writer.write(own, sums);
+      }
+    }
+    writer.finish();
+  }
+
+  template <class Meanwhile>
+  static WL_DEVICE void sum(Sums& sums, Ring& ring, int wave, int steps, Meanwhile meanwhile) {
+    u32 previous = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const u32 stage = ring.take();
+      begin_products();
+      multiply<T>(sums, ring, {stage, stage}, wave, step > 0);
+      commit_products();
+      wait_products<1>();
+      if (step > 0) ring.give_back(previous);
+      previous = stage;
+    }
+    meanwhile();
+    wait_products<0>();
+    pin(sums);
+    if (steps > 0) return ring.give_back(previous);
+#pragma unroll
+    for (f32& sum : sums) sum = 0;
+  }
+
+  // Three of the nine products of planes are below f32's precision. Tensor cores truncate what they
+  // add up, so the small products go first, and the steps are added in ordinary arithmetic.
+  static WL_DEVICE void sum_planes(Sums& sums, Ring& ring, int wave, int steps) {
+    Sums part = {};
+#pragma unroll
+    for (f32& sum : sums) sum = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const u32 low = ring.take(), high = ring.take();
+      begin_products();
+      multiply<bf16>(part, ring, {low, high}, wave, false);
+      multiply<bf16>(part, ring, {high, low}, wave, true);
+      commit_products();
+      const u32 middle = ring.take();
+      begin_products();
+      multiply<bf16>(part, ring, {middle, middle}, wave, true);
+      commit_products();
+      wait_products<1>();
+      ring.give_back(low);
+      multiply<bf16>(part, ring, {middle, high}, wave, true);
+      multiply<bf16>(part, ring, {high, middle}, wave, true);
+      multiply<bf16>(part, ring, {high, high}, wave, true);
+      commit_products();
+      wait_products<0>();
+      pin(part);
+      ring.give_back(high);
+      ring.give_back(middle);
+#pragma unroll
+      for (int i = 0; i < tile_columns / 2; ++i) sums[i] += part[i];
+    }
+  }
+
+  // `from` has the stage of each operand.
+  template <class Factor>
+  static WL_DEVICE void multiply(Sums& sums, const Ring& ring, const u32 (&from)[2], int wave,
+                                 bool accumulate) {
+    const auto& stages = ring.memory.stage;
+    const u32 a = describe(shared_address(stages[from[0]].a) + wave / 4 * slab_bytes, slab_bytes);
+    const u32 b = describe(shared_address(stages[from[1]].b), slab_bytes);
+    // A descriptor counts in 16 bytes, and each product takes 16 of the depth.
+    constexpr int a_step = ATransposed ? line_bytes : 2, b_step = BTransposed ? line_bytes : 2;
+#pragma unroll
+    for (int i = 0; i < line_elements / 16; ++i) {
+      product<Factor, ATransposed, BTransposed>(sums, a + i * a_step, b + i * b_step,
+                                                accumulate || i > 0);
+    }
+  }
+};
+
+}  // namespace wl::hopper
