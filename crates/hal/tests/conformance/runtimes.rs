@@ -90,3 +90,28 @@ fn the_programs_graph_keeps_its_scratch_when_the_workspace_grows() {
     assert_eq!(stream.download(&y).unwrap(), [1, 2]);
     assert!(bystanders.iter().all(|buffer| stream.download(buffer).unwrap() == [7, 7]));
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn pips_rocm_is_found_in_the_active_environment() {
+    use wavelane_hal::{Backend, Discovery};
+
+    const PLANTED: &str = "PLANTED_HIPRTC";
+    let search = || Discovery::default().compiler_library(Backend::Hip);
+    if let Some(planted) = std::env::var_os(PLANTED) {
+        return assert_eq!(search().unwrap().path(), planted);
+    }
+    if search().is_ok() {
+        return testkit::skip("an installed hiprtc comes first");
+    }
+    let environment = tempfile::tempdir().unwrap();
+    let folder = environment.path().join("lib/python3.12/site-packages/_rocm_sdk_core/lib");
+    let hiprtc = folder.join("libhiprtc.so.7");
+    std::fs::create_dir_all(folder).unwrap();
+    std::os::unix::fs::symlink(Simulator::shared().path(), &hiprtc).unwrap();
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args(["--exact", std::thread::current().name().unwrap()]);
+    again.env("VIRTUAL_ENV", environment.path()).env(PLANTED, hiprtc);
+    let report = String::from_utf8(again.output().unwrap().stdout).unwrap();
+    assert!(report.contains("ok. 1 passed"), "{report}");
+}
