@@ -35,6 +35,8 @@ fn every_integer_type_and_bool_is_read() {
 fn a_value_that_the_type_cannot_hold_is_named() {
     let shell = Shell::on(Device::cpu());
     let integers = "blas -f gemm_ex -r i8_r --c_type i32_r --d_type i32_r -m 1 -n 1 -k 2 --load .";
+    shell.put("b.npy", &[2, 1], Order::C, &[1.0, 1.0]);
+    shell.put("c.npy", &[1, 1], Order::C, &[0.0]);
     for (line, value, cause) in [
         (integers, 200.0, "a.npy: element [0, 1] is 200.0, which i8 cannot hold"),
         (integers, 0.75, "is 0.75, which i8"),

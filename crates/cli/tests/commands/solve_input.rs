@@ -52,7 +52,13 @@ fn a_right_hand_side_may_have_a_title_an_index_or_complex_values() {
     let x = shell.get::<c64>("x.npy").1;
     assert!((x[0] - c64::new(1.0, 1.0)).norm() + (x[1] - 2.0).norm() < 1e-12);
     assert_eq!(shell.result("solve a.mtx --rhs b.mtx --guess x.npy")["iterations"], 0);
+}
 
+#[test]
+fn a_spreadsheets_error_is_no_comment() {
+    let shell = Shell::on(Device::cpu());
+    let write = |name, text| std::fs::write(shell.path(name), text).unwrap();
+    write("a.mtx", "%%MatrixMarket matrix array real symmetric\n2 2\n4\n1\n3\n");
     write("b.csv", "6\n#N/A\n7\n");
     shell.assert_refused(&[("solve a.mtx --rhs b.csv", "b.csv: line 2: '#N/A' is not a number")]);
 }
