@@ -161,6 +161,24 @@ fn check_last_element(elements: usize) {
 }
 
 #[test]
+fn a_nan_stays_in_its_windows_on_a_layer_where_winograd_is_quickest() {
+    const CHANNELS: usize = 128;
+    let stream = wavelane_dnn::Device::cpu().stream().unwrap();
+    let dnn = wavelane_dnn::Dnn::with_options(&stream, testkit::options()).unwrap();
+    let [image, filter] =
+        [[1, CHANNELS, 56, 56], [CHANNELS, CHANNELS, 3, 3]].map(Layout::channels_last);
+    let mut values = vec![1.0f32; image.len()];
+    values[(20 * 56 + 20) * CHANNELS] = f32::NAN;
+    let [x, w] = [values, vec![1.0; filter.len()]].map(|values| stream.upload(&values).unwrap());
+    let (x, w) = (x.view(image).unwrap(), w.view(filter).unwrap());
+    let mut y = stream.zeros::<f32>(image.len()).unwrap();
+    let padded = wavelane_dnn::Convolution::new().padding([1, 1]);
+    dnn.forward(&padded, x, w, y.view_mut(image).unwrap()).unwrap();
+    let y = stream.download(&y).unwrap();
+    assert_eq!(y.iter().filter(|value| value.is_nan()).count(), 3 * 3 * CHANNELS);
+}
+
+#[test]
 fn a_large_value_stays_in_its_windows_unless_a_transform_is_allowed() {
     let case = Case::square([1, 8, 8, 8], [8, 3, 1, 1], NCHW);
     let [x_layout, w_layout, y_layout] = case.layouts;
