@@ -123,3 +123,16 @@ fn through_the_other_routines() {
         }
     }
 }
+
+#[test]
+fn ones_are_counted_past_where_one_accumulator_stops() {
+    const DEPTH: usize = 20_000_000;
+    let stream = wavelane_blas::Device::cpu().stream().unwrap();
+    let (blas, ones) = (crate::blas_on(&stream), stream.upload(&vec![1.0f32; 2 * DEPTH]).unwrap());
+    for a in [Layout::row_major([2, DEPTH]), Layout::column_major([2, DEPTH])] {
+        let (a, b) = (ones.view(a).unwrap(), ones.matrix(DEPTH, 1).unwrap());
+        let mut c = stream.zeros::<f32>(2).unwrap();
+        blas.gemm(1.0, a, b, 0.0, c.matrix_mut(2, 1).unwrap()).unwrap();
+        assert_all(&blas, "gemm", &stream.download(&c).unwrap(), DEPTH as f64, DEPTH);
+    }
+}
