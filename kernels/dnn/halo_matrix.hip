@@ -33,7 +33,7 @@ struct HaloMatrix {
     p.tiling.visit([&](const Spot& tile, u32 buffer) { p.input.stage(buffer, tile, group, 0); },
                    [&] { prepare(p, group, groups, filter); },
                    [&](const Spot& tile, u32 buffer) {
-                     if (wave_id() * wave_size >= p.tiling.rows * p.tiling.columns.value) return;
+                     if (u32(wave_id()) * wave_size >= p.tiling.rows * p.tiling.columns.value) return;
 #pragma unroll 1
                      for (u32 i = 0; i < groups; ++i) {
                        Sums sums = {};
@@ -127,7 +127,7 @@ struct HaloMatrix {
       windows[i] = buffer + p.input.place(x, smaller(y, p.tiling.rows - 1)) +
                    group * p.input.quads_in_group.value * quad_bytes;
     }
-    constexpr int at_once = planes<T> == 1 ? 2 : 1;
+    constexpr int at_once = planes<T> == 1 && matrix::is_mma(matrix::Unit(Config::unit)) ? 2 : 1;
 #pragma unroll at_once
     for (u32 step = 0; step < p.steps.value; ++step) {
       const auto places = shared_at<Pack<u32, Sums::own_quads>>(own_quad(step, 0) * sizeof(u32));

@@ -27,7 +27,7 @@ struct HaloMatrixWeights {
 
   static WL_DEVICE void run(const Params& p) {
     const Share set = p.sets[p.tiling.set()], own = p.waves[wave_id()];
-    const bool has_share = wave_id() < p.waves.count;
+    const bool has_share = u32(wave_id()) < p.waves.count;
     Sums sums = {};
     p.tiling.visit(
         [&](const Spot& tile, u32 buffer) {

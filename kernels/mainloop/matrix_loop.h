@@ -173,8 +173,12 @@ struct MatrixLoop {
     };
     const auto next_stage = [&] {
       feed.template publish<stages - 2>();
-      const u32 next = reading + stage_bytes == stages * stage_bytes ? 0 : reading + stage_bytes;
-      filling = reading, reading = stages == 2 ? reading ^ stage_bytes : next;
+      if constexpr (stages == 2) {
+        filling ^= stage_bytes, reading ^= stage_bytes;
+      } else {
+        filling = reading;
+        reading = reading + stage_bytes == stages * stage_bytes ? 0 : reading + stage_bytes;
+      }
     };
 
     Fragments current;
@@ -183,7 +187,7 @@ struct MatrixLoop {
 #pragma unroll
       for (int turn = 0; turn < turns; ++turn) {
         if constexpr (!reads_ahead) {
-          feed.fill(filling, turn, turns);
+          if (turn == 0) feed.fill(filling, 0, 1), feed.advance();
           keep_order();
           read(current, turn);
         }
@@ -198,8 +202,7 @@ struct MatrixLoop {
         keep_order();
         current = next;
       }
-      if constexpr (!reads_ahead) next_stage();
-      feed.advance();
+      reads_ahead ? feed.advance() : next_stage();
     };
     add_in_chains<Wide<T>, Config::carries>(sums, steps, chain_steps, [&](int count) {
 #pragma unroll 1

@@ -15,7 +15,7 @@ use wavelane_primitives::host::lines::{piece, share};
 use wavelane_primitives::{Factor, ScalarParams};
 
 static SOURCE: Source = embed!("triangle.hip");
-pub(crate) static TRIANGLE: Fixed = Fixed { elements: ElementType::FIELDS, kernel: kernel };
+pub(crate) static TRIANGLE: Fixed = Fixed { elements: ElementType::FIELDS, kernel };
 const THREADS: u32 = 256;
 const COLUMNS_PER_GROUP: u32 = 2;
 const COLUMNS_PER_BLOCK: usize = (THREADS / 32 * COLUMNS_PER_GROUP) as usize;

@@ -325,13 +325,19 @@ fn a_split_weight_gradient_repeats_bit_for_bit() {
 }
 
 #[test]
-fn a_fused_call_takes_the_recorded_tile_whose_epilogue_is_quickest() {
+fn a_fused_call_adds_each_tiles_epilogue_to_its_record() {
     let (hopper, problem) =
         (&offline()[0], Case::square([64, 64, 56, 56], [256, 1, 1, 1], NHWC).problem(F16));
     let [bare, fused] =
         [false, true].map(|is_fused| hopper.solutions(&problem.fused(is_fused)).unwrap());
-    let place = |tile| fused.iter().position(|solution| solution.solver.ends_with(tile)).unwrap();
-    assert!(place("/128x256") == 0 && place("/128x64") < place("/64x256"), "{fused:?}");
+    let added = |solver: &str| {
+        let [bare, fused] =
+            [&bare, &fused].map(|all| all.iter().find(|it| it.solver == solver).unwrap().time);
+        fused - bare
+    };
+    let [flat, tall] =
+        ["64x256", "128x256"].map(|tile| added(&format!("implicit-gemm/hopper/{tile}")));
+    assert!(flat > tall, "{flat:?} and {tall:?}");
     assert!(fused[0].basis == Basis::InstalledRecord && fused.len() == bare.len());
 }
 

@@ -8,13 +8,17 @@ use crate::Version;
 
 pub(super) fn runtime_candidates(flavour: Flavour) -> Vec<PathBuf> {
     let names: &[&str] = match (flavour, cfg!(windows)) {
-        (Flavour::Hip, false) => &["libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so"],
+        (Flavour::Hip, false) => &["libamdhip64.so.7", "libamdhip64.so.6"],
         (Flavour::Hip, true) => &["amdhip64_7.dll", "amdhip64_6.dll"],
         (Flavour::Cuda, false) => &["libcuda.so.1"],
         (Flavour::Cuda, true) => &["nvcuda.dll"],
     };
     match flavour {
-        Flavour::Hip => in_folders(&toolkit_folders(flavour), names),
+        Flavour::Hip => {
+            // A name without a version may be an old system's, so every other comes before it.
+            let unversioned: &[&str] = if cfg!(windows) { &[] } else { &["libamdhip64.so"] };
+            [names, unversioned].map(|names| in_folders(&toolkit_folders(flavour), names)).concat()
+        }
         Flavour::Cuda => in_folders(&[PathBuf::new()], names),
     }
 }

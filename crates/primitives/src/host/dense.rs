@@ -218,7 +218,15 @@ impl Member {
                 (Block { first: a.at(0, start), ..a }, Block { first: b.at(start, 0), ..b });
             // SAFETY: the caller's promise.
             unsafe {
-                if !is_skinny {
+                if !is_skinny && rows.min(columns) == 1 && start > 0 {
+                    // For a vector, the crate would add each term straight to the output.
+                    let mut sums = vec![S::ZERO; rows * columns];
+                    let apart = Block::row_major(&mut sums, columns);
+                    self.packed([rows, columns, depth], [alpha, S::ZERO], [a, b, apart]);
+                    for (index, sum) in sums.into_iter().enumerate() {
+                        *c.at(index / columns, index % columns) += sum;
+                    }
+                } else if !is_skinny {
                     self.packed([rows, columns, depth], [alpha, beta], [a, b, c]);
                 } else if columns <= rows {
                     skinny::multiply([rows, columns, depth], [alpha, beta], [a, b, c]);

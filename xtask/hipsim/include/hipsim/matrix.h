@@ -85,7 +85,7 @@ void instruction(Pack<Sum, Sums>& sums, const Pack<T, OfA>& a, const Pack<T, OfB
   Queue<U, T, OfA, OfB, Sums>::push(sums.at, a.at, b.at);
 }
 
-inline void settle() { catch_up(); }
+inline void settle() { sync_wave(); }
 
 // The place in shared memory that each lane of the wave names.
 struct Named {

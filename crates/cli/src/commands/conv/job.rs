@@ -54,7 +54,7 @@ impl Job {
             dnn.tune(&problem, budget)?;
         }
         if let Some(listings) = &run.listings {
-            let (dnn, problem) = (dnn.with_policy(dnn.policy()), problem.clone());
+            let dnn = dnn.with_policy(dnn.policy());
             listings.borrow_mut().push(Box::new(move || Ok(dnn.solutions(&problem)?)));
         }
         let solver = run.explain(&dnn.explain(&problem))?;

@@ -26,6 +26,10 @@ fn blas(is_quick: bool) -> Vec<String> {
         }
         lines.push(format!("blas -f gemm -r {name} -m 40 -n 9 -k 1100 -i 1"));
     }
+    // For the solvers of one column and of short sums, which load aligned packs.
+    for sizes in ["-m 48 -n 1 -k 520 --transposeA T", "-m 48 -n 40 -k 64"] {
+        lines.push(format!("blas -f gemm -r h {sizes} -i 1"));
+    }
     for (input, output) in [("h", "s"), ("i8_r", "i32_r")] {
         lines.push(format!("blas -f gemm_ex --a_type {input} --b_type {input} --c_type {output} --d_type {output} {sizes}"));
     }
