@@ -41,6 +41,12 @@ pub enum Error {
     /// A factorisation that would divide by zero. Rows start at zero.
     #[error("{what} breaks down in row {row}: {reason}")]
     Pivot { what: &'static str, row: usize, reason: &'static str },
+    /// A matrix that has no inverse. Rows and columns start at zero.
+    #[error("the matrix is singular: {reason}")]
+    Singular { reason: String },
+    /// A factorisation that was refused before it was allocated.
+    #[error("{what} may take {} MB, and the limit is {} MB", bytes.div_ceil(1_000_000), limit / 1_000_000)]
+    MemoryLimit { what: &'static str, bytes: usize, limit: usize },
     /// New values that come with another pattern.
     #[error("the matrix has another pattern than the one that the preconditioner was set up for")]
     PatternChanged,

@@ -34,10 +34,11 @@ pub(crate) enum Family {
     BiCgStab,
     Minres,
     Gmres,
+    Idr,
 }
 
 impl Family {
-    const FOR_EVERY_TYPE: [Self; 15] = [
+    const FOR_EVERY_TYPE: [Self; 16] = [
         Self::TiledByOffsets,
         Self::TiledByRows,
         Self::Padded,
@@ -53,6 +54,7 @@ impl Family {
         Self::BiCgStab,
         Self::Minres,
         Self::Gmres,
+        Self::Idr,
     ];
 
     fn params(self) -> &'static Mirror {
@@ -71,6 +73,7 @@ impl Family {
             | Self::Cg
             | Self::SingleReductionCg
             | Self::BiCgStab
+            | Self::Idr
             | Self::Minres
             | Self::Gmres => solver::stepper::Params::MIRROR,
         }
@@ -93,6 +96,7 @@ impl Family {
             Self::SingleReductionCg => (embed!("single_reduction_cg.hip"), "SingleReductionCg"),
             Self::BiCgStab => (embed!("bicgstab.hip"), "BiCgStab"),
             Self::Minres => (embed!("minres.hip"), "Minres"),
+            Self::Idr => (embed!("idr.hip"), "Idr"),
             Self::Gmres => (embed!("gmres.hip"), "Gmres"),
         }
     }

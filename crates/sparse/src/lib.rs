@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod auto;
 #[cfg(feature = "mpi")]
 pub mod distributed;
 mod elementwise;
@@ -29,16 +30,22 @@ pub use wavelane_kcache as kcache;
 pub use wavelane_kcache::Options;
 pub use wavelane_kcache::select::Policy;
 
+pub use auto::{Attempt, AutoOptions, AutoSolver, Event, Hierarchy, Outcome, PreconditionerKind};
 pub use error::{Error, Result};
 pub use generator::Generator;
 pub use host::{EntryOrder, HostCsr, HostValues, Permutation, RowOrder};
 pub use indices::Indices;
 pub use kernels::catalogue;
 pub use matrix::{Format, Problem, SparseMatrix, SparseView};
-pub use operator::{Identity, Operator, Reduction};
+pub use operator::{FnOperator, Identity, Operator, Reduction};
+#[cfg(feature = "direct")]
+pub use preconditioner::Direct;
 pub use preconditioner::{
     Amg, AmgOptions, BlockJacobi, Chebyshev, Diagonal, Double, Ic0, Ilu0, Jacobi, Preconditioner,
     SinglePrecision, SymmetricGaussSeidel, Triangle, Triangular,
+};
+pub use preconditioner::{
+    Coarsening, Fsai, IluP, Ilut, IlutOptions, MatrixFreeChebyshev, SaddlePoint,
 };
 pub use solver::{Method, Progress, Report, Solver, Status, Stopping};
 

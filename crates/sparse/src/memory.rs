@@ -17,6 +17,21 @@ pub(crate) fn host_bytes() -> usize {
     Device::cpu().properties().largest_allocation
 }
 
+/// The bytes that a factorisation may take, unless the caller says.
+pub(crate) fn usual_limit() -> usize {
+    host_bytes() / 2
+}
+
+/// Each entry also has an index, and is held twice while the factors are made.
+pub(crate) fn expect_factors_within<T>(
+    what: &'static str,
+    entries: usize,
+    limit: usize,
+) -> Result<()> {
+    let bytes = entries.saturating_mul(2 * (size_of::<T>() + size_of::<u32>()));
+    if bytes <= limit { Ok(()) } else { Err(Error::MemoryLimit { what, bytes, limit }) }
+}
+
 /// The system may promise more than it has, so an allocation that succeeds is no proof.
 pub(crate) fn check_room<T>(len: usize) -> Result<()> {
     if len.saturating_mul(size_of::<T>()) <= host_bytes() {
@@ -83,11 +98,11 @@ impl<T: Pod> Scratch<T> {
 
     /// A second thread gets memory of its own, and so does a graph, which may be replayed at any
     /// time. `work` must write the elements before it reads them.
-    pub fn lend(
+    pub fn lend<R>(
         &self,
         stream: &Stream,
-        work: impl FnOnce(SliceMut<'_, T>) -> Result<()>,
-    ) -> Result<()> {
+        work: impl FnOnce(SliceMut<'_, T>) -> Result<R>,
+    ) -> Result<R> {
         let (mut shared, mut private);
         let memory = if stream.is_capturing() {
             // SAFETY: only a GPU captures, and safe code reaches its memory through copies alone.

@@ -1,10 +1,11 @@
 //! The trait that matrices, preconditioners and solvers share.
 
+use std::fmt;
 use std::sync::Arc;
 
 use wavelane_hal::{Field, Slice, SliceMut, c64};
 
-use crate::error::expect_size;
+use crate::error::{expect_size, invalid};
 use crate::{Result, Sparse};
 
 /// A linear map that can be applied on a device: a matrix, a preconditioner, a solver, or one's
@@ -93,6 +94,68 @@ impl<T: Field> Operator<T> for Identity {
     fn is_replayable(&self) -> bool {
         true
     }
+}
+
+/// A closure as an operator, such as a product that needs no matrix.
+///
+/// ```
+/// # use wavelane_sparse::*;
+/// # let stream = Device::cpu().stream()?;
+/// # let sparse = Sparse::new(&stream)?;
+/// let k = sparse.upload(&Generator::Poisson2d(8).generate::<f64>()?)?;
+/// let step = FnOperator::new([64, 64], |sparse, x, mut y| {
+///     sparse.stream().copy(x, y.reborrow())?;
+///     sparse.spmv(0.1, &k, x, 1.0, y) // y = (I + 0.1 K) x
+/// });
+/// let (b, mut x) = (stream.upload(&[1.0; 64])?, stream.zeros(64)?);
+/// assert!(Solver::new(&sparse, Method::Cg, step)?.solve(&b, &mut x)?.converged());
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct FnOperator<F> {
+    shape: [usize; 2],
+    apply: F,
+}
+
+impl<F> FnOperator<F> {
+    /// The closure does what [`Operator::apply`] does, and gets only vectors that fit the shape.
+    pub fn new<T: Field>(shape: [usize; 2], apply: F) -> Self
+    where
+        F: Fn(&Sparse, Slice<'_, T>, SliceMut<'_, T>) -> Result<()>,
+    {
+        Self { shape, apply }
+    }
+}
+
+impl<T: Field, F> Operator<T> for FnOperator<F>
+where
+    F: Fn(&Sparse, Slice<'_, T>, SliceMut<'_, T>) -> Result<()> + Send + Sync,
+{
+    fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+
+    fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+        check_lengths(self.shape, x.len(), y.len())?;
+        (self.apply)(sparse, x, y)
+    }
+}
+
+impl<F> fmt::Debug for FnOperator<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("FnOperator").field(&self.shape).finish_non_exhaustive()
+    }
+}
+
+/// If the operator is spread over processes, a failure on one of them is then one on all.
+pub(crate) fn together<T: Field, R>(
+    operator: &dyn Operator<T>,
+    mut work: impl FnMut() -> Result<R>,
+) -> Result<R> {
+    let Some(reduction) = operator.reduction() else { return work() };
+    let mut result = None;
+    reduction.together(&mut || work().map(|made| result = Some(made)))?;
+    result.ok_or_else(|| invalid("reduction", "it did not run the solve"))
 }
 
 pub(crate) fn check_lengths([rows, columns]: [usize; 2], x: usize, y: usize) -> Result<()> {

@@ -13,16 +13,16 @@ pub(crate) const GRAIN: usize = 1 << 15;
 pub(crate) type Sums = [c64; 3];
 
 /// Halves the range down to `grain`. The cuts are fixed, so sums do not depend on the threads.
-pub(crate) fn sum(
+pub(crate) fn sum<const N: usize>(
     range: Range<usize>,
     grain: usize,
-    body: &(dyn Fn(Range<usize>) -> Sums + Sync),
-) -> Sums {
+    body: &(dyn Fn(Range<usize>) -> [c64; N] + Sync),
+) -> [c64; N] {
     if range.len() <= grain.max(1) {
         return body(range);
     }
     let middle = range.start + range.len() / 2;
-    let [mut a, mut b] = [Sums::default(); 2];
+    let [mut a, mut b] = [[c64::ZERO; N]; 2];
     threads::join(&mut || a = sum(range.start..middle, grain, body), &mut || {
         b = sum(middle..range.end, grain, body)
     });
@@ -32,7 +32,7 @@ pub(crate) fn sum(
 pub(crate) fn for_ranges(len: usize, grain: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
     sum(0..len, grain, &|range| {
         body(range);
-        Sums::default()
+        []
     });
 }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use wavelane_hal::{Buffer, Field, PinnedBuffer, Slice, SliceMut};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::halo::Halo;
 use super::{HostShare, Partition};
-use crate::error::forbid_capture;
+use crate::error::{forbid_capture, invalid};
 use crate::memory::try_push;
 use crate::operator::check_lengths;
 use crate::product::Multiply;
@@ -24,6 +25,7 @@ pub struct DistributedMatrix<T>(Arc<Parts<T>>);
 #[derive(Debug)]
 struct Parts<T> {
     rows: Partition,
+    fingerprint: [u64; 3],
     halo: Arc<Halo>,
     block: SparseMatrix<T>,
     /// The rows that have entries outside the block.
@@ -55,6 +57,29 @@ impl<T: Field> DistributedMatrix<T> {
         Ok(Self(Arc::new(parts)))
     }
 
+    /// Takes the values of a share with the same pattern, as [`HostShare::add_at`] and
+    /// [`HostShare::map`] make. Clones keep the old values. Collective.
+    pub fn write_values(&mut self, sparse: &Sparse, share: &HostShare<T>) -> Result<()> {
+        let ranks = self.partition().ranks().clone();
+        ranks.together(|| {
+            let is_same =
+                self.partition() == share.partition() && self.0.fingerprint == fingerprint(share);
+            if is_same {
+                Ok(())
+            } else {
+                Err(invalid("share", "it has another pattern than the matrix"))
+            }
+        })?;
+        ranks.together(|| match Arc::get_mut(&mut self.0) {
+            Some(Parts { block, outer, .. }) => {
+                sparse.write_values(block, share.block().values())?;
+                sparse.write_values(outer, share.outer.values())
+            }
+            None => Parts::new(sparse, share, self.block().format())
+                .map(|parts| self.0 = Arc::new(parts)),
+        })
+    }
+
     /// Which rank has which rows.
     pub fn partition(&self) -> &Partition {
         &self.0.rows
@@ -64,6 +89,11 @@ impl<T: Field> DistributedMatrix<T> {
     pub fn block(&self) -> &SparseMatrix<T> {
         &self.0.block
     }
+}
+
+fn fingerprint<T: Field>(share: &HostShare<T>) -> [u64; 3] {
+    let ghosts = xxh3_64(bytemuck::cast_slice(&share.halo.ghosts));
+    [share.block().pattern.fingerprint(), share.outer.pattern.fingerprint(), ghosts]
 }
 
 impl<T: Field> Parts<T> {
@@ -85,6 +115,7 @@ impl<T: Field> Parts<T> {
         };
         Ok(Self {
             rows: share.partition().clone(),
+            fingerprint: fingerprint(share),
             halo: halo.clone(),
             block: sparse.upload_as(share.block(), format)?,
             border: sparse.upload_indices(border, rows)?,

@@ -169,6 +169,20 @@ impl<T: Field> HostShare<T> {
         own.chain(self.outer.row(position).map(|(ghost, value)| (ghosts[ghost], value)))
     }
 
+    /// Adds to the value at a position in this rank's rows. The pattern is fixed, so one must be
+    /// stored there.
+    pub fn add_at(&mut self, row: u64, column: u64, value: T) -> Result<()> {
+        let ghost = self.halo.ghosts.binary_search(&column).ok();
+        let added = match (self.rows.local(row), self.halo.partition.local(column), ghost) {
+            (Some(row), Some(column), _) => self.block.add_at(row, column, value).ok(),
+            (Some(row), None, Some(ghost)) => self.outer.add_at(row, ghost, value).ok(),
+            _ => None,
+        };
+        added.ok_or_else(|| {
+            invalid("entry", format!("({row}, {column}) is not in this rank's pattern"))
+        })
+    }
+
     /// The same pattern with other values, perhaps of another type.
     pub fn map<U: Field>(&self, mut function: impl FnMut(T) -> U) -> Result<HostShare<U>> {
         let (block, outer) = (self.block.map(&mut function)?, self.outer.map(function)?);

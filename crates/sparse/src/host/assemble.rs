@@ -153,7 +153,7 @@ pub(crate) fn assemble<T: Field>(
 
 impl<T: Field> HostCsr<T> {
     /// Makes the columns of each row rise strictly, and says whether they did already.
-    pub(super) fn sort_and_merge(&mut self) -> bool {
+    pub(crate) fn sort_and_merge(&mut self) -> bool {
         let ([rows, _], entries) = (self.shape(), self.nnz());
         let HostPattern { offsets, columns, .. } = &mut self.pattern;
         let (columns, values) = (Shared::new(columns), Shared::new(&mut self.values));

@@ -4,23 +4,26 @@ mod algebra;
 mod assemble;
 #[cfg(any(feature = "faer", feature = "sprs"))]
 mod convert;
+mod matching;
 mod ordering;
 mod pattern;
 mod rows;
 mod value_order;
 
+pub(crate) use algebra::RowSums;
 pub(crate) use assemble::{Pieces, Triplet, assemble};
+pub(crate) use matching::Matching;
 pub use ordering::Permutation;
 pub(crate) use pattern::{Graph, HostPattern, LARGEST_SIDE, MOST_ENTRIES, check_size};
+#[cfg(feature = "mpi")]
+pub(crate) use rows::Part;
 pub(crate) use value_order::BareValues;
 pub use value_order::{EntryOrder, HostValues, RowOrder};
-#[cfg(feature = "mpi")]
-pub(crate) use {algebra::RowSums, rows::Part};
 
 use wavelane_hal::Field;
 
 use crate::Result;
-use crate::error::expect_size;
+use crate::error::{expect_size, invalid};
 use crate::memory::collected;
 
 /// A matrix in compressed sparse rows, on the host. The columns of each row rise strictly.
@@ -104,6 +107,13 @@ impl<T: Field> HostCsr<T> {
     /// The value at a position, if one is stored there.
     pub fn get(&self, row: usize, column: usize) -> Option<T> {
         self.pattern.find(row, column).map(|entry| self.values[entry])
+    }
+
+    /// Adds to the value at a position. The pattern is fixed, so one must be stored there.
+    pub fn add_at(&mut self, row: usize, column: usize, value: T) -> Result<()> {
+        let absent = || invalid("entry", format!("({row}, {column}) is not in the pattern"));
+        self.values[self.pattern.find(row, column).ok_or_else(absent)?] += value;
+        Ok(())
     }
 
     /// The values, row by row, which need not be the order that they were given in.

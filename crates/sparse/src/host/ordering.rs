@@ -6,7 +6,7 @@ use super::{Graph, HostCsr, HostPattern};
 use crate::Result;
 use crate::error::{expect_square, invalid};
 use crate::indices::Checked;
-use crate::memory::{with_room, zeroed};
+use crate::memory::{check_room, with_room, zeroed};
 
 /// An ordering of 0..n, which lists for each new position the old one that moves there.
 ///
@@ -54,6 +54,30 @@ impl<T: Field> HostCsr<T> {
     pub fn reverse_cuthill_mckee(&self) -> Result<Permutation> {
         reverse_cuthill_mckee(&self.pattern)
     }
+
+    /// The approximate minimum degree ordering of a square matrix's symmetrised pattern, which keeps
+    /// the fill of a factorisation small.
+    pub fn minimum_degree(&self) -> Result<Permutation> {
+        minimum_degree(&self.pattern)
+    }
+}
+
+fn minimum_degree(pattern: &HostPattern) -> Result<Permutation> {
+    let size = expect_square(pattern.shape())?;
+    // The crate aborts where it cannot allocate.
+    check_room::<usize>(5 * pattern.columns.len() + 16 * size)?;
+    // It also expects every diagonal entry.
+    let (mut offsets, mut columns) =
+        (with_room(size + 1)?, with_room(pattern.columns.len() + size)?);
+    offsets.push(0);
+    for row in 0..size {
+        let own = || pattern.row(row).iter().map(|&column| column as usize);
+        columns.extend(own().filter(|&j| j < row).chain([row]).chain(own().filter(|&j| j > row)));
+        offsets.push(columns.len());
+    }
+    let (order, ..) = amd::order(size, &offsets, &columns, &amd::Control::default())
+        .map_err(|status| invalid("matrix", format!("it cannot be ordered: {status:?}")))?;
+    Permutation::new(&order)
 }
 
 fn reverse_cuthill_mckee(pattern: &HostPattern) -> Result<Permutation> {

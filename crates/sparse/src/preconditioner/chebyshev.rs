@@ -3,15 +3,18 @@
 use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
 use super::spectrum::{self, Whole};
-use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operator};
+use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, inverted, replayable_operator};
 use crate::elementwise::Relaxation;
-use crate::error::invalid;
-use crate::memory::Scratch;
+use crate::error::{expect_size, expect_square, invalid};
+use crate::memory::{Scratch, collected};
+use crate::operator::check_lengths;
 use crate::{HostCsr, Operator, Result, Sparse, SparseMatrix};
 
 const HIGHEST_DEGREE: usize = 64;
 /// The polynomial is small from the spectral radius down to that over this.
 const INTERVAL_RATIO: f64 = 30.0;
+/// The same, where a coarse level sees to the rest.
+const SMOOTHING_RATIO: f64 = 10.0;
 
 pub(super) fn check_degree(degree: usize) -> Result<()> {
     let error = || invalid("degree", format!("{degree} is not 1 to {HIGHEST_DEGREE}"));
@@ -30,6 +33,7 @@ pub(super) struct Smoother<T, A = SparseMatrix<T>> {
     pub matrix: A,
     inverse_diagonal: Buffer<T>,
     pub radius: f64,
+    interval_ratio: f64,
     degree: usize,
 }
 
@@ -54,7 +58,11 @@ impl<T: Field, A: Operator<T>> Smoother<T, A> {
         degree: usize,
     ) -> Result<Self> {
         let inverse_diagonal = sparse.stream().upload(inverse_diagonal)?;
-        Ok(Self { matrix, inverse_diagonal, radius, degree })
+        Ok(Self { matrix, inverse_diagonal, radius, interval_ratio: INTERVAL_RATIO, degree })
+    }
+
+    pub fn above_coarse_level(self) -> Self {
+        Self { interval_ratio: SMOOTHING_RATIO, ..self }
     }
 
     /// Call this when a refresh has replaced it.
@@ -72,7 +80,7 @@ impl<T: Field, A: Operator<T>> Smoother<T, A> {
         scratch: SliceMut<'_, T>,
     ) -> Result<()> {
         let (mut product, mut step) = scratch.split_at(x.len())?;
-        let low = self.radius / INTERVAL_RATIO;
+        let low = self.radius / self.interval_ratio;
         let (centre, half_width) = (f64::midpoint(self.radius, low), (self.radius - low) / 2.0);
         let (mut rho, mut momentum, mut gain) = (half_width / centre, 0.0, 1.0 / centre);
         for round in 0..self.degree {
@@ -116,6 +124,55 @@ impl<T: Field> Chebyshev<T> {
         let smooth =
             |scratch: SliceMut<'_, T>| self.smoother.smooth(sparse, x, y, Guess::Zero, scratch);
         self.scratch.lend(sparse.stream(), smooth)
+    }
+}
+
+/// The same polynomial for an operator that has no matrix.
+#[derive(Debug)]
+pub struct MatrixFreeChebyshev<T, A> {
+    smoother: Smoother<T, A>,
+    scratch: Scratch<T>,
+}
+
+impl<T: Field, A: Operator<T>> MatrixFreeChebyshev<T, A> {
+    /// `diagonal` is the operator's, or any scaling D of its sign. `radius` must be no less than the
+    /// largest eigenvalue of D⁻¹·A: for an operator whose diagonal dominates its rows, 2 serves.
+    pub fn new(
+        sparse: &Sparse,
+        operator: A,
+        diagonal: &[T],
+        radius: f64,
+        degree: usize,
+    ) -> Result<Self> {
+        check_degree(degree)?;
+        expect_size(
+            "the length of the diagonal",
+            diagonal.len(),
+            expect_square(operator.shape())?,
+        )?;
+        if !(radius.is_normal() && radius > 0.0) {
+            return Err(invalid("radius", format!("{radius} is not positive and finite")));
+        }
+        let inverse = inverted(collected(diagonal.iter().copied())?)?;
+        let smoother = Smoother::over(sparse, operator, &inverse, radius, degree)?;
+        Ok(Self { smoother, scratch: Scratch::new(sparse.stream(), 2 * diagonal.len())? })
+    }
+}
+
+impl<T: Field, A: Operator<T>> Operator<T> for MatrixFreeChebyshev<T, A> {
+    fn shape(&self) -> [usize; 2] {
+        self.smoother.matrix.shape()
+    }
+
+    fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+        check_lengths(self.shape(), x.len(), y.len())?;
+        self.scratch.lend(sparse.stream(), |scratch| {
+            self.smoother.smooth(sparse, x, y, Guess::Zero, scratch)
+        })
+    }
+
+    fn is_replayable(&self) -> bool {
+        self.smoother.matrix.is_replayable()
     }
 }
 

@@ -3,9 +3,11 @@
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use super::sweep::Sweep;
-use super::{Diagonal, Origin, Preconditioner, Triangle, inverse_diagonal, replayable_operator};
+use super::{
+    Diagonal, Origin, Preconditioner, Triangle, fill_levels, inverse_diagonal, replayable_operator,
+};
 use crate::host::{Graph, HostPattern};
-use crate::memory::{collected, filled, zeroed};
+use crate::memory::{collected, expect_factors_within, filled, usual_limit, zeroed};
 use crate::scalar::Scalar;
 use crate::{Error, HostCsr, Result, Sparse};
 
@@ -13,37 +15,56 @@ use crate::{Error, HostCsr, Result, Sparse};
 const SHIFTS: [f64; 9] = [0.0, 1e-3, 4e-3, 0.016, 0.064, 0.25, 1.0, 4.0, 16.0];
 
 #[derive(Debug)]
-struct Factors<T> {
+pub(super) struct Factors<T> {
     forward: Sweep<T>,
     backward: Sweep<T>,
 }
 
 impl<T: Field> Factors<T> {
     /// From a unit lower triangle and an upper one, in one matrix.
-    fn new(sparse: &Sparse, both: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, both: &HostCsr<T>) -> Result<Self> {
         Ok(Self {
             forward: Sweep::of(sparse, both, Triangle::Lower, Diagonal::Unit)?,
             backward: Sweep::of(sparse, both, Triangle::Upper, Diagonal::Stored)?,
         })
+    }
+
+    /// Without `x` it works in place.
+    ///
+    /// # Safety
+    /// The vectors have an element for each row.
+    pub unsafe fn solve(
+        &self,
+        sparse: &Sparse,
+        x: Option<Slice<'_, T>>,
+        mut y: SliceMut<'_, T>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.forward.run(sparse, x, y.reborrow())?;
+            self.backward.run(sparse, None, y)
+        }
+    }
+
+    /// Call this when a refresh has replaced it.
+    pub fn supersede(&self) {
+        self.forward.supersede();
     }
 }
 
 macro_rules! two_sweeps {
     ($($type:ident),*) => {$(
         impl<T: Field> $type<T> {
-            fn run(&self, sparse: &Sparse, x: Slice<'_, T>, mut y: SliceMut<'_, T>) -> Result<()> {
+            fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
                 // SAFETY: `apply` has checked the lengths.
-                unsafe {
-                    self.factors.forward.run(sparse, Some(x), y.reborrow())?;
-                    self.factors.backward.run(sparse, None, y)
-                }
+                unsafe { self.factors.solve(sparse, Some(x), y) }
             }
         }
 
         impl<T: Field> Preconditioner<T> for $type<T> {
             fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
                 self.origin.expect(&matrix.pattern)?;
-                std::mem::replace(self, Self::new(sparse, matrix)?).factors.forward.supersede();
+                std::mem::replace(self, Self::new(sparse, matrix)?).factors.supersede();
                 Ok(())
             }
         }
@@ -72,6 +93,64 @@ impl<T: Field> Ilu0<T> {
         Ok(Self { origin, factors: Factors::new(sparse, &both)? })
     }
 }
+
+/// ILU(p): the incomplete LU factorisation that keeps the fill up to a level. A diagonal entry may
+/// be absent, if earlier rows fill it in.
+#[derive(Debug)]
+pub struct IluP<T> {
+    origin: Origin,
+    /// That of the factors, which a refresh keeps.
+    pattern: HostPattern,
+    factors: Factors<T>,
+}
+
+impl<T: Field> IluP<T> {
+    /// Factorises a square matrix without pivoting, in at most half of the host's memory.
+    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>, level: u8) -> Result<Self> {
+        Self::with_memory_limit(sparse, matrix, level, usual_limit())
+    }
+
+    /// Factors that would take more bytes are refused while their pattern is being found.
+    pub fn with_memory_limit(
+        sparse: &Sparse,
+        matrix: &HostCsr<T>,
+        level: u8,
+        bytes: usize,
+    ) -> Result<Self> {
+        let origin = Origin::new(&matrix.pattern)?;
+        let admit =
+            |entries| expect_factors_within::<T>("the first part of ILU(p)", entries, bytes);
+        let pattern = fill_levels::pattern(&matrix.pattern, level, &admit)?;
+        Ok(Self { origin, factors: Self::factors(sparse, matrix, &pattern)?, pattern })
+    }
+
+    fn factors(sparse: &Sparse, matrix: &HostCsr<T>, pattern: &HostPattern) -> Result<Factors<T>> {
+        let mut both = HostCsr::new(pattern.try_clone()?, zeroed(pattern.columns.len())?);
+        matrix.triplets().try_for_each(|(row, column, value)| both.add_at(row, column, value))?;
+        match factorise(&mut both, &|_| true)? {
+            Some(row) => {
+                Err(Error::Pivot { what: "ILU(p)", row, reason: "the pivot is zero or not finite" })
+            }
+            None => Factors::new(sparse, &both),
+        }
+    }
+
+    fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+        // SAFETY: `apply` has checked the lengths.
+        unsafe { self.factors.solve(sparse, Some(x), y) }
+    }
+}
+
+impl<T: Field> Preconditioner<T> for IluP<T> {
+    fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
+        self.origin.expect(&matrix.pattern)?;
+        let factors = Self::factors(sparse, matrix, &self.pattern)?;
+        std::mem::replace(&mut self.factors, factors).supersede();
+        Ok(())
+    }
+}
+
+replayable_operator!(IluP);
 
 /// The incomplete Cholesky factorisation that keeps the matrix's pattern.
 #[derive(Debug)]

@@ -4,20 +4,31 @@ mod amg;
 mod block_jacobi;
 mod chebyshev;
 mod dense;
+#[cfg(feature = "direct")]
+mod direct;
 mod factored;
+mod fill_levels;
+mod fsai;
+mod ilut;
 mod jacobi;
+mod saddle_point;
 pub(crate) mod single_precision;
-mod spectrum;
+pub(crate) mod spectrum;
 pub(crate) mod sweep;
 mod triangular;
 
 #[cfg(feature = "mpi")]
 pub use amg::Schwarz;
-pub use amg::{Amg, AmgOptions};
+pub use amg::{Amg, AmgOptions, Coarsening};
 pub use block_jacobi::BlockJacobi;
-pub use chebyshev::Chebyshev;
-pub use factored::{Ic0, Ilu0, SymmetricGaussSeidel};
+pub use chebyshev::{Chebyshev, MatrixFreeChebyshev};
+#[cfg(feature = "direct")]
+pub use direct::Direct;
+pub use factored::{Ic0, Ilu0, IluP, SymmetricGaussSeidel};
+pub use fsai::Fsai;
+pub use ilut::{Ilut, IlutOptions};
 pub use jacobi::Jacobi;
+pub use saddle_point::SaddlePoint;
 pub use single_precision::{Double, SinglePrecision};
 pub use triangular::{Diagonal, Triangle, Triangular};
 
@@ -35,6 +46,14 @@ pub trait Preconditioner<T: Field>: Operator<T> {
     /// Takes new values on the same pattern. After an error, it is as it was. A graph that was
     /// captured earlier either follows the new values or refuses to be replayed.
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()>;
+}
+
+/// What a complete factorisation may take.
+#[derive(Debug, Clone, Copy)]
+#[cfg_attr(not(feature = "direct"), allow(dead_code, reason = "nothing then factorises"))]
+pub(crate) struct Limits {
+    pub bytes: usize,
+    pub operations: f64,
 }
 
 /// The pattern that a preconditioner was set up for.
@@ -55,7 +74,10 @@ impl Origin {
 }
 
 fn inverse_diagonal<T: Field>(matrix: &HostCsr<T>) -> Result<Vec<T>> {
-    let mut inverse = matrix.diagonal()?;
+    inverted(matrix.diagonal()?)
+}
+
+fn inverted<T: Field>(mut inverse: Vec<T>) -> Result<Vec<T>> {
     inverse.iter_mut().for_each(|value| *value = T::ONE.divide(*value));
     let is_singular = |&row: &usize| inverse[row] == T::ZERO || !inverse[row].has_finite_parts();
     let mut singular = (0..inverse.len()).filter(is_singular);

@@ -14,7 +14,7 @@ const LANCZOS_STEPS: usize = 15;
 const MARGIN: f64 = 1.05;
 
 /// The other ranks, where a matrix is one rank's rows. Their columns follow its own.
-pub(super) trait Spread<T> {
+pub(crate) trait Spread<T> {
     /// Fills in their elements of a vector.
     fn complete(&self, _: &mut [T]) -> Result<()> {
         Ok(())
@@ -29,7 +29,7 @@ pub(super) trait Spread<T> {
     }
 }
 
-pub(super) struct Whole;
+pub(crate) struct Whole;
 
 impl<T> Spread<T> for Whole {}
 
@@ -50,16 +50,18 @@ pub(super) fn radius<T: Field>(
         gershgorin = gershgorin.max(sum);
     }
     let gershgorin = spread.largest(gershgorin)?;
-    let (diagonal, beside) = lanczos(matrix, inverse_diagonal, spread)?;
+    let (diagonal, beside) = lanczos(matrix, inverse_diagonal, spread, gershgorin)?;
     // The scaled matrix has ones on its diagonal, so its radius is at least one.
     Ok((MARGIN * tridiagonal_radius(&diagonal, &beside, gershgorin)).clamp(1.0, gershgorin))
 }
 
-/// The tridiagonal matrix that Lanczos makes of |D|^-½ · A · |D|^-½.
+/// The tridiagonal matrix that Lanczos makes of |D|^-½ · A · |D|^-½. It ends early once its
+/// estimate has reached `bound`, which then serves.
 fn lanczos<T: Field>(
     matrix: &HostCsr<T>,
     inverse_diagonal: &[T],
     spread: &dyn Spread<T>,
+    bound: f64,
 ) -> Result<(Vec<f64>, Vec<f64>)> {
     let size = inverse_diagonal.len();
     let scales = collected(inverse_diagonal.iter().map(|d| T::from_f64(d.modulus().sqrt())))?;
@@ -91,7 +93,9 @@ fn lanczos<T: Field>(
         });
         diagonal.push(alpha);
         length = spread.sum(squares)?.sqrt();
-        if length <= T::EPSILON.sqrt() {
+        if length <= T::EPSILON.sqrt()
+            || MARGIN * tridiagonal_radius(&diagonal, &beside, bound) >= bound
+        {
             break;
         }
         beside.push(length);
@@ -114,7 +118,7 @@ fn update<T: Field>(
             let (new, term) = next(i, *element);
             (*element, sum) = (new, sum + term);
         }
-        [sum; 3]
+        [sum]
     });
     sums[0].re
 }

@@ -6,16 +6,15 @@
 //! their rounding errors would hide the other rows from a run, so it then leaves out those that are
 //! solved.
 
-use std::ops::ControlFlow;
-
 use wavelane_hal::{Field, Slice, SliceMut};
 
+use super::observer::Observer;
 use super::pass::Extras;
 use super::program::{D, Q, R, Step};
 use super::state::{HISTORY, Halt, State};
 use super::stepper::{OnHalt, Stage, Stepper, System};
 use super::weights::Weights;
-use super::{Method, Progress, Report, Status, Stopping, restart};
+use super::{Method, Report, Status, Stopping, restart};
 use crate::{Identity, Operator, Result, Sparse};
 
 /// Sums of squares outside this range have overflowed, or lost digits to underflow.
@@ -25,25 +24,8 @@ const FIRST_BURST: u64 = 4;
 /// The weighted residual is tested only if the huge rows make ‖b‖ so many times as large.
 const LEAST_INFLATION: f64 = 16.0;
 
-/// Tells the callback of each iteration once, until it cancels.
-pub(super) struct Observer<'a> {
-    callback: &'a mut dyn FnMut(Progress) -> ControlFlow<()>,
-    next_iteration: usize,
-    is_cancelled: bool,
-}
-
-impl<'a> Observer<'a> {
-    pub fn new(callback: &'a mut dyn FnMut(Progress) -> ControlFlow<()>) -> Self {
-        Self { callback, next_iteration: 0, is_cancelled: false }
-    }
-
-    fn tell(&mut self, iteration: usize, residual: f64) {
-        if iteration >= self.next_iteration && !self.is_cancelled {
-            self.next_iteration = iteration + 1;
-            self.is_cancelled = (self.callback)(Progress { iteration, residual }).is_break();
-        }
-    }
-}
+/// A failed run is repeated up to its best iteration, if its residual has since grown so much.
+const RELAPSE: f64 = 100.0;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Goal {
@@ -85,6 +67,14 @@ impl Standing {
     }
 }
 
+/// How a run ended, and what it left in D.
+struct Ending {
+    state: State,
+    standing: Standing,
+    /// Its iteration with the least residual, if the last one's is far larger.
+    relapsed_from: Option<u64>,
+}
+
 /// What a run starts from and aims at.
 struct Aim {
     residual: f64,
@@ -113,39 +103,36 @@ impl<T: Field> Driver<'_, '_, T> {
         }
         let ceiling = self.stopping.divergence * now.plain.rhs.max(now.plain.residual);
         let (mut iterations, mut has_broken_down) = (0, false);
+        // The best x is in the spare vector, while a run goes on from a worse one.
+        let (first, mut best, mut is_set_aside) = (now, now, false);
         self.observer.tell(0, now.worst());
 
         let status = loop {
-            match failure {
+            match failure.or(self.observer.verdict) {
                 _ if self.meets(now.plain) && self.meets(now.weighted) => break Status::Converged,
                 Some(failure) => break failure,
-                None if self.observer.is_cancelled => break Status::Cancelled,
                 None if iterations >= self.stopping.iterations => break Status::IterationLimit,
                 None => {}
             }
-            let Aim { residual, target, unit } = self.aim(now, b, x.as_shared())?;
-            // A power of two, so that scaling rounds nothing.
-            let scale = residual.log2().floor().clamp(-1000.0, 1000.0).exp2();
             let most = self.stepper.program.cycle.unwrap_or(usize::MAX);
             let length = self.stepper.settings.length.max(1) as f64;
             let start = State {
                 iteration_limit: most.min(self.stopping.iterations - iterations) as u64,
-                first_residual: residual / scale,
-                target: target / scale,
-                ceiling: ceiling / scale,
+                ceiling,
                 epsilon: T::EPSILON,
                 noise: if has_broken_down { length.sqrt().recip() } else { 0.0 },
                 ..State::default()
             };
-            self.restart(restart::Step::Begin, None, None, None, [1.0 / scale; 2])?;
-            let end = self.run(start, iterations, scale / unit)?;
-            self.restart(restart::Step::Combine, None, None, Some(x.as_shared()), [scale; 2])?;
-            let next = self.measure(b, None)?;
+            let Ending { state: end, standing: mut next, relapsed_from } =
+                self.correct(now, b, x.as_shared(), start, Some(iterations))?;
             iterations += end.iterations as usize;
             self.observer.tell(iterations, next.worst());
 
-            let can_restart = self.stepper.settings.method == Method::BiCgStab
-                && (end.iterations > 0 || !has_broken_down);
+            let can_restart = match self.stepper.settings.method {
+                Method::BiCgStab => end.iterations > 0 || !has_broken_down,
+                Method::Idr => end.iterations > 0,
+                _ => false,
+            };
             failure = match end.halt() {
                 Halt::NonFinite => Some(Status::NonFinite),
                 Halt::Divergence => Some(Status::Divergence),
@@ -155,7 +142,24 @@ impl<T: Field> Driver<'_, '_, T> {
                 _ => (next.plain.residual > ceiling).then_some(Status::Divergence),
             };
             has_broken_down = end.halt() == Halt::Breakdown;
+            let gives_up = failure.is_some()
+                || self.observer.verdict == Some(Status::Stalled)
+                || iterations >= self.stopping.iterations;
+            if let Some(iteration_limit) = relapsed_from.filter(|_| gives_up) {
+                self.measure(b, Some(x.as_shared()))?;
+                next = self
+                    .correct(now, b, x.as_shared(), State { iteration_limit, ..start }, None)?
+                    .standing;
+            }
             if next.plain.are_finite() && (failure.is_none() || next.worst() < now.worst()) {
+                let is_no_worse =
+                    next.plain.residual <= first.plain.residual || self.meets(next.plain);
+                if self.goal == Goal::Approximation || (is_no_worse && next.worst() <= best.worst())
+                {
+                    (best, is_set_aside) = (next, false);
+                } else if !std::mem::replace(&mut is_set_aside, true) {
+                    self.sparse.stream().copy(x.as_shared(), self.stepper.spare()?)?;
+                }
                 self.sparse.stream().copy(self.stepper.vector(D)?.as_shared(), x.reborrow())?;
                 now = next;
             }
@@ -163,7 +167,36 @@ impl<T: Field> Driver<'_, '_, T> {
                 break Status::Converged;
             }
         };
+        if is_set_aside && status != Status::Converged {
+            self.sparse.stream().copy(self.stepper.spare()?.as_shared(), x)?;
+            now = best;
+        }
         Ok(Report { status, iterations, residual: now.plain.relative() })
+    }
+
+    /// Does one run from the residual in R, and leaves the corrected x in D. The observer hears of
+    /// it only if there is a count of `earlier` iterations.
+    fn correct(
+        &mut self,
+        now: Standing,
+        b: Slice<'_, T>,
+        x: Slice<'_, T>,
+        start: State,
+        earlier: Option<usize>,
+    ) -> Result<Ending> {
+        let Aim { residual, target, unit } = self.aim(now, b, x)?;
+        // A power of two, so that scaling rounds nothing.
+        let scale = residual.log2().floor().clamp(-1000.0, 1000.0).exp2();
+        let start = State {
+            first_residual: residual / scale,
+            target: target / scale,
+            ceiling: start.ceiling / scale,
+            ..start
+        };
+        self.restart(restart::Step::Begin, None, None, None, [1.0 / scale; 2])?;
+        let (state, relapsed_from) = self.run(start, earlier, scale / unit)?;
+        self.restart(restart::Step::Combine, None, None, Some(x), [scale; 2])?;
+        Ok(Ending { state, standing: self.measure(b, None)?, relapsed_from })
     }
 
     fn meets(&self, norms: Norms) -> bool {
@@ -187,16 +220,22 @@ impl<T: Field> Driver<'_, '_, T> {
     }
 
     /// Turns R into a correction in D. `unit` makes the run's residuals relative to b.
-    fn run(&mut self, mut state: State, earlier: usize, unit: f64) -> Result<State> {
+    fn run(
+        &mut self,
+        mut state: State,
+        earlier: Option<usize>,
+        unit: f64,
+    ) -> Result<(State, Option<u64>)> {
         let Self { sparse, system, ref mut stepper, ref mut observer, .. } = *self;
         if stepper.settings.method == Method::Refinement {
             let identity = Identity(stepper.settings.length);
             stepper.apply(sparse, system.preconditioner.unwrap_or(&identity), R, D)?;
-            return Ok(State { iterations: 1, ..state });
+            return Ok((State { iterations: 1, ..state }, None));
         }
         stepper.reset(sparse, state)?;
         stepper.run(sparse, system, Stage::Start)?;
-        while state.halt() == Halt::No && !observer.is_cancelled {
+        let (mut least, mut best) = (state.first_residual, None);
+        while state.halt() == Halt::No && (earlier.is_none() || observer.verdict.is_none()) {
             let done = state.iterations;
             if done > 0 {
                 stepper.record_graph(sparse, system)?;
@@ -208,11 +247,18 @@ impl<T: Field> Driver<'_, '_, T> {
             state = stepper.state(sparse)?;
             // The run's last iteration is told later, with its true residual.
             for iteration in done + 1..state.iterations + u64::from(state.halt() == Halt::No) {
-                observer.tell(earlier + iteration as usize, unit * state.residual(iteration));
+                let residual = state.residual(iteration);
+                if residual < least {
+                    (least, best) = (residual, Some(iteration));
+                }
+                earlier.inspect(|earlier| {
+                    observer.tell(earlier + iteration as usize, unit * residual)
+                });
             }
         }
         stepper.run(sparse, system, Stage::Finish)?;
-        Ok(state)
+        let has_held = state.residual(state.iterations) <= RELAPSE * least;
+        Ok((state, best.filter(|_| !has_held)))
     }
 
     /// Leaves the true residual of `x`, or without it of D, in R.

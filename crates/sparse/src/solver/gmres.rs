@@ -11,7 +11,7 @@ use super::Method;
 use super::pass::Pass;
 use super::program::{Action, D, MethodSettings, Parts, Program, Q, R, Scalars, Vector, actions};
 use super::state::State;
-use crate::parallel::{self, GRAIN};
+use crate::parallel::{self, GRAIN, Sums};
 use crate::scalar::{Scalar, add_multiple, dot};
 
 /// What lies between the operator and the preconditioner.
@@ -159,7 +159,7 @@ fn project<T: Field>(Pass { settings, sums, vectors, stride, .. }: Pass<'_, T>, 
     let vectors = &*vectors;
     for (first, sums) in (0..).step_by(3).zip(sums[..count].chunks_mut(3)) {
         let wanted = sums.len();
-        let totals = parallel::sum(0..settings.length, GRAIN, &|range| {
+        let totals: Sums = parallel::sum(0..settings.length, GRAIN, &|range| {
             let part = |vector: Vector| &vectors[vector * stride..][range.clone()];
             let product = |k| dot(part(BASIS + first + k), part(Q));
             std::array::from_fn(|k| if k < wanted { product(k) } else { c64::ZERO })

@@ -18,6 +18,9 @@ pub enum Method {
     Minres,
     /// `bicgstab`: for any operator, at two products an iteration. It restarts on breakdown.
     BiCgStab,
+    /// `idr`: IDR(4) for any operator, at one product an iteration. It often converges where
+    /// BiCGStab does not, and needs no restarts.
+    Idr,
     /// `gmres`: restarted GMRES for any operator. It is preconditioned on the right, and so
     /// minimises the true residual.
     Gmres,
@@ -38,6 +41,7 @@ impl Method {
         Self::FlexibleCg,
         Self::Minres,
         Self::BiCgStab,
+        Self::Idr,
         Self::Gmres,
         Self::LeftGmres,
         Self::FlexibleGmres,
@@ -57,6 +61,7 @@ impl Method {
             Self::FlexibleCg => "fcg",
             Self::Minres => "minres",
             Self::BiCgStab => "bicgstab",
+            Self::Idr => "idr",
             Self::Gmres => "gmres",
             Self::LeftGmres => "gmres-left",
             Self::FlexibleGmres => "fgmres",

@@ -5,8 +5,11 @@ mod bicgstab;
 mod cg;
 mod driver;
 mod gmres;
+mod idr;
 mod method;
 mod minres;
+mod null_space;
+mod observer;
 mod pass;
 mod program;
 mod restart;
@@ -21,18 +24,22 @@ pub use stopping::{Progress, Report, Status, Stopping};
 
 use std::fmt;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use crate::error::{expect_size, expect_square, forbid_capture, invalid};
+use crate::operator::together;
 use crate::{Identity, Operator, Reduction, Result, Sparse};
-use driver::{Driver, Goal, Observer};
+use driver::{Driver, Goal};
+use null_space::{NullSpace, Projected};
+use observer::Observer;
 use program::MethodSettings;
 use stepper::{Stepper, System};
 use weights::{Survey, Weights};
 
-const USUAL_RESTART: usize = 30;
+pub(crate) const USUAL_RESTART: usize = 30;
 const LONGEST_RESTART: usize = 1000;
 
 /// Solves `A · x = b` for many right-hand sides. Its first solve allocates all that it needs.
@@ -65,6 +72,7 @@ pub struct Solver<T, A, M = Identity> {
     operator: A,
     preconditioner: M,
     settings: Settings,
+    null_space: Option<NullSpace<T>>,
     memory: Mutex<Memory<T>>,
 }
 
@@ -96,17 +104,52 @@ impl<T: Field, A: Operator<T>> Solver<T, A> {
         let (restart, stopping, goal) = (USUAL_RESTART, Stopping::new(), Goal::Solution);
         let settings = Settings { method, restart, stopping, goal, is_preconditioned: false };
         let (sparse, memory) = (sparse.clone(), Mutex::default());
-        Ok(Self { sparse, operator, preconditioner, settings, memory })
+        Ok(Self { sparse, operator, preconditioner, settings, null_space: None, memory })
     }
 }
 
 impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
     /// Uses an approximation of the operator's inverse.
     pub fn preconditioner<N: Operator<T>>(self, preconditioner: N) -> Result<Solver<T, A, N>> {
-        let Self { sparse, operator, settings, .. } = self;
+        let Self { sparse, operator, settings, null_space, .. } = self;
         System { operator: &operator, preconditioner: Some(&preconditioner) }.size()?;
         let settings = Settings { is_preconditioned: true, ..settings };
-        Ok(Solver { sparse, operator, preconditioner, settings, memory: Mutex::default() })
+        Ok(Solver {
+            sparse,
+            operator,
+            preconditioner,
+            settings,
+            null_space,
+            memory: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn preconditioner_if_any(
+        self,
+        given: Option<Arc<dyn Operator<T>>>,
+    ) -> Result<Solver<T, A, Arc<dyn Operator<T>>>> {
+        let (size, is_preconditioned) = (self.operator.shape()[0], given.is_some());
+        let mut solver = self.preconditioner(given.unwrap_or_else(|| Arc::new(Identity(size))))?;
+        solver.settings.is_preconditioned = is_preconditioned;
+        Ok(solver)
+    }
+
+    /// Sets up to 64 vectors that a singular operator maps to zero, such as the constants of a
+    /// problem with only Neumann conditions. They are projected out of b, x and every residual, so a
+    /// b that is slightly inconsistent is solved too. Residuals are then relative to the projected b.
+    ///
+    /// Across ranks, each gives its share of the vectors, and this is collective.
+    pub fn null_space(self, vectors: impl IntoIterator<Item = Vec<T>>) -> Result<Self> {
+        let mut vectors = Vec::from_iter(vectors);
+        let is_given = !vectors.is_empty();
+        let new = || NullSpace::new(&self.sparse, &self.operator, std::mem::take(&mut vectors));
+        let null_space = is_given.then(|| together(&self.operator, new)).transpose()?;
+        Ok(Self { null_space, memory: Mutex::default(), ..self })
+    }
+
+    /// Sets when later solves stop.
+    pub fn set_stopping(&mut self, stopping: Stopping) {
+        self.settings.stopping = stopping;
     }
 
     /// Sets when to stop.
@@ -136,7 +179,7 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
     }
 
     /// Improves `x`, from what it holds, until `A · x = b` or something stops it. However it
-    /// stops, `x` is finite.
+    /// stops, `x` is finite, and its residual no larger than that of the guess.
     pub fn solve<'v>(
         &mut self,
         b: impl Into<Slice<'v, T>>,
@@ -170,13 +213,58 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
         let (mut shared, mut private) = (self.memory.try_lock(), Memory::default());
         let memory = shared.as_deref_mut().unwrap_or(&mut private);
         let settings = Settings { goal, ..self.settings };
-        let mut attempt =
-            || solve(sparse, settings, system, memory, b, x.reborrow(), Observer::new(callback));
-        let Some(reduction) = self.operator.reduction() else { return attempt() };
-        let mut report = None;
-        reduction.together(&mut || attempt().map(|made| report = Some(made)))?;
-        report.ok_or_else(|| invalid("reduction", "it did not run the solve"))
+        together(&self.operator, || {
+            let (x, observer) = (x.reborrow(), Observer::new(callback, settings.stopping.patience));
+            check(sparse, settings, system, b, &x)?;
+            match &self.null_space {
+                Some(space) => {
+                    solve_projected(sparse, settings, (system, space), memory, b, x, observer)
+                }
+                None => solve(sparse, settings, system, memory, b, x, observer),
+            }
+        })
     }
+}
+
+fn check<T: Field>(
+    sparse: &Sparse,
+    settings: Settings,
+    system: System<'_, T>,
+    b: Slice<'_, T>,
+    x: &SliceMut<'_, T>,
+) -> Result<()> {
+    let length = system.size()?;
+    expect_size("the length of b", b.len(), length)?;
+    expect_size("the length of x", x.len(), length)?;
+    settings.stopping.check()?;
+    forbid_capture(sparse.stream(), "a solve")?;
+    Ok(sparse.stream().check_operands(&[b.access(), x.access()])?)
+}
+
+/// Solves P·A·x = P·b. That is right also where A's adjoint has another null space, as projecting b
+/// alone would not be.
+fn solve_projected<T: Field>(
+    sparse: &Sparse,
+    settings: Settings,
+    (System { operator: spread, preconditioner }, space): (System<'_, T>, &NullSpace<T>),
+    memory: &mut Memory<T>,
+    b: Slice<'_, T>,
+    mut x: SliceMut<'_, T>,
+    observer: Observer<'_>,
+) -> Result<Report> {
+    let projected = |inner| Projected { inner, space, spread };
+    let (operator, preconditioner) = (projected(spread), preconditioner.map(projected));
+    let system = System {
+        operator: &operator,
+        preconditioner: preconditioner.as_ref().map(|given| given as _),
+    };
+    space.rhs.lend(sparse.stream(), |mut rhs| {
+        sparse.stream().copy(b, rhs.reborrow())?;
+        // Twice, since b may lie almost wholly in the null space.
+        (0..2).try_for_each(|_| space.project(sparse, spread.reduction(), rhs.reborrow()))?;
+        space.project(sparse, spread.reduction(), x.reborrow())?;
+        solve(sparse, settings, system, memory, rhs.as_shared(), x, observer)
+    })
 }
 
 /// Apart from [`Solver`], so that it is compiled once for all types of operator.
@@ -189,13 +277,7 @@ fn solve<T: Field>(
     x: SliceMut<'_, T>,
     observer: Observer<'_>,
 ) -> Result<Report> {
-    let length = system.size()?;
-    expect_size("the length of b", b.len(), length)?;
-    expect_size("the length of x", x.len(), length)?;
-    stopping.check()?;
-    forbid_capture(sparse.stream(), "a solve")?;
-    sparse.stream().check_operands(&[b.access(), x.access()])?;
-
+    let length = b.len();
     let settings = |system: System<'_, T>| MethodSettings {
         method,
         restart,

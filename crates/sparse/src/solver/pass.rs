@@ -6,7 +6,7 @@ use wavelane_hal::{Field, c64};
 
 use super::program::{MethodSettings, Vector};
 use super::state::State;
-use crate::parallel::{self, GRAIN, Shared, Sums};
+use crate::parallel::{self, GRAIN, Shared};
 
 /// What only some steps are given.
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ impl<T: Field> Pass<'_, T> {
             let own = |vector| vector * stride + range.start..vector * stride + range.end;
             // SAFETY: the vectors are distinct, and each task has a range of its own.
             let parts = vectors.map(|vector| unsafe { memory.part(own(vector)) }.as_mut_ptr());
-            let mut sums = Sums::default();
+            let mut sums = [c64::ZERO; N];
             for offset in 0..range.len() {
                 // SAFETY: each part is as long as the range.
                 let terms =
@@ -56,7 +56,7 @@ impl<T: Field> Pass<'_, T> {
             }
             sums
         });
-        self.sums[..N].copy_from_slice(&totals[..N]);
+        self.sums[..N].copy_from_slice(&totals);
     }
 
     #[inline]

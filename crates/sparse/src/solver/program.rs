@@ -5,7 +5,7 @@ use wavelane_kcache::{apply, mirrored};
 
 use super::pass::Pass;
 use super::state::State;
-use super::{Method, bicgstab, cg, gmres, minres, restart, single_reduction_cg};
+use super::{Method, bicgstab, cg, gmres, idr, minres, restart, single_reduction_cg};
 use crate::kernels::Family;
 
 /// A vector of the stepper. Each method numbers its own after the three that all have.
@@ -66,6 +66,7 @@ impl MethodSettings {
             Method::SingleReductionCg => single_reduction_cg::program(self),
             Method::Minres => minres::program(self),
             Method::BiCgStab => bicgstab::program(self),
+            Method::Idr => idr::program(self),
             Method::Gmres | Method::LeftGmres | Method::FlexibleGmres => gmres::program(self),
             Method::Refinement => Program { vectors: Q + 1, ..Program::default() },
         }
@@ -149,6 +150,7 @@ steps!(
     SingleReductionCg: single_reduction_cg,
     Minres: minres,
     BiCgStab: bicgstab,
+    Idr: idr,
     Gmres: gmres
 );
 

@@ -17,6 +17,8 @@ use crate::{Operator, Result, Sparse};
 /// Vectors start on multiples of this many elements, and an odd number of them apart, so that
 /// they do not compete for the same cache sets.
 const VECTOR_ALIGNMENT: usize = 64;
+/// Of a step, in any method but GMRES.
+const MOST_SUMS: usize = 5;
 /// The iterations in a graph, unless a preconditioner makes each of them long.
 const SHORT_ITERATIONS_AT_ONCE: usize = 4;
 
@@ -121,10 +123,10 @@ impl<T: Field> Stepper<T> {
         let (stream, program) = (sparse.stream(), settings.program());
         let stride =
             (settings.length.div_ceil(VECTOR_ALIGNMENT) | 1).saturating_mul(VECTOR_ALIGNMENT);
-        let sums = program.cycle.unwrap_or(0).max(Sums::default().len());
+        let sums = program.cycle.unwrap_or(0).max(MOST_SUMS);
         let blocks = sparse.blocks_for(settings.length);
         Ok(Self {
-            vectors: stream.zeros(stride.saturating_mul(program.vectors))?,
+            vectors: stream.zeros(stride.saturating_mul(program.vectors + 1))?,
             state: stream.zeros(1)?,
             sums: stream.zeros(sums)?,
             partials: stream.zeros(sums * blocks)?,
@@ -143,6 +145,11 @@ impl<T: Field> Stepper<T> {
 
     pub fn vector(&mut self, vector: Vector) -> Result<SliceMut<'_, T>> {
         Ok(self.vectors.slice_mut(vector * self.stride..)?.slice(..self.settings.length)?)
+    }
+
+    /// A vector that no program uses.
+    pub fn spare(&mut self) -> Result<SliceMut<'_, T>> {
+        self.vector(self.program.vectors)
     }
 
     /// Applies an operator from one vector into another.

@@ -15,11 +15,12 @@ pub struct Stopping {
     absolute: f64,
     pub(super) divergence: f64,
     pub(super) iterations: usize,
+    pub(super) patience: Option<usize>,
 }
 
 impl Default for Stopping {
     fn default() -> Self {
-        Self { relative: 1e-8, absolute: 0.0, divergence: 1e8, iterations: 10_000 }
+        Self { relative: 1e-8, absolute: 0.0, divergence: 1e8, iterations: 10_000, patience: None }
     }
 }
 
@@ -50,7 +51,27 @@ impl Stopping {
         Self { iterations, ..self }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    /// Gives up as [stalled](Status::Stalled) once so many iterations have not made the residual ten
+    /// times smaller. By default it never does.
+    pub fn patience(self, iterations: usize) -> Self {
+        Self { patience: Some(iterations), ..self }
+    }
+
+    pub(crate) fn patience_unless_set(self, iterations: Option<usize>) -> Self {
+        Self { patience: self.patience.or(iterations), ..self }
+    }
+
+    /// With both tolerances multiplied.
+    pub(crate) fn scaled(self, factor: f64) -> Self {
+        self.relative(factor * self.relative).absolute(factor * self.absolute)
+    }
+
+    /// What is left after so many iterations.
+    pub(crate) fn after(self, iterations: usize) -> Self {
+        self.max_iterations(self.iterations.saturating_sub(iterations))
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
         let tolerances =
             [("relative tolerance", self.relative), ("absolute tolerance", self.absolute)];
         match tolerances.into_iter().find(|(_, value)| !(0.0..f64::INFINITY).contains(value)) {
@@ -64,7 +85,7 @@ impl Stopping {
         }
     }
 
-    pub(super) fn target(&self, rhs_norm: f64) -> f64 {
+    pub(crate) fn target(&self, rhs_norm: f64) -> f64 {
         (self.relative * rhs_norm).max(self.absolute)
     }
 }
@@ -88,6 +109,10 @@ pub enum Status {
     Cancelled,
     /// MINRES needs a positive definite preconditioner, and this one is negative or indefinite.
     IndefinitePreconditioner,
+    /// It ran out of [patience](Stopping::patience).
+    Stalled,
+    /// An [`AutoSolver`](crate::AutoSolver) found the matrix singular, and no x for this b.
+    Singular,
 }
 
 impl fmt::Display for Status {
@@ -100,6 +125,8 @@ impl fmt::Display for Status {
             Self::NonFinite => "non-finite",
             Self::Cancelled => "cancelled",
             Self::IndefinitePreconditioner => "indefinite-preconditioner",
+            Self::Stalled => "stalled",
+            Self::Singular => "singular",
         })
     }
 }

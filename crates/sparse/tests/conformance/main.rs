@@ -1,9 +1,11 @@
 //! The same checks on every back end.
 
 mod algebra;
+mod auto;
 #[cfg(any(feature = "faer", feature = "sprs"))]
 mod convert;
 mod distributed;
+mod factorisations;
 #[cfg(unix)]
 mod fork;
 mod formats;
@@ -19,8 +21,10 @@ mod product;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod real_input;
+mod singular;
 mod solvers;
 mod stopping;
+mod systems;
 mod value_order;
 mod vectors;
 

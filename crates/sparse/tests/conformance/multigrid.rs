@@ -1,8 +1,9 @@
 //! That multigrid's iterations hardly grow with the problem.
 
-use wavelane_sparse::{Amg, AmgOptions, Generator, HostCsr, Method, Sparse, Stopping};
+use wavelane_sparse::{Amg, AmgOptions, Coarsening, Generator, HostCsr, Method, Sparse, Stopping};
 
 use crate::kit::{Trial, cpu, diagonal, drawn, is_roomy, multiply, real_handles};
+use crate::systems::{diffusion, grid, laplacian};
 
 fn iterations(sparse: &Sparse, host: &HostCsr<f64>, b: &[f64], options: AmgOptions<f64>) -> usize {
     let amg = Amg::with_options(sparse, host, options).unwrap();
@@ -106,4 +107,47 @@ fn on_singular_and_uncoupled_matrices() {
     {
         assert!(Amg::with_options(&cpu(), &grid, bad).is_err());
     }
+}
+
+#[test]
+fn on_anisotropy_stretched_meshes_and_jumps() {
+    let height = |row: usize| 1e-4f64.powf(1.0 - row as f64 / 60.0);
+    let conductivity =
+        |[x, y]: [usize; 2]| 10f64.powi(((x / 4 * 31 + y / 4 * 17).pow(2) % 7) as i32 - 3);
+    for (name, host) in [
+        ("anisotropy", diffusion(60, |axis, _| [1e-3, 1.0][axis])),
+        (
+            "a boundary layer",
+            diffusion(60, |axis, [[_, y], _]| [height(y), height(y).recip()][axis]),
+        ),
+        (
+            "jumps",
+            diffusion(60, |_, [a, b]| 2.0 / (conductivity(a).recip() + conductivity(b).recip())),
+        ),
+    ] {
+        let (sparse, b) = (cpu(), multiply(&host, &drawn(3600, 1)));
+        let trial = Trial { sparse: &sparse, host: &host, b: &b, stopping: Stopping::new() };
+        for (coarsening, most) in [(Coarsening::Aggregation, 15), (Coarsening::Classical, 10)] {
+            let amg = Amg::with_options(&sparse, &host, AmgOptions::new().coarsening(coarsening))
+                .unwrap();
+            let (count, complexity) =
+                (trial.iterations(Method::Cg, Some(&amg)), amg.operator_complexity());
+            assert!(
+                count <= most && complexity < 3.0,
+                "{coarsening:?} on {name}: {count}, {complexity}"
+            );
+        }
+        let given = Amg::with_options(&sparse, &host, AmgOptions::new().strength(0.05)).unwrap();
+        assert!(given.operator_complexity() < 3.0, "{name}");
+    }
+}
+
+#[test]
+fn a_hub_fills_nothing_in() {
+    let spokes = (7..10_000).step_by(7).map(|cell| (0, cell, 1.0));
+    let host = laplacian(10_000, grid(100, |_, _| 1.0).chain(spokes), |cell| f64::from(cell < 100));
+    let (sparse, b) = (cpu(), drawn(10_000, 1));
+    assert!(iterations(&sparse, &host, &b, AmgOptions::new()) <= 15);
+    let classical = AmgOptions::new().coarsening(Coarsening::Classical);
+    assert!(Amg::with_options(&sparse, &host, classical).unwrap().operator_complexity() < 3.0);
 }

@@ -1,8 +1,9 @@
 //! Each preconditioner against its definition, and as a help to CG.
 
 use wavelane_sparse::{
-    Amg, BlockJacobi, Chebyshev, Diagonal, Error, Field, Generator, HostCsr, Ic0, Ilu0, Jacobi,
-    Method, Preconditioner, Result, Sparse, Stopping, SymmetricGaussSeidel, Triangle, Triangular,
+    Amg, AmgOptions, BlockJacobi, Chebyshev, Coarsening, Diagonal, Error, Field, FnOperator, Fsai,
+    Generator, HostCsr, Ic0, Ilu0, IluP, Ilut, Jacobi, MatrixFreeChebyshev, Method, Preconditioner,
+    Result, Sparse, Stopping, SymmetricGaussSeidel, Triangle, Triangular,
 };
 
 use crate::kit::{
@@ -13,7 +14,7 @@ use crate::kit::{
 type SetUp<T> = fn(&Sparse, &HostCsr<T>) -> Result<Box<dyn Preconditioner<T>>>;
 
 /// Each with the share of Jacobi's iterations that it may take, in percent.
-fn all<T: Field>() -> [(&'static str, usize, SetUp<T>); 7] {
+fn all<T: Field>() -> [(&'static str, usize, SetUp<T>); 11] {
     [
         ("Jacobi", 100, |sparse, a| Ok(Box::new(Jacobi::new(sparse, a)?))),
         ("block Jacobi", 95, |sparse, a| Ok(Box::new(BlockJacobi::new(sparse, a, 7)?))),
@@ -22,6 +23,16 @@ fn all<T: Field>() -> [(&'static str, usize, SetUp<T>); 7] {
         ("ILU(0)", 45, |sparse, a| Ok(Box::new(Ilu0::new(sparse, a)?))),
         ("IC(0)", 45, |sparse, a| Ok(Box::new(Ic0::new(sparse, a)?))),
         ("AMG", 45, |sparse, a| Ok(Box::new(Amg::new(sparse, a)?))),
+        ("classical AMG", 60, |sparse, a| {
+            Ok(Box::new(Amg::with_options(
+                sparse,
+                a,
+                AmgOptions::new().coarsening(Coarsening::Classical),
+            )?))
+        }),
+        ("ILU(1)", 35, |sparse, a| Ok(Box::new(IluP::new(sparse, a, 1)?))),
+        ("ILUT", 20, |sparse, a| Ok(Box::new(Ilut::new(sparse, a)?))),
+        ("FSAI", 65, |sparse, a| Ok(Box::new(Fsai::new(sparse, a)?))),
     ]
 }
 
@@ -167,4 +178,16 @@ fn a_matrix_that_does_not_suit_is_refused_with_its_row() {
     }
     let error = Ic0::new(&sparse, &diagonal(&[1.0, -1.0])).unwrap_err();
     assert_eq!(error.to_string(), "IC(0) breaks down in row 1: the matrix is not definite");
+}
+
+#[test]
+fn chebyshev_needs_no_matrix() {
+    let (sparse, host, b) = (cpu(), model::<f64>(13, 0.0, 0.0), drawn(169, 1));
+    let (a, diagonal) = (sparse.upload(&host).unwrap(), host.diagonal().unwrap());
+    let product = FnOperator::new(host.shape(), |sparse, x, y| sparse.spmv(1.0, &a, x, 0.0, y));
+    let free = MatrixFreeChebyshev::new(&sparse, product, &diagonal, 2.0, 3).unwrap();
+    let trial = Trial { sparse: &sparse, host: &host, b: &b, stopping: Stopping::new() };
+    let assembled = trial.iterations(Method::Cg, Some(&Chebyshev::new(&sparse, &host, 3).unwrap()));
+    assert!(trial.iterations(Method::Cg, Some(&free)).abs_diff(assembled) <= 1);
+    assert!(MatrixFreeChebyshev::new(&sparse, product, &diagonal, 0.0, 3).is_err());
 }

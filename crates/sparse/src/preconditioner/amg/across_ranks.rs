@@ -4,10 +4,11 @@
 use wavelane_hal::Field;
 
 use super::cycle::{Cycle, Level};
+use super::strength::{Strength, Threshold};
 use super::tentative::Candidates;
 use super::{
-    AmgOptions, COARSEST, DAMPING, MOST_LEVELS, aggregate, coarse_inverse_diagonal, dense_inverse,
-    jacobi_step,
+    AmgOptions, COARSEST, Coarsening, DAMPING, MOST_LEVELS, aggregate, coarse_inverse_diagonal,
+    dense_inverse,
 };
 use crate::distributed::{DistributedMatrix, Entry, HostShare, Partition, Ranks};
 use crate::memory::{collected, try_push, zeroed};
@@ -35,11 +36,13 @@ impl<T: Field> CoarseSpace<T> {
         finest: &HostShare<T>,
         options: AmgOptions<T>,
     ) -> Result<Option<Self>> {
-        let AmgOptions { block, near_null_space, strength, degree } = options;
+        let AmgOptions { block, near_null_space, strength, degree, coarsening } = options;
+        // Across ranks it always aggregates, and a classical threshold means something else.
+        let strength = strength.filter(|_| coarsening == Coarsening::Aggregation);
         let candidates = Candidates::new(finest.partition().own_len(), block, near_null_space)?;
         let ranks = finest.partition().ranks();
         ranks.expect_same("number of near-null-space vectors", candidates.vectors.len() as u64)?;
-        let mut coarsener = Coarsener { sparse, candidates, strength };
+        let mut coarsener = Coarsener { sparse, candidates, strength, level: 0 };
 
         let fine = Fine::new(finest, inverse_diagonal(finest.block())?)?;
         coarsener.relax(&fine)?;
@@ -51,7 +54,8 @@ impl<T: Field> CoarseSpace<T> {
         while share.partition().rows() > COARSEST as u64 {
             let fine = Fine::new(&share, coarse_inverse_diagonal(share.block())?)?;
             let matrix = DistributedMatrix::new(sparse, &share)?;
-            let smoother = Smoother::over(sparse, matrix, &fine.inverse, fine.radius, degree)?;
+            let smoother = Smoother::over(sparse, matrix, &fine.inverse, fine.radius, degree)?
+                .above_coarse_level();
             let next =
                 if cycle.levels.len() < MOST_LEVELS { coarsener.coarsen(fine)? } else { None };
             let (transfers, next) = next.unzip();
@@ -87,7 +91,8 @@ type Coarsened<T> = ([DistributedMatrix<T>; 2], HostShare<T>);
 struct Coarsener<'a, T> {
     sparse: &'a Sparse,
     candidates: Candidates<T>,
-    strength: f64,
+    strength: Option<f64>,
+    level: usize,
 }
 
 impl<T: Field> Coarsener<'_, T> {
@@ -101,9 +106,12 @@ impl<T: Field> Coarsener<'_, T> {
     }
 
     fn coarsen(&mut self, fine: Fine<'_, T>) -> Result<Option<Coarsened<T>>> {
-        let (Fine { share, joined, inverse, radius }, nodes) = (fine, &self.candidates.nodes);
-        let aggregates = aggregate::aggregates(&joined, &inverse, nodes, self.strength)?;
-        drop(joined);
+        let Fine { share, joined, inverse, radius } = fine;
+        let threshold = Threshold::new(self.strength, self.level, &self.candidates);
+        self.level += 1;
+        let strength =
+            Strength::new(&joined, &inverse, self.candidates.single(), threshold, share)?;
+        let aggregates = aggregate::aggregates(&strength, &self.candidates.nodes)?;
         let tentative = self.candidates.coarsen(&aggregates)?;
         let (rows, ranks) = (share.partition(), share.partition().ranks());
         let counts = ranks.all_gather(tentative.shape()[1] as u64)?;
@@ -117,8 +125,9 @@ impl<T: Field> Coarsener<'_, T> {
             let numbered = |(column, value)| (first + column as u64, value);
             own.try_for_each(|row| part.push_row(tentative.row(row).map(numbered)))
         })?;
-        let prolongator = share.product(&tentative, &jacobi_step(&inverse, DAMPING / radius))?;
-        drop(tentative);
+        let prolongator = share.product(&tentative, &strength.jacobi_step(DAMPING / radius)?)?;
+        drop((tentative, strength));
+        drop(joined);
         let (restrictor, as_it_is) = (prolongator.adjoint()?, &|_, _, value| Some(value));
         let matrix = restrictor.product(&share.product(&prolongator, as_it_is)?, as_it_is)?;
         let upload = |share| DistributedMatrix::new(self.sparse, &share);
@@ -127,7 +136,7 @@ impl<T: Field> Coarsener<'_, T> {
 
     /// Sends the coarse near-null space, which starts here at row `first`, to the rows' owners.
     fn move_candidates(&mut self, first: u64, coarse: &Partition) -> Result<()> {
-        let Candidates { vectors, nodes } = &mut self.candidates;
+        let Candidates { vectors, nodes, .. } = &mut self.candidates;
         let ends = collected(nodes[1..].iter().map(|&end| first + u64::from(end)))?;
         let (ends, start) = (coarse.route(ends, |end| end - 1)?, coarse.own().start);
         nodes.truncate(1);

@@ -2,77 +2,84 @@
 
 use wavelane_hal::Field;
 
+use super::strength::Strength;
+use crate::Result;
 use crate::host::HostPattern;
 use crate::memory::{collected, filled, try_push, with_room, zeroed};
 use crate::scalar::Scalar;
-use crate::{HostCsr, Result};
 
 const FREE: u32 = u32::MAX;
 
 /// The unknowns of each aggregate, as the rows of a pattern. `nodes` says where each node's
-/// unknowns start. A node without strong neighbours is left out, since smoothing solves for it.
+/// unknowns start. A node without neighbours is left out, since smoothing solves for it.
 /// Columns past the last row are other ranks'. A node whose neighbours are all there stays alone.
 pub(super) fn aggregates<T: Field>(
-    matrix: &HostCsr<T>,
-    inverse_diagonal: &[T],
+    strength: &Strength<'_, T>,
     nodes: &[u32],
-    strength: f64,
 ) -> Result<HostPattern> {
+    let (matrix, count) = (strength.matrix, nodes.len() - 1);
     let unknowns = |node: usize| nodes[node] as usize..nodes[node + 1] as usize;
-    let (count, mut node_of) = (nodes.len() - 1, zeroed::<u32>(inverse_diagonal.len())?);
+    let mut node_of = zeroed::<u32>(matrix.shape()[0])?;
     (0..count).for_each(|node| node_of[unknowns(node)].fill(node as u32));
-    let scales = collected(inverse_diagonal.iter().map(|inverse| inverse.modulus().sqrt()))?;
-    let strong = HostCsr::<f32>::from_rows([count; 2], &|mut own, part| {
-        own.try_for_each(|node| {
-            for row in unknowns(node) {
-                for (column, value) in matrix.row(row).take_while(|entry| entry.0 < node_of.len()) {
-                    let other = node_of[column] as usize;
-                    if other != node && value.modulus() * scales[row] * scales[column] > strength {
-                        part.push(other, 1.0)?;
-                    }
-                }
-            }
-            part.end_row()
+    let node_of = &node_of;
+    // Each link has the other node, the entry's size, and whether it is strong.
+    let links = |node: usize| {
+        unknowns(node).flat_map(move |row| {
+            let own = matrix.row(row).take_while(|entry| entry.0 < node_of.len());
+            own.filter_map(move |(column, value)| {
+                let (other, coupling) =
+                    (node_of[column] as usize, strength.coupling(row, column, value));
+                let is_strong = strength.is_strong(row, column, coupling);
+                (other != node && coupling > 0.0).then(|| (other, value.modulus(), is_strong))
+            })
         })
-    })?;
-    let (mut aggregate_of, mut width) = group(&strong.pattern)?;
+    };
+    let is_hub = collected((0..count).map(|node| unknowns(node).any(|row| strength.is_hub(row))))?;
+
+    // A node whose strong neighbours are all free starts an aggregate with them.
+    let (mut first, mut width, mut members) = (filled(count, FREE)?, 0, Vec::new());
+    'nodes: for node in 0..count {
+        if first[node] != FREE {
+            continue;
+        }
+        members.clear();
+        for (other, ..) in links(node).filter(|link| link.2 && !is_hub[link.0] && !is_hub[node]) {
+            if first[other] != FREE {
+                continue 'nodes;
+            }
+            try_push(&mut members, other)?;
+        }
+        if is_hub[node] || !members.is_empty() {
+            members.iter().chain([&node]).for_each(|&member| first[member] = width);
+            width += 1;
+        }
+    }
+    // Every other node joins the aggregate that it is most tied to, if possible by a strong link.
+    let joined = |node: usize, known: &[u32], takes_weak: bool| {
+        let ties = links(node).filter(|link| known[link.0] != FREE && (link.2 || takes_weak));
+        let best = ties.reduce(|best, link| if link.1 > 1.01 * best.1 { link } else { best });
+        best.map_or(FREE, |link| known[link.0])
+    };
+    for takes_weak in [false, true] {
+        let next =
+            |node| if first[node] == FREE { joined(node, &first, takes_weak) } else { first[node] };
+        first = collected((0..count).map(next))?;
+    }
     let reaches_out = |row| matrix.pattern.row(row).last() >= Some(&(node_of.len() as u32));
-    for (node, aggregate) in aggregate_of.iter_mut().enumerate() {
+    for (node, aggregate) in first.iter_mut().enumerate() {
         if *aggregate == FREE && unknowns(node).any(reaches_out) {
-            (*aggregate, width) = (width as u32, width + 1);
+            (*aggregate, width) = (width, width + 1);
         }
     }
 
-    let mut membership =
-        HostPattern { width, offsets: with_room(node_of.len() + 1)?, columns: Vec::new() };
+    let offsets = with_room(node_of.len() + 1)?;
+    let mut membership = HostPattern { width: width as usize, offsets, columns: Vec::new() };
     membership.offsets.push(0);
-    for aggregate in node_of.into_iter().map(|node| aggregate_of[node as usize]) {
+    for aggregate in node_of.iter().map(|&node| first[node as usize]) {
         if aggregate != FREE {
             try_push(&mut membership.columns, aggregate)?;
         }
         membership.offsets.push(membership.columns.len() as u32);
     }
     Ok(membership.transposed()?.0)
-}
-
-/// The aggregate of each node, and their number.
-fn group(strong: &HostPattern) -> Result<(Vec<u32>, usize)> {
-    let (mut first, mut count) = (filled(strong.width, FREE)?, 0);
-    // A node whose neighbours are all free starts an aggregate with them.
-    for node in 0..strong.width {
-        let members = || strong.row(node).iter().map(|&other| other as usize).chain([node]);
-        if !strong.row(node).is_empty() && members().all(|member| first[member] == FREE) {
-            members().for_each(|member| first[member] = count);
-            count += 1;
-        }
-    }
-    // Every other node with a neighbour has one in such an aggregate, and joins it.
-    let joined = (0..strong.width).map(|node| {
-        let nearby = strong.row(node).iter().map(|&other| first[other as usize]);
-        std::iter::once(first[node])
-            .chain(nearby)
-            .find(|&aggregate| aggregate != FREE)
-            .unwrap_or(FREE)
-    });
-    Ok((collected(joined)?, count as usize))
 }

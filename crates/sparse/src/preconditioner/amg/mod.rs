@@ -1,15 +1,18 @@
-//! Smoothed-aggregation algebraic multigrid.
+//! Algebraic multigrid.
 
 #[cfg(feature = "mpi")]
 mod across_ranks;
 mod aggregate;
+mod classical;
 mod cycle;
 mod options;
+mod product;
 #[cfg(feature = "mpi")]
 mod schwarz;
+mod strength;
 mod tentative;
 
-pub use options::AmgOptions;
+pub use options::{AmgOptions, Coarsening};
 #[cfg(feature = "mpi")]
 pub use schwarz::Schwarz;
 
@@ -19,11 +22,16 @@ use wavelane_hal::{Field, Slice, SliceMut};
 
 use super::chebyshev::{Guess, Smoother};
 use super::dense::Inverse;
+use super::spectrum::Whole;
 use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operator};
-use crate::memory::Scratch;
+use crate::host::MOST_ENTRIES;
+use crate::memory::{Scratch, collected};
 use crate::scalar::Scalar;
-use crate::{HostCsr, Result, Sparse, SparseMatrix};
+use crate::{Error, HostCsr, Result, Sparse, SparseMatrix};
+use classical::{Influences, Splitting};
 use cycle::{Cycle, Level};
+use product::product;
+use strength::{Strength, Threshold};
 use tentative::Candidates;
 
 /// A level with at most this many unknowns is solved by its dense inverse.
@@ -31,15 +39,19 @@ const COARSEST: usize = 150;
 const MOST_LEVELS: usize = 25;
 /// The damping of the Jacobi step that smooths a prolongator, over the spectral radius.
 const DAMPING: f64 = 4.0 / 3.0;
+/// Smoothing a prolongator is given up if a Galerkin product has so many times the level's entries,
+/// beyond those that cost nothing. That happens on graphs in which every node is near every other.
+const MOST_FILL: [usize; 2] = [8, 3];
+const FREE_FILL: usize = 1 << 18;
 
-/// One V-cycle of smoothed-aggregation multigrid, with Chebyshev smoothing. It suits definite
+/// One V-cycle of algebraic multigrid, with Chebyshev smoothing. It suits definite
 /// matrices, such as those of diffusion and elasticity, and keeps its own copy on the device.
 #[derive(Debug)]
 pub struct Amg<T> {
     origin: Origin,
     degree: usize,
-    /// What a refresh keeps: the aggregates, with the near-null space fitted to them.
-    tentatives: Vec<HostCsr<T>>,
+    /// What a refresh keeps.
+    grids: Vec<Grid<T>>,
     hierarchy: Hierarchy<T>,
 }
 
@@ -51,9 +63,37 @@ struct Hierarchy<T> {
     scratch: Scratch<T>,
 }
 
-/// Gives a level's tentative prolongator, from its number, matrix and inverse diagonal.
-type Coarsen<'a, 'b, T> =
-    dyn FnMut(usize, &HostCsr<T>, &[T]) -> Result<Option<Cow<'b, HostCsr<T>>>> + 'a;
+/// Which unknowns a level hands to the next.
+#[derive(Debug)]
+enum Grid<T> {
+    Aggregates {
+        /// The near-null space, fitted to them.
+        tentative: HostCsr<T>,
+        smooth: Option<Vec<T>>,
+        threshold: Threshold,
+    },
+    Points {
+        splitting: Splitting,
+        strength: f64,
+    },
+}
+
+/// A level that is about to be coarsened.
+#[derive(Clone, Copy)]
+struct Fine<'a, T> {
+    level: usize,
+    matrix: &'a HostCsr<T>,
+    inverse: &'a [T],
+    radius: f64,
+}
+
+/// The next level's matrix, and the ways there and back.
+struct Coarse<T> {
+    matrix: HostCsr<T>,
+    transfers: [HostCsr<T>; 2],
+}
+
+type Coarsen<'a, T> = dyn FnMut(Fine<'_, T>) -> Result<Option<Coarse<T>>> + 'a;
 
 impl<T: Field> Amg<T> {
     /// The hierarchy of a scalar problem, with the default options.
@@ -69,23 +109,22 @@ impl<T: Field> Amg<T> {
     ) -> Result<Self> {
         let origin = Origin::new(&matrix.pattern)?;
         options.check(origin.size)?;
-        let AmgOptions { block, near_null_space, strength, degree } = options;
+        let AmgOptions { block, near_null_space, strength, coarsening, degree } = options;
         let mut candidates = Candidates::new(origin.size, block, near_null_space)?;
-        let mut tentatives = Vec::new();
-        let hierarchy = Hierarchy::new(sparse, matrix, degree, &mut |level, matrix, inverse| {
-            if level == 0 {
-                candidates.relax(matrix, inverse);
-            }
-            let aggregates = aggregate::aggregates(matrix, inverse, &candidates.nodes, strength)?;
-            let tentative = candidates.coarsen(&aggregates)?;
-            let [fine, coarse] = tentative.shape();
-            if coarse == 0 || coarse >= fine || level + 1 == MOST_LEVELS {
-                return Ok(None);
-            }
-            tentatives.push(tentative.map(|value| value)?);
-            Ok(Some(Cow::Owned(tentative)))
+        let mut grids = Vec::new();
+        let hierarchy = Hierarchy::new(sparse, matrix, degree, &mut |fine| {
+            let found = match coarsening {
+                _ if fine.level + 1 == MOST_LEVELS => None,
+                Coarsening::Aggregation => fine.aggregate(&mut candidates, strength)?,
+                Coarsening::Classical => {
+                    fine.split(strength.unwrap_or(classical::USUAL_STRENGTH))?
+                }
+            };
+            let (grid, coarse) = found.unzip();
+            grids.extend(grid);
+            Ok(coarse)
         })?;
-        Ok(Self { origin, degree, tentatives, hierarchy })
+        Ok(Self { origin, degree, grids, hierarchy })
     }
 
     /// The unknowns of each level, from the finest.
@@ -105,12 +144,85 @@ impl<T: Field> Amg<T> {
     }
 }
 
+impl<T: Field> Fine<'_, T> {
+    fn shrinks_to(self, coarse: usize) -> bool {
+        (1..self.inverse.len()).contains(&coarse)
+    }
+
+    fn aggregate(
+        self,
+        candidates: &mut Candidates<T>,
+        given: Option<f64>,
+    ) -> Result<Option<(Grid<T>, Coarse<T>)>> {
+        if self.level == 0 {
+            candidates.relax(self.matrix, self.inverse);
+        }
+        let threshold = Threshold::new(given, self.level, candidates);
+        let smooth =
+            candidates.single().map(|vector| collected(vector.iter().copied())).transpose()?;
+        let strength =
+            Strength::new(self.matrix, self.inverse, smooth.as_deref(), threshold, &Whole)?;
+        let tentative =
+            candidates.coarsen(&aggregate::aggregates(&strength, &candidates.nodes)?)?;
+        if !self.shrinks_to(tentative.shape()[1]) {
+            return Ok(None);
+        }
+        let coarse = self.smoothed(&strength, &tentative)?;
+        Ok(Some((Grid::Aggregates { tentative, smooth, threshold }, coarse)))
+    }
+
+    fn split(self, strength: f64) -> Result<Option<(Grid<T>, Coarse<T>)>> {
+        let influences = Influences::new(self.matrix, self.inverse, strength)?;
+        let splitting = influences.split()?;
+        if !self.shrinks_to(splitting.coarse) {
+            return Ok(None);
+        }
+        let coarse = self.galerkin(influences.interpolation(&splitting)?, [MOST_ENTRIES; 2])?;
+        Ok(Some((Grid::Points { splitting, strength }, coarse)))
+    }
+
+    fn coarsen_again(self, grid: &Grid<T>) -> Result<Coarse<T>> {
+        let Self { matrix, inverse, .. } = self;
+        match grid {
+            Grid::Aggregates { tentative, smooth, threshold } => self.smoothed(
+                &Strength::new(matrix, inverse, smooth.as_deref(), *threshold, &Whole)?,
+                tentative,
+            ),
+            Grid::Points { splitting, strength } => {
+                let influences = Influences::new(matrix, inverse, *strength)?;
+                self.galerkin(influences.interpolation(splitting)?, [MOST_ENTRIES; 2])
+            }
+        }
+    }
+
+    fn smoothed(self, strength: &Strength<'_, T>, tentative: &HostCsr<T>) -> Result<Coarse<T>> {
+        let step = strength.jacobi_step(DAMPING / self.radius)?;
+        let prolongator = product(self.matrix, &step, tentative, MOST_ENTRIES)?;
+        let vectors = tentative.nnz().div_ceil(self.inverse.len());
+        let limits = MOST_FILL.map(|fill| FREE_FILL + fill * vectors * self.matrix.nnz());
+        match self.galerkin(prolongator, limits) {
+            Err(Error::TooLarge { .. }) => {
+                self.galerkin(tentative.map(|value| value)?, [MOST_ENTRIES; 2])
+            }
+            other => other,
+        }
+    }
+
+    /// The limits are on the entries of A·P and of Pᴴ·A·P.
+    fn galerkin(self, prolongator: HostCsr<T>, limits: [usize; 2]) -> Result<Coarse<T>> {
+        let (restrictor, as_it_is) = (prolongator.adjoint()?, &|_, _, value| Some(value));
+        let half = product(self.matrix, as_it_is, &prolongator, limits[0])?;
+        let matrix = product(&restrictor, as_it_is, &half, limits[1])?;
+        Ok(Coarse { matrix, transfers: [restrictor, prolongator] })
+    }
+}
+
 impl<T: Field> Hierarchy<T> {
     fn new(
         sparse: &Sparse,
         finest: &HostCsr<T>,
         degree: usize,
-        coarsen: &mut Coarsen<'_, '_, T>,
+        coarsen: &mut Coarsen<'_, T>,
     ) -> Result<Self> {
         let (mut levels, mut sizes) = (Vec::new(), Vec::new());
         let (mut matrix, mut coarsest_inverse) = (Cow::Borrowed(finest), None);
@@ -126,19 +238,19 @@ impl<T: Field> Hierarchy<T> {
             } else {
                 coarse_inverse_diagonal(&matrix)?
             };
-            let smoother = Smoother::new(sparse, &matrix, &inverse, degree)?;
-            let Some(tentative) = coarsen(levels.len(), &matrix, &inverse)? else {
+            let smoother = Smoother::new(sparse, &matrix, &inverse, degree)?.above_coarse_level();
+            let fine = Fine {
+                level: levels.len(),
+                matrix: &matrix,
+                inverse: &inverse,
+                radius: smoother.radius,
+            };
+            let Some(Coarse { matrix: next, transfers: [down, up] }) = coarsen(fine)? else {
                 levels.push(Level { smoother, transfers: None });
                 break;
             };
-            let step = jacobi_step(&inverse, DAMPING / smoother.radius);
-            let prolongator = HostCsr::product(&matrix.filter_map(&step)?, &tentative)?;
-            let restrictor = prolongator.adjoint()?;
-            matrix = Cow::Owned(HostCsr::product(
-                &restrictor,
-                &HostCsr::product(&matrix, &prolongator)?,
-            )?);
-            let transfers = Some([sparse.upload(&restrictor)?, sparse.upload(&prolongator)?]);
+            matrix = Cow::Owned(next);
+            let transfers = Some([sparse.upload(&down)?, sparse.upload(&up)?]);
             levels.push(Level { smoother, transfers });
         }
         let cycle = Cycle { levels, coarsest_inverse };
@@ -163,23 +275,11 @@ fn coarse_inverse_diagonal<T: Field>(matrix: &HostCsr<T>) -> Result<Vec<T>> {
     Ok(inverse)
 }
 
-/// Turns an entry of A into one of I − damping · D⁻¹·A, which smooths a tentative prolongator.
-fn jacobi_step<T: Field>(
-    inverse: &[T],
-    damping: f64,
-) -> impl Fn(usize, usize, T) -> Option<T> + Sync {
-    move |row, column, value| {
-        let identity = if row == column { T::ONE } else { T::ZERO };
-        (value != T::ZERO).then(|| identity - (inverse[row] * value).times(damping))
-    }
-}
-
 impl<T: Field> Preconditioner<T> for Amg<T> {
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
         self.origin.expect(&matrix.pattern)?;
-        let tentatives = &self.tentatives;
-        let hierarchy = Hierarchy::new(sparse, matrix, self.degree, &mut |level, _, _| {
-            Ok(tentatives.get(level).map(Cow::Borrowed))
+        let hierarchy = Hierarchy::new(sparse, matrix, self.degree, &mut |fine| {
+            self.grids.get(fine.level).map(|grid| fine.coarsen_again(grid)).transpose()
         })?;
         let old = std::mem::replace(&mut self.hierarchy, hierarchy).cycle;
         old.levels.iter().for_each(|level| level.smoother.supersede());

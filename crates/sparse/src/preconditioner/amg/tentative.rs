@@ -8,12 +8,20 @@ use crate::scalar::{Scalar, add_multiple, dot, norm};
 use crate::{HostCsr, Result};
 
 /// The symmetric Gauss-Seidel sweeps that bend the finest vectors to the boundary conditions.
-const RELAXATIONS: usize = 4;
+const RELAXATIONS: usize = 2;
 
 /// A level's near-null space, and where the unknowns of each of its nodes start.
 pub(super) struct Candidates<T> {
     pub vectors: Vec<Vec<T>>,
     pub nodes: Vec<u32>,
+    is_scalar: bool,
+}
+
+impl<T> Candidates<T> {
+    /// The only vector, if each node is one unknown.
+    pub fn single(&self) -> Option<&[T]> {
+        self.vectors.first().filter(|_| self.is_scalar).map(Vec::as_slice)
+    }
 }
 
 impl<T: Field> Candidates<T> {
@@ -23,7 +31,8 @@ impl<T: Field> Candidates<T> {
                 |part| (0..size).map(move |i| if i % block == part { T::ONE } else { T::ZERO });
             vectors = (0..block).map(|part| collected(constant(part))).collect::<Result<_>>()?;
         }
-        Ok(Self { vectors, nodes: collected((0..size as u32 + 1).step_by(block))? })
+        let is_scalar = block == 1 && vectors.len() == 1;
+        Ok(Self { vectors, nodes: collected((0..size as u32 + 1).step_by(block))?, is_scalar })
     }
 
     /// Relaxes each vector on A·x = 0, unless that diverges.
@@ -48,7 +57,8 @@ impl<T: Field> Candidates<T> {
     /// Factorises each aggregate's part of the vectors as Q·R. Returns the Qs as a prolongator, and
     /// keeps the Rs as the next level's vectors. An aggregate gets as many unknowns as its rank.
     pub fn coarsen(&mut self, aggregates: &HostPattern) -> Result<HostCsr<T>> {
-        let mut coarse = Self { vectors: vec![Vec::new(); self.vectors.len()], nodes: vec![0] };
+        let mut coarse =
+            Self { vectors: vec![Vec::new(); self.vectors.len()], nodes: vec![0], ..*self };
         let mut transposed =
             HostPattern { width: aggregates.width, offsets: vec![0], columns: Vec::new() };
         let (mut values, mut part) = (Vec::new(), Vec::new());

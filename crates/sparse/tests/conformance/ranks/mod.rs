@@ -1,5 +1,6 @@
 //! Solves on MPI. Each test starts itself again under `mpiexec`.
 
+mod auto;
 mod faults;
 mod input;
 mod solves;

@@ -1,0 +1,71 @@
+//! A block-diagonal preconditioner for saddle points.
+
+use wavelane_hal::{Field, Slice, SliceMut};
+
+use super::{Amg, AmgOptions, Origin, Preconditioner, replayable_operator};
+use crate::memory::collected;
+use crate::scalar::Scalar;
+use crate::{Error, HostCsr, Operator, Result, Sparse};
+
+/// For the Hermitian matrix \[A, Bᴴ; B, −C\] of Stokes flow or a constraint, with its rows in any
+/// order. It is multigrid on A, beside the diagonal of C + B·diag(A)⁻¹·Bᴴ. That is positive definite,
+/// as [`Method::Minres`](crate::Method::Minres) needs.
+#[derive(Debug)]
+pub struct SaddlePoint<T> {
+    origin: Origin,
+    is_primal: Vec<bool>,
+    amg: Amg<T>,
+}
+
+impl<T: Field> SaddlePoint<T> {
+    /// The rows with a positive diagonal are those of A.
+    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+        Self::with_options(sparse, matrix, AmgOptions::new())
+    }
+
+    /// The options are the multigrid's, and a near-null-space vector has an element for every row.
+    pub fn with_options(
+        sparse: &Sparse,
+        matrix: &HostCsr<T>,
+        options: AmgOptions<T>,
+    ) -> Result<Self> {
+        let origin = Origin::new(&matrix.pattern)?;
+        let is_primal = collected(matrix.diagonal()?.iter().map(|value| value.to_c64().re > 0.0))?;
+        let amg = Amg::with_options(sparse, &blocks(matrix, &is_primal)?, options)?;
+        Ok(Self { origin, is_primal, amg })
+    }
+
+    fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+        self.amg.apply(sparse, x, y)
+    }
+}
+
+/// Both blocks as one matrix. Multigrid leaves the second to its smoother.
+fn blocks<T: Field>(matrix: &HostCsr<T>, is_primal: &[bool]) -> Result<HostCsr<T>> {
+    let diagonal = matrix.diagonal()?;
+    HostCsr::from_rows(matrix.shape(), &|mut rows, part| {
+        rows.try_for_each(|row| {
+            let primal = matrix.row(row).filter(|entry| is_primal[entry.0]);
+            if is_primal[row] {
+                return part.push_row(primal);
+            }
+            let terms =
+                primal.map(|(column, value)| value.modulus().powi(2) / diagonal[column].modulus());
+            let schur = diagonal[row].modulus() + terms.sum::<f64>();
+            if schur == 0.0 {
+                let reason = "neither it nor any row that it is tied to has a positive diagonal";
+                return Err(Error::Pivot { what: "the saddle-point preconditioner", row, reason });
+            }
+            part.push_row([(row, T::from_f64(schur))].into_iter())
+        })
+    })
+}
+
+impl<T: Field> Preconditioner<T> for SaddlePoint<T> {
+    fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
+        self.origin.expect(&matrix.pattern)?;
+        self.amg.refresh(sparse, &blocks(matrix, &self.is_primal)?)
+    }
+}
+
+replayable_operator!(SaddlePoint);
