@@ -35,7 +35,7 @@ enum Command {
     /// y = A·x, where element j of x is 1 + (j mod 7)
     Spmv(spmv::Spmv),
     /// Solves A·x = b
-    Solve(solve::Solve),
+    Solve(Box<solve::Solve>),
     /// Runs each rocblas-bench, hipblaslt-bench or MIOpenDriver command line in a log, or its YAML
     Replay(replay::Replay),
     /// Tunes the problems in such a log or in a MIOpen find-db, and records the fastest solvers for later calls

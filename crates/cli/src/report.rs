@@ -35,6 +35,15 @@ pub struct SolveFacts {
     pub status: String,
     pub iterations: usize,
     pub residual: f64,
+    pub precond: &'static str,
+    pub setup_us: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub levels: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub complexity: Option<f64>,
+    /// What an automatic solve chose, and why.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<String>,
     /// The residual that the reference computes on the host.
     #[serde(skip)]
     pub verified_residual: Option<f64>,
@@ -103,7 +112,8 @@ impl Report {
                 format!("{:.1} TFLOP/s", rate / 1e12)
             });
         }
-        if let Some(SolveFacts { status, iterations, residual, .. }) = &self.solve {
+        if let Some(SolveFacts { status, iterations, residual, setup_us, .. }) = &self.solve {
+            facts.push(format!("set-up {:.1?}", Duration::from_secs_f64(setup_us / 1e6)));
             facts.push(format!("{status} after {iterations} iterations, residual {residual:.1e}"));
         }
         facts.push(match (self.error(), self.failure()) {
@@ -112,6 +122,12 @@ impl Report {
             (Some(error), None) => format!("verified, error {error:.1e}"),
             (None, None) => "not verified".to_owned(),
         });
-        format!("{choice}\n    {}", facts.join(", "))
+        let attempts = self.solve.iter().flat_map(|solve| &solve.attempts).cloned();
+        [choice]
+            .into_iter()
+            .chain(attempts)
+            .chain([facts.join(", ")])
+            .collect::<Vec<_>>()
+            .join("\n    ")
     }
 }

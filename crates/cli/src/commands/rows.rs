@@ -5,10 +5,8 @@ use std::ops::Range;
 use anyhow::Result;
 use wavelane_kcache::verify::Expected;
 use wavelane_sparse::{
-    AmgOptions, Field, Format, HostCsr, Operator, Sparse, SparseMatrix, reference,
+    AutoOptions, AutoSolver, Field, Format, HostCsr, Operator, Sparse, SparseMatrix, reference,
 };
-
-pub type AnyOperator<T> = Box<dyn Operator<T>>;
 
 pub trait Rows {
     type Value: Field;
@@ -40,16 +38,12 @@ pub trait Rows {
         None
     }
 
-    /// Adds a coarse correction to the block's preconditioner, if there are other blocks.
-    fn corrected(
-        &self,
-        _: &Sparse,
-        _: &Self::OnDevice,
-        local: AnyOperator<Self::Value>,
-        _: AmgOptions<Self::Value>,
-    ) -> Result<AnyOperator<Self::Value>> {
-        Ok(local)
-    }
+    fn solver<'a>(
+        &'a self,
+        sparse: &Sparse,
+        a: &'a Self::OnDevice,
+        options: AutoOptions<Self::Value>,
+    ) -> Result<AutoSolver<'a, Self::Value>>;
 
     /// Each process's figure.
     fn all(&self, own: f64) -> Result<Vec<f64>> {
@@ -93,6 +87,15 @@ impl<T: Field> Rows for HostCsr<T> {
 
     fn upload(&self, sparse: &Sparse, format: Format) -> Result<SparseMatrix<T>> {
         Ok(sparse.upload_as(self, format)?)
+    }
+
+    fn solver<'a>(
+        &'a self,
+        sparse: &Sparse,
+        a: &'a SparseMatrix<T>,
+        options: AutoOptions<T>,
+    ) -> Result<AutoSolver<'a, T>> {
+        Ok(AutoSolver::with_options(sparse, a, self, options)?)
     }
 
     fn reference(&self, x: &[T]) -> Result<impl Iterator<Item = Expected>> {

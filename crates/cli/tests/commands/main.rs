@@ -14,6 +14,7 @@ mod npy;
 mod ranks;
 mod replay;
 mod shell;
+mod solve_auto;
 mod solve_input;
 mod sparse;
 mod verify;

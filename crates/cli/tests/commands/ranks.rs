@@ -12,7 +12,7 @@ fn only_rank_zero_prints_and_it_writes_the_whole_solution() {
     std::fs::write(shell.path("b.txt"), noise).unwrap();
     let line = "solve poisson3d:16 --rhs b.txt --precond amg";
     let serial = shell.result(&format!("{line} --out serial.npy"));
-    for (count, flags) in [(4, ""), (2, "--mixed --solver srcg")] {
+    for (count, flags) in [(4, ""), (2, "--mixed --solver srcg"), (3, "--solver auto")] {
         let Outcome { status, stdout, stderr } =
             shell.run_on_ranks(count, &format!("{line} {flags} --out x.npy --json"));
         assert_eq!((status, &*stderr), (0, ""));
@@ -33,7 +33,7 @@ fn a_failure_on_one_rank_is_one_message_and_one_exit_status() {
     for (line, expected, cause) in [
         ("solve bad.mtx", 2, "cannot read bad.mtx: line 4: 'one' is not a number"),
         ("solve singular.mtx --precond jacobi", 2, "rank 2: counting rows from 2: cannot invert"),
-        ("solve poisson2d:9 --max-iter 2", 1, "iteration-limit"),
+        ("solve poisson2d:9 --solver cg --max-iter 2", 1, "iteration-limit"),
         ("solve poisson2d:9 --colour", 2, "unexpected argument"),
     ] {
         let Outcome { status, stdout, stderr } = shell.run_on_ranks(3, line);

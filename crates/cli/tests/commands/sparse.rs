@@ -34,7 +34,12 @@ fn sparse_commands_read_and_write_files() {
         );
     }
     assert_eq!(shell.results("solve poisson2d:30 --max-iter 3", 1)[0]["status"], "iteration-limit");
-    assert!(shell.run_with("solve rmat:6 --max-iter 3", &[]).stderr.contains("try --solver gmres"));
+    assert!(
+        shell
+            .run_with("solve rmat:6 --solver cg --max-iter 3", &[])
+            .stderr
+            .contains("try --solver gmres")
+    );
     assert_eq!(shell.result("spmv rmat:4 --verify none").get("error"), None);
 }
 
@@ -73,10 +78,20 @@ fn every_preconditioner_and_mixed_precision_save_iterations() {
         (0..1029).map(|i| format!("{}\n", i * i % 17)).collect::<String>(),
     )
     .unwrap();
-    let plain = iterations("--rhs noise.txt");
-    for precond in
-        ["block-jacobi --block-size 3", "sgs", "chebyshev", "ilu0", "ic0", "amg --block-size 3"]
-    {
+    let plain = iterations("--rhs noise.txt --solver cg");
+    for precond in [
+        "block-jacobi --block-size 3",
+        "sgs",
+        "chebyshev",
+        "ilu0",
+        "ilup",
+        "ilut",
+        "ic0",
+        "fsai",
+        "amg --block-size 3",
+        "classical-amg",
+        "direct",
+    ] {
         assert!(iterations(&format!("--rhs noise.txt --precond {precond}")) < plain, "{precond}");
     }
     assert!(iterations("--mixed --precond ic0 --rtol 1e-13") <= Some(4));

@@ -1,11 +1,8 @@
 //! The self-test's cases, as command lines that can be run again one by one.
 
-use clap::ValueEnum;
 use wavelane_blas::classic::Function;
 use wavelane_hal::ElementType;
-use wavelane_sparse::{Format, Method};
-
-use crate::commands::solve::PreconditionerKind;
+use wavelane_sparse::{Format, Method, PreconditionerKind};
 
 pub fn by_group(is_quick: bool) -> [(&'static str, Vec<String>); 3] {
     [("BLAS", blas(is_quick)), ("convolutions", convolutions(is_quick)), ("sparse", sparse())]
@@ -68,9 +65,7 @@ fn sparse() -> Vec<String> {
     let methods = Method::ALL
         .iter()
         .map(|method| format!("solve poisson2d:8 --solver {method} --precond ic0"));
-    let kinds =
-        PreconditionerKind::value_variants().iter().filter_map(ValueEnum::to_possible_value);
     let preconditioned =
-        kinds.map(|kind| format!("solve poisson2d:18 --precond {}", kind.get_name()));
+        PreconditionerKind::ALL.iter().map(|kind| format!("solve poisson2d:18 --precond {kind}"));
     products.chain(methods).chain(preconditioned).collect()
 }

@@ -1,7 +1,9 @@
 //! Why a solve cannot work, or did not, in the command's own words.
 
 use anyhow::{Result, ensure};
-use wavelane_sparse::{Element, Field, HostCsr, Method, Report, Status};
+use wavelane_sparse::{
+    Attempt, Element, Field, HostCsr, Method, PreconditionerKind, Report, Status,
+};
 
 use super::recipe::SolverChoice;
 use crate::commands::rows::Rows;
@@ -24,9 +26,22 @@ pub fn expect_single_range(a: &impl Rows) -> Result<()> {
     Ok(())
 }
 
+pub fn pairing(method: Method, kind: PreconditionerKind) -> String {
+    if kind == PreconditionerKind::None {
+        method.to_string()
+    } else {
+        format!("{method} with {kind}")
+    }
+}
+
+pub fn singular(reason: &str) -> String {
+    format!("the matrix is singular: {reason}; if b only lacks digits, give --null-space")
+}
+
 /// The likeliest reason for a failure.
 pub fn cause<T: Field>(
     recipe: &SolverChoice,
+    last: &Attempt,
     a: &HostCsr<T>,
     outcome: &Report,
 ) -> Option<&'static str> {
@@ -38,11 +53,11 @@ pub fn cause<T: Field>(
     let hides_negative_preconditioner = || {
         let is_negative = |row| a.get(row, row).is_some_and(|value| value.to_c64().re < 0.0);
         recipe.mixed
-            && recipe.method == Method::Minres
-            && recipe.is_preconditioned()
+            && last.method == Method::Minres
+            && last.preconditioner != PreconditionerKind::None
             && (0..a.shape()[0]).any(is_negative)
     };
-    if recipe.method.needs_hermitian() && a.triplets().any(differs) {
+    if recipe.method().is_some() && last.method.needs_hermitian() && a.triplets().any(differs) {
         Some("the matrix is not symmetric or Hermitian, so try --solver gmres or bicgstab")
     } else if outcome.status == Status::IndefinitePreconditioner || hides_negative_preconditioner()
     {
@@ -52,7 +67,7 @@ pub fn cause<T: Field>(
         )
     } else if outcome.residual <= recipe.rtol {
         Some("the residual is small only beside a few huge rows, and the others are not solved")
-    } else if recipe.mixed {
+    } else if recipe.mixed && !recipe.is_automatic() {
         Some("f32 may lack the range or the digits for this system, so try without --mixed")
     } else {
         None

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use wavelane_kcache::file;
-use wavelane_sparse::{Double, Format, Generator, c64};
+use wavelane_sparse::{Double, Format, Generator, PreconditionerKind, c64};
 
 use super::demo::Scale;
 use super::matrix::{Matrix, MatrixArgument};
@@ -23,10 +23,9 @@ use crate::files::{Ending, unwritable};
 use crate::launcher;
 use crate::report::Report;
 use crate::run::{Common, Run};
-pub use recipe::PreconditionerKind;
 use recipe::SolverChoice;
 use system::{Solution, System};
-use vectors::Vectors;
+use vectors::{NullVectors, Vectors};
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -44,6 +43,10 @@ pub struct Solve {
     /// Near-null-space vectors for amg, one to a column, in the same forms; may be repeated
     #[arg(long, value_name = "FILE")]
     near_null: Vec<PathBuf>,
+    /// What a singular matrix maps to zero, to project out of b and x: `constants`, or vectors in the
+    /// same forms; may be repeated
+    #[arg(long, value_name = "constants|FILE")]
+    null_space: Vec<NullVectors>,
     /// Writes x as .npy if the name ends so, and else as Matrix Market
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -81,6 +84,7 @@ impl Solve {
     fn check_outputs(&self, run: &Run) -> Result<()> {
         run.files.add_input(self.matrix.path());
         let vectors = self.rhs.iter().chain(&self.guess).chain(&self.near_null);
+        let vectors = vectors.chain(self.null_space.iter().filter_map(NullVectors::path));
         vectors.for_each(|path| run.files.add_input(path));
         if let (Some(out), Some(plot)) = (&self.out, &self.plot) {
             anyhow::ensure!(
@@ -110,7 +114,7 @@ impl Solve {
             run.save("x", &[x.len()], ending, || Ok(x))?;
         }
         if let Some(path) = self.plot.as_ref().filter(|_| !run.is_silent) {
-            let title = format!("{}, by {}", system.matrix.name, self.recipe);
+            let title = format!("{}, by {}", system.matrix.name, solution.solved_by);
             // A failed solve's history is as true as any, and the most wanted.
             let svg = plot::svg(&title, &solution.history)?;
             file::replace(path, |output| output.write_all(svg.as_bytes()))
@@ -128,7 +132,13 @@ pub fn demo(run: &Run, scale: Scale) -> Result<Report> {
     };
     let (name, host) = (format!("poisson3d:{grid}"), Generator::Poisson3d(grid).generate::<f64>()?);
     let matrix = Matrix { name, format: Format::Auto, host };
-    let system = System { matrix, rhs: None, guess: None, near_null_space: Vec::new() };
+    let system = System {
+        matrix,
+        rhs: None,
+        guess: None,
+        near_null_space: Vec::new(),
+        null_space: Vec::new(),
+    };
     let Solution { report, x, .. } =
         system.solve(run, &SolverChoice::cg(PreconditionerKind::Jacobi))?;
     let ending = Ending::passed_if(report.failure().is_none());

@@ -4,7 +4,9 @@ use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use wavelane_sparse::Progress;
+use wavelane_sparse::{Event, Progress};
+
+use super::advice::pairing;
 
 const REDRAW: Duration = Duration::from_millis(100);
 
@@ -26,11 +28,21 @@ impl Monitor {
         Self { bar, last_shown: Instant::now(), history: Vec::new() }
     }
 
-    pub fn note(&mut self, Progress { iteration, residual, .. }: Progress) -> ControlFlow<()> {
-        self.history.push(residual);
-        if iteration == 0 || self.last_shown.elapsed() >= REDRAW {
-            self.bar.set_message(format!("iteration {iteration}, residual {residual:.2e}"));
-            self.last_shown = Instant::now();
+    pub fn note(&mut self, event: Event) -> ControlFlow<()> {
+        match event {
+            Event::SetUp(method, kind) => {
+                self.bar.set_message(format!("setting up {}", pairing(method, kind)))
+            }
+            // A solve that takes over from another starts where that one ended.
+            Event::Iteration(Progress { iteration: 0, .. }) if !self.history.is_empty() => {}
+            Event::Iteration(Progress { iteration, residual, .. }) => {
+                self.history.push(residual);
+                if iteration == 0 || self.last_shown.elapsed() >= REDRAW {
+                    self.bar.set_message(format!("iteration {iteration}, residual {residual:.2e}"));
+                    self.last_shown = Instant::now();
+                }
+            }
+            _ => {}
         }
         ControlFlow::Continue(())
     }

@@ -4,13 +4,15 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 use wavelane_kcache::verify::Expected;
-use wavelane_sparse::distributed::{DistributedMatrix, HostShare, Partition, Ranks, Schwarz, mpi};
-use wavelane_sparse::{AmgOptions, Field, Format, HostCsr, Sparse, SparseMatrix, c64, reference};
+use wavelane_sparse::distributed::{DistributedMatrix, HostShare, Partition, Ranks, mpi};
+use wavelane_sparse::{
+    AutoOptions, AutoSolver, Field, Format, HostCsr, Sparse, SparseMatrix, c64, reference,
+};
 
 use super::Solve;
 use super::vectors::Vectors;
 use crate::commands::matrix::{Matrix, MatrixArgument, Source};
-use crate::commands::rows::{AnyOperator, Rows};
+use crate::commands::rows::Rows;
 use crate::launcher::Reported;
 
 pub fn run(solve: &Solve) -> Result<bool> {
@@ -35,7 +37,11 @@ fn run_share(solve: &Solve, ranks: &Ranks) -> Result<bool> {
         solve.check_outputs(&run)?;
     }
     let source = solve.matrix.open()?;
-    let rows = Partition::even_blocks(ranks, source.rows()? as u64, solve.recipe.block_size());
+    let rows = Partition::even_blocks(
+        ranks,
+        source.rows()? as u64,
+        solve.recipe.options::<f64>().rows_together(),
+    );
     let vectors = Vectors::read(solve, source.rows()?)?;
     run.publish(if source.is_complex() || vectors.are_complex() {
         solve.solve(&run, share::<c64>(&solve.matrix, source, &rows)?, vectors)?
@@ -108,14 +114,13 @@ impl<T: Field> Rows for HostShare<T> {
         Some(self.partition().ranks().count())
     }
 
-    fn corrected(
-        &self,
+    fn solver<'a>(
+        &'a self,
         sparse: &Sparse,
-        a: &DistributedMatrix<T>,
-        local: AnyOperator<T>,
-        options: AmgOptions<T>,
-    ) -> Result<AnyOperator<T>> {
-        Ok(Box::new(Schwarz::with_options(sparse, a, self, local, options)?))
+        a: &'a DistributedMatrix<T>,
+        options: AutoOptions<T>,
+    ) -> Result<AutoSolver<'a, T>> {
+        Ok(AutoSolver::across_ranks(sparse, a, self, options)?)
     }
 
     fn all(&self, own: f64) -> Result<Vec<f64>> {

@@ -1,44 +1,52 @@
 //! The flags that say how to solve.
 
-use std::fmt;
+use std::str::FromStr;
 
-use anyhow::{Context, Result, ensure};
-use clap::ValueEnum;
-use wavelane_sparse::{
-    Amg, AmgOptions, BlockJacobi, Chebyshev, Field, HostCsr, Ic0, Ilu0, Jacobi, Method, Sparse,
-    Stopping, SymmetricGaussSeidel,
-};
-
-use crate::commands::rows::{AnyOperator, Rows};
+use anyhow::{Result, ensure};
+use wavelane_sparse::{AutoOptions, IlutOptions, Method, PreconditionerKind, Stopping};
 
 const RTOL: f64 = 1e-8;
 const MAX_ITER: usize = 10_000;
 const RESTART: usize = 30;
-const JACOBI_BLOCK: usize = 4;
 const DEGREE: usize = 3;
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum PreconditionerKind {
-    None,
-    Jacobi,
-    BlockJacobi,
-    /// Multicolour symmetric Gauss-Seidel
-    Sgs,
-    Chebyshev,
-    Ilu0,
-    Ic0,
-    /// Smoothed-aggregation multigrid
-    Amg,
+#[derive(Clone, Copy)]
+enum Choice<K> {
+    Auto,
+    Named(K),
+}
+
+impl<K: FromStr> FromStr for Choice<K> {
+    type Err = K::Err;
+
+    fn from_str(text: &str) -> Result<Self, K::Err> {
+        if text.eq_ignore_ascii_case("auto") {
+            Ok(Self::Auto)
+        } else {
+            text.parse().map(Self::Named)
+        }
+    }
+}
+
+/// A flag that is left out is chosen too, unless the other one was named.
+fn resolved<K, L>(own: Option<Choice<K>>, other: Option<Choice<L>>, usual: K) -> Option<K> {
+    match (own, other) {
+        (Some(Choice::Named(named)), _) => Some(named),
+        (None, Some(Choice::Named(_))) => Some(usual),
+        _ => None,
+    }
 }
 
 #[derive(clap::Args)]
 pub struct SolverChoice {
-    /// cg, srcg, fcg, minres, bicgstab, gmres, gmres-left, fgmres or refinement
-    #[arg(long = "solver", value_name = "SOLVER", default_value = "cg")]
-    pub method: Method,
-    /// The preconditioner
-    #[arg(long, default_value = "none")]
-    precond: PreconditionerKind,
+    /// auto, cg, srcg, fcg, minres, bicgstab, idr, gmres, gmres-left, fgmres or refinement
+    /// [default: auto, or cg if --precond names one]
+    #[arg(long)]
+    solver: Option<Choice<Method>>,
+    /// auto, none, jacobi, block-jacobi, sgs, chebyshev, ilu0, ilup, ilut, ic0, fsai, amg,
+    /// classical-amg, saddle-point or direct [default: auto, or none if --solver names one]
+    #[arg(long)]
+    precond: Option<Choice<PreconditionerKind>>,
     /// Runs the solver and preconditioner in single precision, inside a refinement in double
     #[arg(long)]
     pub mixed: bool,
@@ -60,7 +68,20 @@ pub struct SolverChoice {
     /// The degree of chebyshev, or of amg's smoother
     #[arg(long, default_value_t = DEGREE)]
     degree: usize,
-    /// Under mpiexec, leaves out the coarse correction around sgs, chebyshev, ilu0, ic0 and amg
+    /// What is strong: for amg a share of the diagonal [default: follows the matrix], and for
+    /// classical-amg a share of the row's largest entry [default: 0.3]
+    #[arg(long, value_name = "X")]
+    strength: Option<f64>,
+    /// The p of ilup [default: 1]
+    #[arg(long, value_name = "P")]
+    fill_level: Option<u8>,
+    /// What ilut drops, where the largest entries are one [default: 1e-4]
+    #[arg(long, value_name = "X")]
+    drop_tolerance: Option<f64>,
+    /// The most memory for a factorisation [default: half of the host's]
+    #[arg(long, value_name = "MB")]
+    memory_limit: Option<usize>,
+    /// Under mpiexec, leaves out the coarse correction around the blocks' preconditioners
     #[arg(long)]
     no_coarse: bool,
 }
@@ -68,8 +89,8 @@ pub struct SolverChoice {
 impl SolverChoice {
     pub fn cg(precond: PreconditionerKind) -> Self {
         Self {
-            method: Method::Cg,
-            precond,
+            solver: Some(Choice::Named(Method::Cg)),
+            precond: Some(Choice::Named(precond)),
             mixed: false,
             rtol: RTOL,
             atol: 0.0,
@@ -77,74 +98,60 @@ impl SolverChoice {
             restart: RESTART,
             block_size: None,
             degree: DEGREE,
+            strength: None,
+            fill_level: None,
+            drop_tolerance: None,
+            memory_limit: None,
             no_coarse: false,
         }
+    }
+
+    pub fn method(&self) -> Option<Method> {
+        resolved(self.solver, self.precond, Method::Cg)
+    }
+
+    pub fn preconditioner(&self) -> Option<PreconditionerKind> {
+        resolved(self.precond, self.solver, PreconditionerKind::None)
+    }
+
+    pub fn is_automatic(&self) -> bool {
+        self.method().is_none() || self.preconditioner().is_none()
     }
 
     pub fn stopping(&self) -> Stopping {
         Stopping::new().relative(self.rtol).absolute(self.atol).max_iterations(self.max_iter)
     }
 
-    pub fn is_preconditioned(&self) -> bool {
-        self.precond != PreconditionerKind::None
-    }
-
-    /// The rows that belong together, and so on one rank.
-    pub fn block_size(&self) -> usize {
-        let is_blocked = self.precond == PreconditionerKind::BlockJacobi;
-        self.block_size.unwrap_or(if is_blocked { JACOBI_BLOCK } else { 1 })
-    }
-
-    pub fn preconditioner<R: Rows>(
-        &self,
-        sparse: &Sparse,
-        (host, a): (&R, &R::OnDevice),
-        near_null_space: Vec<Vec<R::Value>>,
-    ) -> Result<Option<AnyOperator<R::Value>>> {
-        use PreconditionerKind as Kind;
-        ensure!(
-            near_null_space.is_empty() || self.precond == Kind::Amg,
-            "--near-null needs --precond amg"
-        );
-        let options = AmgOptions::new().block_size(self.block_size()).degree(self.degree);
-        let options = options.near_null_space(near_null_space);
-        let local = match (self.of_block(sparse, host.block(), &options), host.own().start) {
-            (local, 0) => local?,
-            (local, first) => local.with_context(|| format!("counting rows from {first}"))?,
-        };
-        // Splitting the rows between ranks takes nothing from these two.
-        if self.no_coarse || matches!(self.precond, Kind::Jacobi | Kind::BlockJacobi) {
-            return Ok(local);
+    /// Refuses a flag that the named preconditioner would ignore.
+    pub fn check(&self, has_near_null_space: bool) -> Result<()> {
+        use PreconditionerKind::{Amg, ClassicalAmg, IluP, Ilut, SaddlePoint};
+        let flags: [(_, _, &[_]); 4] = [
+            ("--near-null", has_near_null_space, &[Amg, SaddlePoint]),
+            ("--strength", self.strength.is_some(), &[Amg, ClassicalAmg, SaddlePoint]),
+            ("--fill-level", self.fill_level.is_some(), &[IluP]),
+            ("--drop-tolerance", self.drop_tolerance.is_some(), &[Ilut]),
+        ];
+        for (flag, is_given, users) in flags {
+            let is_used =
+                self.preconditioner().map_or(users != [IluP], |kind| users.contains(&kind));
+            ensure!(!is_given || is_used, "{flag} needs --precond {}", users[0]);
         }
-        local.map(|local| host.corrected(sparse, a, local, options)).transpose()
+        Ok(())
     }
 
-    fn of_block<T: Field>(
-        &self,
-        sparse: &Sparse,
-        a: &HostCsr<T>,
-        options: &AmgOptions<T>,
-    ) -> Result<Option<AnyOperator<T>>> {
-        use PreconditionerKind as Kind;
-        Ok(Some(match self.precond {
-            Kind::None => return Ok(None),
-            Kind::Jacobi => Box::new(Jacobi::new(sparse, a)?),
-            Kind::BlockJacobi => Box::new(BlockJacobi::new(sparse, a, self.block_size())?),
-            Kind::Sgs => Box::new(SymmetricGaussSeidel::new(sparse, a)?),
-            Kind::Chebyshev => Box::new(Chebyshev::new(sparse, a, self.degree)?),
-            Kind::Ilu0 => Box::new(Ilu0::new(sparse, a)?),
-            Kind::Ic0 => Box::new(Ic0::new(sparse, a)?),
-            Kind::Amg => Box::new(Amg::with_options(sparse, a, options.clone())?),
-        }))
-    }
-}
-
-impl fmt::Display for SolverChoice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.mixed { "mixed-precision " } else { "" }, self.method)?;
-        match self.precond.to_possible_value().filter(|_| self.is_preconditioned()) {
-            Some(preconditioner) => write!(f, " with {}", preconditioner.get_name()),
-            None => Ok(()),
-        }
+    /// All but the vectors.
+    pub fn options<T>(&self) -> AutoOptions<T> {
+        let mut options = AutoOptions::default();
+        (options.method, options.preconditioner) = (self.method(), self.preconditioner());
+        (options.stopping, options.restart) = (self.stopping(), self.restart);
+        (options.block_size, options.degree, options.strength) =
+            (self.block_size, self.degree, self.strength);
+        options.fill_level = self.fill_level.unwrap_or(options.fill_level);
+        options.ilut =
+            self.drop_tolerance.into_iter().fold(options.ilut, IlutOptions::drop_tolerance);
+        options.memory_limit =
+            self.memory_limit.map_or(options.memory_limit, |mb| mb.saturating_mul(1_000_000));
+        options.has_coarse_correction = !self.no_coarse;
+        options
     }
 }

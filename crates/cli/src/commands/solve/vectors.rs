@@ -1,5 +1,6 @@
 //! Vectors in files.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -16,11 +17,34 @@ use crate::npy;
 
 const NPY_MAGIC: &[u8] = b"\x93NUMPY";
 
+#[derive(Clone)]
+pub enum NullVectors {
+    Constants,
+    File(PathBuf),
+}
+
+impl From<OsString> for NullVectors {
+    fn from(text: OsString) -> Self {
+        if text == "constants" { Self::Constants } else { Self::File(text.into()) }
+    }
+}
+
+impl NullVectors {
+    pub fn path(&self) -> Option<&PathBuf> {
+        match self {
+            Self::Constants => None,
+            Self::File(path) => Some(path),
+        }
+    }
+}
+
 /// A solve's vectors. They are read before the matrix, since a complex one makes the solve complex.
 pub struct Vectors {
     rhs: Option<VectorFile>,
     guess: Option<VectorFile>,
     near_null: Vec<VectorFile>,
+    null: Vec<VectorFile>,
+    are_constants_null: bool,
 }
 
 impl Vectors {
@@ -33,12 +57,19 @@ impl Vectors {
             rhs: solve.rhs.as_ref().map(read).transpose()?,
             guess: solve.guess.as_ref().map(read).transpose()?,
             near_null: solve.near_null.iter().map(read).collect::<Result<_>>()?,
+            null: solve
+                .null_space
+                .iter()
+                .filter_map(NullVectors::path)
+                .map(read)
+                .collect::<Result<_>>()?,
+            are_constants_null: solve.null_space.iter().any(|given| given.path().is_none()),
         })
     }
 
     pub fn are_complex(&self) -> bool {
         self.rhs.iter().chain(&self.guess).any(|file| file.columns.is_complex_vector())
-            || self.near_null.iter().any(|file| file.columns.is_complex())
+            || self.near_null.iter().chain(&self.null).any(|file| file.columns.is_complex())
     }
 
     /// The system of this process's rows.
@@ -53,12 +84,19 @@ impl Vectors {
             columns.into_vector().map(own).with_context(|| unreadable(&path))
         };
         let (rhs, guess) = (self.rhs.map(only).transpose()?, self.guess.map(only).transpose()?);
-        let mut near_null_space = Vec::new();
-        for VectorFile { path, columns } in self.near_null {
-            let vectors = columns.into_vectors().with_context(|| unreadable(&path))?;
-            near_null_space.extend(vectors.into_iter().map(own));
-        }
-        Ok(System { matrix, rhs, guess, near_null_space })
+        let all = |files: Vec<VectorFile>| {
+            let mut vectors = Vec::new();
+            for VectorFile { path, columns } in files {
+                vectors.extend(
+                    columns.into_vectors().with_context(|| unreadable(&path))?.into_iter().map(own),
+                );
+            }
+            anyhow::Ok(vectors)
+        };
+        let (near_null_space, mut null_space) = (all(self.near_null)?, all(self.null)?);
+        null_space
+            .extend(self.are_constants_null.then(|| vec![R::Value::ONE; matrix.host.own().len()]));
+        Ok(System { matrix, rhs, guess, near_null_space, null_space })
     }
 }
 

@@ -1,7 +1,9 @@
 //! Checking a solve on the host, with none of the solver's code.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
-use wavelane_sparse::{Element, Field};
+use wavelane_sparse::{Element, Field, c64};
 
 use super::recipe::SolverChoice;
 use crate::commands::rows::Rows;
@@ -52,6 +54,44 @@ pub fn verify<T: Field>(
     Ok(Verified { residual, objection })
 }
 
+/// b without the share of its residual that lies in the null space, and the factor that makes the
+/// solver's residual relative to that.
+pub fn solvable_part<'a, T: Field>(
+    a: &impl Rows<Value = T>,
+    (x, b): (&[T], &'a [T]),
+    null_space: &[Vec<T>],
+) -> Result<(Cow<'a, [T]>, f64)> {
+    if null_space.is_empty() {
+        return Ok((b.into(), 1.0));
+    }
+    let widened = |vector: &[T]| Vec::from_iter(vector.iter().map(|element| element.to_c64()));
+    let dot = |u: &[c64], v: &[c64]| {
+        let own: c64 = u.iter().zip(v).map(|(u, v)| u.conj() * v).sum();
+        anyhow::Ok(c64::new(a.all(own.re)?.iter().sum(), a.all(own.im)?.iter().sum()))
+    };
+    let projected = |basis: &[Vec<c64>], mut vector: Vec<c64>| {
+        for known in basis.iter().chain(basis) {
+            let share = dot(known, &vector)? / dot(known, known)?;
+            vector.iter_mut().zip(known).for_each(|(element, known)| *element -= share * known);
+        }
+        anyhow::Ok(vector)
+    };
+    let mut basis = Vec::new();
+    for vector in null_space {
+        basis.push(projected(&basis, widened(vector))?);
+    }
+    let product = Vec::from_iter(a.reference(x)?.map(|element| element.value()));
+    let residual =
+        projected(&basis, b.iter().zip(&product).map(|(b, ax)| b.to_c64() - ax).collect())?;
+    let solvable = Vec::from_iter(product.iter().zip(residual).map(|(ax, r)| ax + r));
+    let solvers = projected(&basis, widened(b))?;
+    let ratio = (dot(&solvers, &solvers)?.re / dot(&solvable, &solvable)?.re).sqrt();
+    Ok((
+        solvable.into_iter().map(T::from_c64).collect(),
+        if ratio.is_finite() { ratio } else { 1.0 },
+    ))
+}
+
 fn norms<T: Field>(
     a: &impl Rows<Value = T>,
     x: &[T],
@@ -93,10 +133,9 @@ fn largest_ordinary_size<T: Field>(a: &impl Rows<Value = T>) -> Result<Option<f6
 
 #[cfg(test)]
 mod tests {
-    use wavelane_sparse::HostCsr;
+    use wavelane_sparse::{HostCsr, PreconditionerKind};
 
     use super::*;
-    use crate::commands::solve::PreconditionerKind;
 
     #[test]
     fn a_solved_penalty_row_does_not_vouch_for_the_others() {
