@@ -1,7 +1,7 @@
 //! Steps heat through a plate whose conductivity grows with its temperature.
 //!
-//! Each implicit step solves (I + Δt·K(u)) · next = u. The pattern never changes, so the matrix only
-//! takes new values, and the preconditioner is refreshed only once it has gone stale.
+//! Each implicit step solves (I + Δt·K(u)) · next = u. The pattern never changes, so the matrix
+//! only takes new values, and the preconditioner keeps its aggregates.
 
 use wavelane_sparse::{
     Amg, Device, Generator, HostCsr, Method, Preconditioner, Result, Solver, Sparse, Stopping,
@@ -10,8 +10,6 @@ use wavelane_sparse::{
 const SIDE: usize = 128;
 const STEPS: usize = 20;
 const TIME_STEP: f64 = 10.0;
-/// A solve that takes more iterations than this has a stale preconditioner.
-const MOST_ITERATIONS: usize = 15;
 
 /// No heat crosses the plate's edge.
 fn assemble(matrix: &mut HostCsr<f64>, temperature: &[f64]) -> Result<()> {
@@ -58,9 +56,7 @@ fn main() -> Result<()> {
         assemble(&mut host, &temperature)?;
         let (matrix, amg) = solver.operators_mut();
         sparse.write_values(matrix, host.values())?;
-        if report.iterations > MOST_ITERATIONS {
-            amg.refresh(&sparse, &host)?;
-        }
+        amg.refresh(&sparse, &host)?;
     }
     Ok(())
 }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use wavelane_sparse::{
-    Attempt, AutoOptions, Buffer, Double, Event, Field, Method, Outcome, SinglePrecision,
-    Solver, Sparse, Status, Stopping,
+    Attempt, AutoOptions, Buffer, Double, Event, Field, Method, Outcome, SinglePrecision, Solver,
+    Sparse, Status, Stopping,
 };
 
 use super::advice;
