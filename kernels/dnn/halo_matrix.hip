@@ -33,7 +33,8 @@ struct HaloMatrix {
     p.tiling.visit([&](const Spot& tile, u32 buffer) { p.input.stage(buffer, tile, group, 0); },
                    [&] { prepare(p, group, groups, filter); },
                    [&](const Spot& tile, u32 buffer) {
-                     if (u32(wave_id()) * wave_size >= p.tiling.rows * p.tiling.columns.value) return;
+                     if (u32(wave_id()) * wave_size >= p.tiling.rows * p.tiling.columns.value)
+                       return;
 #pragma unroll 1
                      for (u32 i = 0; i < groups; ++i) {
                        Sums sums = {};

@@ -39,9 +39,11 @@ class WaveWriter {
     }
   }
 
-  WL_DEVICE void write(const Tile& own, const Sums& sums) const {
+  // A blank tile, of a phase with no taps, has stale sums. To clear them would stall all products.
+  WL_DEVICE void write(const Tile& own, const Sums& sums, bool is_blank) const {
     if (own.rows <= 0) return;
-    if (!is_half<T> && output.epilogue.is_bare && output.runs_down) return scatter(own, sums);
+    if (!is_half<T> && !is_blank && output.epilogue.is_bare && output.runs_down)
+      return scatter(own, sums);
     fetch_residual(own);
     finish();
     const Staged staged = {reinterpret_cast<f32*>(memory)};
@@ -49,9 +51,13 @@ class WaveWriter {
     for (int first = 0; first < own.columns; first += line_elements) {
       const PieceWriter<T, Staged> writer(output, own.part(0, first, 16, line_elements));
       sync_wave();
+#pragma unroll 1
+      for (int i = lane_id(); is_blank && i < 16 * line_elements / 4; i += wave_size) {
+        store<4>(staged.memory + 4 * i, {});
+      }
 #pragma unroll
       for (int i = 0; i < Columns / 4; ++i) {
-        if (i / 16 * line_elements != first) continue;
+        if (is_blank || i / 16 * line_elements != first) continue;
         store(staged.at(own_row(i % 2), own_column() + i % 16 / 2 * 8), pair(sums, i / 2, i % 2));
       }
       sync_wave();

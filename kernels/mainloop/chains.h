@@ -6,17 +6,6 @@
 
 namespace wl {
 
-template <class Sum, bool InRegisters>
-struct Carried {
-  Sum value;
-};
-
-// In the thread's own memory, so that the main loop keeps its registers.
-template <class Sum>
-struct Carried<Sum, false> {
-  volatile Sum value;
-};
-
 // `Sums` is made of nothing but `Sum`. `add(steps)` adds that many more steps to them.
 template <class Sum, bool Carries, class Sums, class Add>
 WL_DEVICE void add_in_chains(Sums& sums, int steps, int chain_steps, Add add) {
@@ -24,17 +13,23 @@ WL_DEVICE void add_in_chains(Sums& sums, int steps, int chain_steps, Add add) {
     using Real = RealOf<Sum>;
     constexpr int count = sizeof(Sums) / sizeof(Real);
     Real* const own = reinterpret_cast<Real*>(&sums);
-    Carried<Real, has_spare_registers && sizeof(Sums) <= 64 * sizeof(u32)> carried[count];
+    // An index that the compiler cannot see keeps them in the thread's own memory, and leaves the
+    // registers to the main loop.
+    constexpr bool in_registers = has_spare_registers && sizeof(Sums) <= 64 * sizeof(u32);
+    Real memory[count];
+    const auto carried = [&]() -> Real* { return memory + (in_registers ? 0 : pinned(0)); };
 #pragma unroll 1
     for (int left = steps;; left -= chain_steps) {
       add(smaller(left, chain_steps));
       if (left < steps) {
+        const Real* const earlier = carried();
 #pragma unroll
-        for (int i = 0; i < count; ++i) own[i] += carried[i].value;
+        for (int i = 0; i < count; ++i) own[i] += earlier[i];
       }
       if (left <= chain_steps) break;
+      Real* const later = carried();
 #pragma unroll
-      for (int i = 0; i < count; ++i) carried[i].value = own[i], own[i] = 0;
+      for (int i = 0; i < count; ++i) later[i] = own[i], own[i] = 0;
     }
   } else {
     add(steps);

@@ -64,10 +64,11 @@ struct WarpgroupLoop : LoopPipeline<Config> {
       if (work.slot >= 0) {
         f32* const slot = problem.grid.stream_k.template slot<f32>(work.slot);
         writer.set_aside(slot + wave * 16 * tile_columns, tile_columns, own, sums);
-      } else if (is_half<Result> && problem.output_is_mapped && writer.can_map(own)) {
+      } else if (is_half<Result> && work.steps > 0 && problem.output_is_mapped &&
+                 writer.can_map(own)) {
         if constexpr (is_half<Result>) writer.write_mapped(problem.output_map, own, sums);
       } else {
-        writer.write(own, sums);
+        writer.write(own, sums, work.steps == 0);
       }
     }
     writer.finish();
@@ -89,9 +90,7 @@ struct WarpgroupLoop : LoopPipeline<Config> {
     meanwhile();
     wait_products<0>();
     pin(sums);
-    if (steps > 0) return ring.give_back(previous);
-#pragma unroll
-    for (f32& sum : sums) sum = 0;
+    if (steps > 0) ring.give_back(previous);
   }
 
   // Three of the nine products of planes are below f32's precision. Tensor cores truncate what they

@@ -115,15 +115,14 @@ impl Tile {
         }
     }
 
-    /// Whether its kernel can add up several [chains](crate::chain). AMD's large tiles have no
-    /// registers for that, and few sums of 16-bit results are long enough to be worth scratch memory.
+    /// Whether its kernel can add up several [chains](crate::chain). Large tiles have no registers
+    /// for that, and few sums of 16-bit results are long enough to be worth scratch memory.
     pub(super) fn carries(&self, result: ElementType) -> bool {
         match self.main_loop {
             _ if self.element == ElementType::I8 => false,
             MainLoop::Double { .. } => self.element == ElementType::F64,
-            MainLoop::Matrix { unit, .. } if unit.is_amd() && result.size() == 2 => {
-                self.sum_registers() <= 32 * self.threads()
-            }
+            MainLoop::Warpgroup => result.size() > 2,
+            _ if result.size() == 2 => self.sum_registers() <= 32 * self.threads(),
             _ => true,
         }
     }
