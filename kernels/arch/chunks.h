@@ -43,6 +43,8 @@ struct Buffer {
 
 namespace wl {
 
+WL_DEVICE u32 pinned_lane() { return u32(pinned(thread_id())) % wave_size; }
+
 WL_DEVICE const u8* uniform(const u8* address) {
   const u64 bits = reinterpret_cast<u64>(address);
   return in_global_memory(

@@ -40,7 +40,7 @@ class WaveWriter {
   }
 
   // A blank tile, of a phase with no taps, has stale sums. To clear them would stall all products.
-  WL_DEVICE void write(const Tile& own, const Sums& sums, bool is_blank) const {
+  WL_DEVICE void write(const Tile& own, const Sums& sums, bool is_blank = false) const {
     if (own.rows <= 0) return;
     if (!is_half<T> && !is_blank && output.epilogue.is_bare && output.runs_down)
       return scatter(own, sums);

@@ -56,12 +56,10 @@ class PieceWriter {
   // The turns whose loads are in flight at once.
   static constexpr int together = turns < 4 ? turns : 4;
 
-  static WL_DEVICE int own_column(u32 lane = pinned(lane_id())) {
-    return lane % lanes_across * pack;
-  }
+  static WL_DEVICE int own_column(u32 lane = pinned_lane()) { return lane % lanes_across * pack; }
 
   WL_DEVICE void write_packs(int top, int first_turn, const Staged& staged) const {
-    const u32 lane = u32(pinned(lane_id())) % wave_size;
+    const u32 lane = pinned_lane();
     const auto own_row = [&](int turn) -> int { return lane / lanes_across + turn * rows_at_once; };
     if (own_column(lane) >= tile.columns) return;
     const Epilogue<T>& epilogue = output.epilogue;
@@ -135,7 +133,7 @@ class PieceWriter {
     static_assert(1 << spread_log_2 == lanes_across);
     const int step_log_2 = is_spread ? spread_log_2 : 0;
 #pragma unroll 1
-    for (int index = pinned(lane_id()); index < Staged::rows * lanes_across; index += wave_size) {
+    for (int index = pinned_lane(); index < Staged::rows * lanes_across; index += wave_size) {
       const int row = output.runs_down ? index % Staged::rows : index / lanes_across;
       const int run = output.runs_down ? index / Staged::rows : index % lanes_across;
       const int first = is_spread ? run : run * pack;
@@ -159,7 +157,7 @@ template <class Sum, int Columns>
 WL_DEVICE void set_aside(Sum* slot, int pitch, int rows,
                          const tile::StagedSums<Sum, Columns>& staged) {
   constexpr int pack = chunk_bytes / sizeof(Sum), lanes_across = Columns / pack;
-  const u32 lane = u32(pinned(lane_id())) % wave_size, column = lane % lanes_across * pack;
+  const u32 lane = pinned_lane(), column = lane % lanes_across * pack;
 #pragma unroll
   for (int first = 0; first < tile::StagedSums<Sum, Columns>::rows;
        first += wave_size / lanes_across) {

@@ -23,7 +23,8 @@ struct GemmMatrix : MatrixLoop<Config, Config::a_along_depth, Config::b_along_de
                      sizeof(T)),
           leap(i64(step_bytes) * (1 - work.steps)) {}
 
-    WL_DEVICE Buffer buffer(int steps_left) const { return {start, steps_left > 0 ? absent : 0}; }
+    // The count is negative until the last step has passed, and its sign is the bound.
+    WL_DEVICE Buffer buffer(int step) const { return {start, step & absent}; }
     WL_DEVICE u32 offset(int i, bool is_first, int last_depth) const {
       return is_first ? offsets(i, last_depth, Shared::pinned_thread()) : offsets(i);
     }
@@ -42,19 +43,19 @@ struct GemmMatrix : MatrixLoop<Config, Config::a_along_depth, Config::b_along_de
     WL_DEVICE Loader(const Params& p, const Tile& tile, const WorkTile& work)
         : a(p.a, tile.batch, tile.row, tile.rows, work),
           b(p.b, tile.batch, tile.column, tile.columns, work),
-          steps_left(work.steps),
+          step(-work.steps),
           last_depth(int(p.grid.depth) - (work.first_step + work.steps - 1) * step_depth) {}
 
-    WL_DEVICE Buffer buffer_a() const { return a.buffer(steps_left); }
-    WL_DEVICE Buffer buffer_b() const { return b.buffer(steps_left); }
+    WL_DEVICE Buffer buffer_a() const { return a.buffer(step); }
+    WL_DEVICE Buffer buffer_b() const { return b.buffer(step); }
     WL_DEVICE u32 offset_a(int i, bool is_first) const { return a.offset(i, is_first, last_depth); }
     WL_DEVICE u32 offset_b(int i, bool is_first) const { return b.offset(i, is_first, last_depth); }
-    WL_DEVICE void advance() { a.advance(), b.advance(), --steps_left; }
+    WL_DEVICE void advance() { a.advance(), b.advance(), ++step; }
 
    private:
     Input<A> a;
     Input<B> b;
-    int steps_left, last_depth;
+    int step, last_depth;
   };
 
   static WL_DEVICE void run(const Params& p) { GemmMatrix::template solve<Loader>(p); }

@@ -79,7 +79,7 @@ struct MatrixLoop {
     }
   }
 
-  static WL_DEVICE u32 wave() { return uniform(thread_id() % threads / wave_size); }
+  static WL_DEVICE u32 wave() { return uniform(A::pinned_thread() / wave_size); }
   static WL_DEVICE int wave_top() { return wave() / waves_across * wave_rows; }
   static WL_DEVICE int wave_left() { return wave() % waves_across * wave_columns; }
 

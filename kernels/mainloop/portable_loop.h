@@ -8,6 +8,11 @@
 #include "chains.h"
 #include "output.h"
 
+// The largest tile's shared memory leaves CDNA one wave on a SIMD, where WL_BOUNDS asks for two.
+#if defined(__AMDGCN__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 namespace wl {
 
 // A slice of an operand, with the depth outermost. The padding spreads transposing stores over

@@ -121,7 +121,7 @@ struct Accumulators {
   // Calls `visit(row, column, run)` for the lane's sums in one row of squares.
   template <class Visit>
   WL_DEVICE void each_run(int down, Visit visit) const {
-    const u32 lane = u32(pinned(lane_id())) % wave_size;
+    const u32 lane = pinned_lane();
 #pragma unroll
     for (int i = 0; i < Across * Layout::sums; i += Layout::run) {
       const int across = i / Layout::sums, line = i % Layout::sums / Layout::columns;

@@ -68,7 +68,7 @@ class SharedTile {
     using Read = Fragment<U, T, Of>;
 
     WL_DEVICE explicit Reader(int first) {
-      const int lane = u32(pinned(lane_id())) % wave_size;
+      const int lane = pinned_lane();
       if constexpr (is_mma(U) && !is_same<T, f64>) {
         const int low = lane / 8 % 2, high = lane / 16;
         const int line = (Read::alternates ? low : high) * 8;
