@@ -1,6 +1,7 @@
 //! Matrix-matrix routines, built on GEMM.
 
 use wavelane_hal::Field;
+use wavelane_primitives::Factor;
 
 use crate::array::Symmetry;
 use crate::check::Size::{Columns, Length, Rows};
@@ -10,7 +11,6 @@ use crate::gemm::GemmCall;
 use crate::routine::{Invocation, Routine};
 use crate::scalar::factor;
 use crate::{Blas, Diagonal, Matrices, MatricesMut, Result, Scalar, Side, Triangle, Vectors};
-use wavelane_primitives::Factor;
 
 impl Blas {
     /// `c = alpha · a · b + beta · c`, or with `a` on the right. One triangle of the symmetric `a`

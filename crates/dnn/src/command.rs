@@ -3,11 +3,11 @@
 use std::fmt;
 
 use wavelane_hal::{ElementType, Layout};
+use wavelane_primitives::{Epilogue, PACK_BYTES};
 
 use crate::convolution::AxisSettings;
 use crate::problem::CallersTensor;
 use crate::{Activation, Direction, Problem};
-use wavelane_primitives::{Epilogue, PACK_BYTES};
 
 pub(crate) struct Command<'a> {
     pub problem: &'a Problem,

@@ -21,11 +21,11 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use wavelane_hal::{Architecture, Layout, bf16, f16};
 use wavelane_kcache::select::Problem as _;
 use wavelane_kcache::{Bundle, Hint};
+use wavelane_primitives::Epilogue;
 
 use crate::command::Command;
 use crate::error::require;
 use crate::{Convolution, Direction, Error, Problem, Result};
-use wavelane_primitives::Epilogue;
 
 const MOST_BYTES: u64 = 512 << 20;
 const MOST_LINES: usize = 1_000_000;

@@ -2,14 +2,14 @@
 
 use smallvec::SmallVec;
 use wavelane_hal::{Access, Element, ElementType, Layout, View, bf16, f16};
+use wavelane_primitives::Ending;
 use wavelane_primitives::plan::{Accesses, Call};
-use wavelane_primitives::{Epilogue, Memory, PACK_BYTES, Place};
+use wavelane_primitives::{Epilogue, Memory, PACK_BYTES, Place, stand_in_layout};
 
 use crate::error::require;
 use crate::form::{Form, Slide};
 use crate::tensor::Tensor;
 use crate::{Convolution, Result};
-use wavelane_primitives::Ending;
 
 /// A type that images and filters can have.
 pub trait Operand: Element {
@@ -93,9 +93,12 @@ pub(crate) fn callers_axes(rank: usize) -> impl Iterator<Item = usize> {
 
 /// The layout in the smallest aligned buffer.
 pub(crate) fn layout_of(tensor: CallersTensor) -> Layout<5> {
-    let layout = Layout::strided(tensor.shape, tensor.strides);
-    let aligned = layout.offset.next_multiple_of(PACK_BYTES / tensor.element.size());
-    Layout { offset: aligned + usize::from(!tensor.at.is_aligned_to(PACK_BYTES)), ..layout }
+    stand_in_layout(
+        tensor.element,
+        tensor.shape,
+        tensor.strides,
+        tensor.at.is_aligned_to(PACK_BYTES),
+    )
 }
 
 /// Splits the groups off one of the first two axes of an operand.

@@ -38,7 +38,7 @@ pub use error::{Invalid, require};
 pub use factor::{Factor, ScalarParams};
 pub use flags::{Flag, Triangle};
 pub use headers::HEADERS;
-pub use tensor::{MOST_AXES, Memory, PACK_BYTES, Place, Start, Tensor};
+pub use tensor::{MOST_AXES, Memory, PACK_BYTES, Place, Start, Tensor, stand_in_layout};
 
 use wavelane_kcache::Kernel;
 

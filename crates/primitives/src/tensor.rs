@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use wavelane_hal::{Access, Element, ElementType, Mutability, View};
+use wavelane_hal::{Access, Element, ElementType, Layout, Mutability, View};
 
 use crate::{Invalid, require};
 
@@ -10,6 +10,21 @@ use crate::{Invalid, require};
 pub const MOST_AXES: usize = 8;
 /// The most that a GPU thread moves in one access.
 pub const PACK_BYTES: usize = 16;
+
+/// The layout of a stand-in for an operand in the smallest buffer, where index zero starts a pack
+/// only if the operand's does, or if an element fills one.
+pub fn stand_in_layout<const N: usize>(
+    element: ElementType,
+    shape: [usize; N],
+    strides: [isize; N],
+    is_aligned: bool,
+) -> Layout<N> {
+    let (layout, pack) = (Layout::strided(shape, strides), PACK_BYTES / element.size());
+    Layout {
+        offset: layout.offset.next_multiple_of(pack) + usize::from(!is_aligned && pack > 1),
+        ..layout
+    }
+}
 
 /// A [`View`] whose element type and rank are values, so that the code behind a typed call is
 /// compiled once. In a call it is at an [`Access`], and in a plan at a [`Place`].

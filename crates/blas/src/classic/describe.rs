@@ -5,12 +5,12 @@
 
 use smallvec::SmallVec;
 use wavelane_hal::ElementType;
+use wavelane_primitives::Factor;
 
 use super::{Batching, Call, Function, Name, Number, Operand, Operation, Routine, Variant};
 use crate::array::{Array, Origin};
 use crate::routine::Invocation;
 use crate::{Side, Triangle};
-use wavelane_primitives::Factor;
 
 /// Whether BLAS would call it the transpose of what is stored.
 fn is_flipped(array: &Array<'_>) -> bool {

@@ -3,13 +3,13 @@
 use smallvec::SmallVec;
 use wavelane_hal::{DevicePtr, ElementType, Exclusive, ForeignMemory, Layout, Shared};
 use wavelane_kcache::select::Explanation;
+use wavelane_primitives::Factor;
 
 use super::{Batching, Call, Name, Number, Operation, Routine, Shape, Storage, Variant};
 use crate::array::{Array, Origin, Structure};
 use crate::level1::reduction;
 use crate::routine::Invocation;
 use crate::{Blas, Error, Result};
-use wavelane_primitives::Factor;
 
 /// Where a reduction puts its results, one for each member. An index is an `i64` from zero.
 #[derive(Debug, Clone, Copy)]

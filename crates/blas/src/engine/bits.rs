@@ -3,11 +3,11 @@
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::Fixed;
+use wavelane_primitives::plan::Accesses;
 
 use super::{accesses, template};
 use crate::array::{Array, ArrayParams};
 use crate::{Blas, NumericsFault, Result};
-use wavelane_primitives::plan::Accesses;
 
 static SOURCE: Source = embed!("bits.hip");
 pub(crate) static BITS: Fixed = Fixed {

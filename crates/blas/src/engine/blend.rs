@@ -3,13 +3,13 @@
 use wavelane_hal::{ElementType, Field, Geometry};
 use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::Fixed;
+use wavelane_primitives::Flag;
+use wavelane_primitives::host::lines::{Line, axpy, piece, share};
+use wavelane_primitives::{Factor, ScalarParams};
 
 use super::{accesses, for_field, template};
 use crate::array::{Array, ArrayParams, Symmetry};
 use crate::{Blas, Result};
-use wavelane_primitives::Flag;
-use wavelane_primitives::host::lines::{Line, axpy, piece, share};
-use wavelane_primitives::{Factor, ScalarParams};
 
 static SOURCE: Source = embed!("blend.hip");
 pub(crate) static BLEND: Fixed = Fixed {

@@ -6,14 +6,14 @@ use wavelane_hal::{ElementType, Field, Geometry, threads};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::Fixed;
 use wavelane_primitives::chain::longest_chain;
-
-use super::{accesses, for_field, template};
-use crate::array::{Array, ArrayParams, Structure, Symmetry};
-use crate::{Blas, Result};
 use wavelane_primitives::host::lines::{
     Line, TERMS_AT_ONCE, add_product, axpy, blocks, conjugate_if, dot, piece, share,
 };
 use wavelane_primitives::{Factor, ScalarParams};
+
+use super::{accesses, for_field, template};
+use crate::array::{Array, ArrayParams, Structure, Symmetry};
+use crate::{Blas, Result};
 
 static SOURCE: Source = embed!("matvec.hip");
 pub(crate) static ALONG_ROWS: Fixed =

@@ -5,14 +5,14 @@
 use wavelane_hal::{ElementType, Field, Geometry, c64};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::Fixed;
+use wavelane_primitives::Flag;
+use wavelane_primitives::host::lines::{piece, share};
+use wavelane_primitives::{Factor, ScalarParams};
 
 use super::{accesses, for_field, template};
 use crate::array::{Array, ArrayParams};
 use crate::gemm::GemmCall;
 use crate::{Blas, Result, Triangle};
-use wavelane_primitives::Flag;
-use wavelane_primitives::host::lines::{piece, share};
-use wavelane_primitives::{Factor, ScalarParams};
 
 static SOURCE: Source = embed!("triangle.hip");
 pub(crate) static TRIANGLE: Fixed = Fixed { elements: ElementType::FIELDS, kernel };

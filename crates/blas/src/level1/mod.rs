@@ -9,7 +9,10 @@ pub use givens::{Givens, ModifiedGivens};
 use wavelane_hal::{Element, Field, Real, Slice, SliceMut};
 use wavelane_kcache::{apply, mirrored};
 
+use wavelane_primitives::Factor;
 use wavelane_primitives::chain::longest_chain;
+use wavelane_primitives::host::lines::{Line, piece};
+use wavelane_primitives::plan::OriginParams;
 
 use crate::array::Array;
 use crate::check::Size::{Length, Members};
@@ -17,9 +20,6 @@ use crate::routine::{Invocation, Routine};
 use crate::scalar::factor;
 use crate::{Blas, Error, Result, Scalar, Vectors, VectorsMut};
 use update::Change;
-use wavelane_primitives::Factor;
-use wavelane_primitives::host::lines::{Line, piece};
-use wavelane_primitives::plan::OriginParams;
 
 /// An element that vector routines take: any but the integers.
 pub trait Numeric: Element<Compute: Field> {}

@@ -6,6 +6,7 @@ use wavelane_hal::{
 };
 use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::Fixed;
+use wavelane_primitives::host::lines::{Line, SMALL_WORK, dot, sum, vectorised};
 
 use super::{Magnitude, Numeric, Sweep};
 use crate::array::Array;
@@ -13,7 +14,6 @@ use crate::check::Size::Length;
 use crate::engine::{accesses, for_field, template};
 use crate::routine::{Invocation, Routine};
 use crate::{Blas, Error, Result};
-use wavelane_primitives::host::lines::{Line, SMALL_WORK, dot, sum, vectorised};
 
 static SOURCE: Source = embed!("reduction.hip");
 pub(crate) static REDUCE_SHARES: Fixed = Fixed {

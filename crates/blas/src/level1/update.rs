@@ -3,13 +3,13 @@
 use wavelane_hal::{Element, ElementType, Field, Geometry, bf16, f16};
 use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::Fixed;
+use wavelane_primitives::host::lines::{share, vectorised};
+use wavelane_primitives::{Factor, ScalarParams};
 
 use super::{Numeric, Sweep};
 use crate::array::Array;
 use crate::engine::{accesses, for_field, template};
 use crate::{Blas, Result};
-use wavelane_primitives::host::lines::{share, vectorised};
-use wavelane_primitives::{Factor, ScalarParams};
 
 static SOURCE: Source = embed!("update.hip");
 pub(crate) static UPDATE: Fixed = Fixed {

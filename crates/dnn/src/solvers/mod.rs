@@ -7,10 +7,10 @@ mod toom_cook;
 
 use wavelane_hal::ElementType;
 use wavelane_kcache::select::{Offer, Solver};
+use wavelane_primitives::plan::{Outcome, Plan};
 
 use crate::form::Form;
 use crate::tensor::Parts;
-use wavelane_primitives::plan::{Outcome, Plan};
 
 type Offers = Outcome<Vec<Offer<Form>>>;
 

@@ -2,13 +2,13 @@
 //! inverse transform. Winograd's method and the FFT differ only in their [`Domain`].
 
 use wavelane_kcache::select::Declined;
+use wavelane_primitives::Ending;
+use wavelane_primitives::plan::{Outcome, Plan};
 
 use super::each_phase;
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX, Slide};
 use crate::tensor::{CHANNEL, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
-use wavelane_primitives::Ending;
-use wavelane_primitives::plan::{Outcome, Plan};
 
 /// The most that the planes of one piece of the images take, unless a single patch needs more.
 const PIECE_BYTES: usize = 256 << 20;

@@ -71,6 +71,13 @@ impl<'a> Plan<'a> {
         self.workspace = self.workspace.max(part.workspace);
     }
 
+    /// Appends the quickest of some parts, and of equal ones the first. If none could be written, the
+    /// last reason counts.
+    pub fn append_quickest(&mut self, parts: Vec<Outcome<Self>>) -> Outcome {
+        let best = any_of(parts)?.into_iter().min_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        best.map(|part| self.append(part)).ok_or(Declined::new("has no tile"))
+    }
+
     /// Writes a [part](Self::part), and appends it.
     pub fn nest(&mut self, write: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
         self.part(write).map(|part| self.append(part))

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use wavelane_blas::{Activation, Blas, Epilogue, Policy, Stream, bf16};
+use wavelane_dnn::reference::activated;
 use wavelane_hal::{Element, Layout};
 use wavelane_kcache::verify::{Specimen, value_at};
 
@@ -46,10 +47,6 @@ fn heat<'a>(
     })
 }
 
-fn gelu(x: f64) -> f64 {
-    x / 2.0 * (1.0 + ((2.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3))).tanh())
-}
-
 pub fn linear_gelu() -> Result<()> {
     let (stream, workloads) = (&rig::open()?, LAYERS.map(layer));
     let blas = Blas::new(stream)?.with_policy(Policy::new().user_records(false));
@@ -60,7 +57,7 @@ pub fn linear_gelu() -> Result<()> {
         let (mut heat, on_host) = (heat(stream, &mut pool, workload)?, bias.initial()?);
         for (sum, at) in heat.expected.iter_mut().zip(heat.places.checked_runs().flatten()) {
             sum.add_product(1.0, value_at(&on_host, [at % workload.m]));
-            *sum = sum.map(|x| gelu(x.re).into());
+            *sum = sum.map(|x| activated(Activation::Gelu, x.re).into());
         }
         let epilogue = Epilogue::new().bias_per_row(bias.view()?).activation(Activation::Gelu);
         let ours = |(a, b, c): Operands<'_, bf16>| {

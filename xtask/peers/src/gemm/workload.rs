@@ -40,6 +40,15 @@ impl Workload {
         Ok(csv::Reader::from_reader(&text[..]).deserialize().collect::<Result<_, _>>()?)
     }
 
+    /// The operation and the leading dimension of A and of B, given a vendor's codes for N and T.
+    pub fn stored<O: Copy>(&self, [plain, transposed]: [O; 2]) -> [(O, i32); 2] {
+        let Self { m, n, k, trans_a, trans_b, .. } = *self;
+        [(trans_a, m, k), (trans_b, k, n)].map(|(transpose, rows, columns)| match transpose {
+            Transpose::N => (plain, rows as i32),
+            Transpose::T => (transposed, columns as i32),
+        })
+    }
+
     /// Of A, B and C.
     pub fn layouts(&self) -> [Layout<3>; 3] {
         let Self { m, n, k, trans_a, trans_b, batch, .. } = *self;

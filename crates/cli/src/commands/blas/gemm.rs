@@ -7,6 +7,7 @@ use wavelane_blas::{
 };
 use wavelane_hal::{DevicePtr, ElementType, Exclusive, ForeignMemory, Layout, Mutability, Shared};
 use wavelane_kcache::verify::{Expected, Specimen, value_at};
+use wavelane_primitives::{PACK_BYTES, stand_in_layout};
 
 use crate::run::Run;
 
@@ -49,11 +50,8 @@ unsafe fn view<'a, T: Element, M: Mutability>(
 
 /// A view's layout in a buffer of its own, where it is aligned as it is here.
 fn layout_of<T: Element>(view: View<'_, T, 3>) -> Layout<3> {
-    const PACK_BYTES: usize = 16;
-    let layout = Layout::strided(view.shape(), view.strides());
-    let is_unaligned = !view.access().address().is_aligned_to(PACK_BYTES);
-    let aligned = layout.offset.next_multiple_of(PACK_BYTES / size_of::<T>());
-    Layout { offset: aligned + usize::from(is_unaligned && size_of::<T>() < PACK_BYTES), ..layout }
+    let is_aligned = view.access().address().is_aligned_to(PACK_BYTES);
+    stand_in_layout(T::TYPE, view.shape(), view.strides(), is_aligned)
 }
 
 fn output(call: &Call) -> Name {

@@ -2,12 +2,12 @@
 
 use wavelane_hal::Properties;
 use wavelane_kcache::select::Solver;
+use wavelane_primitives::plan::Plan;
 
 use super::product::{self, Vectors};
 use super::require_ordinary;
 use crate::form::Form;
 use crate::solvers::{Offers, each_phase};
-use wavelane_primitives::plan::Plan;
 
 pub(in crate::solvers) struct Direct;
 

@@ -3,6 +3,8 @@
 use wavelane_hal::{Layout, LongSum, Properties, threads};
 use wavelane_kcache::select::Solver;
 use wavelane_primitives::cost::Costs;
+use wavelane_primitives::host::memory::Results;
+use wavelane_primitives::plan::{Plan, Running};
 
 use super::require_cpu;
 use super::{Host, run_along};
@@ -10,8 +12,6 @@ use crate::Direction;
 use crate::form::{Form, Slide};
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, OUTER, SPATIAL, X};
-use wavelane_primitives::host::memory::Results;
-use wavelane_primitives::plan::{Plan, Running};
 
 /// Channels are converted this many at a time.
 const CHUNK: usize = 64;

@@ -14,11 +14,11 @@ pub(super) use staging::fill;
 
 use wavelane_hal::{ElementType, Properties};
 use wavelane_kcache::select::Declined;
+use wavelane_primitives::host::memory::Run;
+use wavelane_primitives::plan::Outcome;
 
 use crate::form::Form;
 use crate::tensor::{CHANNEL, Channels, GROUP, Tensor};
-use wavelane_primitives::host::memory::Run;
-use wavelane_primitives::plan::Outcome;
 
 type Host = wavelane_primitives::host::memory::Host<6>;
 

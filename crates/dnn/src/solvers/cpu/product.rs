@@ -2,12 +2,12 @@
 
 use wavelane_primitives::host::gathered::GatheredProduct;
 use wavelane_primitives::host::side::Side;
+use wavelane_primitives::plan::{Outcome, Plan};
 
 use super::{staging, sum_type};
 use crate::Direction;
 use crate::form::Form;
 use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, PIXELS, X, Y, Z};
-use wavelane_primitives::plan::{Outcome, Plan};
 
 /// The order of the tensors.
 const IN_X: usize = 0;

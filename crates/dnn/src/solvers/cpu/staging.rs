@@ -2,14 +2,14 @@
 
 use wavelane_hal::{ElementType, Layout, threads};
 use wavelane_kcache::select::Declined;
-
-use super::{Host, run_along};
-use crate::form::Form;
-use crate::tensor::{CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
 use wavelane_primitives::Ending;
 use wavelane_primitives::host::kernel::{Line, Sum, WIDTH};
 use wavelane_primitives::host::memory::Results;
 use wavelane_primitives::plan::{Outcome, Plan, Running};
+
+use super::{Host, run_along};
+use crate::form::Form;
+use crate::tensor::{CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
 
 const CHANNELS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, GROUP, OUTER];
 /// A padded copy may have this many times the elements of both images.

@@ -2,6 +2,11 @@
 
 use wavelane_hal::{ElementType, Properties, threads};
 use wavelane_kcache::select::{Declined, Solver};
+use wavelane_primitives::host::kernel::{Line, Sum, WIDTH};
+use wavelane_primitives::host::memory::{Results, Run};
+use wavelane_primitives::host::with_lines;
+use wavelane_primitives::plan::any_of;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 use super::Host;
 use super::product::{self, Vectors};
@@ -11,11 +16,6 @@ use crate::solvers::patches::{self, Domain, Transform, require_patches};
 use crate::solvers::toom_cook::{Matrix, TAPS, ToomCook};
 use crate::solvers::{Offers, normwise};
 use crate::tensor::{CHANNEL, Tensor, X, Y};
-use wavelane_primitives::host::kernel::{Line, Sum, WIDTH};
-use wavelane_primitives::host::memory::{Results, Run};
-use wavelane_primitives::host::with_lines;
-use wavelane_primitives::plan::any_of;
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 pub(in crate::solvers) struct Winograd;
 

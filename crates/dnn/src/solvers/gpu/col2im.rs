@@ -4,7 +4,13 @@
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::Ending;
+use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::counting::Walk;
+use wavelane_primitives::plan::any_of;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
+use wavelane_primitives::product::Repacking;
 
 use super::multiplier::Multiplier;
 use super::product::Scratch;
@@ -13,12 +19,6 @@ use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX, Slide};
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, Tensor, X, Y, Z};
-use wavelane_primitives::Ending;
-use wavelane_primitives::EpilogueParams;
-use wavelane_primitives::counting::Walk;
-use wavelane_primitives::plan::any_of;
-use wavelane_primitives::plan::{Outcome, Plan, Running};
-use wavelane_primitives::product::Repacking;
 
 static SOURCE: Source = embed!("fold.hip");
 const THREADS: usize = 256;

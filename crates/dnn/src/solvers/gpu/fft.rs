@@ -6,6 +6,8 @@ use wavelane_hal::{Architecture, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 use wavelane_primitives::cost::Costs;
+use wavelane_primitives::plan::Plan;
+use wavelane_primitives::plan::any_of;
 
 use super::multiplier::Multiplier;
 use super::transforms::{self, Basis, OnGpu};
@@ -14,8 +16,6 @@ use crate::Direction;
 use crate::form::Form;
 use crate::solvers::patches::{self, Role, require_patches};
 use crate::solvers::{Offers, normwise};
-use wavelane_primitives::plan::Plan;
-use wavelane_primitives::plan::any_of;
 
 static SOURCE: Source = embed!("fft.hip");
 const SPECTRA: [Spectrum; 2] = [Spectrum(16), Spectrum(32)];

@@ -4,14 +4,14 @@ use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::Solver;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 use super::{ELEMENTS, require_gpu, template};
 use crate::Direction;
 use crate::form::{Form, Slide};
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, OUTER, PIXELS, Tensor};
-use wavelane_primitives::EpilogueParams;
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 static SOURCE: Source = embed!("direct_general.hip");
 const THREADS: usize = 256;

@@ -3,7 +3,11 @@
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::Ending;
 use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::counting::{Axis, Walk};
+use wavelane_primitives::plan::{Outcome, Plan, Running};
+use wavelane_primitives::product::{MatrixUnit, Repacking};
 
 use super::product::Scratch;
 use super::{
@@ -15,10 +19,6 @@ use crate::solvers::Offers;
 use crate::tensor::{
     CHANNEL, CHANNELS_LAST, CHANNELS_LAST_BY_GROUP, Channels, GROUP, OUTER, PIXELS, Tensor, X, Y, Z,
 };
-use wavelane_primitives::Ending;
-use wavelane_primitives::counting::{Axis, Walk};
-use wavelane_primitives::plan::{Outcome, Plan, Running};
-use wavelane_primitives::product::{MatrixUnit, Repacking};
 
 static SOURCE: Source = embed!("unfold.hip");
 const THREADS: usize = 256;

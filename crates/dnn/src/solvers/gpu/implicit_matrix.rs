@@ -5,12 +5,12 @@ use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::PACK_BYTES;
 use wavelane_primitives::counting::{Counter, Point};
-use wavelane_primitives::plan::{Outcome, Plan, Running, any_of};
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::{
-    Extents, Loading, MOST_PHASES, OutputParams, Product, Repacking, Tile, TileGrid, usual_result,
+    Loading, MOST_PHASES, OutputParams, Repacking, Tile, TileGrid, usual_result,
 };
 
-use super::product::{Phases, Scratch, Taps, offer_tiles, output};
+use super::product::{Phases, Scratch, offer_tiles, weights_product};
 use super::{ELEMENTS, require_ordinary, template};
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX, Slide};
@@ -78,12 +78,11 @@ impl Solver<Form> for ImplicitMatrix {
 /// Multiplies with the best tile. The form is pointwise, and is no data gradient.
 pub(super) fn write_pointwise(plan: &mut Plan<'_>, form: &Form) -> Outcome {
     let phases = Phases::one(staged(plan, *form)?);
-    let tiles = Tile::on_matrix_cores(form.element(), &plan.device.architecture).into_iter();
-    let parts =
-        any_of(tiles.map(|tile| plan.part(|plan| write(plan, &phases, tile, Scratch::Free))))?;
-    let best = parts.into_iter().min_by(|a, b| a.seconds().total_cmp(&b.seconds()));
-    plan.append(best.ok_or(Declined::new("needs matrix instructions for this type"))?);
-    Ok(())
+    let tiles = Tile::on_matrix_cores(form.element(), &plan.device.architecture);
+    Declined::unless(!tiles.is_empty(), "needs matrix instructions for this type")?;
+    let part = |tile| plan.part(|plan| write(plan, &phases, tile, Scratch::Free));
+    let parts = tiles.into_iter().map(part).collect();
+    plan.append_quickest(parts)
 }
 
 /// Whether packs can be loaded along an axis, with offsets that only rise. A copy's are padded.
@@ -180,14 +179,7 @@ fn write(plan: &mut Plan<'_>, phases: &Phases, tile: Tile, scratch: Scratch) -> 
         traffic: form.traffic(),
     };
     let mut product = if variant == Variant::Weights {
-        let output = output(&form, Taps::InColumns(pack));
-        let extents = Extents {
-            batch: form.groups(),
-            rows: form.filters(),
-            columns: output.columns(),
-            depth: form.windows(),
-        };
-        Product::new(tile, extents, form.depth(), output, loading)
+        weights_product(&form, tile, pack, loading)
     } else {
         let taps: usize = SPATIAL
             .map(|axis| phases.all.iter().map(|it| it.w.shape[axis]).max().unwrap_or(0))

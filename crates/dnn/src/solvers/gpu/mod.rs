@@ -20,10 +20,10 @@ pub(super) mod winograd;
 use wavelane_hal::{ElementType, Properties};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{Kernel, Source, embed};
+use wavelane_primitives::plan::Outcome;
 
 use super::each_phase;
 use crate::form::Form;
-use wavelane_primitives::plan::Outcome;
 
 static HEADERS: [Source; 4] =
     [embed!("gather.h"), embed!("halo.h"), embed!("halo_quads.h"), embed!("patches.h")];

@@ -2,11 +2,11 @@
 
 use wavelane_hal::Properties;
 use wavelane_kcache::select::{Accuracy, Offer};
+use wavelane_primitives::plan::{Outcome, Plan};
 
 use super::product::Scratch;
 use super::{hopper, pointwise};
 use crate::form::Form;
-use wavelane_primitives::plan::{Outcome, Plan};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Multiplier {

@@ -4,6 +4,7 @@ use wavelane_hal::{Architecture, DevicePtr, Properties};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::{
     Extents, Loading, OutputParams, Product, Tile, TileGrid, usual_result,
 };
@@ -14,7 +15,6 @@ use crate::Direction;
 use crate::form::Form;
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor};
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 static SOURCE: Source = embed!("pointwise.hip");
 /// A weight gradient whose filters would fill less of the taller tiles takes the smallest.

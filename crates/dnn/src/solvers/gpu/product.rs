@@ -71,6 +71,23 @@ pub(super) fn output(form: &Form, taps: Taps) -> Output {
     }
 }
 
+/// A weight gradient whose columns count the taps, with each one's channels padded to a multiple.
+pub(super) fn weights_product(
+    form: &Form,
+    tile: Tile,
+    multiple: usize,
+    loading: Loading,
+) -> Product {
+    let output = output(form, Taps::InColumns(multiple));
+    let extents = Extents {
+        batch: form.groups(),
+        rows: form.filters(),
+        columns: output.columns(),
+        depth: form.windows(),
+    };
+    Product::new(tile, extents, form.depth(), output, loading)
+}
+
 /// The forms that one launch computes.
 #[derive(Clone)]
 pub(super) struct Phases {
@@ -136,10 +153,6 @@ impl Phases {
         let apart = plan
             .part(|plan| each_phase(plan, whole, |plan, &phase| write(plan, &Self::one(phase))));
         let merged = Self::merged(whole).and_then(|phases| plan.part(|plan| write(plan, &phases)));
-        plan.append(match (merged, apart) {
-            (Ok(merged), Ok(apart)) if apart.seconds() < merged.seconds() => apart,
-            (merged, apart) => merged.or(apart)?,
-        });
-        Ok(())
+        plan.append_quickest(vec![merged, apart])
     }
 }

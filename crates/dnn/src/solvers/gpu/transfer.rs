@@ -4,15 +4,15 @@ use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-
-use super::{ELEMENTS, template};
-use crate::form::LARGEST_INDEX;
-use crate::tensor::{CHANNEL, Channels, Parts, Tensor};
 use wavelane_primitives::Ending;
 use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::Walk;
 use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::usual_result;
+
+use super::{ELEMENTS, template};
+use crate::form::LARGEST_INDEX;
+use crate::tensor::{CHANNEL, Channels, Parts, Tensor};
 
 static SOURCE: Source = embed!("transfer.hip");
 const THREADS: usize = 256;

@@ -2,7 +2,10 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::{Kernel, apply, mirrored};
+use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::cost::Costs;
+use wavelane_primitives::counting::Walk;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 use super::SINGLES;
 use super::multiplier::Multiplier;
@@ -10,9 +13,6 @@ use super::product::Scratch;
 use crate::form::Form;
 use crate::solvers::patches::{Domain, Role, Transform};
 use crate::tensor::{CHANNEL, Channels, OUTER, Tensor, X, Y};
-use wavelane_primitives::EpilogueParams;
-use wavelane_primitives::counting::Walk;
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 /// The transforms magnify the error of the sums, which grows with their length.
 const LONGEST_SUM: usize = 1024;

@@ -4,6 +4,8 @@ use wavelane_hal::{Architecture, Properties};
 use wavelane_kcache::select::Solver;
 use wavelane_kcache::{Kernel, Source, embed};
 use wavelane_primitives::cost::Costs;
+use wavelane_primitives::plan::Plan;
+use wavelane_primitives::plan::any_of;
 
 use super::multiplier::Multiplier;
 use super::transforms::{self, Basis, OnGpu};
@@ -12,8 +14,6 @@ use crate::form::Form;
 use crate::solvers::patches::{self, Role, require_patches};
 use crate::solvers::toom_cook::{TAPS, ToomCook};
 use crate::solvers::{Offers, normwise};
-use wavelane_primitives::plan::Plan;
-use wavelane_primitives::plan::any_of;
 
 static SOURCE: Source = embed!("winograd.hip");
 

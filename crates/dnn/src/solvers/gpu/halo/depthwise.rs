@@ -4,7 +4,10 @@ use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::mirror::Mirrored;
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::plan::any_of;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 use super::tiling::{
     Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,
@@ -16,9 +19,6 @@ use crate::form::Form;
 use crate::solvers::gpu::{template, transfer};
 use crate::solvers::{Offers, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y, Z};
-use wavelane_primitives::EpilogueParams;
-use wavelane_primitives::plan::any_of;
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 static SOURCE: Source = embed!("halo_depthwise.hip");
 /// The rows of a filter that a kernel has room for.

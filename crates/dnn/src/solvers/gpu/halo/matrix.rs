@@ -3,7 +3,11 @@
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::counting::{Counter, Point};
+use wavelane_primitives::plan::any_of;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::MatrixUnit;
 
 use super::tiling::{
@@ -16,10 +20,6 @@ use crate::form::Form;
 use crate::solvers::gpu::{SINGLES, require_single, template};
 use crate::solvers::{Offers, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y};
-use wavelane_primitives::EpilogueParams;
-use wavelane_primitives::counting::{Counter, Point};
-use wavelane_primitives::plan::any_of;
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 static SOURCE: Source = embed!("halo_matrix.hip");
 /// Wider groups are better served by a main loop that streams their filters.

@@ -3,6 +3,8 @@
 use wavelane_hal::{DevicePtr, ElementType};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::counting::{Axis, Walk};
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::MatrixUnit;
 
 use super::matrix::{CHANNELS_IN_SET, Depth, slice_quads};
@@ -14,8 +16,6 @@ use super::{even_part, planes, products};
 use crate::form::{Form, LARGEST_INDEX};
 use crate::solvers::gpu::{template, transfer};
 use crate::tensor::{CHANNELS_LAST_BY_GROUP, Y};
-use wavelane_primitives::counting::{Axis, Walk};
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 static SOURCE: Source = embed!("halo_matrix_weights.hip");
 /// A wave's share of one group's filters.

@@ -11,10 +11,10 @@ use wavelane_primitives::product::hopper::SPLIT_PLANES;
 
 pub(in crate::solvers) use depthwise::Depthwise;
 pub(in crate::solvers) use matrix::Matrix;
+use wavelane_primitives::plan::Outcome;
 
 use super::{HALVES, require_ordinary};
 use crate::form::Form;
-use wavelane_primitives::plan::Outcome;
 
 fn require_flat(form: &Form, device: &Properties) -> Outcome {
     require_ordinary(form, device)?;

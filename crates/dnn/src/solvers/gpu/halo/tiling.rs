@@ -4,13 +4,13 @@ use wavelane_hal::{DevicePtr, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::{apply, mirrored};
+use wavelane_primitives::counting::Counter;
 use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 use super::{even_part, planes};
 use crate::form::{Form, Slide};
 use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, Tensor, X, Y};
-use wavelane_primitives::counting::Counter;
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 pub(super) const THREADS: usize = 256;
 /// Channels are staged in fours, or copied in eights.

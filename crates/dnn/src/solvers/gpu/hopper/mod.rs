@@ -8,7 +8,7 @@ mod staging;
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
-use wavelane_primitives::plan::{Outcome, Plan, any_of};
+use wavelane_primitives::plan::{Outcome, Plan};
 use wavelane_primitives::product::hopper::{
     LINE_ELEMENTS, flat_tile, require_hopper, warpgroup_tiles,
 };
@@ -141,8 +141,6 @@ pub(super) fn write_pointwise(plan: &mut Plan<'_>, &form: &Form) -> Outcome {
     let phases = Phases::one(staged.form);
     let part =
         |tile| plan.part(|plan| product::write(plan, &staged, &phases, true, tile, Scratch::Free));
-    let parts = any_of(tiles(form.element(), form.direction).map(part))?;
-    let best = parts.into_iter().min_by(|a, b| a.seconds().total_cmp(&b.seconds()));
-    plan.append(best.ok_or(Declined::new("has no tile"))?);
-    Ok(())
+    let parts = tiles(form.element(), form.direction).map(part).collect();
+    plan.append_quickest(parts)
 }

@@ -7,16 +7,14 @@ use wavelane_primitives::Flag;
 use wavelane_primitives::counting::Counter;
 use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::hopper::{LINE_ELEMENTS, Map, output_map};
-use wavelane_primitives::product::{
-    Extents, Loading, MOST_PHASES, OutputParams, Product, Tile, TileGrid,
-};
+use wavelane_primitives::product::{Loading, MOST_PHASES, OutputParams, Product, Tile, TileGrid};
 
 use super::maps::{self, Windows};
 use super::staging::Staged;
 use super::{LINE, kernel};
 use crate::Direction;
 use crate::form::Form;
-use crate::solvers::gpu::product::{Phases, Scratch, Taps, output};
+use crate::solvers::gpu::product::{Phases, Scratch, weights_product};
 use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, X, Y, Z};
 
 /// Mirrors `Phase`.
@@ -106,14 +104,7 @@ pub(super) fn write(
         traffic: form.traffic(),
     };
     let mut product = if is_for_weights {
-        let output = output(&form, Taps::InColumns(LINE));
-        let extents = Extents {
-            batch: form.groups(),
-            rows: form.filters(),
-            columns: output.columns(),
-            depth: form.windows(),
-        };
-        Product::new(tile, extents, form.depth(), output, loading)
+        weights_product(&form, tile, LINE, loading)
     } else {
         phases.product(
             tile,

@@ -3,16 +3,16 @@
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{apply, mirrored};
+use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::counting::Walk;
+use wavelane_primitives::plan::{Outcome, Plan, Running};
+use wavelane_primitives::product::Repacking;
 
 use super::{Image, PACK, Shape, seconds};
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX};
 use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
-use wavelane_primitives::EpilogueParams;
-use wavelane_primitives::counting::Walk;
-use wavelane_primitives::plan::{Outcome, Plan, Running};
-use wavelane_primitives::product::Repacking;
 
 const THREADS: usize = 128;
 /// Enough to read whole cache lines.

@@ -8,13 +8,13 @@ use wavelane_kcache::mirror::Mirrored;
 use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::plan::{Plan, Running};
 
 use super::{SINGLES, require_ordinary, require_single, template};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, Channels, GROUP, Tensor, X, Y};
-use wavelane_primitives::plan::{Plan, Running};
 
 static SOURCE: Source = embed!("direct_strips.hip");
 /// The channels of a thread.

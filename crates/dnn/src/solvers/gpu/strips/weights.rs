@@ -4,13 +4,13 @@ use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::counting::Divisor;
+use wavelane_primitives::counting::{Axis, Walk};
+use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 use super::{Image, PACK, Shape, seconds};
 use crate::form::{Form, LARGEST_INDEX};
 use crate::solvers::gpu::transfer;
 use crate::tensor::{CHANNEL, CHANNELS_LAST_BY_GROUP, Channels, GROUP, OUTER, Tensor, X, Y, Z};
-use wavelane_primitives::counting::{Axis, Walk};
-use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 const THREADS: usize = 256;
 /// A block's threads must suffice for every row of every patch.
