@@ -66,12 +66,19 @@ WL_DEVICE Pack<u32, 2> read_transposed(const u8* quad) {
 __attribute__((device)) Pack<u32, 2> read_transposed(const u8* quad);
 #endif
 
-// The compiler would take a shift and a sum for the one multiply-add.
+// The compiler would take a shift and a sum for the one multiply-add, and put off the minimum.
 WL_DEVICE u32 least_magnitudes(u32 least, u32 pair) {
   u32 doubled;
   asm("v_pk_mad_u16 %0, %1, 2, -1 op_sel_hi:[1,0,0]" : "=v"(doubled) : "v"(pair));
-  using Pair = Vector<u16, 2>;
-  return bit_cast<u32>(__builtin_elementwise_min(bit_cast<Pair>(least), bit_cast<Pair>(doubled)));
+  asm volatile("v_pk_min_u16 %0, %0, %1" : "+v"(least) : "v"(doubled));
+  return least;
+}
+
+template <class Sum, int Sums>
+WL_DEVICE void keep_together(Pack<Sum, Sums>& sums) {
+  auto registers = bit_cast<Vector<Sum, Sums>>(sums);
+  asm volatile("" : "+v"(registers));
+  sums = bit_cast<Pack<Sum, Sums>>(registers);
 }
 
 WL_DEVICE void settle() {}

@@ -61,6 +61,8 @@ WL_DEVICE Pack<u32, 4> read_squares(const u8* row) {
 __device__ Pack<u32, 2> read_transposed(const u8* quad);
 __device__ u32 least_magnitudes(u32 least, u32 pair);
 
+template <class Sums>
+WL_DEVICE void keep_together(Sums&) {}
 WL_DEVICE void settle() {}
 
 }  // namespace wl::matrix

@@ -72,7 +72,7 @@ struct ImplicitMatrix : MatrixLoop<Config, true, !Config::filter_is_transposed> 
 
     WL_DEVICE void advance() {
       input += step_depth * size, filter += filter_step, left -= step_depth;
-      if (left <= 0) begin_tap();
+      if (__builtin_expect(left <= 0, false)) begin_tap();
     }
 
    private:

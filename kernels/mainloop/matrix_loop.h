@@ -98,7 +98,8 @@ struct MatrixLoop {
     WL_DEVICE void fill(u32 stage, int part, int parts, bool is_first = false) {
       if constexpr (is_direct) {
 #pragma unroll
-        for (int i = chunks * part / parts; i < chunks * (part + 1) / parts; ++i) {
+        for (int i = 0; i < chunks; ++i) {
+          if (i * parts / chunks != part) continue;
           const int of_b = i - A::chunks;
           if (of_b < 0)
             start_copy(A::place(memory() + stage, i), loader.buffer_a(),
@@ -111,8 +112,9 @@ struct MatrixLoop {
         if (part == parts - 1) commit_copies();
       } else if (part == 0) {
         if constexpr (matrix::flushes<unit, T>) {
+          // From the last load back, so that one wait serves all.
 #pragma unroll
-          for (int i = 0; i < 4 * chunks; ++i) {
+          for (int i = 4 * chunks - 1; i >= 0; --i) {
             const Chunk& chunk = i / 4 < A::chunks ? a[i / 4] : b[i / 4 - A::chunks];
             least = matrix::least_magnitudes(least, chunk.at[i % 4]);
           }

@@ -123,13 +123,17 @@ struct Accumulators {
   WL_DEVICE void each_run(int down, Visit visit) const {
     const u32 lane = pinned_lane();
 #pragma unroll
-    for (int i = 0; i < Across * Layout::sums; i += Layout::run) {
-      const int across = i / Layout::sums, line = i % Layout::sums / Layout::columns;
-      const int column = i % Layout::columns;
-      Pack<Sum, Layout::run> run;
+    for (int across = 0; across < Across; ++across) {
+      Pack<Sum, Layout::sums> square = squares[down][across];
+      matrix::keep_together(square);
 #pragma unroll
-      for (int j = 0; j < Layout::run; ++j) run.at[j] = at(down, across, line, column + j);
-      visit(Layout::line(line, lane), across * side + Layout::column(column, lane), run);
+      for (int i = 0; i < Layout::sums; i += Layout::run) {
+        const int line = i / Layout::columns, column = i % Layout::columns;
+        Pack<Sum, Layout::run> run;
+#pragma unroll
+        for (int j = 0; j < Layout::run; ++j) run.at[j] = square.at[Layout::sum(line, column + j)];
+        visit(Layout::line(line, lane), across * side + Layout::column(column, lane), run);
+      }
     }
   }
 

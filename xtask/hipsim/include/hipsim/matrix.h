@@ -85,6 +85,8 @@ void instruction(Pack<Sum, Sums>& sums, const Pack<T, OfA>& a, const Pack<T, OfB
   Queue<U, T, OfA, OfB, Sums>::push(sums.at, a.at, b.at);
 }
 
+template <class Sums>
+inline void keep_together(Sums&) {}
 inline void settle() { sync_wave(); }
 
 // The place in shared memory that each lane of the wave names.
