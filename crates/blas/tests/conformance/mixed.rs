@@ -1,10 +1,12 @@
 //! Products with wider outputs, a bias and an activation.
 
 use testkit::{Arrangement, applicable, assert_matches, operand};
-use wavelane_blas::kcache::verify::value_at;
+use wavelane_blas::kcache::verify::{Expected, value_at};
 use wavelane_blas::{
-    Activation, Conjugate, Element, Epilogue, Error, Policy, SummedInto, bf16, c32, f16, reference,
+    Activation, Conjugate, Element, Epilogue, Error, Layout, Policy, SummedInto, bf16, c32, c64,
+    f16, reference,
 };
+use wavelane_primitives::product::MatrixUnit;
 
 use crate::handles;
 
@@ -110,6 +112,40 @@ fn a_product_with_no_terms_is_still_activated() {
             assert!(
                 (f64::from(c[0]) - activated(elu, -2.0)).abs() < 1e-6 && c[1..] == [4.0, 6.0, 8.0]
             );
+        }
+    }
+}
+
+#[test]
+fn a_complex_product_as_a_real_one_takes_every_order_and_conjugation() {
+    for blas in handles() {
+        let (stream, policy) = (blas.stream(), Policy::new().only("complex-as-real"));
+        let (blas, alpha, beta) =
+            (blas.with_policy(policy), c64::new(0.5, 2.0), c64::new(-1.0, 3.0));
+        if MatrixUnit::of(&stream.device().properties().architecture, f64::TYPE).is_none() {
+            continue;
+        }
+        for turn in 0..16 {
+            let is_on = |bit: usize| turn >> bit & 1 == 1;
+            let layout = |shape, bit| {
+                if is_on(bit) { Layout::column_major(shape) } else { Layout::row_major(shape) }
+            };
+            let [a, b, mut c] = [([5, 7], 0), ([7, 3], 1), ([5, 3], 2)]
+                .map(|(shape, bit)| operand::<c64, 2>(stream, layout(shape, bit), bit as u64));
+            let [left, right] = [(&a, 2), (&b, 3)].map(|(it, bit)| {
+                if is_on(bit) { it.view().unwrap().conj() } else { it.view().unwrap().into() }
+            });
+            blas.gemm(alpha, left, right, beta, c.view_mut().unwrap()).unwrap();
+            let [a, b, old] = [&a, &b, &c].map(|it| it.initial().unwrap());
+            assert_matches(stream, &c, &format!("turn {turn}"), |[i, j]| {
+                let mut sum = Expected::default();
+                for k in 0..7 {
+                    let [x, y] = [(value_at(&a, [i, k]), 2), (value_at(&b, [k, j]), 3)]
+                        .map(|(z, bit)| if is_on(bit) { z.conj() } else { z });
+                    sum.add_product(x, y);
+                }
+                sum.blend(alpha, beta, value_at(&old, [i, j]))
+            });
         }
     }
 }

@@ -6,7 +6,9 @@ use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::matrix::repacked;
 use super::problem::{Lines, distinct, fine_and_coarse};
-use super::{HALVES, Offers, Orders, Problem, Types, offer_schedules, template};
+use super::{
+    HALVES, Offers, Orders, Problem, Types, offer_schedules, template, write_quickest_tile,
+};
 use crate::Flag;
 use crate::plan::{Outcome, Plan, Running, any_of};
 use crate::product::hopper::{self, LARGEST_EXTENT, Map, SPLIT_PLANES};
@@ -74,6 +76,15 @@ impl Hopper {
             _ => hopper::warpgroup_tiles(element).collect(),
         }
     }
+
+    fn require_suitable(self, problem: &Problem, device: &Properties) -> Outcome {
+        let Extents { batch, rows, columns, depth } = problem.extents();
+        hopper::require_hopper(device)?;
+        Declined::unless(depth > 0, "has nothing to multiply")?;
+        let largest = batch.saturating_mul(SPLIT_PLANES).max(rows).max(columns).max(depth);
+        Declined::unless(largest <= LARGEST_EXTENT, "has 32-bit coordinates")?;
+        Declined::unless(self.elements().contains(&problem.types().element), "takes other types")
+    }
 }
 
 impl Solver<Problem> for Hopper {
@@ -86,13 +97,8 @@ impl Solver<Problem> for Hopper {
     }
 
     fn offers(&self, problem: &Problem, device: &Properties) -> Offers {
-        let (Extents { batch, rows, columns, depth }, element) =
-            (problem.extents(), problem.types().element);
-        hopper::require_hopper(device)?;
-        Declined::unless(depth > 0, "has nothing to multiply")?;
-        let largest = batch.saturating_mul(SPLIT_PLANES).max(rows).max(columns).max(depth);
-        Declined::unless(largest <= LARGEST_EXTENT, "has 32-bit coordinates")?;
-        Declined::unless(self.elements().contains(&element), "takes other types")?;
+        self.require_suitable(problem, device)?;
+        let (Extents { rows, columns, .. }, element) = (problem.extents(), problem.types().element);
         let accuracy = if *self == Self::Split { Accuracy::Split } else { Accuracy::Full };
 
         let mut offers = Vec::new();
@@ -144,6 +150,17 @@ impl Solver<Problem> for Hopper {
     }
 }
 
+pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
+    let element = problem.types().element;
+    let solver = if HALVES.contains(&element) { Hopper::Narrow } else { Hopper::Double };
+    solver.require_suitable(problem, plan.device)?;
+    let tiles = solver.tiles(element).into_iter();
+    let usual = tiles.filter(|&tile| !is_left_to_tuning(tile, Blocks::Single));
+    write_quickest_tile(plan, problem, usual, |plan, product, schedule| {
+        write(plan, problem, product, schedule, Blocks::Single)
+    })
+}
+
 /// One operand, as TMA loads it.
 #[derive(Clone, Copy)]
 struct Input {
@@ -172,9 +189,9 @@ impl Input {
         let axes: [&[usize]; 3] = [&[fine], &[coarse], &[0]];
         let map = match Map::new(own, axes) {
             _ if tile.main_loop == MainLoop::Split => {
-                Map::of_planes(repacked(plan, lines, Repacking::Split)?, axes)
+                Map::of_planes(repacked(plan, lines, [fine, coarse], Repacking::Split)?, axes)
             }
-            None => Map::of_planes(repacked(plan, lines, Repacking::Same)?, axes),
+            None => Map::of_planes(repacked(plan, lines, [fine, coarse], Repacking::Same)?, axes),
             in_place => in_place,
         };
         let (is_along_depth, count) = (fine == 2, lines.shape[1].min(tile_lines as usize) as u32);

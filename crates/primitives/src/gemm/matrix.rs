@@ -4,13 +4,15 @@ use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 
-use super::problem::{Lines, distinct, fine_and_coarse, has_packs};
+use super::problem::{Lines, distinct, fine_and_coarse, has_packs, shared_like};
 use super::tiled::{Params, launch};
-use super::{ELEMENTS, Offers, Orders, Problem, Types, offer_schedules, template};
+use super::{
+    ELEMENTS, Offers, Orders, Problem, Types, offer_schedules, template, write_quickest_tile,
+};
 use crate::PACK_BYTES;
 use crate::plan::{Outcome, Parts, Plan, any_of};
 use crate::product::hopper::LINE_BYTES;
-use crate::product::{MatrixUnit, Repacking, Tile};
+use crate::product::{MatrixUnit, Product, Repacking, Schedule, Tile};
 
 static SOURCE: Source = embed!("gemm/", "gemm_matrix.hip");
 /// A tile's offsets are below 2³¹, and it has at most 256 lines.
@@ -39,6 +41,15 @@ impl Matrix {
             }
         }
     }
+
+    fn tiles_for(self, problem: &Problem, device: &Properties) -> Outcome<Vec<Tile>> {
+        let (tiles, depth) =
+            (self.tiles(problem.types().element, &device.architecture), problem.extents().depth);
+        Declined::unless(!tiles.is_empty(), "needs matrix instructions for this type")?;
+        Declined::unless(depth > 0, "has nothing to multiply")?;
+        Declined::unless(depth < 1 << 30, "has 32-bit indices")?;
+        Ok(tiles)
+    }
 }
 
 impl Solver<Problem> for Matrix {
@@ -50,28 +61,20 @@ impl Solver<Problem> for Matrix {
     }
 
     fn offers(&self, &problem: &Problem, device: &Properties) -> Offers {
-        let (tiles, depth) =
-            (self.tiles(problem.types().element, &device.architecture), problem.extents().depth);
-        Declined::unless(!tiles.is_empty(), "needs matrix instructions for this type")?;
-        Declined::unless(depth > 0, "has nothing to multiply")?;
-        Declined::unless(depth < 1 << 30, "has 32-bit indices")?;
-        let write = |plan: &mut Plan<'_>, tile, schedule| {
-            let inputs = [loadable(plan, problem.inputs[0])?, loadable(plan, problem.inputs[1])?];
-            launch(plan, Problem { inputs, ..problem }, &problem.product(tile), schedule, kernel);
-            Ok(())
-        };
+        let (tiles, depth) = (self.tiles_for(&problem, device)?, problem.extents().depth);
         let offers = if *self == Self::Wave {
             Declined::unless(depth <= DEEPEST_WAVE, "needs short sums")?;
             Declined::unless(
                 problem.inputs.iter().all(has_packs),
                 "needs inputs in aligned packs",
             )?;
-            let schedule = problem.product(tiles[0]).best_schedule(device, true)?;
-            vec![Plan::offer("", device, |plan| write(plan, tiles[0], schedule))?]
+            let product = problem.product(tiles[0]);
+            let schedule = product.best_schedule(device, true)?;
+            vec![Plan::offer("", device, |plan| write(plan, problem, product, schedule))?]
         } else {
             any_of(tiles.into_iter().flat_map(|tile| {
                 offer_schedules(&problem.product(tile), device, |plan, schedule| {
-                    write(plan, tile, schedule)
+                    write(plan, problem, problem.product(tile), schedule)
                 })
             }))?
         };
@@ -87,29 +90,40 @@ impl Solver<Problem> for Matrix {
     }
 }
 
+pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
+    let tiles = Matrix::Blocks.tiles_for(problem, plan.device)?;
+    write_quickest_tile(plan, problem, tiles, |plan, product, schedule| {
+        write(plan, *problem, product, schedule)
+    })
+}
+
+fn write(plan: &mut Plan<'_>, problem: Problem, product: Product, schedule: Schedule) -> Outcome {
+    let inputs = [loadable(plan, problem.inputs[0])?, loadable(plan, problem.inputs[1])?];
+    launch(plan, Problem { inputs, ..problem }, &product, schedule, kernel);
+    Ok(())
+}
+
 /// The input where it lies, if the loader can address it there, and else a copy.
 fn loadable(plan: &mut Plan<'_>, mut lines: Lines) -> Outcome<Lines> {
-    let [_, coarse] = fine_and_coarse(&lines);
+    let order @ [_, coarse] = fine_and_coarse(&lines);
     let is_near = |lines: &Lines| {
         let pitch = 0..(LONGEST_PITCH / lines.element.size()) as isize;
         lines.shape[coarse] == 1 || pitch.contains(&lines.strides[coarse])
     };
     if !has_packs(&lines) || !is_near(&lines) {
-        let copy = repacked(plan, lines, Repacking::Same)?.first;
-        let step = if copy.shape[0] == 1 { 0 } else { copy.strides[0] };
-        (lines.at, lines.strides) = (copy.at, [step, copy.strides[1], copy.strides[2]]);
+        lines = shared_like(lines, repacked(plan, lines, order, Repacking::Same)?.first);
     }
     Declined::unless(is_near(&lines), "takes lines of up to 8 MB")?;
     Ok(lines)
 }
 
-/// A copy of the distinct members, in the same order. Long lines start with a line of the cache.
+/// A copy of the distinct members. Long lines start with a line of the cache.
 pub(super) fn repacked(
     plan: &mut Plan<'_>,
     lines: Lines,
+    [fine, coarse]: [usize; 2],
     repacking: Repacking,
 ) -> Outcome<Parts<3>> {
-    let [fine, coarse] = fine_and_coarse(&lines);
     let is_long = lines.shape[fine] * lines.element.size() > 2 * LINE_BYTES as usize;
     let pitch = if is_long { LINE_BYTES as usize / PACK_BYTES } else { 1 };
     repacking.write(plan, distinct(lines), [fine, coarse, 0], pitch)

@@ -1,5 +1,6 @@
 //! The solvers of dense products.
 
+mod complex;
 mod cpu;
 mod deep;
 mod hopper;
@@ -18,7 +19,7 @@ use wavelane_kcache::{Kernel, Source};
 
 use crate::HEADERS;
 use crate::plan::{Outcome, Plan};
-use crate::product::{Product, Schedule, Sharing, usual_result};
+use crate::product::{Product, Schedule, Sharing, Tile, usual_result};
 
 /// Of two equal estimates the earlier wins.
 pub static SOLVERS: &[&dyn Solver<Problem>] = &[
@@ -27,6 +28,7 @@ pub static SOLVERS: &[&dyn Solver<Problem>] = &[
     &hopper::Hopper::Double,
     &matrix::Matrix::Blocks,
     &tiled::Tiled,
+    &complex::Complex,
     &deep::Deep,
     &tiny::Tiny,
     &vector::Vector,
@@ -104,4 +106,20 @@ fn offer_schedules(
         Some(Plan::offer(name, device, |plan| write(plan, *best)))
     };
     [Sharing::Whole, Sharing::SplitK, Sharing::StreamK].into_iter().filter_map(offer).collect()
+}
+
+/// Adds the quickest of some tiles, each with its best schedule.
+fn write_quickest_tile(
+    plan: &mut Plan<'_>,
+    problem: &Problem,
+    tiles: impl IntoIterator<Item = Tile>,
+    write: impl Fn(&mut Plan<'_>, Product, Schedule) -> Outcome,
+) -> Outcome {
+    let part = |tile| {
+        let product = problem.product(tile);
+        let schedule = product.best_schedule(plan.device, false)?;
+        plan.part(|plan| write(plan, product, schedule))
+    };
+    let parts = tiles.into_iter().map(part).collect();
+    plan.append_quickest(parts)
 }

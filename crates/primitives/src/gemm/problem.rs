@@ -60,6 +60,14 @@ pub(super) fn distinct(lines: Lines) -> Lines {
     }
 }
 
+/// A copy of the [distinct] members, for a whole batch.
+pub(super) fn shared_like(original: Lines, mut copy: Lines) -> Lines {
+    if copy.shape[0] == 1 {
+        (copy.shape[0], copy.strides[0]) = (original.shape[0], 0);
+    }
+    copy
+}
+
 fn class(lines: &Lines) -> &'static str {
     let [fine, coarse] = fine_and_coarse(lines);
     let is_regular = lines.at.is_aligned_to(PACK_BYTES)
