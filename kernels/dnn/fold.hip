@@ -2,16 +2,19 @@
 // up those that lie over it, for a few channels at once.
 #include "counting.h"
 #include "epilogue.h"
+#include "reduce.h"
 
 namespace wl {
 
 template <class Config>
 struct Fold {
+  using T = typename Config::Result;
+  using Sum = Wide<T>;
   static constexpr int threads = 256, blocks_per_unit = 4, pack = Config::pack;
 
   // The coordinates count from the first window's corner.
   struct Place {
-    int from, into, channel, channels_left, y, x;
+    int from, into, channel, channels_left, z, y, x;
   };
   // Some values that are evenly spaced in the product.
   struct Terms {
@@ -34,10 +37,11 @@ struct Fold {
     }
   };
   struct Params {
-    Epilogue<f32> epilogue;
-    f32 *from, *into;
+    Epilogue<T> epilogue;
+    Sum* from;
+    T* into;
     Walk<Place> packs;
-    Axis y, x;
+    Axis z, y, x;
     int from_stride, into_stride;
   };
 
@@ -45,20 +49,24 @@ struct Fold {
     const u32 index = block_id() * threads + thread_id();
     if (index >= p.packs.count) return;
     const Place at = p.packs[index];
-    const Terms down = p.y.over(at.y), across = p.x.over(at.x);
-    Pack<f32, pack> sums[1] = {};
-    for (int i = 0; i < down.count; ++i) {
-      f32* const row = p.from + at.from + down.first + i * p.y.term_stride() + across.first;
+    const Terms deep = p.z.over(at.z), down = p.y.over(at.y), across = p.x.over(at.x);
+    Pack<Sum, pack> sums[1] = {};
+#pragma unroll 1
+    for (int plane = 0; plane < deep.count; ++plane) {
+      const int first = at.from + deep.first + plane * p.z.term_stride() + across.first;
+      for (int i = 0; i < down.count; ++i) {
+        Sum* const row = p.from + first + down.first + i * p.y.term_stride();
 #pragma unroll 2
-      for (int j = 0; j < across.count; ++j) {
-        const Run<f32> run = {row + j * p.x.term_stride(), p.from_stride, at.channels_left};
-        const Pack<f32, pack> terms = run.template read<pack>();
+        for (int j = 0; j < across.count; ++j) {
+          const Run<Sum> run = {row + j * p.x.term_stride(), p.from_stride, at.channels_left};
+          const Pack<Sum, pack> terms = run.template read<pack>();
 #pragma unroll
-        for (int k = 0; k < pack; ++k) sums[0].at[k] += terms.at[k];
+          for (int k = 0; k < pack; ++k) sums[0].at[k] = plus(sums[0].at[k], terms.at[k]);
+        }
       }
     }
     p.epilogue.write(sums, 1, [&](int) {
-      return Outputs<f32>{{p.into + at.into, p.into_stride, at.channels_left}, at.channel, 1};
+      return Outputs<T>{{p.into + at.into, p.into_stride, at.channels_left}, at.channel, 1};
     });
   }
 };

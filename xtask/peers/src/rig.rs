@@ -33,6 +33,8 @@ pub fn without_hopper(policy: Policy) -> Policy {
         "gemm/hopper-im2col",
         "gemm/hopper-double-1x1",
         "gemm/col2im/double",
+        "gemm/col2im/hopper",
+        "complex-as-real/hopper",
     ];
     families.into_iter().fold(policy, Policy::exclude)
 }

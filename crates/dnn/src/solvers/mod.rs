@@ -1,5 +1,6 @@
 //! The registry of solvers.
 
+mod col2im;
 mod cpu;
 mod gpu;
 mod patches;
@@ -38,6 +39,7 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &gpu::general::General,
     &cpu::direct::Direct,
     &cpu::gemm::Gemm,
+    &cpu::col2im::Col2im,
     &cpu::winograd::Winograd,
     &cpu::general::General,
 ];

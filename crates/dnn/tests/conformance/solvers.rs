@@ -250,15 +250,30 @@ fn gemm() {
     let elements = [EVERY_TYPE, &[F32, Bf16]];
     Trial { solver: "gemm/1x1", shapes: POINTWISE, elements, ..ON_GPUS }.run();
     Trial { solver: "gemm/im2col", elements, ..ON_GPUS }.run();
-    let (shapes, elements) = (Shapes { dilation: 1..2, has_depth: false, ..ANY }, [&[F32][..]; 2]);
-    Trial {
-        solver: "gemm/col2im",
-        shapes,
-        elements,
-        directions: &[Direction::BackwardData],
-        ..ON_GPUS
+}
+
+#[test]
+fn col2im() {
+    let (directions, elements) = (&[Direction::BackwardData], [&EVERY_TYPE[..4], &[F32, Bf16]]);
+    let patches =
+        Shapes { pixels: 9..40, taps: &[4, 9, 12], stride: 9..13, channels: &[1, 3, 8], ..PATCHES };
+    for shapes in [Shapes { dilation: 1..2, ..ANY }, patches] {
+        let trial = Trial { solver: "gemm/col2im", shapes, directions, elements, ..ON_GPUS };
+        trial.run();
+        Trial { solver: "gemm/cpu-col2im", is_on: is_cpu, ..trial }.run();
     }
-    .run();
+}
+
+#[test]
+fn the_gradient_of_large_patches_is_one_product() {
+    let case = Case::square([2, 3, 64, 64], [96, 16, 16, 1], NCHW).going(Direction::BackwardData);
+    for element in [F32, F16] {
+        for dnn in handles_for(element) {
+            let chosen = &dnn.solutions(&case.problem(element)).unwrap()[0];
+            assert!(chosen.solver.contains("col2im"), "{} in {element}", chosen.solver);
+            case.check(&dnn, element, chosen);
+        }
+    }
 }
 
 #[test]

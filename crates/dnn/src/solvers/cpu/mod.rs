@@ -3,6 +3,7 @@
 //! They compute in `f32` or `f64`, which holds sums of bytes exactly. Other types are converted as
 //! they are read and written.
 
+pub(super) mod col2im;
 pub(super) mod direct;
 pub(super) mod gemm;
 pub(super) mod general;

@@ -54,6 +54,15 @@ pub(super) fn padded(
 
 pub(super) fn converted(plan: &mut Plan<'_>, from: Tensor, element: ElementType) -> Tensor {
     let order = if from.is_channels_last() { CHANNELS_LAST } else { CHANNELS_FIRST };
+    reordered(plan, from, element, order)
+}
+
+pub(super) fn reordered(
+    plan: &mut Plan<'_>,
+    from: Tensor,
+    element: ElementType,
+    order: [usize; 6],
+) -> Tensor {
     let into = plan.scratch(element, from.shape, order, 1);
     copy(plan, from, [0; 6], into);
     into
@@ -77,7 +86,7 @@ fn copy(plan: &mut Plan<'_>, mut from: Tensor, mut corner: [isize; 6], mut into:
     let is_contiguous = from.is_channels_last() == into.is_channels_last();
     // Short pixels are copied a whole row at a time.
     let depth = into.count(&[CHANNEL, GROUP]);
-    if into.is_channels_last() && from.merged_stride(&[CHANNEL, GROUP, X]) == Some(1) {
+    if [from, into].iter().all(|it| it.merged_stride(&[CHANNEL, GROUP, X]) == Some(1)) {
         for tensor in [&mut from, &mut into] {
             (tensor.shape[X], tensor.strides[X]) = (tensor.shape[X] * depth, 1);
             (tensor.shape[GROUP], tensor.shape[CHANNEL]) = (1, 1);

@@ -5,7 +5,7 @@ use wavelane_kcache::select::{Accuracy, Offer};
 use wavelane_primitives::plan::{Outcome, Plan};
 
 use super::product::Scratch;
-use super::{hopper, pointwise};
+use super::{hopper, implicit_matrix, pointwise};
 use crate::form::Form;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -14,16 +14,24 @@ pub(super) enum Multiplier {
     Split,
     /// Hopper's `f64` tensor cores.
     Double,
+    /// Hopper's tensor cores, on 16 bits.
+    Hopper,
+    MatrixCores,
     Portable,
 }
 
 impl Multiplier {
-    pub const ALL: [Self; 3] = [Self::Split, Self::Double, Self::Portable];
+    pub const ALL: [Self; 5] =
+        [Self::Split, Self::Double, Self::Hopper, Self::MatrixCores, Self::Portable];
+    /// Those for a product in `f32`, whatever the convolution's type.
+    pub const OF_TRANSFORMS: [Self; 3] = [Self::Split, Self::Double, Self::Portable];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Split => "split",
             Self::Double => "double",
+            Self::Hopper => "hopper",
+            Self::MatrixCores => "matrix-cores",
             Self::Portable => "plain",
         }
     }
@@ -35,10 +43,12 @@ impl Multiplier {
         device: &Properties,
         make: impl FnOnce() -> Outcome<Offer<Form>>,
     ) -> Outcome<Offer<Form>> {
-        if self == Self::Portable {
-            return make();
+        match self {
+            Self::Split | Self::Double => hopper::require_f32(form, device)?,
+            Self::Hopper => hopper::require_tensor_cores(form, device)?,
+            Self::MatrixCores => {}
+            Self::Portable => return make(),
         }
-        hopper::require_f32(form, device)?;
         let offer = make()?.architecture_specific();
         Ok(if self == Self::Split { offer.accuracy(Accuracy::Split) } else { offer })
     }
@@ -46,8 +56,9 @@ impl Multiplier {
     /// The form is pointwise, and is no data gradient. `scratch` is for the portable main loop.
     pub fn write(self, plan: &mut Plan<'_>, form: &Form, scratch: Scratch) -> Outcome {
         match self {
-            Self::Split => hopper::write_pointwise(plan, form),
+            Self::Split | Self::Hopper => hopper::write_pointwise(plan, form),
             Self::Double => hopper::double::write(plan, form),
+            Self::MatrixCores => implicit_matrix::write_pointwise(plan, form),
             Self::Portable => pointwise::write(plan, form, scratch),
         }
     }

@@ -43,7 +43,9 @@ impl Solver<Form> for Winograd {
             Ok(if is_outdone { offer.tuning_only() } else { offer })
         };
         any_of(
-            Multiplier::ALL.into_iter().flat_map(|it| ToomCook::ALL.map(|basis| offer(basis, it))),
+            Multiplier::OF_TRANSFORMS
+                .into_iter()
+                .flat_map(|it| ToomCook::ALL.map(|basis| offer(basis, it))),
         )
     }
 
