@@ -13,6 +13,7 @@ mod results;
 mod rig;
 mod routines;
 mod spmv;
+mod sweep;
 mod table;
 mod vendor;
 
@@ -37,6 +38,8 @@ enum Benchmark {
     Triton,
     /// Convolutions beside cuDNN
     Conv(conv::Benchmark),
+    /// GEMMs or convolutions that a seed draws, beside PyTorch
+    Sweep(sweep::Benchmark),
     /// Softmax, batch normalisation, pooling and element-wise layers beside PyTorch
     Layers(layers::Benchmark),
     /// ResNet-50 inference in f16 beside PyTorch, both as graphs
@@ -65,6 +68,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Gelu => gemm::rivals::linear_gelu(),
         Benchmark::Triton => gemm::rivals::triton(),
         Benchmark::Conv(benchmark) => benchmark.run(),
+        Benchmark::Sweep(benchmark) => benchmark.run(),
         Benchmark::Layers(benchmark) => benchmark.run(),
         Benchmark::Resnet(benchmark) => benchmark.run(),
         Benchmark::Spmv(benchmark) => benchmark.run(),

@@ -3,24 +3,19 @@
 mod operands;
 mod workload;
 
-use std::time::Instant;
-
 use anyhow::{Result, ensure};
 use serde_json::json;
 use wavelane_dnn::{Device, Dnn, Float, f16};
 
-use crate::pytorch::PyTorch;
-use crate::race::{self, CPU_WARM_UP, Side, median};
+use crate::pytorch::{self, Pace, PyTorch};
+use crate::race::{self, Side};
 use crate::rig::{self, Selection};
 use crate::table::Table;
 use operands::Operands;
 use workload::{Layer, Problem};
 
-const ROUNDS: usize = 11;
-const CPU_ROUNDS: usize = 3;
 /// The CPU's batches are this many times smaller.
 const CPU_SHRINK: usize = 8;
-const SAMPLES: usize = 64;
 
 #[derive(clap::Args)]
 pub struct Benchmark {
@@ -77,10 +72,7 @@ impl Benchmark {
             let offsets = Vec::from_iter(
                 turns.map(|turn| [0, half].map(|start| start + turn * pitch(problem))),
             );
-            let result = problem.result();
-            let samples = Vec::from_iter(
-                (0..SAMPLES).map(|sample| result.nth_index(sample * 7_919_993 % result.len())),
-            );
+            let samples = pytorch::samples(&problem.result());
             let mut prepare = |problem: &Problem| -> Result<Vec<f64>> {
                 let mut request = serde_json::to_value(problem)?;
                 for (key, value) in [
@@ -107,16 +99,10 @@ impl Benchmark {
                 operands.call(dnn, problem, offsets[0])?;
             }
             let ours = operands.sample(dnn, problem, &samples)?;
-            let allowed = theirs.iter().fold(0.0, |size, value| value.abs().max(size))
-                * (4.0 * T::EPSILON + 1e-4);
-            ensure!(
-                theirs.iter().zip(&ours).all(|(a, b)| (a - b).abs() <= allowed),
-                "{problem} differs from PyTorch's"
-            );
+            ensure!(pytorch::agree::<T>(&theirs, &ours), "{problem} differs from PyTorch's");
 
             let calls = || offsets.iter().try_for_each(|&at| operands.call(dnn, problem, at));
-            let [theirs, ours] =
-                if self.cpu { race_on_cpu(peer, calls)? } else { race_on_gpu(dnn, peer, calls)? };
+            let [theirs, ours] = peer.race(dnn.stream(), Pace::Thorough, calls)?;
             let (theirs, ours) = (theirs * traffic.unwrap_or(1.0), ours / offsets.len() as f64);
             let times = [(Side::Peer, theirs), (Side::Installed, ours), (Side::Tuned, ours)];
             table.add(&problem.set(), &problem.to_string(), 1, None, &times)?;
@@ -124,42 +110,4 @@ impl Benchmark {
         table.summarise();
         Ok(())
     }
-}
-
-/// The microseconds of one of the peer's calls, and of all of ours.
-fn race_on_gpu(
-    dnn: &Dnn,
-    peer: &mut PyTorch,
-    calls: impl FnOnce() -> Result<()>,
-) -> Result<[f64; 2]> {
-    let (stream, mut times) = (dnn.stream(), [Vec::new(), Vec::new()]);
-    let graph = stream.capture(calls)?;
-    for _ in 0..ROUNDS {
-        times[0].push(peer.ask("time")?.parse()?);
-        stream.replay(&graph)?;
-        let start = stream.record()?;
-        stream.replay(&graph)?;
-        times[1].push(stream.record()?.elapsed_since(&start)?.as_secs_f64() * 1e6);
-    }
-    Ok(times.map(median))
-}
-
-/// As [`race_on_gpu`]. A turn lasts until the other side's threads have stopped spinning.
-fn race_on_cpu(peer: &mut PyTorch, mut calls: impl FnMut() -> Result<()>) -> Result<[f64; 2]> {
-    let turn = |time: &mut dyn FnMut() -> Result<f64>| {
-        let (start, mut times) = (Instant::now(), Vec::new());
-        while start.elapsed() < CPU_WARM_UP {
-            times.push(time()?);
-        }
-        anyhow::Ok(median(times.split_off(times.len() / 2)))
-    };
-    let mut times = [Vec::new(), Vec::new()];
-    for _ in 0..CPU_ROUNDS {
-        times[0].push(turn(&mut || Ok(peer.ask("time")?.parse()?))?);
-        times[1].push(turn(&mut || {
-            let start = Instant::now();
-            calls().map(|()| start.elapsed().as_secs_f64() * 1e6)
-        })?);
-    }
-    Ok(times.map(median))
 }

@@ -1,21 +1,15 @@
 //! Our side of a layer: its memory, and its calls.
 
 use anyhow::Result;
-use rayon::prelude::*;
 use wavelane_dnn::{
     Activation, Blend, Buffer, Dnn, Float, Layout, Normalization, NormalizationGradients,
     RunningStatistics, Softmax, Statistics,
 };
 
 use super::workload::{Layer, Problem};
+use crate::pytorch;
 
 const MOST_CHANNELS: usize = 2048;
-
-/// The same numbers as `pool` in layers.py.
-fn input_value(index: usize) -> f64 {
-    let hash = (index as u64 * 2_654_435_761) % (1 << 32);
-    (((((hash ^ hash >> 15) * 40_503) >> 12) % 256) as f64 - 127.5) / 64.0
-}
 
 /// Every problem's tensors are views of these buffers.
 pub struct Operands<T> {
@@ -31,11 +25,9 @@ pub struct Operands<T> {
 impl<T: Float<Wide = f32>> Operands<T> {
     pub fn new(dnn: &Dnn, count: usize) -> Result<Self> {
         let stream = dnn.stream();
-        let values: Vec<T> =
-            (0..count).into_par_iter().map(|index| T::from_f64(input_value(index))).collect();
         let ones = || stream.upload(&[1.0; MOST_CHANNELS]);
         Ok(Self {
-            inputs: stream.upload(&values)?,
+            inputs: stream.upload(&pytorch::inputs(count))?,
             y: stream.zeros(count / 2)?,
             dx: stream.zeros(count / 2)?,
             indices: stream.zeros(count / 2)?,
@@ -49,18 +41,10 @@ impl<T: Float<Wide = f32>> Operands<T> {
     }
 
     /// The result at some indices, after a call at offset zero.
-    pub fn sample(&self, dnn: &Dnn, problem: &Problem, indices: &[[usize; 4]]) -> Result<Vec<f64>> {
+    pub fn sample(&self, dnn: &Dnn, problem: &Problem, indices: &[Vec<usize>]) -> Result<Vec<f64>> {
         let (result, layout) =
             (if problem.is_backward { &self.dx } else { &self.y }, problem.result());
-        let value = |index: &[usize; 4]| {
-            let offset = index
-                .iter()
-                .zip(layout.strides)
-                .map(|(&i, stride)| i * stride as usize)
-                .sum::<usize>();
-            Ok(dnn.stream().download(result.slice(offset..=offset)?)?[0].to_f64())
-        };
-        indices.iter().map(value).collect()
+        pytorch::sampled(dnn.stream(), result, &layout, indices)
     }
 
     /// x and dy start at these offsets. A gradient needs what the forward pass has left.

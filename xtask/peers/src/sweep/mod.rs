@@ -1,0 +1,240 @@
+//! Problems that a seed draws, beside the libraries that PyTorch calls. No tuning record is read.
+
+mod draw;
+
+use std::fmt::Display;
+
+use anyhow::{Result, ensure};
+use rayon::prelude::*;
+use serde_json::{Value, json};
+use wavelane_blas::{Blas, Epilogue, SummedInto};
+use wavelane_dnn::{Direction, Dnn, Float, Operand, Policy, Problem};
+use wavelane_hal::{Buffer, Device, Element, Layout, Stream, View, ViewMut, bf16, c32, c64, f16};
+
+use crate::pytorch::{self, Pace, PyTorch};
+use crate::race::{self, Side};
+use crate::rig::{self, Selection};
+use crate::table::Table;
+use draw::{Draw, MOST_ELEMENTS};
+
+/// Operands start as if each had been allocated by itself.
+const ALIGNMENT: usize = 256;
+/// More would only make the graphs of the smallest problems long.
+const MOST_ROTATIONS: usize = 256;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Operation {
+    Gemm,
+    Conv,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Type {
+    F16,
+    Bf16,
+    F32,
+    F64,
+    C32,
+    C64,
+    I8,
+}
+
+#[derive(clap::Args)]
+pub struct Benchmark {
+    operation: Operation,
+    #[arg(long)]
+    seed: u64,
+    /// The problems in each type
+    #[arg(long, default_value_t = 100)]
+    count: usize,
+    #[arg(long = "type", value_delimiter = ',', default_value = "f32")]
+    types: Vec<Type>,
+    /// Runs smaller problems on the CPU
+    #[arg(long)]
+    cpu: bool,
+    /// Takes fewer turns, for finding what is slow
+    #[arg(long)]
+    brief: bool,
+    /// A Python that has PyTorch
+    #[arg(long, default_value = "python3")]
+    python: String,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Benchmark {
+    pub fn run(&self) -> Result<()> {
+        let stream = if self.cpu { Device::cpu().stream()? } else { rig::open()? };
+        let device = if self.cpu { "cpu" } else { "cuda" };
+        let mut peer = PyTorch::start(&self.python, include_str!("../../sweep.py"), device)?;
+        println!("{}", peer.answer()?);
+        for element in &self.types {
+            let sweep = match (self.operation, element) {
+                (Operation::Gemm, Type::F16) => Self::products::<f16, f16>,
+                (Operation::Gemm, Type::Bf16) => Self::products::<bf16, bf16>,
+                (Operation::Gemm, Type::F32) => Self::products::<f32, f32>,
+                (Operation::Gemm, Type::F64) => Self::products::<f64, f64>,
+                (Operation::Gemm, Type::C32) => Self::products::<c32, c32>,
+                (Operation::Gemm, Type::C64) => Self::products::<c64, c64>,
+                (Operation::Gemm, Type::I8) => Self::products::<i8, i32>,
+                (Operation::Conv, Type::F16) => Self::layers::<f16>,
+                (Operation::Conv, Type::Bf16) => Self::layers::<bf16>,
+                (Operation::Conv, Type::F32) => Self::layers::<f32>,
+                (Operation::Conv, Type::F64) => Self::layers::<f64>,
+                (Operation::Conv, _) => anyhow::bail!("convolutions are swept in real floats"),
+            };
+            sweep(self, &stream, &mut peer)?;
+        }
+        peer.finish()
+    }
+
+    fn policy(&self) -> Policy {
+        self.selection.narrowed(Policy::new().user_records(false).installed_records(false))
+    }
+
+    fn table(&self, title: impl Display) -> Table {
+        let place = if self.cpu { rig::widest_simd() } else { "GPU" };
+        Table::new(&format!("{title} {place} seed {}{}", self.seed, self.selection.suffix()))
+    }
+
+    fn products<T: SummedInto<U>, U: Element>(
+        &self,
+        stream: &Stream,
+        peer: &mut PyTorch,
+    ) -> Result<()> {
+        let blas = Blas::new(stream)?.with_policy(self.policy());
+        let mut draw = Draw::new(self.seed, self.cpu);
+        let next = if size_of::<T>() == 1 { Draw::product_of_bytes } else { Draw::product };
+        let mut products = Vec::from_iter((0..self.count).map(|_| next(&mut draw)));
+        products.retain(|product| self.selection.includes("", &product.to_string()));
+
+        let (mut track, mut table) =
+            (Track::<T, U>::new(self, stream, peer)?, self.table(format!("GEMM {}", T::TYPE)));
+        let [one, zero] = [1.0, 0.0].map(T::Compute::from_f64);
+        let call = |[a, b]: [View<'_, T, 3>; 2], c: ViewMut<'_, U, 3>| {
+            Ok(blas.gemm_ex::<T, U>(one, a, b, zero, c, Epilogue::new())?)
+        };
+        // Compiles on all cores.
+        let chosen = products.par_iter().map(|product| {
+            let [a, b, c] = product.layouts();
+            let problem = wavelane_blas::Problem::gemm::<T, U>(a, b, c)?;
+            anyhow::Ok(blas.explain(&problem).chosen().map(str::to_owned))
+        });
+        for (product, solver) in products.iter().zip(chosen.collect::<Result<Vec<_>>>()?) {
+            let times = track.race(
+                product,
+                json!({"layer": null}),
+                product.layouts(),
+                ([0, 1], 2),
+                call,
+            )?;
+            table.add("all", &product.to_string(), 1, solver.as_deref(), &times)?;
+        }
+        table.summarise();
+        Ok(())
+    }
+
+    fn layers<T: Float + Operand<Output = T>>(
+        &self,
+        stream: &Stream,
+        peer: &mut PyTorch,
+    ) -> Result<()> {
+        let (dnn, mut draw) =
+            (Dnn::new(stream)?.with_policy(self.policy()), Draw::new(self.seed, self.cpu));
+        let drawn = (0..self.count).map(|_| draw.layer());
+        let mut layers = Vec::from_iter(drawn.filter_map(|it| Some((it.layouts()?, it))));
+        layers.sort_by_key(|(_, layer)| layer.layout_name());
+
+        let mut track = Track::<T, T>::new(self, stream, peer)?;
+        for (number, name) in ["forward", "data", "weights"].into_iter().enumerate() {
+            let direction = Direction::ALL[number];
+            let is_wanted = |(_, it): &&(_, draw::Layer)| {
+                self.selection.includes(name, &format!("{it} {}", it.layout_name()))
+            };
+            let layers = Vec::from_iter(layers.iter().filter(is_wanted));
+            let chosen = layers.par_iter().map(|&&([x, w, y], ref layer)| {
+                let problem = Problem::new::<T, 5>(direction, &layer.convolution(), x, w, y)?;
+                anyhow::Ok(dnn.explain(&problem).chosen().map(str::to_owned))
+            });
+            let chosen = chosen.collect::<Result<Vec<_>>>()?;
+            let mut table = self.table(format!("Convolution {name} {}", T::TYPE));
+            for ((layouts, layer), solver) in layers.into_iter().zip(chosen) {
+                let convolution = &layer.convolution();
+                let call = |[a, b]: [View<'_, T, 5>; 2], result: ViewMut<'_, T, 5>| {
+                    Ok(match direction {
+                        Direction::Forward => dnn.forward(convolution, a, b, result),
+                        Direction::BackwardData => dnn.backward_data(convolution, a, b, result),
+                        Direction::BackwardWeights => {
+                            dnn.backward_weights(convolution, a, b, result)
+                        }
+                    }?)
+                };
+                let request = json!({"layer": layer, "direction": number});
+                let times =
+                    track.race(layer, request, *layouts, direction.arrange([0, 1, 2]), call)?;
+                table.add(layer.layout_name(), &layer.to_string(), 1, solver.as_deref(), &times)?;
+            }
+            table.summarise();
+        }
+        Ok(())
+    }
+}
+
+/// The peer, and the memory that every problem's tensors are views of.
+struct Track<'a, T, U> {
+    stream: &'a Stream,
+    peer: &'a mut PyTorch,
+    pace: Pace,
+    inputs: Buffer<T>,
+    outputs: Buffer<U>,
+}
+
+impl<'a, T: Element, U: Element> Track<'a, T, U> {
+    fn new(benchmark: &Benchmark, stream: &'a Stream, peer: &'a mut PyTorch) -> Result<Self> {
+        let count = if benchmark.cpu { MOST_ELEMENTS / 4 } else { 4 * MOST_ELEMENTS };
+        let (inputs, outputs) = (stream.upload(&pytorch::inputs(count))?, stream.zeros(count)?);
+        let pace = if benchmark.brief { Pace::Brief } else { Pace::Thorough };
+        Ok(Self { stream, peer, pace, inputs, outputs })
+    }
+
+    /// Checks both sides against each other, and times them. `roles` says which of the layouts are
+    /// the inputs', and which is the result's.
+    fn race<const N: usize>(
+        &mut self,
+        name: impl Display,
+        mut request: Value,
+        layouts: [Layout<N>; 3],
+        (inputs, result): ([usize; 2], usize),
+        call: impl Fn([View<'_, T, N>; 2], ViewMut<'_, U, N>) -> Result<()>,
+    ) -> Result<[(Side, f64); 3]> {
+        let [a, b, c] = layouts.map(|layout| layout.span().next_multiple_of(ALIGNMENT));
+        let (pitch, is_cpu) = (a + b + c, self.stream.device().is_cpu());
+        let wanted = if is_cpu { 1 } else { rig::rotations(self.stream, pitch * size_of::<T>()) };
+        let rotations = wanted.min(self.inputs.len() / pitch).min(MOST_ROTATIONS);
+        let turns = (0..if is_cpu { 1 } else { race::calls(rotations) }).map(|it| it % rotations);
+        let offsets = Vec::from_iter(turns.map(|turn| [0, a, a + b].map(|at| turn * pitch + at)));
+
+        let samples = pytorch::samples(&layouts[result]);
+        request["element"] = T::TYPE.name().into();
+        request["pool"] = self.inputs.len().into();
+        request["layouts"] = json!(layouts.map(|it| (it.shape.to_vec(), it.strides.to_vec())));
+        (request["offsets"], request["samples"]) = (json!(offsets), json!(samples));
+        let theirs: Vec<f64> = serde_json::from_str(&self.peer.ask(&request.to_string())?)?;
+
+        let placed = |at: &[usize; 3], role: usize| layouts[role].shifted(at[role]);
+        let call = |outputs: &mut Buffer<U>, at| {
+            let [a, b] = inputs.map(|role| self.inputs.view(placed(at, role)));
+            call([a?, b?], outputs.view_mut(placed(at, result))?)
+        };
+        self.stream.fill_zero(self.outputs.slice_mut(..pitch)?)?;
+        call(&mut self.outputs, &offsets[0])?;
+        let ours =
+            pytorch::sampled(self.stream, &self.outputs, &placed(&offsets[0], result), &samples)?;
+        ensure!(pytorch::agree::<U>(&theirs, &ours), "{name} differs from PyTorch's");
+
+        let calls = || offsets.iter().try_for_each(|at| call(&mut self.outputs, at));
+        let [theirs, ours] = self.peer.race(self.stream, self.pace, calls)?;
+        let ours = ours / offsets.len() as f64;
+        Ok([(Side::Peer, theirs), (Side::Installed, ours), (Side::Tuned, ours)])
+    }
+}
