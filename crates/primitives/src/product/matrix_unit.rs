@@ -119,13 +119,12 @@ impl MatrixUnit {
     }
 
     /// Adds `unit` to `Config`. AMD's compiler would hold all the constants of an epilogue in scalar
-    /// registers throughout, and spill them.
+    /// registers throughout, and spill them. It would also call a long lambda, with the sums in memory.
     pub fn configure(self, kernel: Kernel) -> Kernel {
-        let kernel = kernel.with_int("unit", self as u32);
-        match self.is_amd() {
-            true => kernel.with_option("-mllvm").with_option("-disable-machine-licm"),
-            false => kernel,
-        }
+        const FOR_AMD: [&str; 3] =
+            ["-disable-machine-licm", "-amdgpu-early-inline-all", "-amdgpu-function-calls=false"];
+        let options = FOR_AMD.into_iter().filter(|_| self.is_amd()).flat_map(|it| ["-mllvm", it]);
+        options.fold(kernel.with_int("unit", self as u32), Kernel::with_option)
     }
 
     pub(super) fn tiles(self, element: ElementType) -> Vec<Tile> {
