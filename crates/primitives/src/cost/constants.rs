@@ -176,6 +176,8 @@ pub struct HostCosts {
     pub contiguous_move: f64,
     /// and any other.
     pub scattered_move: f64,
+    /// Listing some evenly spaced rows or terms of a gathered product.
+    pub stretch: f64,
     /// One multiply-add of `direct/cpu-general`,
     pub general_multiply_add: f64,
     /// and one of its taps.

@@ -1,15 +1,9 @@
 //! Reading tensors of any type, and writing results through the epilogue.
 
-use std::ops::Range;
-
 use wavelane_hal::{Access, DevicePtr, Element, ElementType, Field, Real, bf16, c32, c64, f16};
 
-use super::kernel::{Line, prefetch};
 use crate::plan::Running;
 use crate::{Ending, Epilogue, Place, Tensor};
-
-/// The side of the squares that a panel is transposed in.
-const SQUARE: usize = 4;
 
 /// A tensor in the host's memory. Offsets count elements from index zero.
 #[derive(Clone, Copy)]
@@ -48,88 +42,6 @@ impl<const N: usize> Host<N> {
             }
         }
     }
-
-    /// Fills some columns of a panel, one line for each of `depths`. The columns are `stride` apart.
-    ///
-    /// # Safety
-    /// The elements are within the tensor.
-    pub(super) unsafe fn gather<S: Real>(
-        &self,
-        offset: isize,
-        depths: &[isize],
-        stride: isize,
-        panel: &mut [Line<S>],
-        columns: Range<usize>,
-    ) {
-        const COLUMNS_AT_ONCE: usize = 8;
-        let are_squares = self.tensor.element == S::TYPE
-            && stride != 1
-            && columns.len().is_multiple_of(SQUARE)
-            && depths.len().is_multiple_of(SQUARE)
-            && depths.windows(2).all(|pair| pair[1] == pair[0] + 1);
-        if let Some(first) = depths.first().filter(|_| are_squares) {
-            let lines = &mut panel[..depths.len()];
-            // SAFETY: the caller's promise.
-            return unsafe { transpose(self.at::<S>(offset + first), stride, lines, columns) };
-        }
-        // Columns far apart would evict each other, so only a few are read side by side.
-        let width = if stride.abs() > 16 { COLUMNS_AT_ONCE } else { columns.len() };
-        for first in columns.clone().step_by(width) {
-            let start = offset + (first - columns.start) as isize * stride;
-            let part = first..columns.end.min(first + width);
-            let is_quick =
-                self.tensor.element == S::TYPE && stride != 1 && part.len() == COLUMNS_AT_ONCE;
-            for (line, &depth) in panel.iter_mut().zip(depths) {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    match is_quick {
-                        true => convert::<S, S>(
-                            self.at(start + depth),
-                            stride,
-                            &mut line.0[first..][..COLUMNS_AT_ONCE],
-                        ),
-                        false => self.read(start + depth, stride, &mut line.0[part.clone()]),
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// Fills columns from runs that are `stride` apart, and asks for what follows each run.
-unsafe fn transpose<S: Real>(
-    first: *const S,
-    stride: isize,
-    lines: &mut [Line<S>],
-    columns: Range<usize>,
-) {
-    let length = lines.len();
-    for column in columns.clone().step_by(SQUARE) {
-        let runs: [_; SQUARE] = std::array::from_fn(|i| {
-            first.wrapping_offset((column + i - columns.start) as isize * stride)
-        });
-        for (square, lines) in lines.as_chunks_mut::<SQUARE>().0.iter_mut().enumerate() {
-            let depth = square * SQUARE;
-            prefetch(runs[square % SQUARE].wrapping_add(length + depth).cast());
-            // SAFETY: the caller's promise.
-            let read = runs.map(|run| unsafe { run.add(depth).cast::<[S; SQUARE]>().read() });
-            for (line, values) in lines.iter_mut().zip(transposed(read)) {
-                line.0[column..column + SQUARE].copy_from_slice(&values);
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn transposed<S: Real>(square: [[S; SQUARE]; SQUARE]) -> [[S; SQUARE]; SQUARE] {
-    // The compiler would move the elements one by one.
-    #[cfg(target_arch = "x86_64")]
-    if let Ok([mut a, mut b, mut c, mut d]) = bytemuck::try_cast::<_, [_; SQUARE]>(square) {
-        // SAFETY: every x86-64 processor has SSE.
-        unsafe { std::arch::x86_64::_MM_TRANSPOSE4_PS(&mut a, &mut b, &mut c, &mut d) };
-        return bytemuck::cast([a, b, c, d]);
-    }
-    std::array::from_fn(|i| square.map(|run| run[i]))
 }
 
 #[inline(always)]

@@ -9,6 +9,7 @@ pub mod gathered;
 pub mod kernel;
 pub mod lines;
 pub mod memory;
+pub mod panel;
 mod scratch;
 pub mod side;
 #[cfg(feature = "gemm")]

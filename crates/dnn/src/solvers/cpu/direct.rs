@@ -7,7 +7,7 @@ use wavelane_primitives::plan::Plan;
 use super::product::{self, Vectors};
 use super::require_ordinary;
 use crate::form::Form;
-use crate::solvers::{Offers, each_phase};
+use crate::solvers::Offers;
 
 pub(in crate::solvers) struct Direct;
 
@@ -20,8 +20,6 @@ impl Solver<Form> for Direct {
         require_ordinary(form, device)?;
         let is_depthwise = form.groups() > 1 && form.channels() == 1 && form.filters() == 1;
         let vectors = if is_depthwise { Vectors::Groups } else { Vectors::Filters };
-        Ok(vec![Plan::offer("", device, |plan| {
-            each_phase(plan, form, |plan, phase| product::write(plan, phase, vectors))
-        })?])
+        Ok(vec![Plan::offer("", device, |plan| product::write(plan, form, vectors))?])
     }
 }

@@ -2,12 +2,12 @@
 
 use wavelane_hal::Properties;
 use wavelane_kcache::select::Solver;
-use wavelane_primitives::plan::Plan;
+use wavelane_primitives::plan::{Plan, any_of};
 
 use super::product::{self, Vectors};
 use super::require_ordinary;
 use crate::form::Form;
-use crate::solvers::{Offers, each_phase};
+use crate::solvers::Offers;
 
 pub(in crate::solvers) struct Gemm;
 
@@ -18,8 +18,9 @@ impl Solver<Form> for Gemm {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         require_ordinary(form, device)?;
-        Ok(vec![Plan::offer("", device, |plan| {
-            each_phase(plan, form, |plan, phase| product::write(plan, phase, Vectors::Windows))
-        })?])
+        let offer = |(variant, vectors)| {
+            Plan::offer(variant, device, |plan| product::write(plan, form, vectors))
+        };
+        any_of([("rows", Vectors::Row), ("", Vectors::Windows)].map(offer))
     }
 }

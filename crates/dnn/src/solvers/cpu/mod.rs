@@ -7,6 +7,7 @@ pub(super) mod col2im;
 pub(super) mod direct;
 pub(super) mod gemm;
 pub(super) mod general;
+mod padding;
 mod product;
 mod staging;
 pub(super) mod winograd;

@@ -5,11 +5,15 @@ use wavelane_kcache::select::Declined;
 use wavelane_primitives::Ending;
 use wavelane_primitives::host::kernel::{Line, Sum, WIDTH};
 use wavelane_primitives::host::memory::Results;
+use wavelane_primitives::host::panel::write_copy;
+use wavelane_primitives::host::side::Side;
 use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 use super::{Host, run_along};
 use crate::form::Form;
-use crate::tensor::{CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
+use crate::tensor::{
+    CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, PIXELS, SPATIAL, Tensor, X, Y, Z,
+};
 
 const CHANNELS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, GROUP, OUTER];
 /// A padded copy may have this many times the elements of both images.
@@ -55,6 +59,15 @@ pub(super) fn padded(
 pub(super) fn converted(plan: &mut Plan<'_>, from: Tensor, element: ElementType) -> Tensor {
     let order = if from.is_channels_last() { CHANNELS_LAST } else { CHANNELS_FIRST };
     reordered(plan, from, element, order)
+}
+
+pub(super) fn channels_last(plan: &mut Plan<'_>, from: Tensor, element: ElementType) -> Tensor {
+    let into = plan.scratch(element, from.shape, CHANNELS_LAST, 1);
+    let side = |axes: &[usize]| {
+        Side::new(axes.iter().map(|&axis| (from.shape[axis], [from.strides[axis], 0, 0, 0])))
+    };
+    write_copy(plan, [from, into], side(&PIXELS), side(&[CHANNEL, GROUP]));
+    into
 }
 
 pub(super) fn reordered(
