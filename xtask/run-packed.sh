@@ -75,6 +75,9 @@ gpu_figures() {
   step peers resnet
   step peers spmv --set generated,real
   step peers cg
+  step peers ilu
+  step peers amg
+  step peers several
   step peers routines
   step peers overhead
   WAVELANE_BUNDLES='' step peers conv --type f16,f32 --new-sizes

@@ -66,6 +66,30 @@ WL_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "agent"
 WL_DEVICE u32 take_ticket(u32* counter) {
   return __hip_atomic_fetch_add(counter, 1u, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
+WL_DEVICE u32 atomic_add(u32* address, u32 value) {
+  return __hip_atomic_fetch_add(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+WL_DEVICE u32 atomic_max(u32* address, u32 value) {
+  return __hip_atomic_fetch_max(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+WL_DEVICE u32 atomic_or(u32* address, u32 value) {
+  return __hip_atomic_fetch_or(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+WL_DEVICE u32 atomic_cas(u32* address, u32 old, u32 value) {
+  __hip_atomic_compare_exchange_strong(address, &old, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
+                                       __HIP_MEMORY_SCOPE_AGENT);
+  return old;
+}
+
+template <class T>
+WL_DEVICE T load_coherent(const T* address) {
+  return __hip_atomic_load(address, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <class T>
+WL_DEVICE void store_coherent(T* address, T value) {
+  __hip_atomic_store(address, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
 
 template <class T>
 WL_DEVICE T& shared() {

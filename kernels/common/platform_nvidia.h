@@ -32,6 +32,22 @@ WL_DEVICE void prefetch(const void* address) {
 
 WL_DEVICE void fence_device() { __threadfence(); }
 WL_DEVICE u32 take_ticket(u32* counter) { return atomicAdd(counter, 1u); }
+WL_DEVICE u32 atomic_add(u32* address, u32 value) { return atomicAdd(address, value); }
+WL_DEVICE u32 atomic_max(u32* address, u32 value) { return atomicMax(address, value); }
+WL_DEVICE u32 atomic_or(u32* address, u32 value) { return atomicOr(address, value); }
+WL_DEVICE u32 atomic_cas(u32* address, u32 old, u32 value) {
+  return atomicCAS(address, old, value);
+}
+
+template <class T>
+WL_DEVICE T load_coherent(const T* address) {
+  return *static_cast<const volatile T*>(address);
+}
+
+template <class T>
+WL_DEVICE void store_coherent(T* address, T value) {
+  *static_cast<volatile T*>(address) = value;
+}
 
 template <class T>
 WL_DEVICE T& shared() {

@@ -8,6 +8,8 @@
 //   load_once(address)                         for data that should not stay in the caches
 //   prefetch(address)                          a hint to bring its line to the L2 cache
 //   fence_device(), take_ticket(counter)       for passing results between blocks
+//   atomic_add, atomic_max, atomic_or, atomic_cas   on a u32, relaxed; each returns what it found
+//   load_coherent, store_coherent              relaxed, and seen by the whole device
 //   shared<T>(), dynamic_shared()              the block's one T; the launch's shared bytes
 //   f16_to_f32, f32_to_f16, f32_to_bf16        on bit patterns
 //   bit_cast<To>(value), fma(a, b, c), square_root(f64), exponential(f32), lowest_set_bit(lanes)

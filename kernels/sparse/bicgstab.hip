@@ -1,26 +1,17 @@
 // BiCGStab, as in solver/bicgstab.rs.
-#include "step.h"
+#include "bicgstab.h"
 
 namespace wl::sparse {
+
+using namespace bicgstab;
 
 template <class Config, class T = typename Config::Element>
 struct BiCgStab : Stepper<T, BiCgStab<Config>> {
   enum Code : u32 { begin, find_alpha, half_step, find_omega, advance, direction };
-  enum { P = Q + 1, V, Shadow, Y, Z };
-
-  struct Scalars {
-    c64 rho, alpha, omega, beta;
-  };
 
   static WL_DEVICE int pass(const Step<T>& v) {
     const Scalars& s = v.template scalars<Scalars>();
     const T alpha = rounded<T>(s.alpha), omega = rounded<T>(s.omega), beta = rounded<T>(s.beta);
-    const auto project = [&](const T* onto, const T* vector) {
-      return v.template sum<2>([&](i64 i, c64* sums) {
-        add_dot(sums[0], onto[i], vector[i]);
-        add_dot(sums[1], vector[i], vector[i]);
-      });
-    };
     switch (v.code) {
       case begin:
         return v.template sum<1>([&, noise = v.state->noise](i64 i, c64* sums) {
@@ -31,11 +22,11 @@ struct BiCgStab : Stepper<T, BiCgStab<Config>> {
           v[P][i] = r;
         });
       case find_alpha:
-        return project(v[Shadow], v[V]);
+        return project(v, v[Shadow], v[V]);
       case half_step:
         return v.each([&](i64 i) { v[R][i] = fma(-alpha, v[V][i], v[R][i]); });
       case find_omega:
-        return project(v[R], v[Q]);
+        return project(v, v[R], v[Q]);
       case advance: {
         const T* y = v[v.is_preconditioned() ? int(Y) : int(P)];
         const T* z = v[v.is_preconditioned() ? int(Z) : int(R)];
@@ -56,20 +47,16 @@ struct BiCgStab : Stepper<T, BiCgStab<Config>> {
   static WL_DEVICE void rule(const Step<T>& v, State& state) {
     Scalars& s = v.template scalars<Scalars>();
     const c64 dot = v.sums[0];
-    const f64 squares = v.sums[1].re, negligible = state.epsilon * state.epsilon;
+    const f64 squares = v.sums[1].re;
     if (v.code == begin) {
       s.rho = dot;
     } else if (v.code == find_alpha) {
-      const f64 least = state.iterations == 0 ? state.epsilon : negligible;
-      if (state.accepts(modulus(dot), least * square_root(squares))) s.alpha = divide(s.rho, dot);
+      s.find_alpha(state, dot, squares);
     } else if (v.code == find_omega) {
       s.omega = squares == 0 ? c64{} : c64{dot.re / squares, -dot.im / squares};
     } else {
       state.end_iteration(square_root(squares));
-      if (state.halt != Halt::no || !state.accepts(modulus(s.omega), 0)) return;
-      if (!state.accepts(modulus(dot), negligible * square_root(squares))) return;
-      s.beta = divide(dot, s.rho) * divide(s.alpha, s.omega);
-      s.rho = dot;
+      s.take_rho(state, dot, squares);
     }
   }
 };

@@ -1,6 +1,6 @@
-// The values of a sum or product of two matrices, whose pattern is known. One thread finds each
-// entry, so no two write to the same place.
-#include "placement.h"
+// The values of a sum, product or transpose whose pattern is known. One thread finds each entry, so
+// no two write to the same place.
+#include "csr.h"
 
 namespace wl::sparse {
 
@@ -9,46 +9,57 @@ struct Combine {
   using T = typename Config::Element;
   static constexpr int threads = block_threads, blocks_per_unit = 4;
 
-  struct Csr {
-    const u32 *offsets, *columns;
-    T* values;
-
-    // Null if nothing is stored there.
-    WL_DEVICE const T* find(u32 row, u32 column) const {
-      if (offsets[row] == offsets[row + 1]) return nullptr;
-      const u32 entry = last_at_most(columns, offsets[row], offsets[row + 1], column);
-      return columns[entry] == column ? values + entry : nullptr;
-    }
-  };
+  enum class Task : u32 { sum, product, gather, gather_conjugates };
 
   struct Params {
-    Csr a, b, result;
-    const RowTile* tiles;
+    Csr<T> a, b;
+    // A product has the transpose of b only if a has long rows.
+    Pattern result, b_transposed;
+    const u32* sources;
+    T* into;
     c64 alpha, beta;
-    u32 row_count, is_product;
+    Task task;
   };
 
   static WL_DEVICE void run(const Params& p) {
-    const RowTile tile = p.tiles[block_id()];
-    for_each_entry(tile, p.result.offsets, p.row_count, [&](u32 row, u32 entry) {
+    if (p.task == Task::gather || p.task == Task::gather_conjugates) {
+      return for_each_index(p.a.pattern.entries, [&](i64 i) {
+        p.into[i] = conjugate_if(p.task == Task::gather_conjugates, p.a.values[p.sources[i]]);
+      });
+    }
+    p.result.each_entry([&](u32 row, u32 entry) {
       const u32 column = p.result.columns[entry];
-      const auto add = [](T sum, T factor, const T* value) {
-        return value ? fma(factor, *value, sum) : sum;
-      };
-      const auto sum_of = [&](u32 first, u32 end) {
-        T sum = {};
-        for (u32 left = first; left < end; ++left) {
-          sum = add(sum, p.a.values[left], p.b.find(p.a.columns[left], column));
-        }
-        return sum;
-      };
-      T& result = p.result.values[entry];
-      if (p.is_product) {
-        result = sum_in_runs<T>(p.a.offsets[row], p.a.offsets[row + 1], terms_in_run, sum_of);
+      if (p.task == Task::product) {
+        p.into[entry] = dot(p, row, column);
       } else {
-        const T of_a = add(T{}, rounded<T>(p.alpha), p.a.find(row, column));
-        result = add(of_a, rounded<T>(p.beta), p.b.find(row, column));
+        const T of_a = add(T{}, rounded<T>(p.alpha), p.a, row, column);
+        p.into[entry] = add(of_a, rounded<T>(p.beta), p.b, row, column);
       }
+    });
+  }
+
+ private:
+  static WL_DEVICE T add(T sum, T factor, const Csr<T>& matrix, u32 row, u32 column) {
+    const u32 entry = matrix.pattern.find(row, column);
+    return entry == absent ? sum : fma(factor, matrix.values[entry], sum);
+  }
+
+  // Walks along the row of a or down the column of b, whichever is shorter.
+  static WL_DEVICE T dot(const Params& p, u32 row, u32 column) {
+    const Pattern &a = p.a.pattern, &down = p.b_transposed;
+    if (down.offsets && down.length(column) < a.length(row)) {
+      return sum_in_runs<T>(down.begin(column), down.end(column), terms_in_run,
+                            [&](u32 i, u32 end) {
+                              T sum = {};
+                              for (; i < end; ++i)
+                                sum = add(sum, p.b.values[p.sources[i]], p.a, row, down.columns[i]);
+                              return sum;
+                            });
+    }
+    return sum_in_runs<T>(a.begin(row), a.end(row), terms_in_run, [&](u32 i, u32 end) {
+      T sum = {};
+      for (; i < end; ++i) sum = add(sum, p.a.values[i], p.b, a.columns[i], column);
+      return sum;
     });
   }
 };

@@ -56,8 +56,6 @@ struct State {
   }
 };
 
-WL_DEVICE f64 modulus(c64 value) { return hypotenuse(value.re, value.im); }
-
 template <class T>
 struct Step {
   State* state;
@@ -159,16 +157,6 @@ struct Step {
     return true;
   }
 };
-
-// sum += conj(a) b, in double precision.
-template <class T>
-WL_DEVICE void add_dot(c64& sum, T a, T b) {
-  if constexpr (is_complex<T>) {
-    sum = fma(conjugate_if(true, widened(a)), widened(b), sum);
-  } else {
-    sum.re = fma(f64(a), f64(b), sum.re);
-  }
-}
 
 // A method has a `pass`, which returns the number of its sums, and a `rule` for one thread.
 template <class T, class Method>

@@ -37,6 +37,25 @@ WL_DEVICE bool has_finite_parts(T value) {
   return is_finite(real_part(value)) && is_finite(imaginary_part(value));
 }
 
+template <class T>
+WL_DEVICE f64 modulus(T value) {
+  if constexpr (is_complex<T>) {
+    return hypotenuse(value.re, value.im);
+  } else {
+    return magnitude(value);
+  }
+}
+
+// sum += conj(a) b, in double precision.
+template <class T>
+WL_DEVICE void add_dot(c64& sum, T a, T b) {
+  if constexpr (is_complex<T>) {
+    sum = fma(conjugate_if(true, widened(a)), widened(b), sum);
+  } else {
+    sum.re = fma(f64(a), f64(b), sum.re);
+  }
+}
+
 // The terms that one accumulator takes. long_sum.rs says why, and is the same for the CPU.
 constexpr u32 terms_in_run = 64;
 

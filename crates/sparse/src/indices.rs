@@ -32,6 +32,12 @@ impl Indices {
         self.bound
     }
 
+    /// # Safety
+    /// The buffer has each of its own positions once.
+    pub(crate) unsafe fn permutation(buffer: Buffer<u32>) -> Self {
+        Self { bound: buffer.len(), buffer, repeated: None }
+    }
+
     pub(crate) fn buffer(&self) -> &Buffer<u32> {
         &self.buffer
     }

@@ -7,132 +7,115 @@ use wavelane_kcache::mirror::{Mirror, Mirrored};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use crate::matrix::TILE_CAPACITY;
-use crate::{Result, Sparse, elementwise, matrix, preconditioner, product, solver};
+use crate::preconditioner::{amg, refactor, single_precision, spectrum, sweep};
+use crate::solver::stepper;
+use crate::{Result, Sparse, device, elementwise, matrix, product};
 
 /// Mirrors `block_threads` in values.h.
 pub(crate) const THREADS: usize = 256;
 
-static HEADERS: [Source; 4] =
-    [embed!("values.h"), embed!("product.h"), embed!("placement.h"), embed!("step.h")];
+static HEADERS: [Source; 6] = [
+    embed!("values.h"),
+    embed!("product.h"),
+    embed!("placement.h"),
+    embed!("csr.h"),
+    embed!("step.h"),
+    embed!("bicgstab.h"),
+];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Family {
-    TiledByOffsets,
-    TiledByRows,
-    Padded,
-    Blocked,
-    Several,
-    Arrange,
-    Overflow,
-    Combine,
-    Elementwise,
-    Precision,
-    Sweep,
-    Restart,
-    Cg,
-    SingleReductionCg,
-    BiCgStab,
-    Minres,
-    Gmres,
-    Idr,
+/// Each family has its file, its template there, and the mirror of its parameters.
+macro_rules! families {
+    ($($list:ident { $($family:ident: $file:literal $template:ident $params:ty,)* })*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub(crate) enum Family {
+            $($($family,)*)*
+        }
+
+        impl Family {
+            $(const $list: &[Self] = &[$(Self::$family),*];)*
+
+            fn template(self) -> (Source, &'static str, &'static Mirror) {
+                match self {
+                    $($(Self::$family => (embed!($file), stringify!($template), <$params>::MIRROR),)*)*
+                }
+            }
+        }
+    };
+}
+
+families! {
+    FOR_EVERY_TYPE {
+        TiledByOffsets: "tiled.hip" Tiled product::gpu::Params,
+        TiledByRows: "tiled.hip" Tiled product::gpu::Params,
+        Padded: "padded.hip" Padded product::gpu::Params,
+        Blocked: "blocked.hip" Blocked product::gpu::Params,
+        Several: "several.hip" Several product::several::Params,
+        Batched: "batched.hip" Batched product::batched::Params,
+        Arrange: "arrange.hip" Arrange matrix::placement::ArrangeParams,
+        Combine: "combine.hip" Combine device::values::Params,
+        Elementwise: "elementwise.hip" Elementwise elementwise::Params,
+        Sweep: "sweep.hip" Sweep sweep::Params,
+        Factorise: "factorise.hip" Factorise refactor::Params,
+        Spectrum: "spectrum.hip" Spectrum spectrum::device::Params,
+        Coarsen: "coarsen.hip" Coarsen amg::device::coarsen::Params,
+        Classical: "classical.hip" Classical amg::device::classical::Params,
+        Restart: "restart.hip" Restart stepper::Params,
+        Cg: "cg.hip" Cg stepper::Params,
+        SingleReductionCg: "single_reduction_cg.hip" SingleReductionCg stepper::Params,
+        BiCgStab: "bicgstab.hip" BiCgStab stepper::Params,
+        BiCgStab2: "bicgstab2.hip" BiCgStab2 stepper::Params,
+        QmrCgStab: "qmrcgstab.hip" QmrCgStab stepper::Params,
+        Cr: "cr.hip" Cr stepper::Params,
+        Minres: "minres.hip" Minres stepper::Params,
+        Gmres: "gmres.hip" Gmres stepper::Params,
+        Idr: "idr.hip" Idr stepper::Params,
+    }
+    UNTYPED {
+        Precision: "precision.hip" Precision single_precision::Params,
+        Scan: "scan.hip" Scan device::scan::Params,
+        Survey: "survey.hip" Survey device::survey::Params,
+        Patterns: "patterns.hip" Patterns device::patterns::Params,
+        ProductPattern: "product_pattern.hip" ProductPattern device::product::Params,
+        Aggregate: "aggregate.hip" Aggregate amg::device::aggregate::Params,
+    }
 }
 
 impl Family {
-    const FOR_EVERY_TYPE: [Self; 16] = [
-        Self::TiledByOffsets,
-        Self::TiledByRows,
-        Self::Padded,
-        Self::Blocked,
-        Self::Several,
-        Self::Arrange,
-        Self::Combine,
-        Self::Elementwise,
-        Self::Sweep,
-        Self::Restart,
-        Self::Cg,
-        Self::SingleReductionCg,
-        Self::BiCgStab,
-        Self::Minres,
-        Self::Gmres,
-        Self::Idr,
-    ];
-
-    fn params(self) -> &'static Mirror {
-        match self {
-            Self::TiledByOffsets | Self::TiledByRows | Self::Padded | Self::Blocked => {
-                product::gpu::Params::MIRROR
-            }
-            Self::Several => product::several::Params::MIRROR,
-            Self::Arrange => matrix::placement::ArrangeParams::MIRROR,
-            Self::Overflow => matrix::overflow::Params::MIRROR,
-            Self::Combine => matrix::algebra::Params::MIRROR,
-            Self::Elementwise => elementwise::Params::MIRROR,
-            Self::Precision => preconditioner::single_precision::Params::MIRROR,
-            Self::Sweep => preconditioner::sweep::Params::MIRROR,
-            Self::Restart
-            | Self::Cg
-            | Self::SingleReductionCg
-            | Self::BiCgStab
-            | Self::Idr
-            | Self::Minres
-            | Self::Gmres => solver::stepper::Params::MIRROR,
-        }
-    }
-
-    fn template(self) -> (Source, &'static str) {
-        match self {
-            Self::TiledByOffsets | Self::TiledByRows => (embed!("tiled.hip"), "Tiled"),
-            Self::Padded => (embed!("padded.hip"), "Padded"),
-            Self::Blocked => (embed!("blocked.hip"), "Blocked"),
-            Self::Several => (embed!("several.hip"), "Several"),
-            Self::Arrange => (embed!("arrange.hip"), "Arrange"),
-            Self::Overflow => (embed!("overflow.hip"), "Overflow"),
-            Self::Combine => (embed!("combine.hip"), "Combine"),
-            Self::Elementwise => (embed!("elementwise.hip"), "Elementwise"),
-            Self::Precision => (embed!("precision.hip"), "Precision"),
-            Self::Sweep => (embed!("sweep.hip"), "Sweep"),
-            Self::Restart => (embed!("restart.hip"), "Restart"),
-            Self::Cg => (embed!("cg.hip"), "Cg"),
-            Self::SingleReductionCg => (embed!("single_reduction_cg.hip"), "SingleReductionCg"),
-            Self::BiCgStab => (embed!("bicgstab.hip"), "BiCgStab"),
-            Self::Minres => (embed!("minres.hip"), "Minres"),
-            Self::Idr => (embed!("idr.hip"), "Idr"),
-            Self::Gmres => (embed!("gmres.hip"), "Gmres"),
-        }
+    /// The one variant of a family that serves every type.
+    pub fn untyped(self) -> Variant {
+        Variant(self, ElementType::F64)
     }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Variant(pub Family, pub ElementType);
 
-/// The kernels that serve every type.
-impl Variant {
-    pub const OVERFLOW: Self = Self(Family::Overflow, ElementType::F64);
-    pub const PRECISION: Self = Self(Family::Precision, ElementType::F64);
-}
-
 impl From<Variant> for Kernel {
     fn from(Variant(family, element): Variant) -> Self {
-        let (source, name) = family.template();
+        let (source, name, params) = family.template();
         let kernel = Kernel::template(&source, &format!("wl::sparse::{name}"));
-        let kernel = kernel.with_headers(&HEADERS).with_mirror("Params", family.params());
+        let kernel = kernel.with_headers(&HEADERS).with_mirror("Params", params);
         match family {
-            Family::Overflow | Family::Precision => kernel,
+            Family::Survey => kernel.with_int("capacity", TILE_CAPACITY),
             Family::TiledByOffsets | Family::TiledByRows => kernel
                 .with_type("Element", element)
                 .with_int("capacity", TILE_CAPACITY)
                 .with_flag("lists_rows", family == Family::TiledByRows),
+            _ if Family::UNTYPED.contains(&family) => kernel,
             _ => kernel.with_type("Element", element),
         }
     }
 }
 
+fn kernels_for(types: &[ElementType]) -> Vec<Kernel> {
+    let in_types = |&family| types.iter().map(move |&element| Variant(family, element));
+    let untyped = Family::UNTYPED.iter().map(|family| family.untyped());
+    Family::FOR_EVERY_TYPE.iter().flat_map(in_types).chain(untyped).map(Kernel::from).collect()
+}
+
 /// Every kernel that this crate may ask for on a target.
 pub fn catalogue(_target: &Architecture) -> Vec<Kernel> {
-    let variants = Family::FOR_EVERY_TYPE
-        .iter()
-        .flat_map(|&family| ElementType::FIELDS.iter().map(move |&type_| Variant(family, type_)));
-    variants.chain([Variant::OVERFLOW, Variant::PRECISION]).map(Kernel::from).collect()
+    kernels_for(ElementType::FIELDS)
 }
 
 /// The memory of a launch. Taking an address from here is what declares its use.
@@ -154,14 +137,47 @@ impl<'a> Uses<'a> {
     pub fn write<T: Pod>(&mut self, buffer: impl Into<Option<&'a mut Buffer<T>>>) -> DevicePtr {
         self.of(buffer.into().map(|buffer| buffer.as_slice_mut().access()))
     }
+
+    /// The same list, which can then take memory that lives less long.
+    pub fn shortened<'b>(self) -> Uses<'b>
+    where
+        'a: 'b,
+    {
+        Uses(self.0.into_iter().map(|access| -> Access<'b> { access }).collect())
+    }
 }
 
 impl Sparse {
     /// The blocks for a loop that strides over the grid: as many as run at once, at most.
     pub(crate) fn blocks_for(&self, threads: usize) -> usize {
-        const BLOCKS_PER_UNIT: usize = 4;
-        let units = self.handle.device().properties().compute_units.max(1) as usize;
-        threads.div_ceil(THREADS).clamp(1, BLOCKS_PER_UNIT * units)
+        threads.div_ceil(THREADS).clamp(1, 4 * self.compute_units())
+    }
+
+    /// The same for work that is uneven, or waits much for memory, and so gains from more blocks.
+    pub(crate) fn many_blocks_for(&self, threads: usize) -> usize {
+        let units = self.compute_units();
+        // Small GPUs have little to even out.
+        threads.div_ceil(THREADS).clamp(1, units * units.min(24))
+    }
+
+    fn compute_units(&self) -> usize {
+        self.handle.device().properties().compute_units.max(1) as usize
+    }
+
+    /// Launches a kernel that strides over about so many items.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch), with any number of blocks.
+    pub(crate) unsafe fn launch_over<'a, P: Copy>(
+        &self,
+        variant: Variant,
+        items: usize,
+        params: impl FnOnce(&mut Uses<'a>) -> P,
+    ) -> Result<()> {
+        let mut uses = Uses::default();
+        let params = params(&mut uses);
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(variant, self.many_blocks_for(items), &params, &uses) }
     }
 
     /// # Safety
@@ -181,9 +197,7 @@ impl Sparse {
     /// Does ahead of time what would make the first calls in this type wait: compiles and loads
     /// their kernels. Those depend on nothing else, so no calls need be named.
     pub fn warm_up<T: Field>(&self) -> Result<()> {
-        let of_type = Family::FOR_EVERY_TYPE.map(|family| Variant(family, T::TYPE));
-        let variants = of_type.into_iter().chain([Variant::OVERFLOW]).filter(|_| !self.is_cpu());
-        let kernels = Vec::from_iter(variants.map(Kernel::from));
+        let kernels = if self.is_cpu() { Vec::new() } else { kernels_for(&[T::TYPE]) };
         let loaded = self.handle.cache().load_all(self.handle.device(), &kernels, |_| ());
         Ok(loaded.into_iter().try_for_each(|outcome| outcome.map(drop))?)
     }

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod auto;
+mod device;
 #[cfg(feature = "mpi")]
 pub mod distributed;
 mod elementwise;
@@ -36,8 +37,8 @@ pub use generator::Generator;
 pub use host::{EntryOrder, HostCsr, HostValues, Permutation, RowOrder};
 pub use indices::Indices;
 pub use kernels::catalogue;
-pub use matrix::{Format, Problem, SparseMatrix, SparseView};
-pub use operator::{FnOperator, Identity, Operator, Reduction};
+pub use matrix::{Format, Index, Located, Problem, Source, SparseMatrix, SparseView};
+pub use operator::{FnOperator, Identity, Operator, Pair, Reduction};
 #[cfg(feature = "direct")]
 pub use preconditioner::Direct;
 pub use preconditioner::{
@@ -107,6 +108,13 @@ impl Sparse {
     /// The stream that the operations run on.
     pub fn stream(&self) -> &Stream {
         self.handle.stream()
+    }
+
+    fn copy_of<T: bytemuck::Pod>(&self, elements: Slice<'_, T>) -> Result<Buffer<T>> {
+        // SAFETY: the copy writes every element.
+        let mut copy = unsafe { self.stream().uninitialized(elements.len()) }?;
+        self.stream().copy(elements, &mut copy)?;
+        Ok(copy)
     }
 
     fn is_cpu(&self) -> bool {

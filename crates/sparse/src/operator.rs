@@ -8,6 +8,9 @@ use wavelane_hal::{Field, Slice, SliceMut, c64};
 use crate::error::{expect_size, invalid};
 use crate::{Result, Sparse};
 
+/// An operator's argument, and the place for its result.
+pub type Pair<'a, T> = (Slice<'a, T>, SliceMut<'a, T>);
+
 /// A linear map that can be applied on a device: a matrix, a preconditioner, a solver, or one's
 /// own code.
 pub trait Operator<T: Field>: Send + Sync {
@@ -16,6 +19,11 @@ pub trait Operator<T: Field>: Send + Sync {
 
     /// Enqueues `y = self · x` on the handle's stream, without reading `y`.
     fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()>;
+
+    /// The same for each pair of an x and a y. A matrix reads its entries once for them all.
+    fn apply_several(&self, sparse: &Sparse, pairs: &mut [Pair<'_, T>]) -> Result<()> {
+        pairs.iter_mut().try_for_each(|(x, y)| self.apply(sparse, *x, y.reborrow()))
+    }
 
     /// The entries, if the map is diagonal. CG then fuses it into its own steps.
     fn as_diagonal(&self) -> Option<Slice<'_, T>> {
@@ -58,6 +66,10 @@ macro_rules! forward_through {
 
             fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
                 O::apply(self, sparse, x, y)
+            }
+
+            fn apply_several(&self, sparse: &Sparse, pairs: &mut [Pair<'_, T>]) -> Result<()> {
+                O::apply_several(self, sparse, pairs)
             }
 
             fn as_diagonal(&self) -> Option<Slice<'_, T>> {

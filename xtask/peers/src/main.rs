@@ -4,6 +4,7 @@ mod calls;
 mod cg;
 mod conv;
 mod gemm;
+mod ilu;
 mod layers;
 mod pytorch;
 mod race;
@@ -12,6 +13,7 @@ mod resnet;
 mod results;
 mod rig;
 mod routines;
+mod solves;
 mod spmv;
 mod sweep;
 mod table;
@@ -48,6 +50,12 @@ enum Benchmark {
     Spmv(spmv::Benchmark),
     /// CG to 1e-8 beside CG written on cuSPARSE and cuBLAS
     Cg(cg::Benchmark),
+    /// Applying ILU(0) beside cuSPARSE's two triangular solves
+    Ilu(ilu::Benchmark),
+    /// Multigrid's set-up, solve and refresh from a matrix on the device, beside plain CG
+    Amg(solves::Multigrid),
+    /// CG for several right-hand sides together, beside one after another
+    Several(solves::Several),
     /// BLAS routines of each level beside cuBLAS, or on the CPU beside OpenBLAS
     Routines(routines::Benchmark),
     /// A repeated 32³ GEMM call beside a bare kernel launch
@@ -73,6 +81,9 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Resnet(benchmark) => benchmark.run(),
         Benchmark::Spmv(benchmark) => benchmark.run(),
         Benchmark::Cg(benchmark) => benchmark.run(),
+        Benchmark::Ilu(benchmark) => benchmark.run(),
+        Benchmark::Amg(benchmark) => benchmark.run(),
+        Benchmark::Several(benchmark) => benchmark.run(),
         Benchmark::Routines(benchmark) => benchmark.run(),
         Benchmark::Overhead => calls::overhead(),
         Benchmark::Startup => calls::startup(),

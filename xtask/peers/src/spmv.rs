@@ -25,11 +25,15 @@ pub struct Benchmark {
     selection: Selection,
 }
 
-fn repeated(name: &str) -> Result<HostCsr<f64>> {
+pub fn real(name: &str) -> Result<HostCsr<f64>> {
     let data = PathBuf::from(
         std::env::var_os("WAVELANE_TEST_DATA").context("WAVELANE_TEST_DATA is not set")?,
     );
-    let block = market::open::<f64>(data.join(format!("sparse/matrices/{name}.mtx.gz")))?;
+    Ok(market::open(data.join(format!("sparse/matrices/{name}.mtx.gz")))?)
+}
+
+fn repeated(name: &str) -> Result<HostCsr<f64>> {
+    let block = real(name)?;
     let ([rows, columns], copies) = (block.shape(), REAL_ENTRIES.div_ceil(block.nnz()));
     let (mut offsets, mut indices) = (vec![0], Vec::with_capacity(copies * block.nnz()));
     for (copy, row) in (0..copies).flat_map(|copy| (0..rows).map(move |row| (copy, row))) {

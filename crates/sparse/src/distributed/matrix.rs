@@ -93,7 +93,9 @@ impl<T: Field> DistributedMatrix<T> {
 
 fn fingerprint<T: Field>(share: &HostShare<T>) -> [u64; 3] {
     let ghosts = xxh3_64(bytemuck::cast_slice(&share.halo.ghosts));
-    [share.block().pattern.fingerprint(), share.outer.pattern.fingerprint(), ghosts]
+    let [block, outer] =
+        [share.block(), &share.outer].map(|part| bytemuck::cast(part.pattern.fingerprint()));
+    [block, outer, ghosts]
 }
 
 impl<T: Field> Parts<T> {

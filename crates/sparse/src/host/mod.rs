@@ -14,7 +14,7 @@ pub(crate) use algebra::RowSums;
 pub(crate) use assemble::{Pieces, Triplet, assemble};
 pub(crate) use matching::Matching;
 pub use ordering::Permutation;
-pub(crate) use pattern::{Graph, HostPattern, LARGEST_SIDE, MOST_ENTRIES, check_size};
+pub(crate) use pattern::{Flaw, Graph, HostPattern, LARGEST_SIDE, MOST_ENTRIES, check_size};
 #[cfg(feature = "mpi")]
 pub(crate) use rows::Part;
 pub(crate) use value_order::BareValues;

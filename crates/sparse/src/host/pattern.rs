@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use xxhash_rust::xxh3::xxh3_64_with_seed;
-
 use crate::error::{expect_size, invalid};
 use crate::memory::{collected, zeroed};
 use crate::{Error, Result};
@@ -30,6 +28,25 @@ pub(super) fn count_up(counts: &mut [u32], first: u32) -> u32 {
     counts.iter_mut().fold(first, |start, count| start + std::mem::replace(count, start))
 }
 
+/// Why arrays are no pattern.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Flaw {
+    #[error("the offsets must run from 0 to {entries}, the number of values")]
+    Ends { entries: usize },
+    #[error("row {row} ends before it starts")]
+    Backwards { row: usize },
+    #[error("entry {entry} lies outside the {width} columns")]
+    Outside { entry: usize, width: usize },
+    #[error("the columns of row {row} do not rise; HostCsr::from_arrays sorts and sums them")]
+    Unsorted { row: usize },
+}
+
+impl From<Flaw> for Error {
+    fn from(flaw: Flaw) -> Self {
+        invalid("CSR arrays", flaw.to_string())
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct HostPattern {
     pub width: usize,
@@ -39,7 +56,7 @@ pub(crate) struct HostPattern {
 
 impl HostPattern {
     /// A copy of the caller's arrays, checked but for the order within rows.
-    pub(super) fn from_arrays<O, C>(
+    pub fn from_arrays<O, C>(
         shape @ [rows, width]: [usize; 2],
         offsets: &[O],
         columns: &[C],
@@ -58,7 +75,7 @@ impl HostPattern {
             offsets: collected(offsets.iter().map(|&offset| narrow(offset.try_into().ok())))?,
             columns: collected(columns.iter().map(|&column| narrow(column.try_into().ok())))?,
         };
-        pattern.check().map_err(|reason| invalid("CSR arrays", reason))?;
+        pattern.check()?;
         Ok(pattern)
     }
 
@@ -91,23 +108,29 @@ impl HostPattern {
         Ok(Self { width: self.width, offsets: copy(&self.offsets)?, columns: copy(&self.columns)? })
     }
 
-    pub fn fingerprint(&self) -> u64 {
-        let hash = |seed, array: &Vec<u32>| xxh3_64_with_seed(bytemuck::cast_slice(array), seed);
-        [&self.offsets, &self.columns].into_iter().fold(self.width as u64, hash)
+    /// A sum of hashes, so that a GPU can find the same. survey.hip mirrors it.
+    pub fn fingerprint(&self) -> [u32; 2] {
+        let add = |sums: [u32; 2], (array, seed): (&Vec<u32>, u64)| {
+            (0u64..).zip(array).fold(sums, |[low, high], (index, &number)| {
+                let bits =
+                    ((index << 32 | u64::from(number)) ^ seed).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+                let bits = (bits ^ bits >> 32).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+                [low.wrapping_add(bits as u32), high.wrapping_add((bits >> 32) as u32)]
+            })
+        };
+        [(&self.offsets, 0), (&self.columns, u64::MAX)].into_iter().fold([0; 2], add)
     }
 
-    fn check(&self) -> Result<(), String> {
+    fn check(&self) -> Result<(), Flaw> {
         let ([rows, width], entries) = (self.shape(), self.columns.len());
         if self.offsets[0] != 0 || self.offsets[rows] as usize != entries {
-            return Err(format!("the offsets must run from 0 to {entries}, the number of values"));
+            return Err(Flaw::Ends { entries });
         }
         if let Some(row) = self.offsets.windows(2).position(|row| row[0] > row[1]) {
-            return Err(format!("row {row} ends before it starts"));
+            return Err(Flaw::Backwards { row });
         }
-        match self.columns.iter().position(|&column| column as usize >= width) {
-            Some(entry) => Err(format!("entry {entry} lies outside the {width} columns")),
-            None => Ok(()),
-        }
+        let outside = self.columns.iter().position(|&column| column as usize >= width);
+        outside.map_or(Ok(()), |entry| Err(Flaw::Outside { entry, width }))
     }
 
     /// The transpose, and for each of its entries the one here that it comes from.

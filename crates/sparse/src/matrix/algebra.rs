@@ -1,48 +1,18 @@
-//! Making new matrices from those on a device. The host works out the new pattern from the old
-//! ones, and the values stay on the device.
+//! Making new matrices from those on a device.
 
-use wavelane_hal::{DevicePtr, Field, Slice, c64};
-use wavelane_kcache::{apply, mirrored};
+use wavelane_hal::{Buffer, Field};
 
-use super::{Format, Reordered, SparseMatrix};
-use crate::host::HostPattern;
-use crate::kernels::{Family, Uses, Variant};
-use crate::memory::{collected, zeroed};
-use crate::{HostCsr, Permutation, Result, Sparse};
-
-#[derive(Clone, Copy)]
-enum Combination<T> {
-    Sum(T, T),
-    Product,
-}
-
-impl<T: Field> Combination<T> {
-    fn on_host(self, a: &HostCsr<T>, b: &HostCsr<T>) -> Result<HostCsr<T>> {
-        match self {
-            Self::Sum(alpha, beta) => HostCsr::sum(alpha, a, beta, b),
-            Self::Product => HostCsr::product(a, b),
-        }
-    }
-}
-
-/// Mirrors `Params` in combine.hip.
-#[apply(mirrored!)]
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(crate) struct Params {
-    /// The offsets, columns and values of both operands and of the result.
-    #[hip("a b result")]
-    matrices: [[DevicePtr; 3]; 3],
-    tiles: DevicePtr,
-    alpha: c64,
-    beta: c64,
-    row_count: u32,
-    is_product: u32,
-}
+use super::{Format, Pattern, Reordered, Skeleton, SparseMatrix};
+use crate::device::product::Factors;
+use crate::device::{DeviceCsr, DevicePattern, Transposed};
+use crate::error::{expect_size, forbid_capture};
+use crate::host::{HostPattern, MOST_ENTRIES};
+use crate::memory::collected;
+use crate::{HostCsr, Indices, Permutation, Result, Sparse};
 
 impl<T: Field> SparseMatrix<T> {
     /// A matrix in CSR with this pattern, whose values are copies of these entries.
-    pub(super) fn reordered(
+    fn reordered(
         &self,
         sparse: &Sparse,
         host: &HostPattern,
@@ -53,21 +23,35 @@ impl<T: Field> SparseMatrix<T> {
         Ok(Reordered { matrix: Self::in_csr(sparse, host, values)?, sources })
     }
 
-    fn into_auto(mut self, sparse: &Sparse, host: &HostPattern) -> Result<Self> {
-        self.convert(sparse, Format::Auto, Some(host)).map(|()| self)
+    /// The transpose in CSR.
+    pub(super) fn transposed_copy(&self, sparse: &Sparse) -> Result<Reordered<T>> {
+        if sparse.is_cpu() {
+            let (host, sources) = self.skeleton.csr().download(sparse.stream())?.transposed()?;
+            return self.reordered(sparse, &host, &sources);
+        }
+        let (Transposed { pattern, sources }, values) =
+            self.as_csr(sparse, |csr| csr.transpose(sparse))?;
+        let skeleton = Skeleton::in_csr::<T>(sparse, Pattern::survey(sparse, pattern)?)?;
+        // SAFETY: each entry is the source of exactly one.
+        let sources = unsafe { Indices::permutation(sources) };
+        Ok(Reordered { matrix: skeleton.with_slots(values), sources })
+    }
+
+    fn into_auto(mut self, sparse: &Sparse, host: Option<&HostPattern>) -> Result<Self> {
+        self.convert(sparse, Format::Auto, host).map(|()| self)
     }
 }
 
-/// Each result is in the format that should multiply fastest. The host works out its pattern, and
-/// its values are computed on the device.
+/// Each result is in the format that should multiply fastest. These wait for the device, which
+/// finds the result's pattern and values.
 impl Sparse {
     /// The transpose, as a matrix of its own.
     pub fn transpose<T: Field>(&self, a: &SparseMatrix<T>) -> Result<SparseMatrix<T>> {
-        let (host, sources) = a.pattern.download(self.stream())?.transposed()?;
-        a.reordered(self, &host, &sources)?.matrix.into_auto(self, &host)
+        a.expect_at_hand(self, "transposing a matrix")?;
+        a.transposed_copy(self)?.matrix.into_auto(self, None)
     }
 
-    /// As [`HostCsr::permute`].
+    /// As [`HostCsr::permute`]. Here the host finds the pattern, as it has the permutations.
     pub fn permute<T: Field>(
         &self,
         a: &SparseMatrix<T>,
@@ -76,10 +60,10 @@ impl Sparse {
     ) -> Result<SparseMatrix<T>> {
         // Each entry's value is its own number, which then shows where it has gone.
         let values = collected((0..a.nnz()).map(|entry| entry as f64))?;
-        let moved =
-            HostCsr::new(a.pattern.download(self.stream())?, values).permute(rows, columns)?;
+        let moved = HostCsr::new(a.skeleton.csr().download(self.stream())?, values)
+            .permute(rows, columns)?;
         let sources = collected(moved.values.iter().map(|&entry| entry as u32))?;
-        a.reordered(self, &moved.pattern, &sources)?.matrix.into_auto(self, &moved.pattern)
+        a.reordered(self, &moved.pattern, &sources)?.matrix.into_auto(self, Some(&moved.pattern))
     }
 
     /// As [`HostCsr::sum`].
@@ -90,7 +74,13 @@ impl Sparse {
         beta: T,
         b: &SparseMatrix<T>,
     ) -> Result<SparseMatrix<T>> {
-        self.combine(Combination::Sum(alpha, beta), a, b)
+        expect_size("the row count of b", b.shape()[0], a.shape()[0])?;
+        expect_size("the column count of b", b.shape()[1], a.shape()[1])?;
+        let on_host = |a: &_, b: &_| HostCsr::sum(alpha, a, beta, b);
+        self.combine([a, b], on_host, |a, b| {
+            let pattern = a.pattern.union(self, b.pattern)?;
+            a.sum(self, [alpha, beta], b, &pattern).map(|values| (pattern, values))
+        })
     }
 
     /// As [`HostCsr::product`].
@@ -99,52 +89,33 @@ impl Sparse {
         a: &SparseMatrix<T>,
         b: &SparseMatrix<T>,
     ) -> Result<SparseMatrix<T>> {
-        self.combine(Combination::Product, a, b)
+        expect_size("the row count of b", b.shape()[0], a.shape()[1])?;
+        self.combine([a, b], HostCsr::product, |a, b| {
+            let factors = Factors { a: a.pattern, links: None, b: b.pattern };
+            let pattern = factors.product(self, MOST_ENTRIES)?;
+            a.product(self, b, &pattern).map(|values| (pattern, values))
+        })
     }
 
     fn combine<T: Field>(
         &self,
-        combination: Combination<T>,
-        a: &SparseMatrix<T>,
-        b: &SparseMatrix<T>,
+        [a, b]: [&SparseMatrix<T>; 2],
+        on_host: impl FnOnce(&HostCsr<T>, &HostCsr<T>) -> Result<HostCsr<T>>,
+        on_gpu: impl FnOnce(DeviceCsr<'_, T>, DeviceCsr<'_, T>) -> Result<(DevicePattern, Buffer<T>)>,
     ) -> Result<SparseMatrix<T>> {
+        [a, b].iter().try_for_each(|matrix| matrix.expect_at_hand(self, "combining matrices"))?;
         if self.is_cpu() {
-            return self.upload(&combination.on_host(&self.download(a)?, &self.download(b)?)?);
+            return self.upload(&on_host(&self.download(a)?, &self.download(b)?)?);
         }
-        let outline = |matrix: &SparseMatrix<T>| -> Result<HostCsr<f32>> {
-            Ok(HostCsr::new(matrix.pattern.download(self.stream())?, zeroed(matrix.nnz())?))
-        };
-        let (for_pattern, [alpha, beta]) = match combination {
-            Combination::Sum(alpha, beta) => (Combination::Sum(0.0, 0.0), [alpha, beta]),
-            Combination::Product => (Combination::Product, [T::ONE; 2]),
-        };
-        let host = for_pattern.on_host(&outline(a)?, &outline(b)?)?.pattern;
-        let mut result =
-            SparseMatrix::in_csr(self, &host, self.stream().zeros(host.columns.len())?)?;
+        let (pattern, values) = a.as_csr(self, |a| b.as_csr(self, |b| on_gpu(a, b)))?;
+        Skeleton::choose::<T>(self, pattern)?.filled(self, values)
+    }
+}
 
-        let mut launch = |a_values: Slice<'_, T>, b_values: Slice<'_, T>| {
-            let (SparseMatrix { pattern, slots, .. }, mut uses) = (&mut result, Uses::default());
-            let matrices = [
-                (&a.pattern, a_values.access()),
-                (&b.pattern, b_values.access()),
-                (&*pattern, slots.as_slice_mut().access()),
-            ];
-            let params = Params {
-                matrices: matrices.map(|(own, values)| {
-                    [uses.read(&own.offsets), uses.read(&own.columns), uses.of(values)]
-                }),
-                tiles: uses.read(&pattern.partition.tiles),
-                alpha: alpha.to_c64(),
-                beta: beta.to_c64(),
-                row_count: a.shape()[0] as u32,
-                is_product: matches!(combination, Combination::Product).into(),
-            };
-            let (variant, blocks) =
-                (Variant(Family::Combine, T::TYPE), pattern.partition.tiles.len());
-            // SAFETY: finding the pattern has checked the shapes, and each tile has a block.
-            unsafe { self.launch(variant, blocks, &params, &uses) }
-        };
-        a.with_values(self, |a_values| b.with_values(self, |b_values| launch(a_values, b_values)))?;
-        result.into_auto(self, &host)
+impl<T: Field> SparseMatrix<T> {
+    /// For work on the matrix that waits for its device.
+    pub(crate) fn expect_at_hand(&self, sparse: &Sparse, operation: &'static str) -> Result<()> {
+        forbid_capture(sparse.stream(), operation)?;
+        Ok(sparse.stream().check_operands(&[self.slots.as_slice().access()])?)
     }
 }

@@ -159,7 +159,7 @@ impl Sparse {
     /// Every format and kernel considered for the format that this matrix was asked to be in, and
     /// why each wins or loses under this handle's policy and tuning records.
     pub fn explain_spmv<T: Field>(&self, a: &SparseMatrix<T>) -> Explanation {
-        self.arrangements.explain(&self.handle, &a.problem(a.wanted))
+        self.arrangements.explain(&self.handle, &a.problem(a.skeleton.wanted))
     }
 
     /// Times the promising formats and kernels on scratch copies of a matrix, and records the

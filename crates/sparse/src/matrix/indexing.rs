@@ -15,13 +15,13 @@ use std::borrow::Cow;
 
 use wavelane_hal::{Buffer, ElementType};
 
-use super::overflow::{Overflow, offsets_of_the_rest};
 use super::partition::{Cuts, Partition};
 use super::pattern::Diagonals;
 use super::placement::{Listings, Placement};
 use super::{Arrangement, Kind, Pattern};
+use crate::device::survey::EmptyTiles;
 use crate::host::HostPattern;
-use crate::memory::try_push;
+use crate::memory::{try_push, with_room};
 use crate::{Result, Sparse};
 
 #[derive(Debug)]
@@ -33,12 +33,12 @@ pub(crate) struct Indexing {
     pub columns: Option<Buffer<u32>>,
     /// For compact CSR, each column less its tile's first.
     pub near_columns: Option<Buffer<u16>>,
-    /// For MCSR, of the entries off the diagonal.
+    /// For MCSR and HYB, of the rest.
     pub partition: Option<Partition>,
 }
 
 impl Indexing {
-    /// For DIA, MCSR and BCSR it reads the pattern back from the device, unless `host` has it.
+    /// Where `host` has the pattern, it plans from that. Else a GPU plans all but BCSR itself.
     pub fn new(
         sparse: &Sparse,
         pattern: &Pattern,
@@ -52,10 +52,18 @@ impl Indexing {
         let mut own = Self { arrangement, slots, offsets, rows, columns, near_columns, partition };
         let whole = || match host {
             Some(host) => Ok(Cow::Borrowed(host)),
-            None => pattern.download(stream).map(Cow::Owned),
+            None => pattern.csr.download(stream).map(Cow::Owned),
         };
+        let plans_on_host = host.is_some() || sparse.is_cpu();
         match kind {
-            Kind::Dia => own.columns = Some(stream.upload(&Diagonals::of(&*whole()?)?.numbers())?),
+            Kind::Dia => {
+                let diagonals = if plans_on_host {
+                    Diagonals::of(&*whole()?)?
+                } else {
+                    pattern.csr.diagonals(sparse)?
+                };
+                own.columns = Some(stream.upload(&diagonals.numbers())?);
+            }
             Kind::Bcsr => {
                 let blocks = blocks_of(&*whole()?, width)?;
                 let slots = blocks.columns.len() as u128 * (width * width) as u128;
@@ -63,12 +71,24 @@ impl Indexing {
                 own.offsets = Some(stream.upload(&blocks.offsets)?);
                 own.columns = Some(stream.upload(&blocks.columns)?);
             }
-            Kind::Mcsr => {
-                let rest = offsets_of_the_rest(&whole()?.offsets, 1)?;
-                own.offsets = Some(stream.upload(&rest)?);
-                own.partition = Some(Cuts::new(stream, &rest).upload(stream)?);
+            Kind::Mcsr | Kind::Hyb => {
+                let (apart, empty_tiles) = if kind == Kind::Hyb {
+                    (width, EmptyTiles::Skipped)
+                } else {
+                    (1, EmptyTiles::Kept)
+                };
+                let (offsets, partition) = if plans_on_host {
+                    let rest = offsets_of_the_rest(&whole()?.offsets, apart)?;
+                    (
+                        stream.upload(&rest)?,
+                        Cuts::new(stream, &rest).keeping(empty_tiles).upload(stream)?,
+                    )
+                } else {
+                    let (rest, entries) = pattern.csr.rest(sparse, apart)?;
+                    sparse.cut(&rest, entries, empty_tiles).map(|partition| (rest, partition))?
+                };
+                (own.offsets, own.partition) = (Some(offsets), Some(partition));
             }
-            Kind::Hyb => own.offsets = Some(Overflow::offsets(sparse, pattern)?),
             Kind::Csr | Kind::Coo | Kind::Ell | Kind::Dense => {}
         }
 
@@ -83,6 +103,16 @@ impl Indexing {
         let Listings { rows, columns, near_columns } = listings;
         Ok(Self { rows, columns: columns.or(own.columns), near_columns, ..own })
     }
+}
+
+/// The row offsets of what is left when each row loses up to `apart` entries.
+fn offsets_of_the_rest(offsets: &[u32], apart: usize) -> Result<Vec<u32>> {
+    let mut rest = with_room(offsets.len())?;
+    rest.push(0);
+    for (row, bounds) in offsets.windows(2).enumerate() {
+        rest.push(rest[row] + (bounds[1] - bounds[0]).saturating_sub(apart as u32));
+    }
+    Ok(rest)
 }
 
 /// The pattern of the blocks that hold entries. The last ones may reach past the matrix.

@@ -1,45 +1,49 @@
 //! Matrices on a device: moving them, converting them and changing their values.
 
-pub(crate) mod algebra;
+mod algebra;
 mod arrangement;
+mod arrays;
 mod choice;
 mod format;
 mod indexing;
-pub(crate) mod overflow;
 mod partition;
 mod pattern;
 pub(crate) mod placement;
+mod skeleton;
+mod source;
 mod view;
 
 pub(crate) use arrangement::{Arrangement, Kind, LARGEST_BLOCK};
+pub use arrays::Index;
 pub use choice::Problem;
 pub(crate) use choice::{CANDIDATES, Choice};
 pub use format::Format;
 pub(crate) use indexing::Indexing;
-pub(crate) use partition::TILE_CAPACITY;
-pub(crate) use pattern::{Pattern, Structure};
+pub(crate) use partition::{Partition, TILE_CAPACITY};
+pub(crate) use pattern::{Diagonals, Pattern, Structure};
 pub(crate) use placement::{HostPlacement, Placement, PlacementParams};
+pub(crate) use skeleton::Skeleton;
+pub use source::{Located, Source};
 pub use view::SparseView;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
+use crate::device::DeviceCsr;
 use crate::error::{expect_size, forbid_capture};
 use crate::host::{BareValues, HostPattern};
 use crate::{HostCsr, HostValues, Indices, Result, Sparse};
 use placement::Task;
 
-/// A matrix on a device, made by [`Sparse::upload`].
+/// A matrix on a device, made by [`Sparse::upload`] or [`Sparse::from_arrays`].
 ///
 /// Its pattern was checked when it was built, and cannot change. Its values can, and whatever the
 /// format they are given and returned row by row, as in [`HostCsr::values`].
 #[derive(Debug)]
 pub struct SparseMatrix<T> {
-    pattern: Pattern,
-    indexing: Indexing,
+    pub(crate) skeleton: Skeleton,
     pub(crate) slots: Buffer<T>,
-    wanted: Format,
     bare_values: BareValues,
     transposed: OnceLock<Box<Reordered<T>>>,
     /// A graph that was captured before there was a transposed copy can set the values, and will
@@ -72,39 +76,43 @@ struct Reordered<T> {
 impl<T: Field> SparseMatrix<T> {
     /// Rows and columns.
     pub fn shape(&self) -> [usize; 2] {
-        self.pattern.structure.shape
+        self.skeleton.pattern.structure.shape
     }
 
     /// The number of entries, with explicit zeros and without padding.
     pub fn nnz(&self) -> usize {
-        self.pattern.structure.entries
+        self.skeleton.pattern.structure.entries
     }
 
     /// The format that it is in, which is never `Auto`.
     pub fn format(&self) -> Format {
-        self.indexing.arrangement.format()
+        self.skeleton.indexing.arrangement.format()
     }
 
     pub(crate) fn placement(&self) -> Placement<'_> {
-        Placement { pattern: &self.pattern, indexing: &self.indexing }
+        self.skeleton.placement()
     }
 
     fn problem(&self, wanted: Format) -> Choice {
-        Choice { element: T::TYPE, structure: self.pattern.structure, wanted }
+        Choice { element: T::TYPE, structure: self.skeleton.pattern.structure, wanted }
     }
 
     fn in_csr(sparse: &Sparse, host: &HostPattern, values: Buffer<T>) -> Result<Self> {
-        let pattern = Pattern::upload(sparse.stream(), host)?;
-        let indexing = Indexing::new(sparse, &pattern, None, Arrangement::CSR, T::TYPE)?;
-        Ok(Self {
-            pattern,
-            indexing,
-            slots: values,
-            wanted: Format::Csr,
-            bare_values: BareValues::InRowOrder,
-            transposed: OnceLock::new(),
-            transposed_may_lag: false,
-        })
+        Ok(Skeleton::in_csr::<T>(sparse, Pattern::upload(sparse.stream(), host)?)?
+            .with_slots(values))
+    }
+
+    /// A copy of the values, which shares all else.
+    pub(crate) fn try_clone(&self, sparse: &Sparse) -> Result<Self> {
+        Ok(self.skeleton.with_slots(sparse.copy_of(self.slots.as_slice())?))
+    }
+
+    pub(crate) fn as_csr<R>(
+        &self,
+        sparse: &Sparse,
+        work: impl FnOnce(DeviceCsr<'_, T>) -> Result<R>,
+    ) -> Result<R> {
+        self.with_values(sparse, |values| work(self.skeleton.csr().with(values)))
     }
 
     /// Lends the values in row order, which takes a copy in the formats that have another.
@@ -113,7 +121,7 @@ impl<T: Field> SparseMatrix<T> {
         sparse: &Sparse,
         work: impl FnOnce(Slice<'_, T>) -> Result<R>,
     ) -> Result<R> {
-        if self.indexing.arrangement.is_in_row_order() {
+        if self.skeleton.indexing.arrangement.is_in_row_order() {
             return work(self.slots.as_slice());
         }
         let mut values = sparse.stream().zeros(self.nnz())?;
@@ -128,21 +136,21 @@ impl<T: Field> SparseMatrix<T> {
         arrangement: Arrangement,
         host: Option<&HostPattern>,
     ) -> Result<()> {
-        let old = self.indexing.arrangement;
+        let old = self.skeleton.indexing.arrangement;
         if arrangement == old {
             return Ok(());
         }
         forbid_capture(sparse.stream(), "converting a matrix")?;
-        let indexing = Indexing::new(sparse, &self.pattern, host, arrangement, T::TYPE)?;
+        let indexing = Indexing::new(sparse, &self.skeleton.pattern, host, arrangement, T::TYPE)?;
         if !(old.is_in_row_order() && arrangement.is_in_row_order()) {
             let mut slots = sparse.stream().zeros(indexing.slots)?;
-            let placement = Placement { pattern: &self.pattern, indexing: &indexing };
+            let placement = Placement { pattern: &self.skeleton.pattern, indexing: &indexing };
             self.with_values(sparse, |values| {
                 placement.transfer(sparse, Task::Pack, values, slots.as_slice_mut())
             })?;
             std::mem::replace(&mut self.slots, slots).supersede("its matrix was converted");
         }
-        self.indexing = indexing;
+        self.skeleton.indexing = Arc::new(indexing);
         Ok(())
     }
 
@@ -154,15 +162,14 @@ impl<T: Field> SparseMatrix<T> {
     ) -> Result<()> {
         sparse.stream().check_operands(&[self.slots.as_slice().access()])?;
         self.rearrange(sparse, sparse.choose(&self.problem(format))?, host)?;
-        self.wanted = format;
+        self.skeleton.wanted = format;
         Ok(())
     }
 
     fn transposed(&self, sparse: &Sparse) -> Result<Stored<'_, T>> {
         let Some(copy) = self.transposed.get() else {
             forbid_capture(sparse.stream(), "a matrix's first transposed product")?;
-            let (host, sources) = self.pattern.download(sparse.stream())?.transposed()?;
-            let made = Box::new(self.reordered(sparse, &host, &sources)?);
+            let made = Box::new(self.transposed_copy(sparse)?);
             self.transposed.get_or_init(|| made);
             return self.transposed(sparse);
         };
@@ -200,7 +207,7 @@ impl Sparse {
     pub fn download<T: Field>(&self, a: &SparseMatrix<T>) -> Result<HostCsr<T>> {
         let values = a.with_values(self, |values| Ok(self.stream().download(values)?))?;
         Ok(HostCsr {
-            pattern: a.pattern.download(self.stream())?,
+            pattern: a.skeleton.csr().download(self.stream())?,
             values,
             bare_values: a.bare_values,
         })
@@ -208,7 +215,7 @@ impl Sparse {
 
     /// Changes a matrix's format. After an error, it is as it was.
     ///
-    /// The entries move within the device. For DIA, MCSR and BCSR, the host first reads the
+    /// The entries move within the device. For BCSR, the host first reads the
     /// pattern back to plan the layout. A conversion cannot be captured, and a graph that was
     /// captured before it may refuse to be replayed.
     pub fn convert<T: Field>(&self, a: &mut SparseMatrix<T>, format: Format) -> Result<()> {
@@ -232,8 +239,8 @@ impl Sparse {
         a: &mut SparseMatrix<T>,
         values: impl Into<Slice<'a, T>>,
     ) -> Result<()> {
-        let (values, SparseMatrix { pattern, indexing, slots, .. }) = (values.into(), &mut *a);
-        Placement { pattern, indexing }.transfer(self, Task::Pack, values, slots.as_slice_mut())?;
+        let (values, SparseMatrix { skeleton, slots, .. }) = (values.into(), &mut *a);
+        skeleton.placement().transfer(self, Task::Pack, values, slots.as_slice_mut())?;
         match a.transposed.get_mut() {
             Some(copy) => self.gather(&copy.sources, values, &mut copy.matrix.slots)?,
             None => a.transposed_may_lag |= self.stream().is_capturing(),
@@ -253,7 +260,7 @@ impl Sparse {
         }
         let values = values.as_values();
         expect_size("the number of values", values.len(), a.nnz())?;
-        if a.indexing.arrangement.is_in_row_order() && a.transposed.get().is_none() {
+        if a.skeleton.indexing.arrangement.is_in_row_order() && a.transposed.get().is_none() {
             return Ok(self.stream().write(values, &mut a.slots)?);
         }
         self.set_sorted_values(a, &self.stream().upload(values)?)

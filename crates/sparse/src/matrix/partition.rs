@@ -1,8 +1,9 @@
-//! Cutting a matrix into tiles of nearly equal work.
+//! Cutting a matrix into tiles of nearly equal work. survey.hip does the same on a GPU.
 
 use bytemuck::{Pod, Zeroable};
 use wavelane_hal::{Buffer, Stream};
 
+use crate::device::survey::EmptyTiles;
 use crate::host::HostPattern;
 use crate::{Result, parallel};
 
@@ -95,17 +96,8 @@ impl Cuts {
         near.map(|tile| usize::from(tile.entries)).sum()
     }
 
-    /// The row that each tile starts in, for the offsets that were cut.
-    pub fn first_rows(&self, offsets: &[u32]) -> impl Iterator<Item = usize> {
-        self.tiles.iter().map(|tile| match tile.rows {
-            0 => offsets.partition_point(|&offset| offset <= tile.first_entry) - 1,
-            _ => tile.first_row as usize,
-        })
-    }
-
-    /// For a product that only adds to its output.
-    pub fn without_empty_tiles(mut self) -> Self {
-        self.tiles.retain(|tile| tile.entries > 0);
+    pub fn keeping(mut self, empty_tiles: EmptyTiles) -> Self {
+        self.tiles.retain(|tile| tile.entries > 0 || empty_tiles == EmptyTiles::Kept);
         self
     }
 

@@ -1,16 +1,18 @@
 //! What a matrix on a device keeps in every format.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use wavelane_hal::{Buffer, Stream};
+use wavelane_hal::Stream;
 
-use super::overflow::Overflow;
 use super::partition::{Cuts, Partition};
+use crate::device::DevicePattern;
+use crate::device::survey::Measures;
 use crate::host::HostPattern;
 use crate::memory::collected;
-use crate::{Result, parallel};
+use crate::{Result, Sparse, parallel};
 
-/// The largest blocks that a matrix is searched for.
+/// The largest blocks that a matrix is searched for. Mirrors `largest_block` in survey.hip.
 const LARGEST_NATURAL_BLOCK: usize = 8;
 
 /// The positions of the entries in row order. Conversions and new values go through it, which is
@@ -18,28 +20,46 @@ const LARGEST_NATURAL_BLOCK: usize = 8;
 #[derive(Debug)]
 pub(crate) struct Pattern {
     pub structure: Structure,
-    pub offsets: Buffer<u32>,
-    pub columns: Buffer<u32>,
+    pub csr: DevicePattern,
     pub partition: Partition,
-    pub overflow: Overflow,
+    fingerprint: OnceLock<[u32; 2]>,
 }
 
 impl Pattern {
     pub fn upload(stream: &Stream, host: &HostPattern) -> Result<Self> {
-        let mut cuts = Cuts::new(stream, &host.offsets);
-        let structure = Structure::new(host, &mut cuts)?;
-        Ok(Self {
-            structure,
-            overflow: Overflow::plan(stream, &host.offsets, &cuts, structure.mean_row())?,
-            offsets: stream.upload(&host.offsets)?,
-            columns: stream.upload(&host.columns)?,
-            partition: cuts.upload(stream)?,
-        })
+        let (csr, mut cuts) =
+            (DevicePattern::upload(stream, host)?, Cuts::new(stream, &host.offsets));
+        let structure = Structure::new(host, csr.longest_row, &mut cuts)?;
+        Ok(Self { structure, csr, partition: cuts.upload(stream)?, fingerprint: OnceLock::new() })
     }
 
-    pub fn download(&self, stream: &Stream) -> Result<HostPattern> {
-        let (offsets, columns) = (stream.download(&self.offsets)?, stream.download(&self.columns)?);
-        Ok(HostPattern { width: self.structure.shape[1], offsets, columns })
+    /// For a pattern that was made on a GPU.
+    pub fn survey(sparse: &Sparse, csr: DevicePattern) -> Result<Self> {
+        let (rows, entries) = (csr.rows(), csr.entries());
+        let Measures { overflow, longest_row, unfit_sides } =
+            csr.measure(sparse, entries.div_ceil(rows.max(1)))?;
+        let (diagonals, (partition, near_entries)) =
+            (csr.diagonals(sparse)?, csr.partition(sparse)?);
+        let structure = Structure {
+            shape: [rows, csr.width],
+            entries,
+            longest_row,
+            overflow,
+            diagonals: diagonals.count(),
+            on_main_diagonal: diagonals.on_main,
+            block: natural_block(entries, |side| unfit_sides >> side & 1 == 0),
+            near_entries,
+            partials: partition.partials,
+        };
+        let csr = DevicePattern { longest_row, ..csr };
+        Ok(Self { structure, csr, partition, fingerprint: OnceLock::new() })
+    }
+
+    /// On a GPU.
+    pub fn fingerprint(&self, sparse: &Sparse) -> Result<[u32; 2]> {
+        let known = self.fingerprint.get().copied();
+        let found = known.map_or_else(|| self.csr.fingerprint(sparse), Ok)?;
+        Ok(*self.fingerprint.get_or_init(|| found))
     }
 }
 
@@ -61,19 +81,18 @@ pub(crate) struct Structure {
 }
 
 impl Structure {
-    fn new(host: &HostPattern, cuts: &mut Cuts) -> Result<Self> {
+    fn new(host: &HostPattern, longest_row: usize, cuts: &mut Cuts) -> Result<Self> {
         let (shape @ [rows, _], entries) = (host.shape(), host.columns.len());
         let lengths = || host.offsets.windows(2).map(|row| (row[1] - row[0]) as usize);
         let (diagonals, mean_row) = (Diagonals::of(host)?, entries.div_ceil(rows.max(1)));
-        let mut sides = (2..=LARGEST_NATURAL_BLOCK).rev();
         Ok(Self {
             shape,
             entries,
-            longest_row: lengths().max().unwrap_or(0),
+            longest_row,
             overflow: lengths().map(|length| length.saturating_sub(mean_row)).sum(),
             diagonals: diagonals.count(),
             on_main_diagonal: diagonals.on_main,
-            block: sides.find(|&side| entries > 0 && consists_of_blocks(host, side)).unwrap_or(1),
+            block: natural_block(entries, |side| consists_of_blocks(host, side)),
             near_entries: cuts.find_near_columns(host),
             partials: cuts.partials,
         })
@@ -83,6 +102,10 @@ impl Structure {
     pub fn mean_row(&self) -> usize {
         self.entries.div_ceil(self.shape[0].max(1))
     }
+}
+
+fn natural_block(entries: usize, fits: impl Fn(usize) -> bool) -> usize {
+    (2..=LARGEST_NATURAL_BLOCK).rfind(|&side| entries > 0 && fits(side)).unwrap_or(1)
 }
 
 fn consists_of_blocks(host: &HostPattern, side: usize) -> bool {
@@ -97,9 +120,9 @@ fn consists_of_blocks(host: &HostPattern, side: usize) -> bool {
 }
 
 /// The diagonals that hold entries, numbered from the bottom left corner.
-pub(super) struct Diagonals {
-    occupied: Vec<u64>,
-    on_main: usize,
+pub(crate) struct Diagonals {
+    pub occupied: Vec<u64>,
+    pub on_main: usize,
 }
 
 impl Diagonals {

@@ -71,8 +71,8 @@ pub(crate) struct ArrangeParams {
 impl<'a> Placement<'a> {
     pub fn params(self, uses: &mut Uses<'a>) -> PlacementParams {
         PlacementParams {
-            pattern_offsets: uses.read(&self.pattern.offsets),
-            pattern_columns: uses.read(&self.pattern.columns),
+            pattern_offsets: uses.read(&self.pattern.csr.offsets),
+            pattern_columns: uses.read(&self.pattern.csr.columns),
             offsets: uses.read(self.indexing.offsets.as_ref()),
             columns: uses.read(self.indexing.columns.as_ref()),
             kind: self.indexing.arrangement.kind,
@@ -88,8 +88,8 @@ impl<'a> Placement<'a> {
         };
         let Arrangement { kind, width, .. } = self.indexing.arrangement;
         Ok(HostPlacement {
-            pattern_offsets: array(Some(&self.pattern.offsets))?,
-            pattern_columns: array(Some(&self.pattern.columns))?,
+            pattern_offsets: array(Some(&self.pattern.csr.offsets))?,
+            pattern_columns: array(Some(&self.pattern.csr.columns))?,
             offsets: array(self.indexing.offsets.as_ref())?,
             columns: array(self.indexing.columns.as_ref())?,
             kind,
@@ -211,6 +211,7 @@ impl<'a> Placement<'a> {
 }
 
 /// A matrix's index arrays on the CPU. Those that its format lacks are empty.
+#[derive(Clone, Copy)]
 pub(crate) struct HostPlacement<'a> {
     pub pattern_offsets: &'a [u32],
     pub pattern_columns: &'a [u32],

@@ -3,7 +3,7 @@
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use super::{SparseMatrix, Stored};
-use crate::{Operator, Result, Sparse};
+use crate::{Operator, Pair, Result, Sparse};
 
 /// A borrowed [`SparseMatrix`], perhaps transposed or conjugated.
 #[derive(Debug, Clone, Copy)]
@@ -61,6 +61,10 @@ macro_rules! multiply_by {
 
             fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
                 sparse.spmv(T::ONE, $view(self), x, T::ZERO, y)
+            }
+
+            fn apply_several(&self, sparse: &Sparse, pairs: &mut [Pair<'_, T>]) -> Result<()> {
+                sparse.multiply_batches($view(self), pairs)
             }
 
             fn is_replayable(&self) -> bool {

@@ -3,7 +3,7 @@ use wavelane_hal::{Field, Slice, SliceMut};
 use super::dense::Inverse;
 use super::{Origin, Preconditioner, replayable_operator};
 use crate::error::invalid;
-use crate::{Error, HostCsr, Result, Sparse, SparseMatrix};
+use crate::{Error, HostCsr, Result, Source, Sparse, SparseMatrix};
 
 const LARGEST_BLOCK: usize = 256;
 
@@ -17,7 +17,8 @@ pub struct BlockJacobi<T> {
 
 impl<T: Field> BlockJacobi<T> {
     /// Inverts blocks with this side, from 1 to 256. The last may be smaller.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>, block: usize) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>, block: usize) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         if !(1..=LARGEST_BLOCK).contains(&block) {
             return Err(invalid("block size", format!("{block} is not 1 to {LARGEST_BLOCK}")));
         }

@@ -2,13 +2,13 @@
 
 use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
-use super::spectrum::{self, Whole};
+use super::spectrum::{self, Whole, device};
 use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, inverted, replayable_operator};
 use crate::elementwise::Relaxation;
 use crate::error::{expect_size, expect_square, invalid};
 use crate::memory::{Scratch, collected};
 use crate::operator::check_lengths;
-use crate::{HostCsr, Operator, Result, Sparse, SparseMatrix};
+use crate::{HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
 
 const HIGHEST_DEGREE: usize = 64;
 /// The polynomial is small from the spectral radius down to that over this.
@@ -47,6 +47,12 @@ impl<T: Field> Smoother<T> {
         let radius = spectrum::radius(matrix, inverse_diagonal, &Whole)?;
         Self::over(sparse, sparse.upload(matrix)?, inverse_diagonal, radius, degree)
     }
+
+    fn on_gpu(sparse: &Sparse, matrix: &SparseMatrix<T>, degree: usize) -> Result<Self> {
+        let inverse = device::inverse_diagonal(sparse, matrix)?;
+        let radius = matrix.as_csr(sparse, |csr| device::radius(sparse, matrix, csr, &inverse))?;
+        Ok(Self::on_device(matrix.try_clone(sparse)?, inverse, radius, degree))
+    }
 }
 
 impl<T: Field, A: Operator<T>> Smoother<T, A> {
@@ -57,8 +63,11 @@ impl<T: Field, A: Operator<T>> Smoother<T, A> {
         radius: f64,
         degree: usize,
     ) -> Result<Self> {
-        let inverse_diagonal = sparse.stream().upload(inverse_diagonal)?;
-        Ok(Self { matrix, inverse_diagonal, radius, interval_ratio: INTERVAL_RATIO, degree })
+        Ok(Self::on_device(matrix, sparse.stream().upload(inverse_diagonal)?, radius, degree))
+    }
+
+    pub fn on_device(matrix: A, inverse_diagonal: Buffer<T>, radius: f64, degree: usize) -> Self {
+        Self { matrix, inverse_diagonal, radius, interval_ratio: INTERVAL_RATIO, degree }
     }
 
     pub fn above_coarse_level(self) -> Self {
@@ -113,10 +122,15 @@ pub struct Chebyshev<T> {
 
 impl<T: Field> Chebyshev<T> {
     /// Estimates the spectrum. Applying it takes one product fewer than `degree`, from 1 to 64.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>, degree: usize) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>, degree: usize) -> Result<Self> {
         check_degree(degree)?;
-        let origin = Origin::new(&matrix.pattern)?;
-        let smoother = Smoother::new(sparse, matrix, &inverse_diagonal(matrix)?, degree)?;
+        let (origin, smoother) = if let Some(matrix) = matrix.located().on_gpu(sparse)? {
+            (Origin::on_gpu(sparse, matrix)?, Smoother::on_gpu(sparse, matrix, degree)?)
+        } else {
+            let matrix = &*matrix.located().on_host(sparse)?;
+            let origin = Origin::new(&matrix.pattern)?;
+            (origin, Smoother::new(sparse, matrix, &inverse_diagonal(matrix)?, degree)?)
+        };
         Ok(Self { origin, smoother, scratch: Scratch::new(sparse.stream(), 2 * origin.size)? })
     }
 
@@ -181,6 +195,16 @@ impl<T: Field> Preconditioner<T> for Chebyshev<T> {
         self.origin.expect(&matrix.pattern)?;
         let smoother =
             Smoother::new(sparse, matrix, &inverse_diagonal(matrix)?, self.smoother.degree)?;
+        std::mem::replace(&mut self.smoother, smoother).supersede();
+        Ok(())
+    }
+
+    /// On a GPU, the values stay there.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        if !self.origin.admits(sparse, matrix)? {
+            return self.refresh(sparse, &sparse.download(matrix)?);
+        }
+        let smoother = Smoother::on_gpu(sparse, matrix, self.smoother.degree)?;
         std::mem::replace(&mut self.smoother, smoother).supersede();
         Ok(())
     }

@@ -2,14 +2,17 @@
 
 use wavelane_hal::{Field, Slice, SliceMut};
 
+use super::refactor::{Eliminated, Reading};
+use super::spectrum::device;
 use super::sweep::Sweep;
 use super::{
     Diagonal, Origin, Preconditioner, Triangle, fill_levels, inverse_diagonal, replayable_operator,
 };
+use crate::device::{DeviceCsr, DevicePattern};
 use crate::host::{Graph, HostPattern};
 use crate::memory::{collected, expect_factors_within, filled, usual_limit, zeroed};
 use crate::scalar::Scalar;
-use crate::{Error, HostCsr, Result, Sparse};
+use crate::{Error, HostCsr, Result, Source, Sparse, SparseMatrix};
 
 /// What IC(0) adds to the diagonal in turn, relative to it, until its pivots keep their signs.
 const SHIFTS: [f64; 9] = [0.0, 1e-3, 4e-3, 0.016, 0.064, 0.25, 1.0, 4.0, 16.0];
@@ -18,6 +21,8 @@ const SHIFTS: [f64; 9] = [0.0, 1e-3, 4e-3, 0.016, 0.064, 0.25, 1.0, 4.0, 16.0];
 pub(super) struct Factors<T> {
     forward: Sweep<T>,
     backward: Sweep<T>,
+    /// On a GPU, the pattern of both, for factorising new values there.
+    both: Option<DevicePattern>,
 }
 
 impl<T: Field> Factors<T> {
@@ -26,7 +31,36 @@ impl<T: Field> Factors<T> {
         Ok(Self {
             forward: Sweep::of(sparse, both, Triangle::Lower, Diagonal::Unit)?,
             backward: Sweep::of(sparse, both, Triangle::Upper, Diagonal::Stored)?,
+            both: None,
         })
+    }
+
+    /// The same, for factors whose pattern does not depend on the values.
+    fn refactorable(sparse: &Sparse, both: &HostCsr<T>) -> Result<Self> {
+        let upload = || DevicePattern::upload(sparse.stream(), &both.pattern);
+        Ok(Self { both: (!sparse.is_cpu()).then(upload).transpose()?, ..Self::new(sparse, both)? })
+    }
+
+    /// Factorises new values on a GPU. If a pivot cannot be used, it returns the first such row and
+    /// changes nothing.
+    fn refactor(
+        &mut self,
+        sparse: &Sparse,
+        matrix: &SparseMatrix<T>,
+        reading: Reading,
+    ) -> Result<Option<usize>> {
+        let Self { forward, backward, both } = self;
+        let both = both.as_ref().filter(|both| [both.rows(); 2] == matrix.shape());
+        let both = both.ok_or(Error::PatternChanged)?;
+        // SAFETY: the sweep was made from this pattern, which was factorised and so has its diagonal.
+        let eliminate =
+            |csr: DeviceCsr<'_, T>| unsafe { forward.eliminate(sparse, csr, both, reading) };
+        let Eliminated { values, inverse, failure } = matrix.as_csr(sparse, eliminate)?;
+        if failure.is_none() {
+            forward.refill(sparse, both.with(&values), None, None)?;
+            backward.refill(sparse, both.with(&values), None, Some(&inverse))?;
+        }
+        Ok(failure)
     }
 
     /// Without `x` it works in place.
@@ -52,6 +86,7 @@ impl<T: Field> Factors<T> {
     }
 }
 
+/// Each type has `made_again`, from new values on the host, and `refresh_on_gpu`.
 macro_rules! two_sweeps {
     ($($type:ident),*) => {$(
         impl<T: Field> $type<T> {
@@ -64,8 +99,17 @@ macro_rules! two_sweeps {
         impl<T: Field> Preconditioner<T> for $type<T> {
             fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
                 self.origin.expect(&matrix.pattern)?;
-                std::mem::replace(self, Self::new(sparse, matrix)?).factors.supersede();
+                let new = self.made_again(sparse, matrix)?;
+                std::mem::replace(self, new).factors.supersede();
                 Ok(())
+            }
+
+            /// On a GPU, the values stay there.
+            fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+                if !self.origin.admits(sparse, matrix)? {
+                    return self.refresh(sparse, &sparse.download(matrix)?);
+                }
+                self.refresh_on_gpu(sparse, matrix)
             }
         }
 
@@ -73,7 +117,16 @@ macro_rules! two_sweeps {
     )*};
 }
 
-two_sweeps!(Ilu0, Ic0, SymmetricGaussSeidel);
+two_sweeps!(Ilu0, IluP, Ic0, SymmetricGaussSeidel);
+
+fn unusable_pivot(what: &'static str, failure: Option<usize>) -> Result<()> {
+    let reason = "the pivot is zero, absent or not finite";
+    failure.map_or(Ok(()), |row| Err(Error::Pivot { what, row, reason }))
+}
+
+fn indefinite(row: usize) -> Error {
+    Error::Pivot { what: "IC(0)", row, reason: "the matrix is not definite" }
+}
 
 /// The incomplete LU factorisation that keeps the matrix's pattern.
 #[derive(Debug)]
@@ -84,13 +137,19 @@ pub struct Ilu0<T> {
 
 impl<T: Field> Ilu0<T> {
     /// Factorises a square matrix, without pivoting.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         let (origin, mut both) = (Origin::new(&matrix.pattern)?, matrix.map(|value| value)?);
-        if let Some(row) = factorise(&mut both, &|_| true)? {
-            let reason = "the pivot is zero, absent or not finite";
-            return Err(Error::Pivot { what: "ILU(0)", row, reason });
-        }
-        Ok(Self { origin, factors: Factors::new(sparse, &both)? })
+        unusable_pivot("ILU(0)", factorise(&mut both, &|_| true)?)?;
+        Ok(Self { origin, factors: Factors::refactorable(sparse, &both)? })
+    }
+
+    fn made_again(&self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+        Self::new(sparse, matrix)
+    }
+
+    fn refresh_on_gpu(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        unusable_pivot("ILU(0)", self.factors.refactor(sparse, matrix, Reading::Whole)?)
     }
 }
 
@@ -106,17 +165,18 @@ pub struct IluP<T> {
 
 impl<T: Field> IluP<T> {
     /// Factorises a square matrix without pivoting, in at most half of the host's memory.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>, level: u8) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>, level: u8) -> Result<Self> {
         Self::with_memory_limit(sparse, matrix, level, usual_limit())
     }
 
     /// Factors that would take more bytes are refused while their pattern is being found.
     pub fn with_memory_limit(
         sparse: &Sparse,
-        matrix: &HostCsr<T>,
+        matrix: &dyn Source<T>,
         level: u8,
         bytes: usize,
     ) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         let origin = Origin::new(&matrix.pattern)?;
         let admit =
             |entries| expect_factors_within::<T>("the first part of ILU(p)", entries, bytes);
@@ -127,30 +187,19 @@ impl<T: Field> IluP<T> {
     fn factors(sparse: &Sparse, matrix: &HostCsr<T>, pattern: &HostPattern) -> Result<Factors<T>> {
         let mut both = HostCsr::new(pattern.try_clone()?, zeroed(pattern.columns.len())?);
         matrix.triplets().try_for_each(|(row, column, value)| both.add_at(row, column, value))?;
-        match factorise(&mut both, &|_| true)? {
-            Some(row) => {
-                Err(Error::Pivot { what: "ILU(p)", row, reason: "the pivot is zero or not finite" })
-            }
-            None => Factors::new(sparse, &both),
-        }
+        unusable_pivot("ILU(p)", factorise(&mut both, &|_| true)?)?;
+        Factors::refactorable(sparse, &both)
     }
 
-    fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
-        // SAFETY: `apply` has checked the lengths.
-        unsafe { self.factors.solve(sparse, Some(x), y) }
-    }
-}
-
-impl<T: Field> Preconditioner<T> for IluP<T> {
-    fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
-        self.origin.expect(&matrix.pattern)?;
+    fn made_again(&self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
         let factors = Self::factors(sparse, matrix, &self.pattern)?;
-        std::mem::replace(&mut self.factors, factors).supersede();
-        Ok(())
+        Ok(Self { origin: self.origin, pattern: self.pattern.try_clone()?, factors })
+    }
+
+    fn refresh_on_gpu(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        unusable_pivot("ILU(p)", self.factors.refactor(sparse, matrix, Reading::Whole)?)
     }
 }
-
-replayable_operator!(IluP);
 
 /// The incomplete Cholesky factorisation that keeps the matrix's pattern.
 #[derive(Debug)]
@@ -163,15 +212,14 @@ pub struct Ic0<T> {
 impl<T: Field> Ic0<T> {
     /// Factorises a Hermitian definite matrix, of which it reads the lower triangle. That can
     /// break down even then, and is tried again with a larger [diagonal](Self::shift).
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         let origin = Origin::new(&matrix.pattern)?;
         let inverse = inverse_diagonal(matrix)?;
         let sign = inverse.first().map_or(1.0, |first| first.to_c64().re.signum());
         let has_sign = |pivot: T| sign * pivot.to_c64().re > 0.0;
-        let failure =
-            |row| Error::Pivot { what: "IC(0)", row, reason: "the matrix is not definite" };
         if let Some(row) = inverse.iter().position(|&value| !has_sign(value)) {
-            return Err(failure(row));
+            return Err(indefinite(row));
         }
         let below = matrix.filter_map(&|row, column, value| (column < row).then_some(value))?;
         let (above, mut last_failure) = (below.adjoint()?, 0);
@@ -185,15 +233,40 @@ impl<T: Field> Ic0<T> {
             })?;
             match factorise(&mut both, &has_sign)? {
                 Some(row) => last_failure = row,
-                None => return Ok(Self { origin, factors: Factors::new(sparse, &both)?, shift }),
+                None => {
+                    return Ok(Self {
+                        origin,
+                        factors: Factors::refactorable(sparse, &both)?,
+                        shift,
+                    });
+                }
             }
         }
-        Err(failure(last_failure))
+        Err(indefinite(last_failure))
     }
 
     /// The factors are those of A + shift · diag(A).
     pub fn shift(&self) -> f64 {
         self.shift
+    }
+
+    fn made_again(&self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+        Self::new(sparse, matrix)
+    }
+
+    fn refresh_on_gpu(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        let (inverse, mut last_failure) = (device::inverse_diagonal(sparse, matrix)?, 0);
+        let first = sparse.stream().download(inverse.slice(..inverse.len().min(1))?)?;
+        let sign = first.first().map_or(1.0, |first| first.to_c64().re.signum());
+        for shift in SHIFTS {
+            let reading = Reading::Definite { shift, sign };
+            let Some(row) = self.factors.refactor(sparse, matrix, reading)? else {
+                self.shift = shift;
+                return Ok(());
+            };
+            last_failure = row;
+        }
+        Err(indefinite(last_failure))
     }
 }
 
@@ -244,7 +317,8 @@ pub struct SymmetricGaussSeidel<T> {
 
 impl<T: Field> SymmetricGaussSeidel<T> {
     /// Colours a square matrix greedily.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         let origin = Origin::new(&matrix.pattern)?;
         let (inverse, colours) = (inverse_diagonal(matrix)?, colour(&matrix.pattern)?);
         let mut order = collected(0..origin.size)?;
@@ -257,6 +331,7 @@ impl<T: Field> SymmetricGaussSeidel<T> {
         let factors = Factors {
             forward: Sweep::new(sparse, &earlier, &mut order.iter().copied(), &|row| inverse[row])?,
             backward: Sweep::new(sparse, &later, &mut order.iter().copied().rev(), &|_| T::ONE)?,
+            both: None,
         };
         Ok(Self {
             origin,
@@ -268,6 +343,18 @@ impl<T: Field> SymmetricGaussSeidel<T> {
     /// The number of colours, each of which is a step of either sweep.
     pub fn colours(&self) -> usize {
         self.colours
+    }
+
+    fn made_again(&self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+        Self::new(sparse, matrix)
+    }
+
+    fn refresh_on_gpu(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        let inverse = device::inverse_diagonal(sparse, matrix)?;
+        matrix.as_csr(sparse, |csr| {
+            self.factors.forward.refill(sparse, csr, None, Some(&inverse))?;
+            self.factors.backward.refill(sparse, csr, Some(&inverse), None)
+        })
     }
 }
 

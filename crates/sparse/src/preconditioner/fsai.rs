@@ -6,7 +6,7 @@ use wavelane_hal::{Field, Slice, SliceMut, c64};
 use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operator};
 use crate::memory::Scratch;
 use crate::scalar::Scalar;
-use crate::{Error, HostCsr, Operator, Result, Sparse, SparseMatrix};
+use crate::{Error, HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
 
 /// A row's work grows with the cube of its entries, so it keeps only so many of the largest.
 const MOST_ENTRIES: usize = 48;
@@ -23,7 +23,8 @@ pub struct Fsai<T> {
 
 impl<T: Field> Fsai<T> {
     /// For a Hermitian definite matrix, of which it reads the lower triangle.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         let (origin, inverse) = (Origin::new(&matrix.pattern)?, inverse_diagonal(matrix)?);
         let sign = inverse.first().map_or(1.0, |first| first.to_c64().re.signum());
         let lower = HostCsr::from_rows(matrix.shape(), &|mut rows, part| {

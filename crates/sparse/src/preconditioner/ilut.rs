@@ -13,7 +13,7 @@ use crate::memory::{
     Scratch, collected, expect_factors_within, filled, try_push, usual_limit, with_room, zeroed,
 };
 use crate::scalar::Scalar;
-use crate::{Format, HostCsr, Operator, Result, Sparse, SparseMatrix};
+use crate::{Format, HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
 
 /// A pivot gives way to another column if it is below this share of the rest of its row.
 const PIVOT_SHARE: f64 = 0.02;
@@ -78,16 +78,17 @@ pub struct Ilut<T> {
 
 impl<T: Field> Ilut<T> {
     /// Factorises a square matrix, with the default options.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>) -> Result<Self> {
         Self::with_options(sparse, matrix, IlutOptions::new())
     }
 
     /// Factorises a square matrix. One that no values could make regular is [`Error::Singular`](crate::Error::Singular).
     pub fn with_options(
         sparse: &Sparse,
-        matrix: &HostCsr<T>,
+        matrix: &dyn Source<T>,
         options: IlutOptions,
     ) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         let origin @ Origin { size, .. } = Origin::new(&matrix.pattern)?;
         options.check()?;
         let most = options.fill.saturating_mul(matrix.nnz()).min(size.saturating_mul(size));

@@ -1,7 +1,8 @@
 use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
+use super::spectrum::device;
 use super::{Origin, Preconditioner, inverse_diagonal};
-use crate::{HostCsr, Operator, Result, Sparse};
+use crate::{HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
 
 /// The Jacobi preconditioner: the inverse of a matrix's diagonal.
 #[derive(Debug)]
@@ -12,7 +13,12 @@ pub struct Jacobi<T> {
 
 impl<T: Field> Jacobi<T> {
     /// Inverts the diagonal of a square matrix.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>) -> Result<Self> {
+        if let Some(matrix) = matrix.located().on_gpu(sparse)? {
+            let origin = Origin::on_gpu(sparse, matrix)?;
+            return Ok(Self { origin, inverse: device::inverse_diagonal(sparse, matrix)? });
+        }
+        let matrix = &*matrix.located().on_host(sparse)?;
         let origin = Origin::new(&matrix.pattern)?;
         Ok(Self { origin, inverse: sparse.stream().upload(&inverse_diagonal(matrix)?)? })
     }
@@ -22,6 +28,14 @@ impl<T: Field> Preconditioner<T> for Jacobi<T> {
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
         self.origin.expect(&matrix.pattern)?;
         Ok(sparse.stream().write(&inverse_diagonal(matrix)?, &mut self.inverse)?)
+    }
+
+    /// On a GPU, the values stay there.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        if !self.origin.admits(sparse, matrix)? {
+            return self.refresh(sparse, &sparse.download(matrix)?);
+        }
+        Ok(sparse.stream().copy(&device::inverse_diagonal(sparse, matrix)?, &mut self.inverse)?)
     }
 }
 

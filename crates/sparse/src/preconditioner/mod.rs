@@ -1,6 +1,6 @@
-//! Approximate inverses. Each is set up on the host, and applied on the device.
+//! Approximate inverses. Each is set up from a matrix on the host or on the device, and applied on the device.
 
-mod amg;
+pub(crate) mod amg;
 mod block_jacobi;
 mod chebyshev;
 mod dense;
@@ -11,6 +11,7 @@ mod fill_levels;
 mod fsai;
 mod ilut;
 mod jacobi;
+pub(crate) mod refactor;
 mod saddle_point;
 pub(crate) mod single_precision;
 pub(crate) mod spectrum;
@@ -37,7 +38,7 @@ use wavelane_hal::Field;
 use crate::error::expect_square;
 use crate::host::HostPattern;
 use crate::scalar::Scalar;
-use crate::{Error, HostCsr, Operator, Result, Sparse};
+use crate::{Error, HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
 
 const REFRESH: &str = "its preconditioner was refreshed";
 
@@ -46,6 +47,12 @@ pub trait Preconditioner<T: Field>: Operator<T> {
     /// Takes new values on the same pattern. After an error, it is as it was. A graph that was
     /// captured earlier either follows the new values or refuses to be replayed.
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()>;
+
+    /// The same from a matrix on the device. Unless a type says otherwise, that is first copied to
+    /// the host.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        self.refresh(sparse, &*matrix.located().on_host(sparse)?)
+    }
 }
 
 /// What a complete factorisation may take.
@@ -60,7 +67,7 @@ pub(crate) struct Limits {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Origin {
     size: usize,
-    fingerprint: u64,
+    fingerprint: [u32; 2],
 }
 
 impl Origin {
@@ -70,6 +77,19 @@ impl Origin {
 
     fn expect(self, pattern: &HostPattern) -> Result<()> {
         if Self::new(pattern)? == self { Ok(()) } else { Err(Error::PatternChanged) }
+    }
+
+    fn on_gpu<T: Field>(sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<Self> {
+        let size = expect_square(matrix.shape())?;
+        Ok(Self { size, fingerprint: matrix.skeleton.fingerprint(sparse)? })
+    }
+
+    /// Whether new values can be taken without leaving the device, which is then a GPU.
+    fn admits<T: Field>(self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<bool> {
+        match matrix.located().on_gpu(sparse)? {
+            Some(matrix) if Self::on_gpu(sparse, matrix)? != self => Err(Error::PatternChanged),
+            found => Ok(found.is_some()),
+        }
     }
 }
 

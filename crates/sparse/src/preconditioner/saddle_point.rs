@@ -5,7 +5,7 @@ use wavelane_hal::{Field, Slice, SliceMut};
 use super::{Amg, AmgOptions, Origin, Preconditioner, replayable_operator};
 use crate::memory::collected;
 use crate::scalar::Scalar;
-use crate::{Error, HostCsr, Operator, Result, Sparse};
+use crate::{Error, HostCsr, Operator, Result, Source, Sparse};
 
 /// For the Hermitian matrix \[A, Bᴴ; B, −C\] of Stokes flow or a constraint, with its rows in any
 /// order. It is multigrid on A, beside the diagonal of C + B·diag(A)⁻¹·Bᴴ. That is positive definite,
@@ -19,16 +19,17 @@ pub struct SaddlePoint<T> {
 
 impl<T: Field> SaddlePoint<T> {
     /// The rows with a positive diagonal are those of A.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>) -> Result<Self> {
         Self::with_options(sparse, matrix, AmgOptions::new())
     }
 
     /// The options are the multigrid's, and a near-null-space vector has an element for every row.
     pub fn with_options(
         sparse: &Sparse,
-        matrix: &HostCsr<T>,
+        matrix: &dyn Source<T>,
         options: AmgOptions<T>,
     ) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         let origin = Origin::new(&matrix.pattern)?;
         let is_primal = collected(matrix.diagonal()?.iter().map(|value| value.to_c64().re > 0.0))?;
         let amg = Amg::with_options(sparse, &blocks(matrix, &is_primal)?, options)?;

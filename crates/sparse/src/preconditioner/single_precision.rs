@@ -5,7 +5,7 @@ use std::fmt;
 use wavelane_hal::{Access, DevicePtr, Element, Field, Slice, SliceMut, c32, c64};
 use wavelane_kcache::{apply, mirrored};
 
-use crate::kernels::{Uses, Variant};
+use crate::kernels::{Family, Uses};
 use crate::memory::Scratch;
 use crate::operator::check_lengths;
 use crate::{Operator, Result, Sparse};
@@ -115,7 +115,7 @@ fn convert<A: Field, B: Field>(
         widens: widens.into(),
     };
     // SAFETY: both vectors hold this many real numbers.
-    unsafe { sparse.launch(Variant::PRECISION, sparse.blocks_for(length), &params, &uses) }
+    unsafe { sparse.launch(Family::Precision.untyped(), sparse.blocks_for(length), &params, &uses) }
 }
 
 impl<T: Double, M: fmt::Debug> fmt::Debug for SinglePrecision<T, M> {

@@ -1,8 +1,9 @@
 use wavelane_hal::{Field, Slice, SliceMut};
 
+use super::spectrum::device;
 use super::sweep::Sweep;
 use super::{Origin, Preconditioner, inverse_diagonal, replayable_operator};
-use crate::{HostCsr, Result, Sparse};
+use crate::{HostCsr, Result, Source, Sparse, SparseMatrix};
 
 /// A half of a square matrix.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,10 +35,11 @@ impl<T: Field> Triangular<T> {
     /// Finds which rows can be solved at once. The other triangle is ignored.
     pub fn new(
         sparse: &Sparse,
-        matrix: &HostCsr<T>,
+        matrix: &dyn Source<T>,
         triangle: Triangle,
         diagonal: Diagonal,
     ) -> Result<Self> {
+        let matrix = &*matrix.located().on_host(sparse)?;
         let origin = Origin::new(&matrix.pattern)?;
         Ok(Self {
             origin,
@@ -79,6 +81,16 @@ impl<T: Field> Preconditioner<T> for Triangular<T> {
         let sweep = Sweep::of(sparse, matrix, self.form.0, self.form.1)?;
         std::mem::replace(&mut self.sweep, sweep).supersede();
         Ok(())
+    }
+
+    /// On a GPU, the values stay there.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        if !self.origin.admits(sparse, matrix)? {
+            return self.refresh(sparse, &sparse.download(matrix)?);
+        }
+        let is_stored = self.form.1 == Diagonal::Stored;
+        let inverse = is_stored.then(|| device::inverse_diagonal(sparse, matrix)).transpose()?;
+        matrix.as_csr(sparse, |csr| self.sweep.refill(sparse, csr, None, inverse.as_ref()))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::parallel;
 use crate::scalar::Scalar;
 
 /// The rows whose sums are kept at once. They stay in the fastest cache.
-const BAND: usize = 512;
+pub(super) const BAND: usize = 512;
 
 pub(super) struct HostSpmv<'a, T> {
     pub a: HostPlacement<'a>,
@@ -34,9 +34,11 @@ impl<T: Field> HostSpmv<'_, T> {
         });
     }
 
+    /// Adds the products of up to a band of rows, from `top` on, to sums that are zero.
+    ///
     /// # Safety
     /// As for `run`.
-    unsafe fn add_band(&self, top: usize, sums: &mut [T]) {
+    pub unsafe fn add_band(&self, top: usize, sums: &mut [T]) {
         let &HostPlacement { row_count, width, offsets, columns, pattern_columns, .. } = &self.a;
         match self.a.kind {
             // SAFETY: the caller's promise, and the columns were checked when they were built.

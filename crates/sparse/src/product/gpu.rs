@@ -57,9 +57,7 @@ impl DeviceSpmv<'_> {
         let Placement { pattern, indexing } = self.a;
         let arrangement @ Arrangement { kind, width, .. } = indexing.arrangement;
         let [rows, columns] = pattern.structure.shape;
-        let usual =
-            if kind == Kind::Hyb { &pattern.overflow.partition } else { &pattern.partition };
-        let partition = indexing.partition.as_ref().unwrap_or(usual);
+        let partition = indexing.partition.as_ref().unwrap_or(&pattern.partition);
         let partial_bytes = partition.partials * self.element.size();
         let partial_bytes = if arrangement.has_tiles() { partial_bytes } else { 0 };
         let mut lease = sparse.handle.workspace().lease(sparse.stream(), partial_bytes)?;
@@ -67,9 +65,9 @@ impl DeviceSpmv<'_> {
         let mut uses = Uses::default();
         let long_rows = uses.read(partition.long_rows.as_ref());
         let whole = Params {
-            offsets: uses.read(indexing.offsets.as_ref().unwrap_or(&pattern.offsets)),
+            offsets: uses.read(indexing.offsets.as_ref().unwrap_or(&pattern.csr.offsets)),
             rows: uses.read(indexing.rows.as_ref()),
-            columns: uses.read(indexing.columns.as_ref().unwrap_or(&pattern.columns)),
+            columns: uses.read(indexing.columns.as_ref().unwrap_or(&pattern.csr.columns)),
             near_columns: uses.read(indexing.near_columns.as_ref()),
             tiles: uses.read(&partition.tiles),
             long_rows: DevicePtr::NULL,

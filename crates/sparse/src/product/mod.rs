@@ -1,5 +1,6 @@
 //! Multiplying vectors by a matrix.
 
+pub(crate) mod batched;
 mod cpu;
 pub(crate) mod gpu;
 pub(crate) mod several;

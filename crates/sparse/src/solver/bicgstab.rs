@@ -5,18 +5,18 @@ use wavelane_hal::{Field, c64};
 
 use super::pass::Pass;
 use super::program::{Action, D, MethodSettings, Parts, Program, Q, R, Scalars, Vector, actions};
-use super::state::Halt;
+use super::state::{Halt, State};
 use crate::scalar::Scalar;
 
 /// The direction.
-const P: Vector = Q + 1;
+pub(super) const P: Vector = Q + 1;
 /// A·y.
-const V: Vector = Q + 2;
-const SHADOW: Vector = Q + 3;
+pub(super) const V: Vector = Q + 2;
+pub(super) const SHADOW: Vector = Q + 3;
 /// The preconditioned direction.
-const Y: Vector = Q + 4;
+pub(super) const Y: Vector = Q + 4;
 /// The preconditioned residual of the half step.
-const Z: Vector = Q + 5;
+pub(super) const Z: Vector = Q + 5;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Step {
@@ -36,11 +36,33 @@ pub(super) enum Step {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Own {
+pub(super) struct Own {
     rho: c64,
-    alpha: c64,
-    omega: c64,
-    beta: c64,
+    pub alpha: c64,
+    pub omega: c64,
+    pub beta: c64,
+}
+
+/// `squares` are those of the vector whose product with the shadow is `dot`.
+impl Own {
+    pub fn find_alpha(&mut self, state: &mut State, dot: c64, squares: f64) {
+        // Later on, such products sink to the rounding level without doing harm.
+        let least = state.epsilon.powi(if state.iterations == 0 { 1 } else { 2 });
+        if state.accepts(dot.norm(), least * squares.sqrt()) {
+            self.alpha = self.rho.divide(dot);
+        }
+    }
+
+    /// Also finds beta.
+    pub fn take_rho(&mut self, state: &mut State, dot: c64, squares: f64) {
+        if state.halt() == Halt::No
+            && state.accepts(self.omega.norm(), 0.0)
+            && state.accepts(dot.norm(), state.epsilon.powi(2) * squares.sqrt())
+        {
+            self.beta = dot.divide(self.rho) * self.alpha.divide(self.omega);
+            self.rho = dot;
+        }
+    }
 }
 
 pub(super) fn program(settings: &MethodSettings) -> Program {
@@ -98,28 +120,16 @@ impl Step {
     }
 
     pub fn rule(self, Scalars { state, sums, .. }: Scalars<'_>) {
-        let (dot, squares, negligible) = (sums[0], sums[1].re, state.epsilon * state.epsilon);
+        let (dot, squares) = (sums[0], sums[1].re);
         state.with_scalars(|own: &mut Own, state| match self {
             Self::Begin => own.rho = dot,
-            Self::FindAlpha => {
-                // Later on, such products sink to the rounding level without doing harm.
-                let least = if state.iterations == 0 { state.epsilon } else { negligible };
-                if state.accepts(dot.norm(), least * squares.sqrt()) {
-                    own.alpha = own.rho.divide(dot);
-                }
-            }
+            Self::FindAlpha => own.find_alpha(state, dot, squares),
             Self::FindOmega => {
                 own.omega = if squares == 0.0 { c64::ZERO } else { dot.conj() / squares }
             }
             Self::Advance => {
                 state.end_iteration(squares.sqrt());
-                if state.halt() == Halt::No
-                    && state.accepts(own.omega.norm(), 0.0)
-                    && state.accepts(dot.norm(), negligible * squares.sqrt())
-                {
-                    own.beta = dot.divide(own.rho) * own.alpha.divide(own.omega);
-                    own.rho = dot;
-                }
+                own.take_rho(state, dot, squares);
             }
             Self::Half | Self::Direction => {}
         });

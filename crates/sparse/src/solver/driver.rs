@@ -75,6 +75,35 @@ struct Ending {
     relapsed_from: Option<u64>,
 }
 
+/// How a solve stands between its runs.
+#[derive(Clone, Copy)]
+pub(super) struct Course {
+    first: Standing,
+    now: Standing,
+    best: Standing,
+    /// The best x is in the spare vector, while a run goes on from a worse one.
+    is_set_aside: bool,
+    has_broken_down: bool,
+    ceiling: f64,
+    iterations: usize,
+    /// What the last run ended the solve with.
+    verdict: Option<Status>,
+}
+
+/// A run that is under way.
+pub(super) struct Run {
+    /// Before it was scaled.
+    start: State,
+    state: State,
+    scale: f64,
+    /// What makes its residuals relative to b.
+    unit: f64,
+    /// The observer hears of it only if there is a count of earlier iterations.
+    earlier: Option<usize>,
+    /// Its least residual so far, and the iteration that had it.
+    least: (f64, Option<u64>),
+}
+
 /// What a run starts from and aims at.
 struct Aim {
     residual: f64,
@@ -91,112 +120,216 @@ pub(super) struct Driver<'a, 'b, T> {
     pub stopping: Stopping,
     pub goal: Goal,
     pub observer: Observer<'b>,
+    pub b: Slice<'a, T>,
+    pub x: SliceMut<'a, T>,
+}
+
+/// Where the x that is measured lies.
+#[derive(Clone, Copy, PartialEq)]
+enum Candidate {
+    X,
+    Corrected,
 }
 
 impl<T: Field> Driver<'_, '_, T> {
-    pub fn solve(mut self, b: Slice<'_, T>, mut x: SliceMut<'_, T>) -> Result<Report> {
-        let mut now = self.measure(b, Some(x.as_shared()))?;
-        let mut failure = (!now.plain.are_finite()).then_some(Status::NonFinite);
-        if !now.plain.x_is_finite || (now.plain.rhs == 0.0 && now.plain.residual > 0.0) {
-            self.sparse.stream().fill_zero(x.reborrow())?;
-            now = self.measure(b, Some(x.as_shared()))?;
+    pub fn solve(mut self) -> Result<Report> {
+        let (mut course, mut last) = (self.begin()?, None);
+        while let Some(mut run) = self.go_on(&mut course, last)? {
+            self.complete(&mut run)?;
+            last = Some(run);
         }
-        let ceiling = self.stopping.divergence * now.plain.rhs.max(now.plain.residual);
-        let (mut iterations, mut has_broken_down) = (0, false);
-        // The best x is in the spare vector, while a run goes on from a worse one.
-        let (first, mut best, mut is_set_aside) = (now, now, false);
-        self.observer.tell(0, now.worst());
+        self.end(course)
+    }
 
-        let status = loop {
-            match failure.or(self.observer.verdict) {
-                _ if self.meets(now.plain) && self.meets(now.weighted) => break Status::Converged,
-                Some(failure) => break failure,
-                None if iterations >= self.stopping.iterations => break Status::IterationLimit,
+    pub fn begin(&mut self) -> Result<Course> {
+        let mut now = self.measure(Candidate::X)?;
+        let failure = (!now.plain.are_finite()).then_some(Status::NonFinite);
+        if !now.plain.x_is_finite || (now.plain.rhs == 0.0 && now.plain.residual > 0.0) {
+            self.sparse.stream().fill_zero(self.x.reborrow())?;
+            now = self.measure(Candidate::X)?;
+        }
+        self.observer.tell(0, now.worst());
+        Ok(Course {
+            first: now,
+            now,
+            best: now,
+            is_set_aside: false,
+            has_broken_down: false,
+            ceiling: self.stopping.divergence * now.plain.rhs.max(now.plain.residual),
+            iterations: 0,
+            verdict: failure,
+        })
+    }
+
+    /// A run that needs iterations: this one, or a later one. There is none once the solve is over.
+    pub fn go_on(&mut self, course: &mut Course, mut current: Option<Run>) -> Result<Option<Run>> {
+        loop {
+            match current {
+                Some(run) if self.is_running(&run) => return Ok(Some(run)),
+                Some(run) => self.judge(course, run)?,
                 None => {}
+            }
+            if self.status(course).is_some() {
+                return Ok(None);
             }
             let most = self.stepper.program.cycle.unwrap_or(usize::MAX);
             let length = self.stepper.settings.length.max(1) as f64;
             let start = State {
-                iteration_limit: most.min(self.stopping.iterations - iterations) as u64,
-                ceiling,
+                iteration_limit: most.min(self.stopping.iterations - course.iterations) as u64,
+                ceiling: course.ceiling,
                 epsilon: T::EPSILON,
-                noise: if has_broken_down { length.sqrt().recip() } else { 0.0 },
+                noise: if course.has_broken_down { length.sqrt().recip() } else { 0.0 },
                 ..State::default()
             };
-            let Ending { state: end, standing: mut next, relapsed_from } =
-                self.correct(now, b, x.as_shared(), start, Some(iterations))?;
-            iterations += end.iterations as usize;
-            self.observer.tell(iterations, next.worst());
+            current = Some(self.open(course.now, start, Some(course.iterations))?);
+        }
+    }
 
-            let can_restart = match self.stepper.settings.method {
-                Method::BiCgStab => end.iterations > 0 || !has_broken_down,
-                Method::Idr => end.iterations > 0,
-                _ => false,
-            };
-            failure = match end.halt() {
-                Halt::NonFinite => Some(Status::NonFinite),
-                Halt::Divergence => Some(Status::Divergence),
-                Halt::Breakdown if !can_restart => Some(Status::Breakdown),
-                Halt::IndefinitePreconditioner => Some(Status::IndefinitePreconditioner),
-                _ if !next.plain.are_finite() => Some(Status::NonFinite),
-                _ => (next.plain.residual > ceiling).then_some(Status::Divergence),
-            };
-            has_broken_down = end.halt() == Halt::Breakdown;
-            let gives_up = failure.is_some()
-                || self.observer.verdict == Some(Status::Stalled)
-                || iterations >= self.stopping.iterations;
-            if let Some(iteration_limit) = relapsed_from.filter(|_| gives_up) {
-                self.measure(b, Some(x.as_shared()))?;
-                next = self
-                    .correct(now, b, x.as_shared(), State { iteration_limit, ..start }, None)?
-                    .standing;
-            }
-            if next.plain.are_finite() && (failure.is_none() || next.worst() < now.worst()) {
-                let is_no_worse =
-                    next.plain.residual <= first.plain.residual || self.meets(next.plain);
-                if self.goal == Goal::Approximation || (is_no_worse && next.worst() <= best.worst())
-                {
-                    (best, is_set_aside) = (next, false);
-                } else if !std::mem::replace(&mut is_set_aside, true) {
-                    self.sparse.stream().copy(x.as_shared(), self.stepper.spare()?)?;
-                }
-                self.sparse.stream().copy(self.stepper.vector(D)?.as_shared(), x.reborrow())?;
-                now = next;
-            }
-            if self.goal == Goal::Approximation && end.halt() == Halt::SmallResidual {
-                break Status::Converged;
-            }
-        };
-        if is_set_aside && status != Status::Converged {
-            self.sparse.stream().copy(self.stepper.spare()?.as_shared(), x)?;
+    pub fn end(&mut self, course: Course) -> Result<Report> {
+        let status = self.status(&course).unwrap_or(Status::IterationLimit);
+        let Course { mut now, best, iterations, .. } = course;
+        if course.is_set_aside && status != Status::Converged {
+            self.sparse.stream().copy(self.stepper.spare()?.as_shared(), self.x.reborrow())?;
             now = best;
         }
         Ok(Report { status, iterations, residual: now.plain.relative() })
     }
 
-    /// Does one run from the residual in R, and leaves the corrected x in D. The observer hears of
-    /// it only if there is a count of `earlier` iterations.
-    fn correct(
-        &mut self,
-        now: Standing,
-        b: Slice<'_, T>,
-        x: Slice<'_, T>,
-        start: State,
-        earlier: Option<usize>,
-    ) -> Result<Ending> {
-        let Aim { residual, target, unit } = self.aim(now, b, x)?;
+    /// Why the solve is over, if it is.
+    fn status(&self, &Course { now, verdict, iterations, .. }: &Course) -> Option<Status> {
+        if self.meets(now.plain) && self.meets(now.weighted) {
+            return Some(Status::Converged);
+        }
+        let limit = (iterations >= self.stopping.iterations).then_some(Status::IterationLimit);
+        verdict.or(self.observer.verdict).or(limit)
+    }
+
+    /// Closes a run, and takes its x if that is worth going on from.
+    fn judge(&mut self, course: &mut Course, run: Run) -> Result<()> {
+        let (start, Course { first, now, best, .. }) = (run.start, *course);
+        let Ending { state: end, standing: mut next, relapsed_from } = self.close(run)?;
+        course.iterations += end.iterations as usize;
+        self.observer.tell(course.iterations, next.worst());
+
+        let can_restart = match self.stepper.settings.method {
+            Method::BiCgStab | Method::BiCgStab2 | Method::QmrCgStab => {
+                end.iterations > 0 || !course.has_broken_down
+            }
+            Method::Idr => end.iterations > 0,
+            _ => false,
+        };
+        let failure = match end.halt() {
+            Halt::NonFinite => Some(Status::NonFinite),
+            Halt::Divergence => Some(Status::Divergence),
+            Halt::Breakdown if !can_restart => Some(Status::Breakdown),
+            Halt::IndefinitePreconditioner => Some(Status::IndefinitePreconditioner),
+            _ if !next.plain.are_finite() => Some(Status::NonFinite),
+            _ => (next.plain.residual > course.ceiling).then_some(Status::Divergence),
+        };
+        course.has_broken_down = end.halt() == Halt::Breakdown;
+        let gives_up = failure.is_some()
+            || self.observer.verdict == Some(Status::Stalled)
+            || course.iterations >= self.stopping.iterations;
+        if let Some(iteration_limit) = relapsed_from.filter(|_| gives_up) {
+            self.measure(Candidate::X)?;
+            let mut again = self.open(now, State { iteration_limit, ..start }, None)?;
+            self.complete(&mut again)?;
+            next = self.close(again)?.standing;
+        }
+        if next.plain.are_finite() && (failure.is_none() || next.worst() < now.worst()) {
+            let stream = self.sparse.stream();
+            let is_no_worse = next.plain.residual <= first.plain.residual || self.meets(next.plain);
+            if self.goal == Goal::Approximation || (is_no_worse && next.worst() <= best.worst()) {
+                (course.best, course.is_set_aside) = (next, false);
+            } else if !std::mem::replace(&mut course.is_set_aside, true) {
+                stream.copy(self.x.as_shared(), self.stepper.spare()?)?;
+            }
+            stream.copy(self.stepper.vector(D)?.as_shared(), self.x.reborrow())?;
+            course.now = next;
+        }
+        let is_enough = self.goal == Goal::Approximation && end.halt() == Halt::SmallResidual;
+        course.verdict = is_enough.then_some(Status::Converged).or(failure);
+        Ok(())
+    }
+
+    /// Starts a run, which turns the residual in R into a correction in D.
+    fn open(&mut self, now: Standing, start: State, earlier: Option<usize>) -> Result<Run> {
+        let Aim { residual, target, unit } = self.aim(now)?;
         // A power of two, so that scaling rounds nothing.
         let scale = residual.log2().floor().clamp(-1000.0, 1000.0).exp2();
-        let start = State {
+        let mut state = State {
             first_residual: residual / scale,
             target: target / scale,
             ceiling: start.ceiling / scale,
             ..start
         };
-        self.restart(restart::Step::Begin, None, None, None, [1.0 / scale; 2])?;
-        let (state, relapsed_from) = self.run(start, earlier, scale / unit)?;
-        self.restart(restart::Step::Combine, None, None, Some(x), [scale; 2])?;
-        Ok(Ending { state, standing: self.measure(b, None)?, relapsed_from })
+        self.restart(restart::Step::Begin, None, Candidate::X, [1.0 / scale; 2])?;
+        let Self { sparse, system, ref mut stepper, .. } = *self;
+        if stepper.settings.method == Method::Refinement {
+            let identity = Identity(stepper.settings.length);
+            stepper.apply(sparse, system.preconditioner.unwrap_or(&identity), R, D)?;
+            state = State { iterations: 1, halt: Halt::EndOfRun as u32, ..state };
+        } else {
+            stepper.reset(sparse, state)?;
+            stepper.run(sparse, system, Stage::Start)?;
+        }
+        Ok(Run {
+            start,
+            state,
+            scale,
+            unit: scale / unit,
+            earlier,
+            least: (state.first_residual, None),
+        })
+    }
+
+    fn is_running(&self, run: &Run) -> bool {
+        run.state.halt() == Halt::No && (run.earlier.is_none() || self.observer.verdict.is_none())
+    }
+
+    fn complete(&mut self, run: &mut Run) -> Result<()> {
+        while self.is_running(run) {
+            if run.state.iterations > 0 {
+                self.stepper.record_graph(self.sparse, self.system)?;
+            }
+            let burst = self.burst(run);
+            self.stepper.iterate(self.sparse, self.system, burst)?;
+            self.look(run)?;
+        }
+        Ok(())
+    }
+
+    /// The iterations to enqueue before looking again.
+    pub fn burst(&self, run: &Run) -> usize {
+        // Sums across processes already wait for the host, and all must stop at the same one.
+        let is_in_step = self.sparse.is_cpu() || self.system.operator.reduction().is_some();
+        if is_in_step { 1 } else { burst(&run.state, self.stepper.iterations_in_graph()) }
+    }
+
+    /// Waits for the iterations so far, and tells the observer of them.
+    pub fn look(&mut self, run: &mut Run) -> Result<()> {
+        let (done, state) = (run.state.iterations, self.stepper.state(self.sparse)?);
+        // The run's last iteration is told later, with its true residual.
+        for iteration in done + 1..state.iterations + u64::from(state.halt() == Halt::No) {
+            let residual = state.residual(iteration);
+            if residual < run.least.0 {
+                run.least = (residual, Some(iteration));
+            }
+            if let Some(earlier) = run.earlier {
+                self.observer.tell(earlier + iteration as usize, run.unit * residual);
+            }
+        }
+        run.state = state;
+        Ok(())
+    }
+
+    /// Leaves the corrected x in D.
+    fn close(&mut self, Run { state, scale, least, .. }: Run) -> Result<Ending> {
+        self.stepper.run(self.sparse, self.system, Stage::Finish)?;
+        let has_held = state.residual(state.iterations) <= RELAPSE * least.0;
+        self.restart(restart::Step::Combine, None, Candidate::X, [scale; 2])?;
+        let standing = self.measure(Candidate::Corrected)?;
+        Ok(Ending { state, standing, relapsed_from: least.1.filter(|_| !has_held) })
     }
 
     fn meets(&self, norms: Norms) -> bool {
@@ -204,7 +337,7 @@ impl<T: Field> Driver<'_, '_, T> {
     }
 
     /// Plans the next run, and takes out of R what that should not see.
-    fn aim(&mut self, now: Standing, b: Slice<'_, T>, x: Slice<'_, T>) -> Result<Aim> {
+    fn aim(&mut self, now: Standing) -> Result<Aim> {
         let Standing { plain, weighted } = now;
         let Some(weights) = self.weights.filter(|_| self.meets(plain)) else {
             let target = self.stopping.target(plain.rhs);
@@ -213,74 +346,28 @@ impl<T: Field> Driver<'_, '_, T> {
         // The rows that are left out get half of the tolerance, and the run the other half.
         let half = self.stopping.target(weighted.rhs) / 2.0;
         let settled = [half / weights.huge_rows.sqrt(); 2];
-        self.restart(restart::Step::Settle, weights.as_diagonal(), Some(b), None, settled)?;
-        let residual = self.norms(None, b, Some(x))?.residual;
+        self.restart(restart::Step::Settle, weights.as_diagonal(), Candidate::X, settled)?;
+        let residual = self.norms(None, Candidate::X)?.residual;
         let inflation = residual / weighted.residual;
         Ok(Aim { residual, target: half * inflation, unit: weighted.rhs * inflation })
     }
 
-    /// Turns R into a correction in D. `unit` makes the run's residuals relative to b.
-    fn run(
-        &mut self,
-        mut state: State,
-        earlier: Option<usize>,
-        unit: f64,
-    ) -> Result<(State, Option<u64>)> {
-        let Self { sparse, system, ref mut stepper, ref mut observer, .. } = *self;
-        if stepper.settings.method == Method::Refinement {
-            let identity = Identity(stepper.settings.length);
-            stepper.apply(sparse, system.preconditioner.unwrap_or(&identity), R, D)?;
-            return Ok((State { iterations: 1, ..state }, None));
-        }
-        stepper.reset(sparse, state)?;
-        stepper.run(sparse, system, Stage::Start)?;
-        let (mut least, mut best) = (state.first_residual, None);
-        while state.halt() == Halt::No && (earlier.is_none() || observer.verdict.is_none()) {
-            let done = state.iterations;
-            if done > 0 {
-                stepper.record_graph(sparse, system)?;
-            }
-            // Sums across processes already wait for the host, and all must stop at the same one.
-            let is_in_step = sparse.is_cpu() || system.operator.reduction().is_some();
-            let burst = if is_in_step { 1 } else { burst(&state, stepper.iterations_in_graph()) };
-            stepper.iterate(sparse, system, burst)?;
-            state = stepper.state(sparse)?;
-            // The run's last iteration is told later, with its true residual.
-            for iteration in done + 1..state.iterations + u64::from(state.halt() == Halt::No) {
-                let residual = state.residual(iteration);
-                if residual < least {
-                    (least, best) = (residual, Some(iteration));
-                }
-                earlier.inspect(|earlier| {
-                    observer.tell(earlier + iteration as usize, unit * residual)
-                });
-            }
-        }
-        stepper.run(sparse, system, Stage::Finish)?;
-        let has_held = state.residual(state.iterations) <= RELAPSE * least;
-        Ok((state, best.filter(|_| !has_held)))
-    }
-
-    /// Leaves the true residual of `x`, or without it of D, in R.
-    fn measure(&mut self, b: Slice<'_, T>, x: Option<Slice<'_, T>>) -> Result<Standing> {
+    /// Leaves the true residual in R.
+    fn measure(&mut self, x: Candidate) -> Result<Standing> {
+        let Self { sparse, system: System { operator, .. }, ref mut stepper, .. } = *self;
         match x {
-            Some(x) => self.system.operator.apply(self.sparse, x, self.stepper.vector(Q)?)?,
-            None => self.stepper.apply(self.sparse, self.system.operator, D, Q)?,
+            Candidate::X => operator.apply(sparse, self.x.as_shared(), stepper.vector(Q)?)?,
+            Candidate::Corrected => stepper.apply(sparse, operator, D, Q)?,
         }
-        let plain = self.norms(None, b, x)?;
-        let weighted = self.weights.map(|own| self.norms(own.as_diagonal(), b, x)).transpose()?;
+        let plain = self.norms(None, x)?;
+        let weighted = self.weights.map(|own| self.norms(own.as_diagonal(), x)).transpose()?;
         let weighted = weighted.filter(|weighted| LEAST_INFLATION * weighted.rhs < plain.rhs);
         Ok(Standing { plain, weighted: weighted.unwrap_or(plain) })
     }
 
     /// Leaves b − Q in R.
-    fn norms(
-        &mut self,
-        weights: Option<Slice<'_, T>>,
-        b: Slice<'_, T>,
-        x: Option<Slice<'_, T>>,
-    ) -> Result<Norms> {
-        self.restart(restart::Step::Measure, weights, Some(b), x, [1.0; 2])?;
+    fn norms(&mut self, weights: Option<Slice<'_, T>>, x: Candidate) -> Result<Norms> {
+        self.restart(restart::Step::Measure, weights, x, [1.0; 2])?;
         let mut sums = self.stepper.sums(self.sparse)?;
         let factors = [sums[0].re, sums[1].re].map(|squares| match squares {
             _ if SAFE_SQUARES.contains(&squares) => 1.0,
@@ -288,7 +375,7 @@ impl<T: Field> Driver<'_, '_, T> {
             _ => 2f64.powi(-RESCUE_EXPONENT),
         });
         if factors != [1.0; 2] {
-            self.restart(restart::Step::Measure, weights, Some(b), x, factors)?;
+            self.restart(restart::Step::Measure, weights, x, factors)?;
             sums = self.stepper.sums(self.sparse)?;
         }
         let [residual, rhs] = [0, 1].map(|i| sums[i].re.sqrt() / factors[i]);
@@ -299,17 +386,16 @@ impl<T: Field> Driver<'_, '_, T> {
         &mut self,
         step: restart::Step,
         diagonal: Option<Slice<'_, T>>,
-        b: Option<Slice<'_, T>>,
-        x: Option<Slice<'_, T>>,
+        x: Candidate,
         factors: [f64; 2],
     ) -> Result<()> {
-        let extras = Extras { diagonal, b, x, factors };
+        let x = (x == Candidate::X).then(|| self.x.as_shared());
+        let extras = Extras { diagonal, b: Some(self.b), x, factors };
         self.stepper.step(self.sparse, self.system, Step::Restart(step), OnHalt::Run, extras)
     }
 }
 
-/// The iterations to enqueue before looking again. Operators that run past the halt are wasted, so
-/// this is about half of what the recent rate says is left.
+/// Operators that run past the halt are wasted, so this is about half of what the recent rate says is left.
 fn burst(state: &State, multiple: usize) -> usize {
     let (done, span) = (state.iterations, state.iterations.min(HISTORY as u64 / 2));
     let wanted = if done == 0 {

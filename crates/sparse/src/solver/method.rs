@@ -16,8 +16,16 @@ pub enum Method {
     FlexibleCg,
     /// `minres`: for a Hermitian operator, and a positive definite preconditioner.
     Minres,
+    /// `cr`: conjugate residuals, for a Hermitian operator and a definite preconditioner. It
+    /// minimises what MINRES does in fewer passes, but may break down if the operator is indefinite.
+    Cr,
     /// `bicgstab`: for any operator, at two products an iteration. It restarts on breakdown.
     BiCgStab,
+    /// `bicgstab2`: BiCGStab(l) with l = 2, at four products an iteration. It converges where
+    /// eigenvalues near the imaginary axis stall BiCGStab, as convection makes them.
+    BiCgStab2,
+    /// `qmrcgstab`: BiCGStab with quasi-minimal residuals, which fall without its spikes.
+    QmrCgStab,
     /// `idr`: IDR(4) for any operator, at one product an iteration. It often converges where
     /// BiCGStab does not, and needs no restarts.
     Idr,
@@ -40,7 +48,10 @@ impl Method {
         Self::SingleReductionCg,
         Self::FlexibleCg,
         Self::Minres,
+        Self::Cr,
         Self::BiCgStab,
+        Self::BiCgStab2,
+        Self::QmrCgStab,
         Self::Idr,
         Self::Gmres,
         Self::LeftGmres,
@@ -50,7 +61,10 @@ impl Method {
 
     /// Whether the operator must be symmetric, or Hermitian if it is complex.
     pub fn needs_hermitian(self) -> bool {
-        matches!(self, Self::Cg | Self::SingleReductionCg | Self::FlexibleCg | Self::Minres)
+        matches!(
+            self,
+            Self::Cg | Self::SingleReductionCg | Self::FlexibleCg | Self::Minres | Self::Cr
+        )
     }
 
     /// The name in lower case.
@@ -61,6 +75,9 @@ impl Method {
             Self::FlexibleCg => "fcg",
             Self::Minres => "minres",
             Self::BiCgStab => "bicgstab",
+            Self::BiCgStab2 => "bicgstab2",
+            Self::QmrCgStab => "qmrcgstab",
+            Self::Cr => "cr",
             Self::Idr => "idr",
             Self::Gmres => "gmres",
             Self::LeftGmres => "gmres-left",

@@ -2,17 +2,22 @@
 //! device and one driver restarts from the true residual.
 
 mod bicgstab;
+mod bicgstab2;
 mod cg;
+mod cr;
 mod driver;
 mod gmres;
 mod idr;
+mod job;
 mod method;
 mod minres;
 mod null_space;
 mod observer;
 mod pass;
 mod program;
+mod qmrcgstab;
 mod restart;
+mod several;
 mod single_reduction_cg;
 mod state;
 pub(crate) mod stepper;
@@ -29,15 +34,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use wavelane_hal::{Field, Slice, SliceMut};
 
-use crate::error::{expect_size, expect_square, forbid_capture, invalid};
+use crate::error::{expect_square, invalid};
 use crate::operator::together;
+use crate::product::batched::BATCH;
 use crate::{Identity, Operator, Reduction, Result, Sparse};
-use driver::{Driver, Goal};
+use driver::Goal;
+use job::{Job, Memory};
 use null_space::{NullSpace, Projected};
-use observer::Observer;
-use program::MethodSettings;
 use stepper::{Stepper, System};
-use weights::{Survey, Weights};
 
 pub(crate) const USUAL_RESTART: usize = 30;
 const LONGEST_RESTART: usize = 1000;
@@ -74,18 +78,6 @@ pub struct Solver<T, A, M = Identity> {
     settings: Settings,
     null_space: Option<NullSpace<T>>,
     memory: Mutex<Memory<T>>,
-}
-
-/// What one solve leaves for the next.
-struct Memory<T> {
-    stepper: Option<Stepper<T>>,
-    weights: Option<Weights<T>>,
-}
-
-impl<T> Default for Memory<T> {
-    fn default() -> Self {
-        Self { stepper: None, weights: None }
-    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -174,7 +166,7 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
 
     /// The operator and the preconditioner, to change between solves.
     pub fn operators_mut(&mut self) -> (&mut A, &mut M) {
-        self.memory.get_mut().stepper.iter_mut().for_each(Stepper::forget_graph);
+        self.memory.get_mut().steppers.iter_mut().for_each(Stepper::forget_graph);
         (&mut self.operator, &mut self.preconditioner)
     }
 
@@ -199,6 +191,44 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
         self.run(&self.sparse, Goal::Solution, b.into(), x.into(), &mut callback)
     }
 
+    /// Solves for each b and x, and returns their reports in order. Each ends as it would alone, but
+    /// eight at a time share every pass over the matrix. Each of those has a solver's vectors.
+    ///
+    /// ```
+    /// # use wavelane_sparse::*;
+    /// # let stream = Device::cpu().stream()?;
+    /// # let sparse = Sparse::new(&stream)?;
+    /// let a = sparse.upload(&Generator::Poisson2d(8).generate::<f64>()?)?;
+    /// let b = [stream.upload(&[1.0; 64])?, stream.upload(&[2.0; 64])?];
+    /// let mut x = [stream.zeros(64)?, stream.zeros(64)?];
+    /// let reports = Solver::new(&sparse, Method::Cg, &a)?.solve_several(&b, &mut x)?;
+    /// assert!(reports.iter().all(Report::converged));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn solve_several<'v>(
+        &mut self,
+        b: impl IntoIterator<Item: Into<Slice<'v, T>>>,
+        x: impl IntoIterator<Item: Into<SliceMut<'v, T>>>,
+    ) -> Result<Vec<Report>> {
+        let (b, x) = (Vec::from_iter(b), Vec::from_iter(x));
+        let (counts, sparse) = ([b.len(), x.len()], &self.sparse);
+        let mut pairs =
+            Vec::from_iter(b.into_iter().map(Into::into).zip(x.into_iter().map(Into::into)));
+        self.with_job(sparse, Goal::Solution, |job, memory| {
+            if let [b, x] = counts
+                && b != x
+            {
+                return Err(invalid(
+                    "solutions",
+                    format!("there are {x}, for {b} right-hand sides"),
+                ));
+            }
+            pairs.iter().try_for_each(|pair| job.check(pair))?;
+            let batches = pairs.chunks_mut(BATCH).map(|batch| job.solve_several(memory, batch));
+            Ok(batches.collect::<Result<Vec<_>>>()?.concat())
+        })
+    }
+
     fn run(
         &self,
         sparse: &Sparse,
@@ -207,103 +237,31 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
         mut x: SliceMut<'_, T>,
         callback: &mut dyn FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Report> {
-        let preconditioner = self.settings.is_preconditioned.then_some(&self.preconditioner as _);
-        let system = System { operator: &self.operator, preconditioner };
+        self.with_job(sparse, goal, |job, memory| job.solve(memory, (b, x.reborrow()), callback))
+    }
+
+    fn with_job<R>(
+        &self,
+        sparse: &Sparse,
+        goal: Goal,
+        mut work: impl FnMut(Job<'_, T>, &mut Memory<T>) -> Result<R>,
+    ) -> Result<R> {
+        let (spread, space): (&dyn Operator<T>, _) = (&self.operator, self.null_space.as_ref());
+        let given = self.settings.is_preconditioned.then_some(&self.preconditioner as _);
+        // Solving P·A·x = P·b is right also where A's adjoint has another null space, as projecting
+        // b alone would not be.
+        let projected = |inner| space.map(|space| Projected { inner, space, spread });
+        let (operator, preconditioner) = (projected(spread), given.and_then(projected));
+        let system = System {
+            operator: operator.as_ref().map_or(spread, |projected| projected),
+            preconditioner: preconditioner.as_ref().map(|projected| projected as _).or(given),
+        };
         // A second thread that applies the solver meanwhile gets memory of its own.
         let (mut shared, mut private) = (self.memory.try_lock(), Memory::default());
         let memory = shared.as_deref_mut().unwrap_or(&mut private);
-        let settings = Settings { goal, ..self.settings };
-        together(&self.operator, || {
-            let (x, observer) = (x.reborrow(), Observer::new(callback, settings.stopping.patience));
-            check(sparse, settings, system, b, &x)?;
-            match &self.null_space {
-                Some(space) => {
-                    solve_projected(sparse, settings, (system, space), memory, b, x, observer)
-                }
-                None => solve(sparse, settings, system, memory, b, x, observer),
-            }
-        })
+        let job = Job { sparse, settings: Settings { goal, ..self.settings }, system, space };
+        together(spread, || work(job, memory))
     }
-}
-
-fn check<T: Field>(
-    sparse: &Sparse,
-    settings: Settings,
-    system: System<'_, T>,
-    b: Slice<'_, T>,
-    x: &SliceMut<'_, T>,
-) -> Result<()> {
-    let length = system.size()?;
-    expect_size("the length of b", b.len(), length)?;
-    expect_size("the length of x", x.len(), length)?;
-    settings.stopping.check()?;
-    forbid_capture(sparse.stream(), "a solve")?;
-    Ok(sparse.stream().check_operands(&[b.access(), x.access()])?)
-}
-
-/// Solves P·A·x = P·b. That is right also where A's adjoint has another null space, as projecting b
-/// alone would not be.
-fn solve_projected<T: Field>(
-    sparse: &Sparse,
-    settings: Settings,
-    (System { operator: spread, preconditioner }, space): (System<'_, T>, &NullSpace<T>),
-    memory: &mut Memory<T>,
-    b: Slice<'_, T>,
-    mut x: SliceMut<'_, T>,
-    observer: Observer<'_>,
-) -> Result<Report> {
-    let projected = |inner| Projected { inner, space, spread };
-    let (operator, preconditioner) = (projected(spread), preconditioner.map(projected));
-    let system = System {
-        operator: &operator,
-        preconditioner: preconditioner.as_ref().map(|given| given as _),
-    };
-    space.rhs.lend(sparse.stream(), |mut rhs| {
-        sparse.stream().copy(b, rhs.reborrow())?;
-        // Twice, since b may lie almost wholly in the null space.
-        (0..2).try_for_each(|_| space.project(sparse, spread.reduction(), rhs.reborrow()))?;
-        space.project(sparse, spread.reduction(), x.reborrow())?;
-        solve(sparse, settings, system, memory, rhs.as_shared(), x, observer)
-    })
-}
-
-/// Apart from [`Solver`], so that it is compiled once for all types of operator.
-fn solve<T: Field>(
-    sparse: &Sparse,
-    Settings { method, restart, stopping, goal, .. }: Settings,
-    system: System<'_, T>,
-    Memory { stepper, weights }: &mut Memory<T>,
-    b: Slice<'_, T>,
-    x: SliceMut<'_, T>,
-    observer: Observer<'_>,
-) -> Result<Report> {
-    let length = b.len();
-    let settings = |system: System<'_, T>| MethodSettings {
-        method,
-        restart,
-        length,
-        preconditioning: system.preconditioning(method),
-    };
-    // The last solve's stepper serves for the survey, whether or not it had weights.
-    let fits = |known: &Stepper<T>| {
-        MethodSettings { preconditioning: known.settings.preconditioning, ..settings(system) }
-            == known.settings
-    };
-    let stepper = match stepper.take().filter(fits) {
-        Some(known) => stepper.insert(known),
-        None => stepper.insert(Stepper::new(sparse, settings(system))?),
-    };
-    let has_use_for_weights = goal == Goal::Solution || system.preconditioner.is_none();
-    let weights =
-        if has_use_for_weights { Survey { sparse, system, stepper }.weigh(weights)? } else { None };
-    // Without any preconditioner, the huge rows would be all that the method sees.
-    let preconditioner = system.preconditioner.or(weights.map(|weights| weights as _));
-    let system = System { operator: system.operator, preconditioner };
-    if stepper.settings != settings(system) {
-        *stepper = Stepper::new(sparse, settings(system))?;
-    }
-    let weights = weights.filter(|_| goal == Goal::Solution);
-    Driver { sparse, system, stepper, weights, stopping, goal, observer }.solve(b, x)
 }
 
 impl<T: Field, A: Operator<T>, M: Operator<T>> Operator<T> for Solver<T, A, M> {

@@ -6,7 +6,7 @@ use wavelane_kcache::verify::random;
 use crate::error::{expect_size, invalid};
 use crate::memory::Scratch;
 use crate::scalar::{Scalar, add_multiple, dot};
-use crate::{Format, HostCsr, Operator, Reduction, Result, Sparse, SparseMatrix};
+use crate::{Format, HostCsr, Operator, Pair, Reduction, Result, Sparse, SparseMatrix};
 
 const MOST_VECTORS: usize = 64;
 /// What the operator may leave of a null vector, as a share of what it makes of noise.
@@ -123,6 +123,13 @@ impl<T: Field> Operator<T> for Projected<'_, T> {
     fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, mut y: SliceMut<'_, T>) -> Result<()> {
         self.inner.apply(sparse, x, y.reborrow())?;
         self.space.project(sparse, self.reduction(), y)
+    }
+
+    fn apply_several(&self, sparse: &Sparse, pairs: &mut [Pair<'_, T>]) -> Result<()> {
+        self.inner.apply_several(sparse, pairs)?;
+        pairs
+            .iter_mut()
+            .try_for_each(|(_, y)| self.space.project(sparse, self.reduction(), y.reborrow()))
     }
 
     fn is_replayable(&self) -> bool {

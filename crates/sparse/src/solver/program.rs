@@ -5,7 +5,10 @@ use wavelane_kcache::{apply, mirrored};
 
 use super::pass::Pass;
 use super::state::State;
-use super::{Method, bicgstab, cg, gmres, idr, minres, restart, single_reduction_cg};
+use super::{
+    Method, bicgstab, bicgstab2, cg, cr, gmres, idr, minres, qmrcgstab, restart,
+    single_reduction_cg,
+};
 use crate::kernels::Family;
 
 /// A vector of the stepper. Each method numbers its own after the three that all have.
@@ -66,6 +69,9 @@ impl MethodSettings {
             Method::SingleReductionCg => single_reduction_cg::program(self),
             Method::Minres => minres::program(self),
             Method::BiCgStab => bicgstab::program(self),
+            Method::BiCgStab2 => bicgstab2::program(self),
+            Method::QmrCgStab => qmrcgstab::program(self),
+            Method::Cr => cr::program(self),
             Method::Idr => idr::program(self),
             Method::Gmres | Method::LeftGmres | Method::FlexibleGmres => gmres::program(self),
             Method::Refinement => Program { vectors: Q + 1, ..Program::default() },
@@ -150,6 +156,9 @@ steps!(
     SingleReductionCg: single_reduction_cg,
     Minres: minres,
     BiCgStab: bicgstab,
+    BiCgStab2: bicgstab2,
+    QmrCgStab: qmrcgstab,
+    Cr: cr,
     Idr: idr,
     Gmres: gmres
 );

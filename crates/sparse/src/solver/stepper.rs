@@ -160,12 +160,16 @@ impl<T: Field> Stepper<T> {
         from: Vector,
         into: Vector,
     ) -> Result<()> {
+        let [x, y] = self.two_vectors(from, into)?;
+        operator.apply(sparse, x.as_shared(), y)
+    }
+
+    pub fn two_vectors(&mut self, from: Vector, into: Vector) -> Result<[SliceMut<'_, T>; 2]> {
         let (stride, length) = (self.stride, self.settings.length);
         let (low, high) = self.vectors.as_slice_mut().split_at(from.max(into) * stride)?;
         let (low, high) =
             (low.slice(from.min(into) * stride..)?.slice(..length)?, high.slice(..length)?);
-        let (x, y) = if from < into { (low, high) } else { (high, low) };
-        operator.apply(sparse, x.as_shared(), y)
+        Ok(if from < into { [low, high] } else { [high, low] })
     }
 
     pub fn reset(&mut self, sparse: &Sparse, state: State) -> Result<()> {
@@ -216,12 +220,15 @@ impl<T: Field> Stepper<T> {
         (0..count).try_for_each(|_| self.run(sparse, system, Stage::Iteration))
     }
 
+    /// What the program's steps are given.
+    pub fn extras<'a>(&self, system: System<'a, T>) -> Extras<Slice<'a, T>> {
+        let is_fused = self.settings.preconditioning == Preconditioning::Diagonal;
+        let fused = system.preconditioner.filter(|_| is_fused);
+        Extras { diagonal: fused.and_then(Operator::as_diagonal), ..Extras::default() }
+    }
+
     pub fn run(&mut self, sparse: &Sparse, system: System<'_, T>, stage: Stage) -> Result<()> {
-        let fused = system
-            .preconditioner
-            .filter(|_| self.settings.preconditioning == Preconditioning::Diagonal);
-        let extras =
-            Extras { diagonal: fused.and_then(Operator::as_diagonal), ..Extras::default() };
+        let extras = self.extras(system);
         let on_halt = if stage == Stage::Finish { OnHalt::Run } else { OnHalt::Skip };
         for position in 0.. {
             let actions = match stage {

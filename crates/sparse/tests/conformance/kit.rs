@@ -33,6 +33,11 @@ pub fn is_roomy(sparse: &Sparse) -> bool {
         .all(|device| device.properties().global_memory > 60 << 30)
 }
 
+/// Whether it is a real GPU that no tool slows down.
+pub fn is_quick_gpu(sparse: &Sparse) -> bool {
+    !sparse.stream().device().is_cpu() && !testkit::is_slow(sparse.stream().device())
+}
+
 pub fn real_handles() -> Vec<Sparse> {
     testkit::real_devices().iter().map(handle).collect()
 }

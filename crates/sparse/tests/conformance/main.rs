@@ -15,12 +15,14 @@ mod large;
 mod long_sums;
 mod market;
 mod multigrid;
+mod on_device;
 mod penalty;
 mod preconditioners;
 mod product;
 #[cfg(feature = "mpi")]
 mod ranks;
 mod real_input;
+mod several;
 mod singular;
 mod solvers;
 mod stopping;

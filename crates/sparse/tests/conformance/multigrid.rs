@@ -2,7 +2,7 @@
 
 use wavelane_sparse::{Amg, AmgOptions, Coarsening, Generator, HostCsr, Method, Sparse, Stopping};
 
-use crate::kit::{Trial, cpu, diagonal, drawn, is_roomy, multiply, real_handles};
+use crate::kit::{Trial, cpu, diagonal, drawn, is_quick_gpu, is_roomy, multiply, real_handles};
 use crate::systems::{diffusion, grid, laplacian};
 
 fn iterations(sparse: &Sparse, host: &HostCsr<f64>, b: &[f64], options: AmgOptions<f64>) -> usize {
@@ -18,9 +18,7 @@ fn iterations(sparse: &Sparse, host: &HostCsr<f64>, b: &[f64], options: AmgOptio
 #[test]
 fn on_poisson() {
     for sparse in real_handles() {
-        let device = sparse.stream().device();
-        let is_quick_gpu = !device.is_cpu() && !testkit::is_slow(device);
-        let sides = if is_quick_gpu && is_roomy(&sparse) { [32, 256] } else { [12, 48] };
+        let sides = if is_quick_gpu(&sparse) && is_roomy(&sparse) { [32, 256] } else { [12, 48] };
         let [small, large] = sides.map(|side| {
             let host = Generator::Poisson3d(side).generate().unwrap();
             iterations(
@@ -109,22 +107,26 @@ fn on_singular_and_uncoupled_matrices() {
     }
 }
 
-#[test]
-fn on_anisotropy_stretched_meshes_and_jumps() {
-    let height = |row: usize| 1e-4f64.powf(1.0 - row as f64 / 60.0);
+pub fn rough_problems(side: usize) -> [(&'static str, HostCsr<f64>); 3] {
+    let height = |row: usize| 1e-4f64.powf(1.0 - row as f64 / side as f64);
     let conductivity =
         |[x, y]: [usize; 2]| 10f64.powi(((x / 4 * 31 + y / 4 * 17).pow(2) % 7) as i32 - 3);
-    for (name, host) in [
-        ("anisotropy", diffusion(60, |axis, _| [1e-3, 1.0][axis])),
+    [
+        ("anisotropy", diffusion(side, |axis, _| [1e-3, 1.0][axis])),
         (
             "a boundary layer",
-            diffusion(60, |axis, [[_, y], _]| [height(y), height(y).recip()][axis]),
+            diffusion(side, |axis, [[_, y], _]| [height(y), height(y).recip()][axis]),
         ),
         (
             "jumps",
-            diffusion(60, |_, [a, b]| 2.0 / (conductivity(a).recip() + conductivity(b).recip())),
+            diffusion(side, |_, [a, b]| 2.0 / (conductivity(a).recip() + conductivity(b).recip())),
         ),
-    ] {
+    ]
+}
+
+#[test]
+fn on_anisotropy_stretched_meshes_and_jumps() {
+    for (name, host) in rough_problems(60) {
         let (sparse, b) = (cpu(), multiply(&host, &drawn(3600, 1)));
         let trial = Trial { sparse: &sparse, host: &host, b: &b, stopping: Stopping::new() };
         for (coarsening, most) in [(Coarsening::Aggregation, 15), (Coarsening::Classical, 10)] {
@@ -142,11 +144,15 @@ fn on_anisotropy_stretched_meshes_and_jumps() {
     }
 }
 
+/// A grid whose first cell is tied to every seventh.
+pub fn hub(side: usize) -> HostCsr<f64> {
+    let spokes = (7..side * side).step_by(7).map(|cell| (0, cell, 1.0));
+    laplacian(side * side, grid(side, |_, _| 1.0).chain(spokes), |cell| f64::from(cell < side))
+}
+
 #[test]
 fn a_hub_fills_nothing_in() {
-    let spokes = (7..10_000).step_by(7).map(|cell| (0, cell, 1.0));
-    let host = laplacian(10_000, grid(100, |_, _| 1.0).chain(spokes), |cell| f64::from(cell < 100));
-    let (sparse, b) = (cpu(), drawn(10_000, 1));
+    let (sparse, host, b) = (cpu(), hub(100), drawn(10_000, 1));
     assert!(iterations(&sparse, &host, &b, AmgOptions::new()) <= 15);
     let classical = AmgOptions::new().coarsening(Coarsening::Classical);
     assert!(Amg::with_options(&sparse, &host, classical).unwrap().operator_complexity() < 3.0);

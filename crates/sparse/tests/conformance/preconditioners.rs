@@ -3,7 +3,7 @@
 use wavelane_sparse::{
     Amg, AmgOptions, BlockJacobi, Chebyshev, Coarsening, Diagonal, Error, Field, FnOperator, Fsai,
     Generator, HostCsr, Ic0, Ilu0, IluP, Ilut, Jacobi, MatrixFreeChebyshev, Method, Preconditioner,
-    Result, Sparse, Stopping, SymmetricGaussSeidel, Triangle, Triangular,
+    Result, Source, Sparse, Stopping, SymmetricGaussSeidel, Triangle, Triangular,
 };
 
 use crate::kit::{
@@ -11,10 +11,10 @@ use crate::kit::{
     model, multiply,
 };
 
-type SetUp<T> = fn(&Sparse, &HostCsr<T>) -> Result<Box<dyn Preconditioner<T>>>;
+type SetUp<T> = fn(&Sparse, &dyn Source<T>) -> Result<Box<dyn Preconditioner<T>>>;
 
 /// Each with the share of Jacobi's iterations that it may take, in percent.
-fn all<T: Field>() -> [(&'static str, usize, SetUp<T>); 11] {
+pub fn all<T: Field>() -> [(&'static str, usize, SetUp<T>); 11] {
     [
         ("Jacobi", 100, |sparse, a| Ok(Box::new(Jacobi::new(sparse, a)?))),
         ("block Jacobi", 95, |sparse, a| Ok(Box::new(BlockJacobi::new(sparse, a, 7)?))),

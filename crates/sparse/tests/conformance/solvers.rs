@@ -1,15 +1,17 @@
 //! That each method finds the solution, on its own and inside another.
 
+use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
 use testkit::heap_allocations;
 use wavelane_sparse::hal::{Allocator, DevicePtr};
 use wavelane_sparse::{
-    Amg, Buffer, Device, Double, Error, Field, Jacobi, Method, Operator, Result, SinglePrecision,
-    Slice, SliceMut, Solver, Sparse, Stopping, Stream, c64,
+    Amg, Buffer, Device, Double, Error, Field, HostCsr, Jacobi, Method, Operator, Result,
+    SinglePrecision, Slice, SliceMut, Solver, Sparse, Stopping, Stream, c64,
 };
 
 use crate::kit::{Trial, attainable, cpu, dense, drawn, handles, in_every_type, model};
+use crate::systems::convection;
 
 pub const KRYLOV: &[Method] = Method::ALL.split_last().unwrap().1;
 
@@ -58,15 +60,16 @@ fn every_method_converges_as_on_the_cpu() {
 }
 
 #[test]
-fn without_restarts_minres_and_gmres_are_one_method_even_when_indefinite() {
+fn without_restarts_minres_cr_and_gmres_are_one_method_even_when_indefinite() {
     let (host, b) = (model::<c64>(4, -3.3, 0.0), drawn(16, 1));
     for sparse in handles::<c64>() {
         let mut trial = Trial { sparse: &sparse, host: &host, b: &b, stopping: Stopping::new() };
         assert!(trial.iterations(Method::Minres, None) <= 20);
         trial.stopping = trial.stopping.max_iterations(7);
-        let [minres, gmres] =
-            [Method::Minres, Method::Gmres].map(|m| trial.solve(m, None).0.residual);
+        let [minres, gmres, cr] =
+            [Method::Minres, Method::Gmres, Method::Cr].map(|m| trial.solve(m, None).0.residual);
         assert!((minres / gmres - 1.0).abs() < 1e-9, "{minres} and {gmres}");
+        assert!((cr / gmres - 1.0).abs() < 1e-6, "{cr} and {gmres}");
     }
 }
 
@@ -81,6 +84,36 @@ fn bicgstab_restarts_on_breakdown() {
             assert!(trial.iterations(Method::BiCgStab, None) <= 5);
         }
     }
+}
+
+#[test]
+fn bicgstab2_converges_where_imaginary_eigenvalues_stall_bicgstab() {
+    // Nearly skew: each pair of unknowns turns at a rate of its own.
+    let turn = |i: usize| (i, i ^ 1, (1.0 + (i / 2) as f64 / 20.0) * [1.0, -1.0][i % 2]);
+    let entries = (0..200).flat_map(|i| [(i, i, 1e-3), turn(i)]);
+    let (sparse, host) = (cpu(), HostCsr::from_triplets([200; 2], entries).unwrap());
+    let stopping = Stopping::new().max_iterations(200);
+    let trial = Trial { sparse: &sparse, host: &host, b: &drawn(200, 1), stopping };
+    assert!(!trial.solve(Method::BiCgStab, None).0.converged());
+    assert!(trial.iterations(Method::BiCgStab2, None) <= 100);
+}
+
+#[test]
+fn qmrcgstab_smooths_the_spikes_of_bicgstab() {
+    let (sparse, host) = (cpu(), convection(24));
+    let (a, b) = (sparse.upload(&host).unwrap(), drawn::<f64>(576, 1));
+    let [rough, smooth] = [Method::BiCgStab, Method::QmrCgStab].map(|method| {
+        let (mut least, mut rise, mut x) = (f64::INFINITY, 1f64, vec![0.0; 576]);
+        let mut solver = Solver::new(&sparse, method, &a).unwrap();
+        let report = solver.solve_with(&b[..], &mut x[..], |progress| {
+            least = least.min(progress.residual);
+            rise = rise.max(progress.residual / least);
+            ControlFlow::Continue(())
+        });
+        assert!(report.unwrap().converged(), "{method}");
+        rise
+    });
+    assert!(smooth < 2.0 && rough > 10.0, "{smooth} and {rough}");
 }
 
 #[test]

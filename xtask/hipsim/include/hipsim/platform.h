@@ -52,6 +52,28 @@ inline void await_earlier_kernels() {}
 inline void fence_device() {}
 inline u32 take_ticket(u32* counter) { return (*counter)++; }
 
+inline u32 replaced(u32* address, u32 value) {
+  const u32 found = *address;
+  *address = value;
+  return found;
+}
+inline u32 atomic_add(u32* at, u32 value) { return replaced(at, *at + value); }
+inline u32 atomic_max(u32* at, u32 value) { return replaced(at, *at < value ? value : *at); }
+inline u32 atomic_or(u32* at, u32 value) { return replaced(at, *at | value); }
+inline u32 atomic_cas(u32* at, u32 old, u32 value) {
+  return replaced(at, *at == old ? value : *at);
+}
+
+template <class T>
+T load_coherent(const T* address) {
+  return *static_cast<const volatile T*>(address);
+}
+
+template <class T>
+void store_coherent(T* address, T value) {
+  *address = value;
+}
+
 template <class T>
 T& shared() {
   static char key;

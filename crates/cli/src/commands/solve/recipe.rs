@@ -39,8 +39,8 @@ fn resolved<K, L>(own: Option<Choice<K>>, other: Option<Choice<L>>, usual: K) ->
 
 #[derive(clap::Args)]
 pub struct SolverChoice {
-    /// auto, cg, srcg, fcg, minres, bicgstab, idr, gmres, gmres-left, fgmres or refinement
-    /// [default: auto, or cg if --precond names one]
+    /// auto, cg, srcg, fcg, minres, cr, bicgstab, bicgstab2, qmrcgstab, idr, gmres, gmres-left, fgmres
+    /// or refinement [default: auto, or cg if --precond names one]
     #[arg(long)]
     solver: Option<Choice<Method>>,
     /// auto, none, jacobi, block-jacobi, sgs, chebyshev, ilu0, ilup, ilut, ic0, fsai, amg,

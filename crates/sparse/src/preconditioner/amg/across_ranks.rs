@@ -107,7 +107,8 @@ impl<T: Field> Coarsener<'_, T> {
 
     fn coarsen(&mut self, fine: Fine<'_, T>) -> Result<Option<Coarsened<T>>> {
         let Fine { share, joined, inverse, radius } = fine;
-        let threshold = Threshold::new(self.strength, self.level, &self.candidates);
+        let threshold =
+            Threshold::new(self.strength, self.level, self.candidates.single().is_some());
         self.level += 1;
         let strength =
             Strength::new(&joined, &inverse, self.candidates.single(), threshold, share)?;

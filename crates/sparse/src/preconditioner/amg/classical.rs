@@ -51,7 +51,7 @@ impl<'a, T: Field> Influences<'a, T> {
     /// depend on them fine, until none is left. Hubs are coarse, but make no point fine.
     pub fn split(&self) -> Result<Splitting> {
         let (strong, influenced) = (&self.strong, self.strong.transposed()?.0);
-        let (size, longest) = (strong.width, longest_ordinary_row(self.matrix));
+        let (size, longest) = (strong.width, longest_ordinary_row(strong.width, self.matrix.nnz()));
         let mut random = fastrand::Rng::with_seed(1);
         let ranks = collected(
             (0..size).map(|i| (influenced.row(i).len() as u32, random.u32(..), i as u32)),

@@ -5,6 +5,7 @@ mod across_ranks;
 mod aggregate;
 mod classical;
 mod cycle;
+pub(crate) mod device;
 mod options;
 mod product;
 #[cfg(feature = "mpi")]
@@ -27,7 +28,7 @@ use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operat
 use crate::host::MOST_ENTRIES;
 use crate::memory::{Scratch, collected};
 use crate::scalar::Scalar;
-use crate::{Error, HostCsr, Result, Sparse, SparseMatrix};
+use crate::{Error, HostCsr, Located, Result, Source, Sparse, SparseMatrix};
 use classical::{Influences, Splitting};
 use cycle::{Cycle, Level};
 use product::product;
@@ -43,16 +44,27 @@ const DAMPING: f64 = 4.0 / 3.0;
 /// beyond those that cost nothing. That happens on graphs in which every node is near every other.
 const MOST_FILL: [usize; 2] = [8, 3];
 const FREE_FILL: usize = 1 << 18;
+/// A matrix on the host with so many entries is copied to a GPU, and set up there.
+const LEAST_FOR_GPU: usize = 1 << 20;
 
 /// One V-cycle of algebraic multigrid, with Chebyshev smoothing. It suits definite
 /// matrices, such as those of diffusion and elasticity, and keeps its own copy on the device.
+///
+/// A GPU sets it up itself, from a [`SparseMatrix`] or from a [`HostCsr`] of a million entries or
+/// more. It finds other aggregates than the host, so the iterations may differ by a few.
 #[derive(Debug)]
 pub struct Amg<T> {
     origin: Origin,
     degree: usize,
-    /// What a refresh keeps.
-    grids: Vec<Grid<T>>,
+    grids: Grids<T>,
     hierarchy: Hierarchy<T>,
+}
+
+/// What a refresh keeps, in the place where the set-up ran.
+#[derive(Debug)]
+enum Grids<T> {
+    Host(Vec<Grid<T>>),
+    Gpu(device::Grids<T>),
 }
 
 #[derive(Debug)]
@@ -97,16 +109,31 @@ type Coarsen<'a, T> = dyn FnMut(Fine<'_, T>) -> Result<Option<Coarse<T>>> + 'a;
 
 impl<T: Field> Amg<T> {
     /// The hierarchy of a scalar problem, with the default options.
-    pub fn new(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
+    pub fn new(sparse: &Sparse, matrix: &dyn Source<T>) -> Result<Self> {
         Self::with_options(sparse, matrix, AmgOptions::new())
     }
 
     /// The hierarchy of a square matrix.
     pub fn with_options(
         sparse: &Sparse,
-        matrix: &HostCsr<T>,
+        matrix: &dyn Source<T>,
         options: AmgOptions<T>,
     ) -> Result<Self> {
+        let own = match matrix.located() {
+            _ if sparse.is_cpu() || !options.suits_gpu() => None,
+            Located::Host(host) => (host.nnz() >= LEAST_FOR_GPU).then(|| sparse.upload(host)),
+            device => device.on_gpu(sparse)?.map(|matrix| matrix.try_clone(sparse)),
+        };
+        let Some(matrix) = own.transpose()? else {
+            return Self::on_host(sparse, &*matrix.located().on_host(sparse)?, options);
+        };
+        let (origin, degree) = (Origin::on_gpu(sparse, &matrix)?, options.degree);
+        options.check(origin.size)?;
+        let (grids, hierarchy) = device::Grids::new(sparse, matrix, options)?;
+        Ok(Self { origin, degree, grids: Grids::Gpu(grids), hierarchy })
+    }
+
+    fn on_host(sparse: &Sparse, matrix: &HostCsr<T>, options: AmgOptions<T>) -> Result<Self> {
         let origin = Origin::new(&matrix.pattern)?;
         options.check(origin.size)?;
         let AmgOptions { block, near_null_space, strength, coarsening, degree } = options;
@@ -124,7 +151,7 @@ impl<T: Field> Amg<T> {
             grids.extend(grid);
             Ok(coarse)
         })?;
-        Ok(Self { origin, degree, grids, hierarchy })
+        Ok(Self { origin, degree, grids: Grids::Host(grids), hierarchy })
     }
 
     /// The unknowns of each level, from the finest.
@@ -157,7 +184,7 @@ impl<T: Field> Fine<'_, T> {
         if self.level == 0 {
             candidates.relax(self.matrix, self.inverse);
         }
-        let threshold = Threshold::new(given, self.level, candidates);
+        let threshold = Threshold::new(given, self.level, candidates.single().is_some());
         let smooth =
             candidates.single().map(|vector| collected(vector.iter().copied())).transpose()?;
         let strength =
@@ -199,8 +226,7 @@ impl<T: Field> Fine<'_, T> {
         let step = strength.jacobi_step(DAMPING / self.radius)?;
         let prolongator = product(self.matrix, &step, tentative, MOST_ENTRIES)?;
         let vectors = tentative.nnz().div_ceil(self.inverse.len());
-        let limits = MOST_FILL.map(|fill| FREE_FILL + fill * vectors * self.matrix.nnz());
-        match self.galerkin(prolongator, limits) {
+        match self.galerkin(prolongator, fill_limits(self.matrix.nnz(), vectors)) {
             Err(Error::TooLarge { .. }) => {
                 self.galerkin(tentative.map(|value| value)?, [MOST_ENTRIES; 2])
             }
@@ -253,9 +279,23 @@ impl<T: Field> Hierarchy<T> {
             let transfers = Some([sparse.upload(&down)?, sparse.upload(&up)?]);
             levels.push(Level { smoother, transfers });
         }
-        let cycle = Cycle { levels, coarsest_inverse };
+        Self::around(sparse, Cycle { levels, coarsest_inverse }, sizes)
+    }
+
+    fn around(sparse: &Sparse, cycle: Cycle<T>, sizes: Vec<[usize; 2]>) -> Result<Self> {
         Ok(Self { scratch: Scratch::new(sparse.stream(), cycle.scratch_len())?, cycle, sizes })
     }
+
+    /// Call this when a refresh has replaced it.
+    fn supersede(self) {
+        self.cycle.levels.iter().for_each(|level| level.smoother.supersede());
+        self.cycle.coarsest_inverse.iter().for_each(|inverse| inverse.slots.supersede(REFRESH));
+    }
+}
+
+/// The most entries of A·P and of Pᴴ·A·P, with a smoothed P.
+fn fill_limits(entries: usize, vectors: usize) -> [usize; 2] {
+    MOST_FILL.map(|fill| FREE_FILL + fill * vectors * entries)
 }
 
 fn dense_inverse<T: Field>(sparse: &Sparse, matrix: &HostCsr<T>) -> Result<SparseMatrix<T>> {
@@ -278,12 +318,27 @@ fn coarse_inverse_diagonal<T: Field>(matrix: &HostCsr<T>) -> Result<Vec<T>> {
 impl<T: Field> Preconditioner<T> for Amg<T> {
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
         self.origin.expect(&matrix.pattern)?;
-        let hierarchy = Hierarchy::new(sparse, matrix, self.degree, &mut |fine| {
-            self.grids.get(fine.level).map(|grid| fine.coarsen_again(grid)).transpose()
-        })?;
-        let old = std::mem::replace(&mut self.hierarchy, hierarchy).cycle;
-        old.levels.iter().for_each(|level| level.smoother.supersede());
-        old.coarsest_inverse.iter().for_each(|inverse| inverse.slots.supersede(REFRESH));
+        let hierarchy = match &self.grids {
+            Grids::Host(grids) => Hierarchy::new(sparse, matrix, self.degree, &mut |fine| {
+                grids.get(fine.level).map(|grid| fine.coarsen_again(grid)).transpose()
+            })?,
+            Grids::Gpu(grids) => {
+                let matrix =
+                    grids.finest.filled(sparse, sparse.stream().upload(matrix.values())?)?;
+                grids.refreshed(sparse, matrix, self.degree)?
+            }
+        };
+        std::mem::replace(&mut self.hierarchy, hierarchy).supersede();
+        Ok(())
+    }
+
+    /// If a GPU did the set-up, the values stay there, and every level keeps its patterns.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        let (true, Grids::Gpu(grids)) = (self.origin.admits(sparse, matrix)?, &self.grids) else {
+            return self.refresh(sparse, &sparse.download(matrix)?);
+        };
+        let hierarchy = grids.refreshed(sparse, matrix.try_clone(sparse)?, self.degree)?;
+        std::mem::replace(&mut self.hierarchy, hierarchy).supersede();
         Ok(())
     }
 }

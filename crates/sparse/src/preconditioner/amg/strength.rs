@@ -2,7 +2,6 @@
 
 use wavelane_hal::Field;
 
-use super::tentative::Candidates;
 use crate::memory::{collected, zeroed};
 use crate::parallel;
 use crate::preconditioner::spectrum::Spread;
@@ -16,11 +15,11 @@ const SHORTEST_HUB: usize = 64;
 pub(super) const STRONG_SHARE: f64 = 0.3;
 /// An entry with this share of its row's largest is interpolated along, though its column may be
 /// tied far more strongly to others, as across a jump in a coefficient.
-const KEPT_SHARE: f64 = 0.5;
+pub(super) const KEPT_SHARE: f64 = 0.5;
 
 /// Rows longer than this are hubs. Interpolating through one would join all of its neighbours.
-pub(super) fn longest_ordinary_row<T: Field>(matrix: &HostCsr<T>) -> usize {
-    SHORTEST_HUB.max(HUB_RATIO * matrix.nnz() / matrix.shape()[0].max(1))
+pub(super) fn longest_ordinary_row(rows: usize, entries: usize) -> usize {
+    SHORTEST_HUB.max(HUB_RATIO * entries / rows.max(1))
 }
 
 /// What makes an entry strong, once it is divided by √|aᵢᵢ · aⱼⱼ|.
@@ -33,10 +32,10 @@ pub(super) enum Threshold {
 
 impl Threshold {
     /// Coarse matrices spread each coupling over more entries, so a given one halves on each level.
-    pub fn new<T>(given: Option<f64>, level: usize, candidates: &Candidates<T>) -> Self {
+    pub fn new(given: Option<f64>, level: usize, is_scalar: bool) -> Self {
         match given {
             Some(strength) => Self::Absolute(strength * 0.5f64.powi(level as i32)),
-            None if candidates.single().is_some() => Self::Relative,
+            None if is_scalar => Self::Relative,
             None => Self::Absolute(0.0),
         }
     }
@@ -84,7 +83,7 @@ impl<'a, T: Field> Strength<'a, T> {
             scales: sizes(&|row| inverse_diagonal[row].modulus().sqrt())?,
             limits: Vec::new(),
             smooth: smooth.map(|vector| completed(&|row| vector[row])).transpose()?,
-            longest: longest_ordinary_row(matrix),
+            longest: longest_ordinary_row(rows, matrix.nnz()),
         };
         this.limits = sizes(&|row| match threshold {
             Threshold::Absolute(limit) => limit,

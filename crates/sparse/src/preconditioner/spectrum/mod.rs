@@ -1,5 +1,7 @@
 //! Bounding the spectrum of a diagonally scaled matrix.
 
+pub(crate) mod device;
+
 use wavelane_hal::{Field, c64};
 use wavelane_kcache::verify::random;
 
@@ -7,7 +9,7 @@ use crate::error::invalid;
 use crate::memory::{collected, zeroed};
 use crate::parallel::{self, GRAIN, Shared};
 use crate::scalar::{Scalar, dot};
-use crate::{HostCsr, Result};
+use crate::{Error, HostCsr, Result};
 
 const LANCZOS_STEPS: usize = 15;
 /// Lanczos comes at the largest eigenvalue from below.
@@ -45,32 +47,53 @@ pub(super) fn radius<T: Field>(
     let mut gershgorin = 1f64;
     for (row, sum) in inverse_diagonal.iter().enumerate().map(row_sum).enumerate() {
         if !sum.is_finite() {
-            return Err(invalid("matrix", format!("row {row} is not finite")));
+            return Err(not_finite(row));
         }
         gershgorin = gershgorin.max(sum);
     }
-    let gershgorin = spread.largest(gershgorin)?;
-    let (diagonal, beside) = lanczos(matrix, inverse_diagonal, spread, gershgorin)?;
-    // The scaled matrix has ones on its diagonal, so its radius is at least one.
-    Ok((MARGIN * tridiagonal_radius(&diagonal, &beside, gershgorin)).clamp(1.0, gershgorin))
+    lanczos(matrix, inverse_diagonal, spread, spread.largest(gershgorin)?)
 }
 
-/// The tridiagonal matrix that Lanczos makes of |D|^-½ · A · |D|^-½. It ends early once its
-/// estimate has reached `bound`, which then serves.
+fn not_finite(row: usize) -> Error {
+    invalid("matrix", format!("row {row} is not finite"))
+}
+
+/// The radius from the tridiagonal matrix that Lanczos makes of |D|^-½ · A · |D|^-½. `step` takes
+/// the current vector's length, and returns an entry of the diagonal and the next one's length. It
+/// ends early once its estimate has reached `bound`, which then serves.
+fn estimate<T: Field>(
+    size: usize,
+    bound: f64,
+    mut length: f64,
+    step: &mut dyn FnMut(f64) -> Result<(f64, f64)>,
+) -> Result<f64> {
+    let (mut diagonal, mut beside, mut radius) = (Vec::new(), Vec::new(), 0.0);
+    for _ in 0..LANCZOS_STEPS.min(size) {
+        let (alpha, next) = step(length)?;
+        diagonal.push(alpha);
+        (length, radius) = (next, MARGIN * tridiagonal_radius(&diagonal, &beside, bound));
+        if length <= T::EPSILON.sqrt() || radius >= bound {
+            break;
+        }
+        beside.push(length);
+    }
+    // The scaled matrix has ones on its diagonal, so its radius is at least one.
+    Ok(radius.clamp(1.0, bound))
+}
+
 fn lanczos<T: Field>(
     matrix: &HostCsr<T>,
     inverse_diagonal: &[T],
     spread: &dyn Spread<T>,
     bound: f64,
-) -> Result<(Vec<f64>, Vec<f64>)> {
+) -> Result<f64> {
     let size = inverse_diagonal.len();
     let scales = collected(inverse_diagonal.iter().map(|d| T::from_f64(d.modulus().sqrt())))?;
     let (mut last, mut current, mut scaled) =
         (zeroed::<T>(size)?, zeroed(size)?, zeroed(matrix.shape()[1])?);
     current.iter_mut().zip(random::<T>(1)).for_each(|(element, draw)| *element = draw);
-    let (mut diagonal, mut beside) = (Vec::new(), Vec::new());
-    let mut length = spread.sum(dot(&current, &current).re)?.sqrt();
-    for _ in 0..LANCZOS_STEPS.min(spread.sum(size as f64)? as usize) {
+    let length = spread.sum(dot(&current, &current).re)?.sqrt();
+    estimate::<T>(spread.sum(size as f64)? as usize, bound, length, &mut |length| {
         let (shared, factor) = (Shared::new(&mut scaled), T::from_f64(length.recip()));
         parallel::for_chunks(&mut current, GRAIN, &|first, chunk| {
             for (i, element) in (first..).zip(chunk) {
@@ -91,17 +114,9 @@ fn lanczos<T: Field>(
             let new = old - current[i].times(alpha);
             (new, new.dot(new))
         });
-        diagonal.push(alpha);
-        length = spread.sum(squares)?.sqrt();
-        if length <= T::EPSILON.sqrt()
-            || MARGIN * tridiagonal_radius(&diagonal, &beside, bound) >= bound
-        {
-            break;
-        }
-        beside.push(length);
         std::mem::swap(&mut last, &mut current);
-    }
-    Ok((diagonal, beside))
+        Ok((alpha, spread.sum(squares)?.sqrt()))
+    })
 }
 
 /// Replaces each element, and returns the real part of the sum of the terms that come with them.
