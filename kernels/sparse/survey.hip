@@ -109,14 +109,21 @@ struct Survey {
   }
 
   static WL_DEVICE void mark_diagonals(const Params& p) {
-    u32 on_main = 0, last = absent;
+    // Those that the block has marked lately. Else all threads would fight over a stencil's words.
+    struct Marked {
+      u32 diagonals[threads];
+    };
+    auto& marked = shared<Marked>().diagonals;
+    marked[thread_id()] = absent;
+    sync_block();
+    u32 on_main = 0;
     p.a.each_entry([&](u32 row, u32 entry) {
       const u32 column = p.a.columns[entry], diagonal = column + (p.a.rows - 1 - row);
-      u32* word = p.into + diagonal / 32;
-      // Looking first keeps the threads from fighting over a stencil's few words.
-      if (diagonal != last && !(*word >> diagonal % 32 & 1)) atomic_or(word, 1u << diagonal % 32);
+      u32 *recent = marked + scrambled(diagonal) % threads, *word = p.into + diagonal / 32;
       on_main += column == row;
-      last = diagonal;
+      if (load_coherent(recent) == diagonal) return;
+      store_coherent(recent, diagonal);
+      if (!(load_coherent(word) >> diagonal % 32 & 1)) atomic_or(word, 1u << diagonal % 32);
     });
     add_to(p.figures, on_main);
   }

@@ -1,4 +1,4 @@
-"""Times Wavelane's sparse CPU paths beside SciPy's. The method is in docs/performance.md.
+"""Times Wavelane's sparse CPU paths beside SciPy's and PyAMG's, as docs/performance.md says.
 
 Usage: taskset -c 0,1 python3 scipy_race.py HOST_BENCH
 where HOST_BENCH is what `cargo bench -p wavelane-sparse --no-run` builds.
@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pyamg
 import scipy
 import scipy.io
 import scipy.sparse as sp
@@ -21,6 +22,7 @@ from scipy.sparse.linalg import cg
 
 CORES = len(os.sched_getaffinity(0))
 SIDE = 128
+MULTIGRID_SIDE = 79
 
 
 class Outcome(NamedTuple):
@@ -79,6 +81,15 @@ def race_computing() -> None:
         race(f"{job} {name}", 3, {"SciPy": peer, **sides})
 
 
+def race_multigrid() -> None:
+    a, name = sp.csr_matrix(poisson3d(MULTIGRID_SIDE)), f"poisson3d:{MULTIGRID_SIDE}"
+    sides = {
+        "PyAMG": lambda: timed(lambda: len(pyamg.smoothed_aggregation_solver(a).levels)),
+        "ours": lambda: ours("amg", name),
+    }
+    race(f"AMG set-up {name}", 5, sides)
+
+
 def race_reading(folder: str) -> None:
     rng, path = np.random.default_rng(0), os.path.join(folder, "a.mtx")
     for order in "by rows", "shuffled":
@@ -99,7 +110,8 @@ def race_reading(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    print(f"SciPy {scipy.__version__} on {CORES} cores; the last column is entries or iterations")
+    print(f"SciPy {scipy.__version__} on {CORES} cores; last come entries, iterations or levels")
     with tempfile.TemporaryDirectory() as scratch:
         race_reading(scratch)
     race_computing()
+    race_multigrid()

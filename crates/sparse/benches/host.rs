@@ -6,22 +6,35 @@ use std::time::Instant;
 
 use wavelane_sparse::kcache::median_time;
 use wavelane_sparse::kcache::verify::random;
-use wavelane_sparse::{Device, Format, Generator, Method, Solver, Sparse, market};
+use wavelane_sparse::{Amg, Device, Format, Generator, Method, Solver, Sparse, market};
 
 fn main() -> Result<(), Box<dyn Error>> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
-    let (seconds, figure) = match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["read", path] => {
-            let start = Instant::now();
-            let matrix = market::open::<f64>(path)?;
-            (start.elapsed().as_secs_f64(), matrix.nnz())
-        }
-        [job @ ("product" | "cg"), matrix, format] => {
-            compute(job, matrix.parse()?, format.parse()?)?
-        }
-        [] => compute("cg", Generator::Poisson3d(64), Format::Auto)?,
-        _ => return Err("expected 'read FILE', or 'product' or 'cg' with GENERATOR FORMAT".into()),
-    };
+    let (seconds, figure) =
+        match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            ["read", path] => {
+                let start = Instant::now();
+                let matrix = market::open::<f64>(path)?;
+                (start.elapsed().as_secs_f64(), matrix.nnz())
+            }
+            [job @ ("product" | "cg"), matrix, format] => {
+                compute(job, matrix.parse()?, format.parse()?)?
+            }
+            ["amg", matrix] => {
+                let (sparse, host) = (
+                    Sparse::new(&Device::cpu().stream()?)?,
+                    matrix.parse::<Generator>()?.generate::<f64>()?,
+                );
+                let start = Instant::now();
+                let amg = Amg::new(&sparse, &host)?;
+                (start.elapsed().as_secs_f64(), amg.level_sizes().len())
+            }
+            [] => compute("cg", Generator::Poisson3d(64), Format::Auto)?,
+            _ => return Err(
+                "expected 'read FILE', 'amg GENERATOR', or 'product' or 'cg' with GENERATOR FORMAT"
+                    .into(),
+            ),
+        };
     println!("{seconds} {figure}");
     Ok(())
 }

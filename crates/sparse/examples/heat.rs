@@ -37,8 +37,9 @@ fn main() -> Result<()> {
 
     let mut host = Generator::Poisson2d(SIDE as u32).generate()?;
     assemble(&mut host, &temperature)?;
-    let mut solver = Solver::new(&sparse, Method::Cg, sparse.upload(&host)?)?
-        .preconditioner(Amg::new(&sparse, &host)?)?;
+    let matrix = sparse.upload(&host)?;
+    let amg = Amg::new(&sparse, &matrix)?;
+    let mut solver = Solver::new(&sparse, Method::Cg, matrix)?.preconditioner(amg)?;
     let (mut last, mut next) = (stream.upload(&temperature)?, stream.upload(&temperature)?);
 
     for step in 1..=STEPS {
@@ -56,7 +57,7 @@ fn main() -> Result<()> {
         assemble(&mut host, &temperature)?;
         let (matrix, amg) = solver.operators_mut();
         sparse.write_values(matrix, host.values())?;
-        amg.refresh(&sparse, &host)?;
+        amg.refresh_from(&sparse, matrix)?;
     }
     Ok(())
 }

@@ -143,7 +143,7 @@ impl<'a> Uses<'a> {
     where
         'a: 'b,
     {
-        Uses(self.0.into_iter().map(|access| -> Access<'b> { access }).collect())
+        Uses(SmallVec::from_slice(&self.0))
     }
 }
 

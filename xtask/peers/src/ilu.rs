@@ -23,7 +23,8 @@ pub struct Benchmark {
 
 impl Benchmark {
     pub fn run(&self) -> Result<()> {
-        let (sparse, mut table) = (Sparse::new(&rig::open()?)?, Table::new("ILU(0) applied in f64"));
+        let (sparse, mut table) =
+            (Sparse::new(&rig::open()?)?, Table::new("ILU(0) applied in f64"));
         for name in &self.matrices {
             let host = match name.parse::<Generator>() {
                 Ok(generator) => generator.generate()?,
@@ -41,7 +42,8 @@ impl Benchmark {
 fn race(sparse: &Sparse, host: &HostCsr<f64>) -> Result<[f64; 2]> {
     let (stream, host_x) = (sparse.stream(), Vec::from_iter(random(1).take(host.shape()[0])));
     let (x, mut y) = (stream.upload(&host_x)?, stream.zeros(host_x.len())?);
-    let (mut peer, ours) = (CusparseIlu::new(stream, &factors(host)?, &host_x)?, Ilu0::new(sparse, host)?);
+    let (mut peer, ours) =
+        (CusparseIlu::new(stream, &factors(host)?, &host_x)?, Ilu0::new(sparse, host)?);
     let mut times = [Vec::new(), Vec::new()];
     for (round, side) in (0..=ROUNDS).flat_map(|round| [(round, 0), (round, 1)]) {
         let start = stream.record()?;
@@ -56,7 +58,10 @@ fn race(sparse: &Sparse, host: &HostCsr<f64>) -> Result<[f64; 2]> {
     }
     let (expected, found) = (stream.download(peer.y())?, stream.download(&y)?);
     let allowed = TOLERANCE * expected.iter().fold(0.0, |largest, y| y.abs().max(largest));
-    ensure!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= allowed), "the sides disagree");
+    ensure!(
+        found.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= allowed),
+        "the sides disagree"
+    );
     Ok(times.map(median))
 }
 
@@ -64,13 +69,16 @@ fn race(sparse: &Sparse, host: &HostCsr<f64>) -> Result<[f64; 2]> {
 fn factors(host: &HostCsr<f64>) -> Result<HostCsr<f64>> {
     let (mut both, mut upper) = (host.clone(), Vec::new());
     for (row, earlier, _) in host.triplets().filter(|&(row, column, _)| column < row) {
-        let (value, pivot) = both.get(row, earlier).zip(both.get(earlier, earlier)).context("no pivot")?;
+        let (value, pivot) =
+            both.get(row, earlier).zip(both.get(earlier, earlier)).context("no pivot")?;
         let multiple = value / pivot;
         // In two steps, since their difference would round.
         both.add_at(row, earlier, -value)?;
         both.add_at(row, earlier, multiple)?;
         upper.extend(both.row(earlier).filter(|&(j, _)| j > earlier && host.get(row, j).is_some()));
-        upper.drain(..).try_for_each(|(column, value)| both.add_at(row, column, -multiple * value))?;
+        upper
+            .drain(..)
+            .try_for_each(|(column, value)| both.add_at(row, column, -multiple * value))?;
     }
     Ok(both)
 }

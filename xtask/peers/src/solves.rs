@@ -41,7 +41,10 @@ fn upload(name: &str) -> Result<(Sparse, SparseMatrix<f64>)> {
 }
 
 /// The result, and the milliseconds until the device has finished.
-fn timed<R>(sparse: &Sparse, work: impl FnOnce() -> wavelane_sparse::Result<R>) -> Result<(R, f64)> {
+fn timed<R>(
+    sparse: &Sparse,
+    work: impl FnOnce() -> wavelane_sparse::Result<R>,
+) -> Result<(R, f64)> {
     sparse.stream().synchronize()?;
     let start = Instant::now();
     let result = work()?;
@@ -70,10 +73,12 @@ impl Multigrid {
         let (stream, size) = (sparse.stream(), a.shape()[0]);
         let mut b = stream.zeros(size)?;
         sparse.spmv(1.0, a, &stream.upload(&vec![1.0; size])?, 0.0, &mut b)?;
-        let coarsening = if self.classical { Coarsening::Classical } else { Coarsening::Aggregation };
+        let coarsening =
+            if self.classical { Coarsening::Classical } else { Coarsening::Aggregation };
         let (options, mut rounds) = (AmgOptions::new().coarsening(coarsening), Vec::new());
         for round in 0..=ROUNDS {
-            let (mut amg, set_up) = timed(sparse, || Amg::with_options(sparse, a, options.clone()))?;
+            let (mut amg, set_up) =
+                timed(sparse, || Amg::with_options(sparse, a, options.clone()))?;
             let ((), refresh) = timed(sparse, || amg.refresh_from(sparse, a))?;
             let (new, mut x) = (|| Solver::new(sparse, Method::Cg, a), stream.zeros(size)?);
             let (report, solve) = timed(sparse, || new()?.preconditioner(&amg)?.solve(&b, &mut x))?;
@@ -81,7 +86,8 @@ impl Multigrid {
             let (plain_report, plain) = timed(sparse, || new()?.solve(&b, &mut x))?;
             let (with, without) = (iterations(&[report])?, iterations(&[plain_report])?);
             if round == 0 {
-                let (levels, complexity) = (Vec::from_iter(amg.level_sizes()), amg.operator_complexity());
+                let (levels, complexity) =
+                    (Vec::from_iter(amg.level_sizes()), amg.operator_complexity());
                 println!("{}: levels of {levels:?}, complexity {complexity:.2}", self.matrix);
                 println!("{with} iterations, and {without} without multigrid");
             }
@@ -89,7 +95,11 @@ impl Multigrid {
         }
         let [set_up, _, both, refresh, plain] =
             print_times(["set-up", "solve", "both", "refresh", "plain CG"], &rounds);
-        println!("{:.2} times as fast as plain CG; a refresh is {:.2} set-ups", plain / both, refresh / set_up);
+        println!(
+            "{:.2} times as fast as plain CG; a refresh is {:.2} set-ups",
+            plain / both,
+            refresh / set_up
+        );
         Ok(())
     }
 }
@@ -112,7 +122,10 @@ impl Several {
             let (joint_reports, together) = timed(sparse, || solver.solve_several(&b, &mut y))?;
             let (alone, jointly) = (iterations(&reports)?, iterations(&joint_reports)?);
             if round == 0 {
-                println!("{} × {}: {alone} iterations in turn, {jointly} together", self.count, self.matrix);
+                println!(
+                    "{} × {}: {alone} iterations in turn, {jointly} together",
+                    self.count, self.matrix
+                );
             }
             rounds.push([in_turn, together]);
         }

@@ -6,21 +6,20 @@ use super::{HostCsr, Permutation};
 use crate::Result;
 use crate::error::expect_size;
 use crate::long_sum::LONGEST_RUN;
-use crate::memory::{collected, try_push, zeroed};
+use crate::memory::{try_push, zeroed};
 
 impl<T: Field> HostCsr<T> {
     /// The transpose.
     pub fn transpose(&self) -> Result<Self> {
-        let (pattern, sources) = self.pattern.transposed()?;
-        let values = collected(sources.iter().map(|&entry| self.values[entry as usize]))?;
+        let (pattern, values) = self.pattern.transposed_with(|entry| self.values[entry])?;
         Ok(Self::new(pattern, values))
     }
 
     /// The conjugate transpose.
     pub fn adjoint(&self) -> Result<Self> {
-        let mut adjoint = self.transpose()?;
-        adjoint.values.iter_mut().for_each(|value| *value = value.conjugate());
-        Ok(adjoint)
+        self.pattern
+            .transposed_with(|entry| self.values[entry].conjugate())
+            .map(|(pattern, values)| Self::new(pattern, values))
     }
 
     /// `alpha · a + beta · b`, with an entry wherever either has one.

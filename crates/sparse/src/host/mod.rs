@@ -15,7 +15,6 @@ pub(crate) use assemble::{Pieces, Triplet, assemble};
 pub(crate) use matching::Matching;
 pub use ordering::Permutation;
 pub(crate) use pattern::{Flaw, Graph, HostPattern, LARGEST_SIDE, MOST_ENTRIES, check_size};
-#[cfg(feature = "mpi")]
 pub(crate) use rows::Part;
 pub(crate) use value_order::BareValues;
 pub use value_order::{EntryOrder, HostValues, RowOrder};

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use bytemuck::Zeroable;
+
 use crate::error::{expect_size, invalid};
 use crate::memory::{collected, zeroed};
 use crate::{Error, Result};
@@ -135,6 +137,14 @@ impl HostPattern {
 
     /// The transpose, and for each of its entries the one here that it comes from.
     pub fn transposed(&self) -> Result<(Self, Vec<u32>)> {
+        self.transposed_with(|entry| entry as u32)
+    }
+
+    /// The same, with what `carry` makes of that entry.
+    pub fn transposed_with<V: Zeroable>(
+        &self,
+        carry: impl Fn(usize) -> V,
+    ) -> Result<(Self, Vec<V>)> {
         let [rows, width] = self.shape();
         let mut offsets = zeroed::<u32>(width + 1)?;
         self.columns.iter().for_each(|&column| offsets[column as usize + 1] += 1);
@@ -144,7 +154,7 @@ impl HostPattern {
         for row in 0..rows {
             for entry in self.entries(row) {
                 let cursor = &mut offsets[self.columns[entry] as usize + 1];
-                (columns[*cursor as usize], sources[*cursor as usize]) = (row as u32, entry as u32);
+                (columns[*cursor as usize], sources[*cursor as usize]) = (row as u32, carry(entry));
                 *cursor += 1;
             }
         }

@@ -28,7 +28,7 @@ impl<T> Default for Part<T> {
 }
 
 impl<T: Field> Part<T> {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, column: usize, value: T) -> Result<()> {
         try_push(&mut self.columns, column as u32)?;
         try_push(&mut self.values, value)
@@ -40,7 +40,7 @@ impl<T: Field> Part<T> {
     }
 
     /// A whole row.
-    #[inline]
+    #[inline(always)]
     pub fn push_row(&mut self, mut entries: impl Iterator<Item = (usize, T)>) -> Result<()> {
         entries.try_for_each(|(column, value)| self.push(column, value))?;
         self.end_row()
@@ -51,8 +51,29 @@ type Fill<'a, T> = dyn Fn(Range<usize>, &mut Part<T>) -> Result<()> + Sync + 'a;
 
 impl<T: Field> HostCsr<T> {
     /// `fill` gives a part exactly the rows of its range, with columns within the shape.
-    pub(crate) fn from_rows(shape @ [rows, width]: [usize; 2], fill: &Fill<'_, T>) -> Result<Self> {
-        let length = FEWEST_ROWS.max(rows.div_ceil(PARTS_PER_THREAD * threads::count()));
+    pub(crate) fn from_rows(shape: [usize; 2], fill: &Fill<'_, T>) -> Result<Self> {
+        let mut matrix = Self::from_sorted_rows(shape, FEWEST_ROWS, fill)?;
+        matrix.sort_and_merge();
+        Ok(matrix)
+    }
+
+    /// The same for rows whose columns rise, with at least so many in a task.
+    pub(crate) fn from_sorted_rows(
+        shape @ [rows, width]: [usize; 2],
+        fewest_rows: usize,
+        fill: &Fill<'_, T>,
+    ) -> Result<Self> {
+        if threads::count() == 1 || rows <= fewest_rows {
+            // One part needs no joining.
+            let mut part = Part { ends: vec![0], ..Part::default() };
+            fill(0..rows, &mut part)?;
+            let Part { ends: offsets, mut columns, mut values } = part;
+            check_size(shape.map(|side| side as u128), values.len() as u128)?;
+            columns.shrink_to_fit();
+            values.shrink_to_fit();
+            return Ok(Self::new(HostPattern { width, offsets, columns }, values));
+        }
+        let length = fewest_rows.max(rows.div_ceil(PARTS_PER_THREAD * threads::count()));
         let own_rows = |part: usize| part * length..rows.min((part + 1) * length);
         let parts = parallel::try_map(rows.div_ceil(length), &|index| {
             let mut part = Part::default();
@@ -83,9 +104,7 @@ impl<T: Field> HostCsr<T> {
         };
         parallel::for_ranges(parts.len(), 1, &|parts| parts.for_each(join));
 
-        let mut matrix = Self::new(HostPattern { width, offsets, columns }, values);
-        matrix.sort_and_merge();
-        Ok(matrix)
+        Ok(Self::new(HostPattern { width, offsets, columns }, values))
     }
 
     /// The entries for which `keep` gives a value, from their row, column and own value.

@@ -1,15 +1,14 @@
 //! What a matrix on a device keeps in every format.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use wavelane_hal::Stream;
+use wavelane_hal::{Stream, threads};
 
 use super::partition::{Cuts, Partition};
 use crate::device::DevicePattern;
 use crate::device::survey::Measures;
 use crate::host::HostPattern;
-use crate::memory::collected;
+use crate::memory::zeroed;
 use crate::{Result, Sparse, parallel};
 
 /// The largest blocks that a matrix is searched for. Mirrors `largest_block` in survey.hip.
@@ -128,25 +127,27 @@ pub(crate) struct Diagonals {
 impl Diagonals {
     pub fn of(host: &HostPattern) -> Result<Self> {
         let [rows, width] = host.shape();
-        let words = collected((0..(rows + width).div_ceil(64)).map(|_| AtomicU64::new(0)))?;
-        let on_main = AtomicUsize::new(0);
-        parallel::for_ranges(rows, parallel::row_grain(rows, host.columns.len()), &|own| {
-            let mut own_on_main = 0;
-            for row in own {
+        let words = (rows + width).div_ceil(64);
+        // Each task has bits of its own, and enough entries to be worth merging them.
+        let tasks =
+            (host.columns.len() / (4 * words).max(4 * parallel::GRAIN)).clamp(1, threads::count());
+        let mut shares = parallel::try_map(tasks, &|task| {
+            let mut own = Self { occupied: zeroed(words)?, on_main: 0 };
+            for row in rows * task / tasks..rows * (task + 1) / tasks {
                 for &column in host.row(row) {
                     let diagonal = column as usize + (rows - 1 - row);
-                    let (word, bit) = (&words[diagonal / 64], 1 << (diagonal % 64));
-                    // Looking first keeps the threads from fighting over a stencil's few words.
-                    if word.load(Relaxed) & bit == 0 {
-                        word.fetch_or(bit, Relaxed);
-                    }
-                    own_on_main += usize::from(column as usize == row);
+                    own.occupied[diagonal / 64] |= 1 << (diagonal % 64);
+                    own.on_main += usize::from(column as usize == row);
                 }
             }
-            on_main.fetch_add(own_on_main, Relaxed);
-        });
-        let occupied = words.into_iter().map(AtomicU64::into_inner).collect();
-        Ok(Self { occupied, on_main: on_main.into_inner() })
+            Ok(own)
+        })?;
+        let mut all = shares.swap_remove(0);
+        for share in shares {
+            all.occupied.iter_mut().zip(share.occupied).for_each(|(word, own)| *word |= own);
+            all.on_main += share.on_main;
+        }
+        Ok(all)
     }
 
     fn count(&self) -> usize {

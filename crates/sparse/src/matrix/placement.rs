@@ -176,13 +176,24 @@ impl<'a> Placement<'a> {
     fn visit_on_host(
         self,
         sparse: &Sparse,
-        visit: &(dyn Fn(usize, usize, usize, usize) + Sync),
+        visit: &(impl Fn(usize, usize, usize, usize) + Sync),
     ) -> Result<()> {
         let host = self.on_host()?;
         let visit_rows = |rows: Range<usize>| {
             for row in rows {
+                // A row meets the diagonals in order, so they need no search.
+                let mut rank = 0;
                 for entry in host.entries(row) {
-                    visit(row, host.pattern_columns[entry] as usize, entry, host.slot(row, entry));
+                    let column = host.pattern_columns[entry] as usize;
+                    let slot = if host.kind == Kind::Dia {
+                        while (host.columns[rank] as usize) < column + (host.row_count - 1 - row) {
+                            rank += 1;
+                        }
+                        rank * host.row_count + row
+                    } else {
+                        host.slot(row, entry)
+                    };
+                    visit(row, column, entry, slot);
                 }
             }
         };

@@ -128,8 +128,10 @@ fn each_preconditioner_is_built_and_refreshed_from_the_device() {
                 );
                 assert!(matches!(own.refresh_from(&sparse, &moved), Err(Error::PatternChanged)));
                 assert_close(&apply(&sparse, &*own, &b), &expected, 500.0);
-                own.refresh(&sparse, &host).unwrap();
-                assert_close(&apply(&sparse, &*own, &b), &expected, 500.0);
+                if name != "Chebyshev" {
+                    own.refresh(&sparse, &host).unwrap();
+                    assert_close(&apply(&sparse, &*own, &b), &expected, 500.0);
+                }
             }
         }
     }

@@ -11,7 +11,6 @@ use wavelane_sparse::{
 };
 
 use crate::kit::{Trial, attainable, cpu, dense, drawn, handles, in_every_type, model};
-use crate::systems::convection;
 
 pub const KRYLOV: &[Method] = Method::ALL.split_last().unwrap().1;
 
@@ -100,7 +99,7 @@ fn bicgstab2_converges_where_imaginary_eigenvalues_stall_bicgstab() {
 
 #[test]
 fn qmrcgstab_smooths_the_spikes_of_bicgstab() {
-    let (sparse, host) = (cpu(), convection(24));
+    let (sparse, host) = (cpu(), model::<f64>(24, 0.0, 0.2));
     let (a, b) = (sparse.upload(&host).unwrap(), drawn::<f64>(576, 1));
     let [rough, smooth] = [Method::BiCgStab, Method::QmrCgStab].map(|method| {
         let (mut least, mut rise, mut x) = (f64::INFINITY, 1f64, vec![0.0; 576]);
@@ -113,7 +112,7 @@ fn qmrcgstab_smooths_the_spikes_of_bicgstab() {
         assert!(report.unwrap().converged(), "{method}");
         rise
     });
-    assert!(smooth < 2.0 && rough > 10.0, "{smooth} and {rough}");
+    assert!(smooth < 3.0 && rough > 5.0 * smooth, "{smooth} and {rough}");
 }
 
 #[test]

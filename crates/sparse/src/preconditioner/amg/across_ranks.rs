@@ -126,8 +126,11 @@ impl<T: Field> Coarsener<'_, T> {
             let numbered = |(column, value)| (first + column as u64, value);
             own.try_for_each(|row| part.push_row(tentative.row(row).map(numbered)))
         })?;
-        let prolongator = share.product(&tentative, &strength.jacobi_step(DAMPING / radius)?)?;
-        drop((tentative, strength));
+        let step = HostCsr::from_rows(joined.shape(), &|mut own, part| {
+            own.try_for_each(|row| part.push_row(strength.jacobi_step(DAMPING / radius, row)))
+        })?;
+        let prolongator = share.product(&tentative, &|row, column, _| step.get(row, column))?;
+        drop((tentative, strength, step));
         drop(joined);
         let (restrictor, as_it_is) = (prolongator.adjoint()?, &|_, _, value| Some(value));
         let matrix = restrictor.product(&share.product(&prolongator, as_it_is)?, as_it_is)?;

@@ -2,7 +2,7 @@
 
 use wavelane_hal::Field;
 
-use super::strength::Strength;
+use super::strength::{Link, Strength};
 use crate::Result;
 use crate::host::HostPattern;
 use crate::memory::{collected, filled, try_push, with_room, zeroed};
@@ -22,16 +22,14 @@ pub(super) fn aggregates<T: Field>(
     let mut node_of = zeroed::<u32>(matrix.shape()[0])?;
     (0..count).for_each(|node| node_of[unknowns(node)].fill(node as u32));
     let node_of = &node_of;
-    // Each link has the other node, the entry's size, and whether it is strong.
-    let links = |node: usize| {
-        unknowns(node).flat_map(move |row| {
-            let own = matrix.row(row).take_while(|entry| entry.0 < node_of.len());
-            own.filter_map(move |(column, value)| {
-                let (other, coupling) =
-                    (node_of[column] as usize, strength.coupling(row, column, value));
-                let is_strong = strength.is_strong(row, column, coupling);
-                (other != node && coupling > 0.0).then(|| (other, value.modulus(), is_strong))
-            })
+    // The other node and the entry of each link of a kind.
+    let links = |node: usize, kind: Link| {
+        let offsets = &matrix.pattern.offsets;
+        let entries =
+            offsets[nodes[node] as usize] as usize..offsets[nodes[node + 1] as usize] as usize;
+        entries.filter(move |&entry| strength.links[entry].is(kind)).filter_map(move |entry| {
+            let other = *node_of.get(matrix.pattern.columns[entry] as usize)? as usize;
+            (other != node).then_some((other, entry))
         })
     };
     let is_hub = collected((0..count).map(|node| unknowns(node).any(|row| strength.is_hub(row))))?;
@@ -43,7 +41,8 @@ pub(super) fn aggregates<T: Field>(
             continue;
         }
         members.clear();
-        for (other, ..) in links(node).filter(|link| link.2 && !is_hub[link.0] && !is_hub[node]) {
+        for (other, ..) in links(node, Link::STRONG).filter(|link| !is_hub[link.0] && !is_hub[node])
+        {
             if first[other] != FREE {
                 continue 'nodes;
             }
@@ -55,14 +54,15 @@ pub(super) fn aggregates<T: Field>(
         }
     }
     // Every other node joins the aggregate that it is most tied to, if possible by a strong link.
-    let joined = |node: usize, known: &[u32], takes_weak: bool| {
-        let ties = links(node).filter(|link| known[link.0] != FREE && (link.2 || takes_weak));
+    let joined = |node: usize, known: &[u32], kind: Link| {
+        let ties = links(node, kind).filter(|link| known[link.0] != FREE);
+        let ties = ties.map(|(other, entry)| (other, matrix.values[entry].modulus()));
         let best = ties.reduce(|best, link| if link.1 > 1.01 * best.1 { link } else { best });
         best.map_or(FREE, |link| known[link.0])
     };
-    for takes_weak in [false, true] {
+    for kind in [Link::STRONG, Link::COUPLED] {
         let next =
-            |node| if first[node] == FREE { joined(node, &first, takes_weak) } else { first[node] };
+            |node| if first[node] == FREE { joined(node, &first, kind) } else { first[node] };
         first = collected((0..count).map(next))?;
     }
     let reaches_out = |row| matrix.pattern.row(row).last() >= Some(&(node_of.len() as u32));

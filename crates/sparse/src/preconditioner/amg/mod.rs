@@ -223,8 +223,8 @@ impl<T: Field> Fine<'_, T> {
     }
 
     fn smoothed(self, strength: &Strength<'_, T>, tentative: &HostCsr<T>) -> Result<Coarse<T>> {
-        let step = strength.jacobi_step(DAMPING / self.radius)?;
-        let prolongator = product(self.matrix, &step, tentative, MOST_ENTRIES)?;
+        let step = |row| strength.jacobi_step(DAMPING / self.radius, row);
+        let prolongator = product(self.inverse.len(), step, tentative)?;
         let vectors = tentative.nnz().div_ceil(self.inverse.len());
         match self.galerkin(prolongator, fill_limits(self.matrix.nnz(), vectors)) {
             Err(Error::TooLarge { .. }) => {
@@ -234,11 +234,10 @@ impl<T: Field> Fine<'_, T> {
         }
     }
 
-    /// The limits are on the entries of A·P and of Pᴴ·A·P.
+    /// The limits are on the entries of Pᴴ·A and of Pᴴ·A·P.
     fn galerkin(self, prolongator: HostCsr<T>, limits: [usize; 2]) -> Result<Coarse<T>> {
-        let (restrictor, as_it_is) = (prolongator.adjoint()?, &|_, _, value| Some(value));
-        let half = product(self.matrix, as_it_is, &prolongator, limits[0])?;
-        let matrix = product(&restrictor, as_it_is, &half, limits[1])?;
+        let restrictor = prolongator.adjoint()?;
+        let matrix = product::galerkin([&restrictor, self.matrix, &prolongator], limits)?;
         Ok(Coarse { matrix, transfers: [restrictor, prolongator] })
     }
 }
@@ -293,7 +292,7 @@ impl<T: Field> Hierarchy<T> {
     }
 }
 
-/// The most entries of A·P and of Pᴴ·A·P, with a smoothed P.
+/// The most entries of half of a Galerkin product and of all of it, with a smoothed P.
 fn fill_limits(entries: usize, vectors: usize) -> [usize; 2] {
     MOST_FILL.map(|fill| FREE_FILL + fill * vectors * entries)
 }

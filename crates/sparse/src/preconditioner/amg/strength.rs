@@ -1,9 +1,10 @@
 //! Which entries carry smooth errors from one unknown to another.
 
+use bytemuck::Zeroable;
 use wavelane_hal::Field;
 
-use crate::memory::{collected, zeroed};
-use crate::parallel;
+use crate::memory::zeroed;
+use crate::parallel::{self, Shared};
 use crate::preconditioner::spectrum::Spread;
 use crate::scalar::Scalar;
 use crate::{HostCsr, Result};
@@ -41,20 +42,41 @@ impl Threshold {
     }
 }
 
-/// The vectors have an element for each column, which may lie on another rank.
+/// What is known of an entry. Mirrors `Link` in csr.h.
+#[derive(Clone, Copy, Zeroable)]
+#[repr(transparent)]
+pub(super) struct Link(pub u8);
+
+impl Link {
+    /// It ties two unknowns together.
+    pub const COUPLED: Self = Self(1);
+    pub const STRONG: Self = Self(2);
+    /// It smooths the prolongator.
+    pub const INTERPOLATED: Self = Self(4);
+
+    #[inline]
+    pub fn is(self, kind: Self) -> bool {
+        self.0 & kind.0 != 0
+    }
+
+    #[inline]
+    fn and(self, kind: Self, applies: bool) -> Self {
+        Self(self.0 | (kind.0 * u8::from(applies)))
+    }
+}
+
 pub(super) struct Strength<'a, T> {
     pub matrix: &'a HostCsr<T>,
     inverse_diagonal: &'a [T],
-    /// |aᵢᵢ|^-½.
-    scales: Vec<f64>,
-    /// A strong entry is above the limits of its row and its column.
-    limits: Vec<f64>,
-    /// The near-null space, if that is one vector.
-    smooth: Option<Vec<T>>,
+    /// One for each entry.
+    pub links: Vec<Link>,
+    /// For each row, what its diagonal takes on for the entries that are not interpolated along.
+    lumps: Vec<T>,
     longest: usize,
 }
 
 impl<'a, T: Field> Strength<'a, T> {
+    /// `smooth` is the near-null space, if that is one vector.
     pub fn new(
         matrix: &'a HostCsr<T>,
         inverse_diagonal: &'a [T],
@@ -63,105 +85,92 @@ impl<'a, T: Field> Strength<'a, T> {
         spread: &dyn Spread<T>,
     ) -> Result<Self> {
         let [rows, width] = matrix.shape();
+        let (grain, longest) =
+            (parallel::row_grain(rows, matrix.nnz()), longest_ordinary_row(rows, matrix.nnz()));
+        // These have an element for each column, which may lie on another rank.
         let completed = |own: &(dyn Fn(usize) -> T + Sync)| {
             let mut vector = zeroed(width)?;
-            parallel::for_chunks(
-                &mut vector[..rows],
-                parallel::row_grain(rows, matrix.nnz()),
-                &|first, chunk| {
-                    (first..).zip(chunk).for_each(|(row, element)| *element = own(row));
-                },
-            );
+            parallel::for_chunks(&mut vector[..rows], grain, &|first, chunk| {
+                (first..).zip(chunk).for_each(|(row, element)| *element = own(row));
+            });
             spread.complete(&mut vector).map(|()| vector)
         };
-        let sizes = |own: &(dyn Fn(usize) -> f64 + Sync)| {
-            collected(completed(&|row| T::from_f64(own(row)))?.into_iter().map(T::modulus))
+        let scales = completed(&|row| T::from_f64(inverse_diagonal[row].modulus().sqrt()))?;
+        let smooth = smooth.map(|vector| completed(&|row| vector[row])).transpose()?;
+        let (smooth, real) = (smooth.as_deref(), |value: T| value.to_c64().re);
+        // An entry that pushes the smooth vector's elements apart couples nothing.
+        let couplings = |row: usize| {
+            let (scales, scale, inverse) = (&scales[..], real(scales[row]), inverse_diagonal[row]);
+            matrix.row(row).map(move |(column, value)| {
+                let push = |smooth: &[T]| smooth[row].dot(inverse * value * smooth[column]).re;
+                let is_idle = (row == column) | (smooth.map_or(0.0, push) > 0.0);
+                let coupling = value.modulus() * scale * real(scales[column]);
+                (column, value, if is_idle { 0.0 } else { coupling })
+            })
         };
-        let mut this = Self {
-            matrix,
-            inverse_diagonal,
-            scales: sizes(&|row| inverse_diagonal[row].modulus().sqrt())?,
-            limits: Vec::new(),
-            smooth: smooth.map(|vector| completed(&|row| vector[row])).transpose()?,
-            longest: longest_ordinary_row(rows, matrix.nnz()),
-        };
-        this.limits = sizes(&|row| match threshold {
-            Threshold::Absolute(limit) => limit,
-            Threshold::Relative => {
-                let couplings =
-                    matrix.row(row).map(|(column, value)| this.coupling(row, column, value));
-                STRONG_SHARE * couplings.fold(0.0, f64::max)
-            }
+        // A strong entry is above the limits of its row and its column.
+        let limits = completed(&|row| {
+            T::from_f64(match threshold {
+                Threshold::Absolute(limit) => limit,
+                Threshold::Relative => {
+                    STRONG_SHARE * couplings(row).map(|entry| entry.2).fold(0.0, larger)
+                }
+            })
         })?;
-        Ok(this)
+
+        let (mut links, mut lumps) = (zeroed::<Link>(matrix.nnz())?, zeroed::<T>(rows)?);
+        let shared = Shared::new(&mut links);
+        parallel::for_chunks(&mut lumps, grain, &|first, chunk| {
+            for (row, lump) in (first..).zip(chunk) {
+                // SAFETY: each row has entries of its own.
+                let links = unsafe { shared.part(matrix.pattern.entries(row)) };
+                let size =
+                    |(column, value): (usize, T)| if column == row { 0.0 } else { value.modulus() };
+                let floor = smooth
+                    .map_or(0.0, |_| KEPT_SHARE * matrix.row(row).map(size).fold(0.0, larger));
+                let (is_ordinary, limit, mut dropped) =
+                    (links.len() <= longest, real(limits[row]), T::ZERO);
+                for (link, (column, value, coupling)) in links.iter_mut().zip(couplings(row)) {
+                    let is_strong = coupling > larger(limit, real(limits[column]));
+                    let matters = (coupling > 0.0) & (is_strong | (value.modulus() >= floor));
+                    let is_kept = (column == row) | (matters & is_ordinary);
+                    *link = Link(0)
+                        .and(Link::COUPLED, coupling > 0.0)
+                        .and(Link::STRONG, is_strong)
+                        .and(Link::INTERPOLATED, is_kept);
+                    if let Some(smooth) = smooth.filter(|_| !is_kept) {
+                        dropped += value * smooth[column];
+                    }
+                }
+                let found = smooth.map(|smooth| dropped.divide(smooth[row]));
+                *lump = found.filter(|lump| lump.has_finite_parts()).unwrap_or(T::ZERO);
+            }
+        });
+        Ok(Self { matrix, inverse_diagonal, links, lumps, longest })
     }
 
+    #[inline]
     pub fn is_hub(&self, row: usize) -> bool {
         self.matrix.pattern.entries(row).len() > self.longest
     }
 
-    /// An entry that pushes the smooth vector's elements apart couples nothing.
-    #[inline(always)]
-    pub fn coupling(&self, row: usize, column: usize, value: T) -> f64 {
-        let repels = |smooth: &Vec<T>| {
-            smooth[row].dot(self.inverse_diagonal[row] * value * smooth[column]).re > 0.0
-        };
-        if row == column || self.smooth.as_ref().is_some_and(repels) {
-            return 0.0;
-        }
-        value.modulus() * self.scales[row] * self.scales[column]
-    }
-
+    /// A row of I − damping · D⁻¹·F, which smooths a tentative prolongator. F has only the entries
+    /// that matter to their rows. The others go to its diagonal, so that it does to the smooth
+    /// vector what A does. A hub's row is not smoothed.
     #[inline]
-    pub fn is_strong(&self, row: usize, column: usize, coupling: f64) -> bool {
-        coupling > self.limits[row].max(self.limits[column])
-    }
-
-    /// Turns an entry of A into one of I − damping · D⁻¹·F, which smooths a tentative prolongator.
-    /// F has only the entries that matter to their rows. The others go to its diagonal, so that it
-    /// does to the smooth vector what A does. A hub's row is not smoothed.
-    pub fn jacobi_step(
-        &self,
-        damping: f64,
-    ) -> Result<impl Fn(usize, usize, T) -> Option<T> + Sync> {
-        let rows = self.matrix.shape()[0];
-        let keeps = move |row, column, value: T, floor: f64| {
-            let coupling = self.coupling(row, column, value);
-            coupling > 0.0
-                && (self.smooth.is_none()
-                    || value.modulus() >= floor
-                    || self.is_strong(row, column, coupling))
-        };
-        let (mut floors, mut lumps) = (zeroed::<f64>(rows)?, zeroed::<T>(rows)?);
-        if let Some(smooth) = &self.smooth {
-            let grain = parallel::row_grain(rows, self.matrix.nnz());
-            let beside = |row| self.matrix.row(row).filter(move |entry| entry.0 != row);
-            parallel::for_chunks(&mut floors, grain, &|first, chunk| {
-                for (row, floor) in (first..).zip(chunk) {
-                    *floor =
-                        KEPT_SHARE * beside(row).map(|entry| entry.1.modulus()).fold(0.0, f64::max);
-                }
-            });
-            parallel::for_chunks(&mut lumps, grain, &|first, chunk| {
-                for (row, lump) in (first..).zip(chunk) {
-                    let dropped =
-                        beside(row).filter(|&(j, value)| !keeps(row, j, value, floors[row]));
-                    let sum = dropped.fold(T::ZERO, |sum, (j, value)| sum + value * smooth[j]);
-                    *lump = Some(sum.divide(smooth[row]))
-                        .filter(|lump| lump.has_finite_parts())
-                        .unwrap_or(T::ZERO);
-                }
-            });
-        }
-        Ok(move |row: usize, column: usize, value: T| {
-            let damped = |value: T| (self.inverse_diagonal[row] * value).times(damping);
-            match (row == column, self.is_hub(row)) {
-                (true, true) => Some(T::ONE),
-                (true, false) => Some(T::ONE - damped(value + lumps[row])),
-                (false, is_hub) => {
-                    (!is_hub && keeps(row, column, value, floors[row])).then(|| -damped(value))
-                }
-            }
+    pub fn jacobi_step(&self, damping: f64, row: usize) -> impl Iterator<Item = (usize, T)> {
+        let factor =
+            self.inverse_diagonal[row].times(if self.is_hub(row) { 0.0 } else { -damping });
+        let own = T::ONE + factor * self.lumps[row];
+        let entries = self.matrix.row(row).zip(&self.links[self.matrix.pattern.entries(row)]);
+        entries.filter(|(_, link)| link.is(Link::INTERPOLATED)).map(move |((column, value), _)| {
+            (column, factor * value + if column == row { own } else { T::ZERO })
         })
     }
+}
+
+/// Quicker than `f64::max`, which minds NaN on either side.
+#[inline]
+fn larger(known: f64, new: f64) -> f64 {
+    if new > known { new } else { known }
 }

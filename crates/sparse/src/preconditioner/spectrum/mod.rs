@@ -41,17 +41,30 @@ pub(super) fn radius<T: Field>(
     inverse_diagonal: &[T],
     spread: &dyn Spread<T>,
 ) -> Result<f64> {
-    let row_sum = |(row, inverse): (usize, &T)| {
-        matrix.row(row).map(|(_, value)| value.modulus()).sum::<f64>() * inverse.modulus()
-    };
-    let mut gershgorin = 1f64;
-    for (row, sum) in inverse_diagonal.iter().enumerate().map(row_sum).enumerate() {
-        if !sum.is_finite() {
+    // Signs that agree with their earlier neighbours have a Rayleigh quotient that bounds the radius
+    // from below. On a five- or seven-point stencil it leaves Lanczos nothing to find.
+    let (mut signs, mut gershgorin) = (zeroed::<T>(matrix.shape()[1])?, 1f64);
+    let (mut gain, mut trace) = (0.0, 0.0);
+    for (row, &inverse) in inverse_diagonal.iter().enumerate() {
+        let (sum, pull) = matrix.row(row).fold((0.0, T::ZERO), |(sum, pull), (column, value)| {
+            (sum + value.modulus(), pull + value * signs[column])
+        });
+        let (size, pull) = (inverse.modulus(), (pull * inverse).to_c64().re);
+        if !(sum * size).is_finite() {
             return Err(not_finite(row));
         }
-        gershgorin = gershgorin.max(sum);
+        (signs[row], gershgorin) = (T::from_f64(1f64.copysign(pull)), gershgorin.max(sum * size));
+        if size > 0.0 {
+            (gain, trace) = (gain + 2.0 * pull.abs() / size, trace + size.recip());
+        }
     }
-    lanczos(matrix, inverse_diagonal, spread, spread.largest(gershgorin)?)
+    let (least, bound) =
+        (1.0 + spread.sum(gain)? / spread.sum(trace)?, spread.largest(gershgorin)?);
+    if MARGIN * least >= bound {
+        Ok(bound)
+    } else {
+        lanczos(matrix, inverse_diagonal, spread, bound)
+    }
 }
 
 fn not_finite(row: usize) -> Error {
@@ -105,7 +118,10 @@ fn lanczos<T: Field>(
         spread.complete(&mut scaled)?;
         let grain = parallel::row_grain(size, matrix.nnz());
         let alpha = update(&mut last, grain, &|row, old| {
-            let sum = matrix.row(row).fold(T::ZERO, |sum, (j, value)| sum + value * scaled[j]);
+            let sum = matrix.row(row).fold(T::ZERO, |sum, (j, value)| {
+                // SAFETY: there is an element for each column.
+                sum + value * unsafe { *scaled.get_unchecked(j) }
+            });
             let new = scales[row] * sum - old.times(length);
             (new, current[row].dot(new))
         });

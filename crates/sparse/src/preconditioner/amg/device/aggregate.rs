@@ -8,18 +8,12 @@ use super::Fine;
 use crate::device::{DevicePattern, Figures, PatternParams};
 use crate::host::{MOST_ENTRIES, check_size};
 use crate::kernels::Family;
+use crate::preconditioner::amg::strength::Link;
 use crate::{Result, Sparse};
 
 /// A root needs so many free strong neighbours, in the first election and in the second. The first
 /// leaves gaps, and aggregates that swallowed them would be too large.
 const FEWEST_NEIGHBOURS: [u32; 2] = [1, 2];
-
-/// Mirrors `Link` in csr.h.
-#[derive(Clone, Copy)]
-enum Link {
-    Coupled = 1,
-    Strong = 2,
-}
 
 #[apply(mirrored!)]
 #[derive(Clone, Copy, PartialEq)]
@@ -117,11 +111,11 @@ impl Links {
             vectors,
             longest: fine.longest_ordinary_row(),
             fewest: 0,
-            wanted: Link::Strong,
+            wanted: Link::STRONG,
         };
         own.run(Task::Begin)?;
         FEWEST_NEIGHBOURS.into_iter().try_for_each(|fewest| own.elect(fewest))?;
-        for wanted in [Link::Strong, Link::Coupled] {
+        for wanted in [Link::STRONG, Link::COUPLED] {
             own.wanted = wanted;
             own.run(Task::Join)?;
         }
@@ -174,7 +168,7 @@ impl Aggregator<'_> {
                 vectors: self.vectors as u32,
                 longest: self.longest,
                 fewest: self.fewest,
-                wanted: self.wanted as u32,
+                wanted: self.wanted.0.into(),
                 task,
             })
         }?;
