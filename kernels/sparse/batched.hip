@@ -1,5 +1,5 @@
-// y = A x for several vectors, in one pass over a matrix in any format. A group of lanes takes each
-// row, and keeps a sum for every vector.
+// y = alpha A x + beta y for several vectors, in one pass over a matrix in any format. A group of
+// lanes takes each row, and keeps a sum for every vector.
 #include "placement.h"
 
 namespace wl::sparse {
@@ -16,6 +16,7 @@ struct Batched {
     const T* values;
     const T* x[most_vectors];
     T* y[most_vectors];
+    c64 alpha, beta;
     u32 vectors, column_count, lanes, is_conjugated;
   };
 
@@ -36,10 +37,11 @@ struct Batched {
       add(p, sums, a.pattern_offsets[row] + lane, a.pattern_offsets[row + 1],
           [&](u32 entry) { return Entry{a.pattern_columns[entry], value_in(a.slot(row, entry))}; });
     }
+    const Scaling<T> scaling = {rounded<T>(p.alpha), rounded<T>(p.beta)};
 #pragma unroll
     for (int v = 0; v < most_vectors; ++v) {
       const T sum = group_sum(sums[v], p.lanes);
-      if (u32(v) < p.vectors && row < a.row_count && lane == 0) p.y[v][row] = sum;
+      if (u32(v) < p.vectors && row < a.row_count && lane == 0) scaling.write(p.y[v] + row, sum);
     }
   }
 

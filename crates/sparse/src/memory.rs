@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use parking_lot::Mutex;
 use wavelane_hal::{Buffer, Device, SliceMut, Stream};
 
+use crate::operator::Batch;
 use crate::{Error, Result};
 
 pub(crate) fn exhausted<T>(len: usize) -> Error {
@@ -103,18 +104,47 @@ impl<T: Pod> Scratch<T> {
         stream: &Stream,
         work: impl FnOnce(SliceMut<'_, T>) -> Result<R>,
     ) -> Result<R> {
+        self.lend_times(stream, 1, work)
+    }
+
+    /// The same, so many times as long. The memory grows to the most that has been asked for.
+    pub fn lend_times<R>(
+        &self,
+        stream: &Stream,
+        times: usize,
+        work: impl FnOnce(SliceMut<'_, T>) -> Result<R>,
+    ) -> Result<R> {
+        let len = self.len.saturating_mul(times);
         let (mut shared, mut private);
         let memory = if stream.is_capturing() {
             // SAFETY: only a GPU captures, and safe code reaches its memory through copies alone.
-            private = unsafe { stream.uninitialized(self.len) }?;
+            private = unsafe { stream.uninitialized(len) }?;
             &mut private
         } else if let Some(guard) = self.memory.try_lock() {
             shared = guard;
+            if shared.len() < len {
+                *shared = stream.zeros(len)?;
+            }
             &mut *shared
         } else {
-            private = stream.zeros(self.len)?;
+            private = stream.zeros(len)?;
             &mut private
         };
-        work(memory.as_slice_mut())
+        work(memory.slice_mut(..len)?)
     }
+}
+
+/// Takes so many vectors of one length from the front of scratch memory, and returns the rest too.
+pub(crate) fn carve<T: Pod>(
+    mut rest: SliceMut<'_, T>,
+    count: usize,
+    length: usize,
+) -> Result<(Batch<SliceMut<'_, T>>, SliceMut<'_, T>)> {
+    let mut vectors = Batch::new();
+    for _ in 0..count {
+        let vector;
+        (vector, rest) = rest.split_at(length)?;
+        vectors.push(vector);
+    }
+    Ok((vectors, rest))
 }

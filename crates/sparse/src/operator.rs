@@ -3,13 +3,25 @@
 use std::fmt;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use wavelane_hal::{Field, Slice, SliceMut, c64};
 
 use crate::error::{expect_size, invalid};
+use crate::product::batched::BATCH;
 use crate::{Result, Sparse};
 
 /// An operator's argument, and the place for its result.
 pub type Pair<'a, T> = (Slice<'a, T>, SliceMut<'a, T>);
+
+/// Up to a batch of them need no heap.
+pub(crate) type Batch<E> = SmallVec<[E; BATCH]>;
+
+pub(crate) fn paired<'a, T: Field>(
+    x: impl IntoIterator<Item = Slice<'a, T>>,
+    y: impl IntoIterator<Item = SliceMut<'a, T>>,
+) -> Batch<Pair<'a, T>> {
+    x.into_iter().zip(y).collect()
+}
 
 /// A linear map that can be applied on a device: a matrix, a preconditioner, a solver, or one's
 /// own code.

@@ -64,7 +64,7 @@ macro_rules! multiply_by {
             }
 
             fn apply_several(&self, sparse: &Sparse, pairs: &mut [Pair<'_, T>]) -> Result<()> {
-                sparse.multiply_batches($view(self), pairs)
+                sparse.multiply_batches([T::ONE, T::ZERO], $view(self), pairs)
             }
 
             fn is_replayable(&self) -> bool {

@@ -6,9 +6,9 @@ use super::spectrum::{self, Whole, device};
 use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, inverted, replayable_operator};
 use crate::elementwise::Relaxation;
 use crate::error::{expect_size, expect_square, invalid};
-use crate::memory::{Scratch, collected};
-use crate::operator::check_lengths;
-use crate::{HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
+use crate::memory::{Scratch, carve, collected};
+use crate::operator::{check_lengths, paired};
+use crate::{HostCsr, Operator, Pair, Result, Source, Sparse, SparseMatrix};
 
 const HIGHEST_DEGREE: usize = 64;
 /// The polynomial is small from the spectral radius down to that over this.
@@ -79,31 +79,33 @@ impl<T: Field, A: Operator<T>> Smoother<T, A> {
         self.inverse_diagonal.supersede(REFRESH);
     }
 
-    /// Moves x towards the solution. `scratch` is twice as long as it.
+    /// Moves each x towards the solution for its b. `scratch` is twice as long as they all are.
     pub fn smooth(
         &self,
         sparse: &Sparse,
-        b: Slice<'_, T>,
-        mut x: SliceMut<'_, T>,
+        systems: &mut [Pair<'_, T>],
         guess: Guess,
         scratch: SliceMut<'_, T>,
     ) -> Result<()> {
-        let (mut product, mut step) = scratch.split_at(x.len())?;
+        let (count, length) = (systems.len(), self.inverse_diagonal.len());
+        let (mut products, rest) = carve(scratch, count, length)?;
+        let mut steps = carve(rest, count, length)?.0;
         let low = self.radius / self.interval_ratio;
         let (centre, half_width) = (f64::midpoint(self.radius, low), (self.radius - low) / 2.0);
         let (mut rho, mut momentum, mut gain) = (half_width / centre, 0.0, 1.0 / centre);
         for round in 0..self.degree {
             let has_guess = round > 0 || guess == Guess::Given;
             if has_guess {
-                self.matrix.apply(sparse, x.as_shared(), product.reborrow())?;
+                let x = systems.iter().map(|(_, x)| x.as_shared());
+                let mut pairs = paired(x, products.iter_mut().map(SliceMut::reborrow));
+                self.matrix.apply_several(sparse, &mut pairs)?;
             }
-            let (diagonal, step) = (&self.inverse_diagonal, step.reborrow());
-            let product = has_guess.then(|| product.as_shared());
-            sparse.relax(
-                Relaxation { diagonal, product, step, momentum, gain },
-                b,
-                x.reborrow(),
-            )?;
+            for (((b, x), product), step) in systems.iter_mut().zip(&products).zip(&mut steps) {
+                let (diagonal, step) = (&self.inverse_diagonal, step.reborrow());
+                let product = has_guess.then(|| product.as_shared());
+                let relaxation = Relaxation { diagonal, product, step, momentum, gain };
+                sparse.relax(relaxation, *b, x.reborrow())?;
+            }
             let next = 1.0 / (2.0 * centre / half_width - rho);
             (rho, momentum, gain) = (next, next * rho, 2.0 * next / half_width);
         }
@@ -134,10 +136,10 @@ impl<T: Field> Chebyshev<T> {
         Ok(Self { origin, smoother, scratch: Scratch::new(sparse.stream(), 2 * origin.size)? })
     }
 
-    fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
-        let smooth =
-            |scratch: SliceMut<'_, T>| self.smoother.smooth(sparse, x, y, Guess::Zero, scratch);
-        self.scratch.lend(sparse.stream(), smooth)
+    fn run(&self, sparse: &Sparse, pairs: &mut [Pair<'_, T>]) -> Result<()> {
+        self.scratch.lend_times(sparse.stream(), pairs.len(), |scratch| {
+            self.smoother.smooth(sparse, pairs, Guess::Zero, scratch)
+        })
     }
 }
 
@@ -181,7 +183,7 @@ impl<T: Field, A: Operator<T>> Operator<T> for MatrixFreeChebyshev<T, A> {
     fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
         check_lengths(self.shape(), x.len(), y.len())?;
         self.scratch.lend(sparse.stream(), |scratch| {
-            self.smoother.smooth(sparse, x, y, Guess::Zero, scratch)
+            self.smoother.smooth(sparse, &mut [(x, y)], Guess::Zero, scratch)
         })
     }
 
@@ -210,4 +212,4 @@ impl<T: Field> Preconditioner<T> for Chebyshev<T> {
     }
 }
 
-replayable_operator!(Chebyshev);
+replayable_operator!(Chebyshev, in batches);

@@ -33,10 +33,11 @@ pub use saddle_point::SaddlePoint;
 pub use single_precision::{Double, SinglePrecision};
 pub use triangular::{Diagonal, Triangle, Triangular};
 
-use wavelane_hal::Field;
+use wavelane_hal::{Field, Slice, SliceMut};
 
 use crate::error::expect_square;
 use crate::host::HostPattern;
+use crate::operator::check_lengths;
 use crate::scalar::Scalar;
 use crate::{Error, HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
 
@@ -79,6 +80,16 @@ impl Origin {
         if Self::new(pattern)? == self { Ok(()) } else { Err(Error::PatternChanged) }
     }
 
+    fn check_operands<T: Field>(
+        self,
+        sparse: &Sparse,
+        x: Slice<'_, T>,
+        y: &SliceMut<'_, T>,
+    ) -> Result<()> {
+        check_lengths([self.size; 2], x.len(), y.len())?;
+        Ok(sparse.stream().check_operands(&[x.access(), y.access()])?)
+    }
+
     fn on_gpu<T: Field>(sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<Self> {
         let size = expect_square(matrix.shape())?;
         Ok(Self { size, fingerprint: matrix.skeleton.fingerprint(sparse)? })
@@ -108,18 +119,36 @@ fn inverted<T: Field>(mut inverse: Vec<T>) -> Result<Vec<T>> {
 }
 
 /// Implements [`Operator`] for a type with an `origin` and a `run` that the host never waits in.
+/// That takes an x and a y, or else a batch of pairs.
 macro_rules! replayable_operator {
     ($type:ident) => {
+        replayable_operator!($type, {
+            fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+                self.origin.check_operands(sparse, x, &y)?;
+                self.run(sparse, x, y)
+            }
+        });
+    };
+    ($type:ident, in batches) => {
+        replayable_operator!($type, {
+            fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+                self.apply_several(sparse, &mut [(x, y)])
+            }
+
+            fn apply_several(&self, sparse: &Sparse, pairs: &mut [Pair<'_, T>]) -> Result<()> {
+                pairs.iter().try_for_each(|(x, y)| self.origin.check_operands(sparse, *x, y))?;
+                let mut batches = pairs.chunks_mut($crate::product::batched::BATCH);
+                batches.try_for_each(|batch| self.run(sparse, batch))
+            }
+        });
+    };
+    ($type:ident, { $($apply:item)* }) => {
         impl<T: Field> $crate::Operator<T> for $type<T> {
             fn shape(&self) -> [usize; 2] {
                 [self.origin.size; 2]
             }
 
-            fn apply(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
-                $crate::operator::check_lengths(self.shape(), x.len(), y.len())?;
-                sparse.stream().check_operands(&[x.access(), y.access()])?;
-                self.run(sparse, x, y)
-            }
+            $($apply)*
 
             fn is_replayable(&self) -> bool {
                 true

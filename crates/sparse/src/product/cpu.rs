@@ -25,20 +25,27 @@ impl<T: Field> HostSpmv<'_, T> {
         parallel::for_chunks(y, parallel::row_grain(y.len(), self.values.len()), &|first, y| {
             let mut sums = [T::ZERO; BAND];
             for (top, y) in (first..).step_by(BAND).zip(y.chunks_mut(BAND)) {
-                let sums = &mut sums[..y.len()];
-                sums.fill(T::ZERO);
                 // SAFETY: the caller's promise.
-                unsafe { self.add_band(top, sums) };
-                y.iter_mut().zip(sums).for_each(|(y, sum)| blend.write(y, *sum));
+                unsafe { self.run_band(blend, top, &mut sums, y) };
             }
         });
     }
 
-    /// Adds the products of up to a band of rows, from `top` on, to sums that are zero.
+    /// `y` is up to a band of rows, from `top` on.
     ///
     /// # Safety
     /// As for `run`.
-    pub unsafe fn add_band(&self, top: usize, sums: &mut [T]) {
+    pub unsafe fn run_band(&self, blend: Blend<T>, top: usize, sums: &mut [T; BAND], y: &mut [T]) {
+        let sums = &mut sums[..y.len()];
+        sums.fill(T::ZERO);
+        // SAFETY: the caller's promise.
+        unsafe { self.add_band(top, sums) };
+        y.iter_mut().zip(sums).for_each(|(y, sum)| blend.write(y, *sum));
+    }
+
+    /// # Safety
+    /// As for `run`.
+    unsafe fn add_band(&self, top: usize, sums: &mut [T]) {
         let &HostPlacement { row_count, width, offsets, columns, pattern_columns, .. } = &self.a;
         match self.a.kind {
             // SAFETY: the caller's promise, and the columns were checked when they were built.

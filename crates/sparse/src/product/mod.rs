@@ -8,7 +8,7 @@ pub(crate) mod several;
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use crate::operator::check_lengths;
-use crate::{Operator, Result, Sparse, SparseMatrix, SparseView};
+use crate::{Operator, Pair, Result, Sparse, SparseMatrix, SparseView};
 
 /// A matrix on one device, or spread over many.
 pub(crate) trait Multiply<T: Field>: Operator<T> {
@@ -22,7 +22,18 @@ pub(crate) trait Multiply<T: Field>: Operator<T> {
         y: SliceMut<'_, T>,
     ) -> Result<()>;
 
+    /// The same for each pair.
+    fn multiply_several(
+        &self,
+        sparse: &Sparse,
+        [alpha, beta]: [T; 2],
+        pairs: &mut [Pair<'_, T>],
+    ) -> Result<()> {
+        pairs.iter_mut().try_for_each(|(x, y)| self.multiply(sparse, alpha, *x, beta, y.reborrow()))
+    }
+
     /// r = b − self · x.
+    #[cfg(feature = "mpi")]
     fn residual(
         &self,
         sparse: &Sparse,
@@ -45,6 +56,15 @@ impl<T: Field> Multiply<T> for SparseMatrix<T> {
         y: SliceMut<'_, T>,
     ) -> Result<()> {
         sparse.spmv(alpha, self, x, beta, y)
+    }
+
+    fn multiply_several(
+        &self,
+        sparse: &Sparse,
+        factors: [T; 2],
+        pairs: &mut [Pair<'_, T>],
+    ) -> Result<()> {
+        sparse.multiply_batches(factors, self.into(), pairs)
     }
 }
 

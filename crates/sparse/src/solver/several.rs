@@ -1,14 +1,13 @@
 //! Solving for several right-hand sides. Each has its own vectors, scalars and restarts, and so gets
 //! the iterations that it would get alone. Only the operators are applied to them together.
 
-use smallvec::SmallVec;
 use wavelane_hal::Field;
 
 use super::Report;
 use super::driver::{Course, Driver, Run};
 use super::program::Action;
 use super::stepper::{OnHalt, Stepper, System};
-use crate::product::batched::BATCH;
+use crate::operator::Batch;
 use crate::{Result, Sparse};
 
 /// Returns the reports in the drivers' order.
@@ -23,7 +22,7 @@ pub(super) fn solve<T: Field>(
         solves.push((driver, course, None));
     }
     loop {
-        let (mut burst, mut steppers) = (usize::MAX, SmallVec::<[_; BATCH]>::new());
+        let (mut burst, mut steppers) = (usize::MAX, Batch::<_>::new());
         for (driver, course, run) in &mut solves {
             *run = driver.go_on(course, run.take())?;
             if let Some(run) = run {
@@ -61,8 +60,8 @@ fn iterate<T: Field>(
             Action::Preconditioner(from, into) => (system.preconditioner, from, into),
         };
         let vectors = steppers.iter_mut().map(|own| own.two_vectors(from, into));
-        let mut vectors = vectors.collect::<Result<SmallVec<[_; BATCH]>>>()?;
-        let mut pairs: SmallVec<[_; BATCH]> =
+        let mut vectors = vectors.collect::<Result<Batch<_>>>()?;
+        let mut pairs: Batch<_> =
             vectors.iter_mut().map(|[x, y]| (x.as_shared(), y.reborrow())).collect();
         operator.map_or(Ok(()), |operator| operator.apply_several(sparse, &mut pairs))?;
     }

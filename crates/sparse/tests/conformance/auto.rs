@@ -69,7 +69,8 @@ fn the_first_choice_follows_the_matrix_and_the_device() {
 fn it_moves_on_from_a_stall_and_stays_within_its_memory() {
     let strongest = if cfg!(feature = "direct") { Kind::Direct } else { Kind::Ilut };
     let ran = choices(&cpu(), &convection(40), |_| {});
-    assert!(ran[0].1 == Kind::Ilu0 && ran[ran.len() - 1].1 == strongest, "{ran:?}");
+    let last = if cfg!(feature = "direct") { Kind::Direct } else { Kind::Ilu0 };
+    assert!(ran.len() > 1 && ran[0].1 == Kind::Ilu0 && ran[ran.len() - 1].1 == last, "{ran:?}");
     assert_eq!(choices(&cpu(), &scrambled(&convection(20)), |_| {}), [(Method::Gmres, strongest)]);
     let swap = dense(&[[0.0, 1.0], [2.0, 0.0]]);
     assert_eq!(

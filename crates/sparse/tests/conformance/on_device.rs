@@ -227,3 +227,14 @@ fn multigrid_from_the_device_copes_with_what_it_does_from_the_host() {
         assert!(multigrid(sparse, &host, options).0 <= 14);
     }
 }
+
+#[test]
+fn multigrid_from_the_device_stops_smoothing_where_every_node_is_near_every_other() {
+    for sparse in handles::<f64>().iter().filter(|s| !s.stream().device().is_cpu()).take(1) {
+        let (size, mut random) = (8000, fastrand::Rng::with_seed(1));
+        let edges = (0..3 * size).map(|edge| (edge / 3, random.usize(..size), 1.0));
+        let host = laplacian(size, edges.filter(|edge| edge.0 != edge.1), |_| 0.01);
+        let (count, complexity) = multigrid(sparse, &host, AmgOptions::new());
+        assert!(count <= 15 && complexity < 2.0);
+    }
+}

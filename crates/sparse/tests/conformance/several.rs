@@ -1,13 +1,29 @@
 //! Several right-hand sides at once.
 
 use wavelane_sparse::{
-    Error, Field, Format, HostCsr, Ic0, Jacobi, Method, Operator, Report, Solver, Sparse, Status,
-    Stopping, c64,
+    Amg, Chebyshev, Error, Field, Format, HostCsr, Ic0, Jacobi, Method, Operator, Report, Solver,
+    Sparse, Status, Stopping, c64,
 };
 
 use crate::formats::{converts, matrix};
-use crate::kit::{assert_close, attainable, cpu, drawn, handles, is_quick_gpu, model, multiply};
+use crate::kit::{
+    apply, assert_close, attainable, cpu, drawn, handles, is_quick_gpu, model, multiply,
+};
 use crate::systems::floating;
+
+/// The outputs start full of NaN.
+fn apply_several<T: Field>(
+    sparse: &Sparse,
+    operator: &dyn Operator<T>,
+    x: &[Vec<T>],
+) -> Vec<Vec<T>> {
+    let (stream, poison) = (sparse.stream(), vec![T::from_f64(f64::NAN); operator.shape()[0]]);
+    let x = Vec::from_iter(x.iter().map(|vector| stream.upload(vector).unwrap()));
+    let mut y = Vec::from_iter(x.iter().map(|_| stream.upload(&poison).unwrap()));
+    let pairs = x.iter().zip(&mut y).map(|(x, y)| (x.as_slice(), y.as_slice_mut()));
+    operator.apply_several(sparse, &mut Vec::from_iter(pairs)).unwrap();
+    y.iter().map(|y| stream.download(y).unwrap()).collect()
+}
 
 #[test]
 fn a_matrix_multiplies_several_vectors_in_every_format() {
@@ -17,27 +33,36 @@ fn a_matrix_multiplies_several_vectors_in_every_format() {
             [model::<T>(17, 0.0, 0.5), matrix(&[70; 20], 90, false), matrix(&uneven, 2101, false)];
         for (sparse, host) in handles::<T>().iter().flat_map(|s| hosts.iter().map(move |h| (s, h)))
         {
-            let (stream, [rows, columns]) = (sparse.stream(), host.shape());
-            let vectors = Vec::from_iter((0..11).map(|seed| drawn::<T>(columns, seed)));
-            let x = Vec::from_iter(vectors.iter().map(|vector| stream.upload(vector).unwrap()));
+            let vectors = Vec::from_iter((0..11).map(|seed| drawn::<T>(host.shape()[1], seed)));
             let (mut a, conjugate) =
                 (sparse.upload(host).unwrap(), host.map(T::conjugate).unwrap());
             for &format in Format::STORED {
                 if !converts(sparse, &mut a, format) {
                     continue;
                 }
-                let poisoned = |_| stream.upload(&vec![T::from_f64(f64::NAN); rows]).unwrap();
-                let mut y = Vec::from_iter(x.iter().map(poisoned));
-                let pairs = x.iter().zip(&mut y).map(|(x, y)| (x.as_slice(), y.as_slice_mut()));
-                a.conj().apply_several(sparse, &mut Vec::from_iter(pairs)).unwrap();
-                for (x, y) in vectors.iter().zip(&y) {
-                    assert_close(&stream.download(y).unwrap(), &multiply(&conjugate, x), 50.0);
+                for (x, y) in vectors.iter().zip(apply_several(sparse, &a.conj(), &vectors)) {
+                    assert_close(&y, &multiply(&conjugate, x), 50.0);
                 }
             }
         }
     }
     check::<f64>();
     check::<c64>();
+}
+
+#[test]
+fn multigrid_and_chebyshev_take_several_vectors_as_they_take_one() {
+    let host = model::<f64>(14, 0.0, 0.0);
+    for sparse in handles::<f64>() {
+        let (amg, chebyshev) =
+            (Amg::new(&sparse, &host).unwrap(), Chebyshev::new(&sparse, &host, 2).unwrap());
+        for (operator, count) in [(&amg as &dyn Operator<f64>, 3), (&chebyshev, 10)] {
+            let vectors = Vec::from_iter((0..count).map(|seed| drawn(196, seed)));
+            for (x, y) in vectors.iter().zip(apply_several(&sparse, operator, &vectors)) {
+                assert_close(&y, &apply(&sparse, operator, x), 100.0);
+            }
+        }
+    }
 }
 
 /// Solves for all together, and compares that with one after another.

@@ -2,9 +2,11 @@
 
 use wavelane_hal::{Field, Slice, SliceMut};
 
+use crate::memory::carve;
+use crate::operator::paired;
 use crate::preconditioner::chebyshev::{Guess, Smoother};
 use crate::product::Multiply;
-use crate::{Result, Sparse, SparseMatrix};
+use crate::{Operator, Pair, Result, Sparse, SparseMatrix};
 
 #[derive(Debug)]
 pub(super) struct Level<T, A> {
@@ -31,32 +33,64 @@ impl<T: Field, A: Multiply<T>> Cycle<T, A> {
         self.levels.iter().map(own).sum()
     }
 
-    /// Moves x towards the solution on this level.
+    /// Moves each x towards the solution for its b on this level. Each needs its own scratch.
     pub fn run(
         &self,
         sparse: &Sparse,
         level: usize,
-        b: Slice<'_, T>,
-        (mut x, guess): (SliceMut<'_, T>, Guess),
+        systems: &mut [Pair<'_, T>],
+        guess: Guess,
         scratch: SliceMut<'_, T>,
     ) -> Result<()> {
         let Some(Level { smoother, transfers }) = self.levels.get(level) else {
-            let solve = |inverse| sparse.spmv(T::ONE, inverse, b, T::ZERO, x);
+            let solve = |inverse: &SparseMatrix<T>| inverse.apply_several(sparse, systems);
             return self.coarsest_inverse.as_ref().map_or(Ok(()), solve);
         };
-        let (mut own, rest) = scratch.split_at(2 * b.len())?;
-        smoother.smooth(sparse, b, x.reborrow(), guess, own.reborrow())?;
+        let (count, length) = (systems.len(), smoother.matrix.shape()[0]);
+        let (mut own, rest) = scratch.split_at(2 * count * length)?;
+        smoother.smooth(sparse, systems, guess, own.reborrow())?;
         if let Some([restrictor, prolongator]) = transfers {
-            let mut residual = own.reborrow().slice(..b.len())?;
-            smoother.matrix.residual(sparse, b, x.as_shared(), residual.reborrow())?;
+            let mut residuals = carve(own.reborrow(), count, length)?.0;
+            for ((b, _), residual) in systems.iter().zip(&mut residuals) {
+                sparse.stream().copy(*b, residual.reborrow())?;
+            }
+            let x = systems.iter().map(|(_, x)| x.as_shared());
+            smoother.matrix.multiply_several(
+                sparse,
+                [-T::ONE, T::ONE],
+                &mut paired(x, writable(&mut residuals)),
+            )?;
 
-            let (mut coarse_b, rest) = rest.split_at(restrictor.shape()[0])?;
-            let (mut coarse_x, rest) = rest.split_at(coarse_b.len())?;
-            restrictor.apply(sparse, residual.as_shared(), coarse_b.reborrow())?;
-            let unknown = (coarse_x.reborrow(), Guess::Zero);
-            self.run(sparse, level + 1, coarse_b.as_shared(), unknown, rest)?;
-            prolongator.multiply(sparse, T::ONE, coarse_x.as_shared(), T::ONE, x.reborrow())?;
+            let (mut coarse_b, rest) = carve(rest, count, restrictor.shape()[0])?;
+            let (mut coarse_x, rest) = carve(rest, count, restrictor.shape()[0])?;
+            restrictor.apply_several(
+                sparse,
+                &mut paired(readable(&residuals), writable(&mut coarse_b)),
+            )?;
+            self.run(
+                sparse,
+                level + 1,
+                &mut paired(readable(&coarse_b), writable(&mut coarse_x)),
+                Guess::Zero,
+                rest,
+            )?;
+            let x = systems.iter_mut().map(|(_, x)| x.reborrow());
+            prolongator.multiply_several(
+                sparse,
+                [T::ONE; 2],
+                &mut paired(readable(&coarse_x), x),
+            )?;
         }
-        smoother.smooth(sparse, b, x, Guess::Given, own)
+        smoother.smooth(sparse, systems, Guess::Given, own)
     }
+}
+
+fn readable<'a, T: Field>(vectors: &'a [SliceMut<'_, T>]) -> impl Iterator<Item = Slice<'a, T>> {
+    vectors.iter().map(SliceMut::as_shared)
+}
+
+fn writable<'a, T: Field>(
+    vectors: &'a mut [SliceMut<'_, T>],
+) -> impl Iterator<Item = SliceMut<'a, T>> {
+    vectors.iter_mut().map(SliceMut::reborrow)
 }

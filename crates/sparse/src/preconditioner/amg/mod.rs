@@ -28,7 +28,7 @@ use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operat
 use crate::host::MOST_ENTRIES;
 use crate::memory::{Scratch, collected};
 use crate::scalar::Scalar;
-use crate::{Error, HostCsr, Located, Result, Source, Sparse, SparseMatrix};
+use crate::{Error, HostCsr, Located, Pair, Result, Source, Sparse, SparseMatrix};
 use classical::{Influences, Splitting};
 use cycle::{Cycle, Level};
 use product::product;
@@ -165,9 +165,11 @@ impl<T: Field> Amg<T> {
         entries().sum::<f64>() / entries().next().unwrap_or(1.0)
     }
 
-    fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
+    fn run(&self, sparse: &Sparse, pairs: &mut [Pair<'_, T>]) -> Result<()> {
         let Hierarchy { cycle, scratch, .. } = &self.hierarchy;
-        scratch.lend(sparse.stream(), |scratch| cycle.run(sparse, 0, x, (y, Guess::Zero), scratch))
+        scratch.lend_times(sparse.stream(), pairs.len(), |scratch| {
+            cycle.run(sparse, 0, pairs, Guess::Zero, scratch)
+        })
     }
 }
 
@@ -342,4 +344,4 @@ impl<T: Field> Preconditioner<T> for Amg<T> {
     }
 }
 
-replayable_operator!(Amg);
+replayable_operator!(Amg, in batches);

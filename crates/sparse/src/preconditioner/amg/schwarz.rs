@@ -84,8 +84,8 @@ impl<T: Field, M: Operator<T>> Operator<T> for Schwarz<T, M> {
             let (mut coarse_x, mut rest) = rest.split_at(coarse_b.len())?;
             let mut correct = |residual: Slice<'_, T>, guess, y: SliceMut<'_, T>| {
                 restrictor.apply(sparse, residual, coarse_b.reborrow())?;
-                let unknown = (coarse_x.reborrow(), guess);
-                cycle.run(sparse, 0, coarse_b.as_shared(), unknown, rest.reborrow())?;
+                let system = (coarse_b.as_shared(), coarse_x.reborrow());
+                cycle.run(sparse, 0, &mut [system], guess, rest.reborrow())?;
                 let beta = if guess == Guess::Zero { T::ZERO } else { T::ONE };
                 prolongator.multiply(sparse, T::ONE, coarse_x.as_shared(), beta, y)
             };
