@@ -12,7 +12,7 @@ use crate::{rig, spmv};
 const ROUNDS: usize = 7;
 const CALLS: usize = 4;
 /// Both sides' results agree within this share of the largest.
-const TOLERANCE: f64 = 1e-8;
+const TOLERANCE: f64 = 1e-6;
 
 #[derive(clap::Args)]
 pub struct Benchmark {

@@ -27,7 +27,7 @@ pub(super) struct Rung {
 
 /// An exact inverse gains digits at once, or never.
 const DIRECT_PATIENCE: usize = 10;
-/// A GPU does some thousands of plain iterations in the time of a set-up on the host.
+/// A GPU does hundreds of plain iterations in the time that copying a matrix and a set-up take.
 const GPU_PATIENCE: usize = 400;
 const LAST_PATIENCE: usize = 1000;
 /// So small a matrix is soon factorised, and not worth many iterations.
@@ -116,7 +116,7 @@ fn by_structure(survey: Survey, wishes: Wishes) -> Vec<Rung> {
             method,
             Kind::Jacobi,
             GPU_PATIENCE,
-            "a GPU iterates faster than the host sets up anything stronger",
+            "a GPU does many plain iterations in the time of a stronger set-up",
         ));
     }
     if may_be_definite {
