@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs what `cargo xtask pack` gathered: run.sh PART...
 #   demo, tests, memcheck, racecheck   check the libraries on this GPU
+#   capi      calls every routine of the C libraries on this GPU
 #   capture   has PyTorch capture graphs around librocblas.so
 #   records   tunes the listed workloads, into blas.bundle and dnn.bundle
 #   figures   runs every benchmark of docs/performance.md, into results.csv and results.svg
@@ -103,7 +104,8 @@ for part in "${@:-tests}"; do
       for test in "$here"/test-*-*; do WAVELANE_BUNDLES='' step "$test" --quiet; done
       for example in "$here"/example-*-{own_kernel,with_cudarc}; do step "$example"; done
       ;;
-    capture) step python3 "$here/torch_capture.py" "$here" ;;
+    capi) WAVELANE_DEVICE=${WAVELANE_DEVICE:?name the GPU, such as cuda:0} step "$here/capi/checks/run.sh" ;;
+    capture) step python3 "$here/torch_capture.py" "$here/capi" ;;
     memcheck | racecheck) warm_tests && step "$here/sanitize.sh" "$part" ;;
     records) prebuild && records ;;
     figures | gpu-figures | cpu-figures)

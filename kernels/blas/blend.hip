@@ -22,10 +22,13 @@ struct Blend {
     Array<T> output;
     Term terms[2];
     i64 members, width;
+    // The routine's own. If they are zero and one, not even a Hermitian diagonal changes.
+    Scalar<T> alpha, beta;
     u32 keeps_output;
   };
 
   static WL_DEVICE void run(const Params& p) {
+    if (is_zero(p.alpha.get()) && is_zero(p.beta.get() - from_parts<T>(1))) return;
     const Array<T>& output = p.output;
     const i64 per_member = output.rows * p.width;
     for (i64 index = grid_thread(threads); index < p.members * per_member;

@@ -1,22 +1,39 @@
-// Constructing plane rotations, in one thread. level1/givens.rs has the same steps for the host.
-#include "prelude.h"
+// Constructing plane rotations, each in one thread. level1/givens.rs has the same steps for the
+// host.
+#include "operands.h"
 
 namespace wl {
 
-template <class Config>
-struct Givens {
-  using T = typename Config::Element;
-  using R = RealOf<T>;
-  static constexpr int threads = 32, blocks_per_unit = 1;
+// Calls `Rotation::make` on each member's numbers, which are in the order of BLAS's arguments.
+template <class T, class Rotation>
+struct EachRotation {
+  static constexpr int threads = 64, blocks_per_unit = 1;
 
   struct Params {
-    T *a, *b;
-    R* c;
-    T* s;
+    Origin<T> numbers[5];
+    i64 members;
   };
 
   static WL_DEVICE void run(const Params& p) {
-    if (thread_id() != 0) return;
+    for (i64 member = grid_thread(threads); member < p.members; member += grid_threads(threads)) {
+      Rotation::make(p.numbers, member);
+    }
+  }
+};
+
+template <class Config>
+struct Givens : EachRotation<typename Config::Element, Givens<Config>> {
+  using T = typename Config::Element;
+  using R = RealOf<T>;
+
+  static WL_DEVICE void make(const Origin<T> (&numbers)[5], i64 member) {
+    const Origin<R> cosines = {reinterpret_cast<R*>(numbers[2].data), numbers[2].step,
+                               numbers[2].is_listed};
+    const struct {
+      T *a, *b;
+      R* c;
+      T* s;
+    } p = {numbers[0][member], numbers[1][member], cosines[member], numbers[3][member]};
     const c64 a = {real_part(*p.a), imaginary_part(*p.a)},
               b = {real_part(*p.b), imaginary_part(*p.b)};
     const f64 size_a = hypotenuse(a.re, a.im), size_b = hypotenuse(b.re, b.im);
@@ -40,18 +57,14 @@ struct Givens {
 };
 
 template <class Config>
-struct ModifiedGivens {
+struct ModifiedGivens : EachRotation<typename Config::Element, ModifiedGivens<Config>> {
   using R = typename Config::Element;
-  static constexpr int threads = 32, blocks_per_unit = 1;
 
-  struct Params {
-    R *d1, *d2, *x1;
-    const R* y1;
-    R* rotation;
-  };
-
-  static WL_DEVICE void run(const Params& p) {
-    if (thread_id() != 0) return;
+  static WL_DEVICE void make(const Origin<R> (&numbers)[5], i64 member) {
+    const struct {
+      R *d1, *d2, *x1, *y1, *rotation;
+    } p = {numbers[0][member], numbers[1][member], numbers[2][member], numbers[3][member],
+           numbers[4][member]};
     f64 d[2] = {*p.d1, *p.d2}, x1 = *p.x1, flag = -1, h[2][2] = {};
     const f64 y1 = *p.y1, p1 = d[0] * x1, p2 = d[1] * y1;
     if (d[0] >= 0 && p2 == 0) {

@@ -7,6 +7,9 @@ namespace wl {
 
 enum class Measure : u32 { dot, conjugated_dot, absolute_sum, norm, largest, smallest };
 
+// How a result is stored. An ordinal is an index from one.
+enum class Format : u32 { usual, narrow, in_double, ordinal32, ordinal64 };
+
 // The two parts of a sum; three sums of squares, each scaled so that it can neither overflow nor
 // underflow; or a size, negated for the smallest, and its index.
 struct Partial {
@@ -26,6 +29,7 @@ struct Reduction {
     void* results;
     f64 small_below, small_scale, big_above, big_scale;
     Measure measure;
+    Format format;
 
     WL_DEVICE bool is_search() const { return measure >= Measure::largest; }
     WL_DEVICE Partial empty() const { return {{0, is_search() ? -1.0 : 0.0, 0}}; }
@@ -69,6 +73,7 @@ struct ReduceShares : Base {
   static WL_DEVICE Partial measure(const Params& p, i64 share) {
     if (p.is_search()) return search(p, share);
     if (p.measure == Measure::norm) return squares(p, share);
+    if (p.format == Format::in_double) return products_in_double(p, share);
     S sum = {};
     if (p.measure == Measure::absolute_sum) {
       visit(p, share, [&](i64, S x, S) { sum += from_parts<S>(size_of(x)); });
@@ -77,6 +82,14 @@ struct ReduceShares : Base {
       visit<true>(p, share, [&](i64, S x, S y) { sum = fma(conjugate_if(conjugates, x), y, sum); });
     }
     return {{real_part(sum), imaginary_part(sum), 0}};
+  }
+
+  static WL_DEVICE Partial products_in_double(const Params& p, i64 share) {
+    f64 sum = 0;
+    if constexpr (!is_complex<S>) {
+      visit<true>(p, share, [&](i64, S x, S y) { sum = fma(f64(x), f64(y), sum); });
+    }
+    return {{sum, 0, 0}};
   }
 
   static WL_DEVICE Partial search(const Params& p, i64 share) {
@@ -110,6 +123,7 @@ struct ReduceShares : Base {
 
 template <class Config, class Base = Reduction<Config>>
 struct MergeShares : Base {
+  using T = typename Base::T;
   using S = typename Base::S;
   using R = typename Base::R;
   using Params = typename Base::Params;
@@ -121,19 +135,28 @@ struct MergeShares : Base {
         partial = p.merged(partial, p.partials[member * p.sweep.shares + share]);
       }
       partial = Base::over_block(p, partial);
-      if (thread_id() != 0) continue;
-      if (p.is_search()) {
-        static_cast<i64*>(p.results)[member] = i64(partial.at[1]);
-      } else if (p.measure <= Measure::conjugated_dot) {
-        static_cast<S*>(p.results)[member] = from_parts<S>(R(partial.at[0]), R(partial.at[1]));
-      } else {
-        static_cast<R*>(p.results)[member] =
-            R(p.measure == Measure::norm ? norm(p, partial) : partial.at[0]);
-      }
+      if (thread_id() == 0) store_result(p, member, partial);
     }
   }
 
  private:
+  static WL_DEVICE void store_result(const Params& p, i64 member, const Partial& total) {
+    const f64 size = p.measure == Measure::norm ? norm(p, total) : total.at[0];
+    if (p.format == Format::ordinal32) {
+      static_cast<i32*>(p.results)[member] = i32(total.at[1]) + 1;
+    } else if (p.is_search()) {
+      static_cast<i64*>(p.results)[member] = i64(total.at[1]) + (p.format == Format::ordinal64);
+    } else if (p.format == Format::in_double) {
+      static_cast<f64*>(p.results)[member] = size;
+    } else if (p.format == Format::narrow) {
+      static_cast<T*>(p.results)[member] = narrow<T>(from_parts<S>(R(size)));
+    } else if (p.measure <= Measure::conjugated_dot) {
+      static_cast<S*>(p.results)[member] = from_parts<S>(R(total.at[0]), R(total.at[1]));
+    } else {
+      static_cast<R*>(p.results)[member] = R(size);
+    }
+  }
+
   static WL_DEVICE f64 norm(const Params& p, const Partial& squares) {
     if (squares.at[1] != squares.at[1]) return squares.at[1];
     return hypotenuse(

@@ -3,7 +3,7 @@
 
 namespace wl {
 
-enum class Change : u32 { axpy, scale, copy, swap, rotate, rotate_modified };
+enum class Change : u32 { axpy, axpby, scale, copy, swap, rotate, rotate_modified };
 
 template <class Config>
 struct Update {
@@ -14,6 +14,8 @@ struct Update {
   struct Params {
     Sweep<T> sweep;
     Scalar<S> factors[5];
+    // Five factors for each member of a modified rotation, unless its data is null.
+    Origin<S> rotations;
     Change change;
   };
 
@@ -32,6 +34,13 @@ struct Update {
         if (is_zero(first)) return;
         return sweep.template visit<true, false, true>(
             share, [&](i64, S& x, S& y) { y = fma(first, x, y); });
+      case Change::axpby: {
+        const S second = p.factors[1].get();
+        return sweep.template visit<true, false, true>(share, [&](i64, S& x, S& y) {
+          const S old = is_zero(second) ? S{} : second * y;
+          y = is_zero(first) ? old : fma(first, x, old);
+        });
+      }
       case Change::scale:
         return sweep.template visit<false, true, false>(share, [&](i64, S& x, S&) {
           // A real factor must not turn one part's infinity into the other's NaN.
@@ -48,21 +57,24 @@ struct Update {
           x = y, y = held;
         });
       default:
-        return rotate(p, share, first);
+        return rotate(p, share);
     }
   }
 
-  static WL_DEVICE void rotate(const Params& p, i64 share, S first) {
-    const S one = from_parts<S>(1), second = p.factors[1].get();
+  static WL_DEVICE void rotate(const Params& p, i64 share) {
+    const auto factor = [&](int index) {
+      return p.rotations.data ? p.rotations[share / p.sweep.shares][index] : p.factors[index].get();
+    };
+    const S one = from_parts<S>(1), first = factor(0), second = factor(1);
     S xx = first, xy = second, yx = -conjugate_if(true, second), yy = first;
     if (p.change == Change::rotate_modified) {
       // The first factor says which of the other four are implied.
       const auto flag = real_part(first);
       if (flag == -2) return;
       xx = flag == 0 ? one : second;
-      yx = flag > 0 ? -one : p.factors[2].get();
-      xy = flag > 0 ? one : p.factors[3].get();
-      yy = flag == 0 ? one : p.factors[4].get();
+      yx = flag > 0 ? -one : factor(2);
+      xy = flag > 0 ? one : factor(3);
+      yy = flag == 0 ? one : factor(4);
     }
     p.sweep.template visit<true, true, true>(share, [&](i64, S& x, S& y) {
       const S held = x;

@@ -31,7 +31,7 @@ struct Origin {
 };
 
 // How a scalar in device memory is stored.
-enum class Width : u32 { whole, real_part, half };
+enum class Width : u32 { whole, real_part, half, brain };
 
 // A scalar that came with the launch, or that lies in device memory.
 template <class S>
@@ -47,6 +47,7 @@ struct Scalar {
   WL_DEVICE S get() const {
     if (!address) return value;
     if (width == Width::half) return from_parts<S>(widen(*reinterpret_cast<const f16*>(address)));
+    if (width == Width::brain) return from_parts<S>(widen(*reinterpret_cast<const bf16*>(address)));
     if (width == Width::real_part)
       return from_parts<S>(*reinterpret_cast<const RealOf<S>*>(address));
     return conjugate_if(is_conjugated, *address);

@@ -15,7 +15,7 @@ pub struct Artifact {
     pub path: PathBuf,
 }
 
-/// Runs cargo, and lists the executables and shared libraries that it made.
+/// Runs cargo, and lists the executables and C libraries that it made.
 pub fn build(subcommand: &str, arguments: &[&str]) -> Result<Vec<Artifact>> {
     let output = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()))
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
@@ -31,7 +31,8 @@ pub fn build(subcommand: &str, arguments: &[&str]) -> Result<Vec<Artifact>> {
 
 fn artifact(message: &Value) -> Option<Artifact> {
     let files = message["filenames"].as_array()?.iter().filter_map(Value::as_str);
-    let mut libraries = files.filter(|file| file.ends_with(std::env::consts::DLL_SUFFIX));
+    let mut libraries = files
+        .filter(|file| [std::env::consts::DLL_SUFFIX, ".a"].iter().any(|it| file.ends_with(it)));
     let manifest = PathBuf::from(message["manifest_path"].as_str()?);
     Some(Artifact {
         package: manifest.parent()?.file_name()?.to_str()?.to_owned(),

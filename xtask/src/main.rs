@@ -20,7 +20,7 @@ enum Task {
     Sim(sim::Task),
     /// Gathers the binary, tests and peer benchmarks for a GPU machine that has no Rust
     Pack(pack::Task),
-    /// Writes libblas.so.3, with the Fortran and CBLAS symbols
+    /// Builds and installs the C libraries: libblas.so.3, librocblas and libhipblas
     Capi(capi::Task),
     /// Fits a family's cost profile to the times that `wavelane tune` measured
     Fit(fit::Task),

@@ -27,7 +27,7 @@ impl Task {
             self.copy_stripped(&cargo::find(&programs, program)?, program)?;
         }
 
-        self.copy_stripped(&capi::build(capi::ROCBLAS)?, capi::ROCBLAS.file)?;
+        capi::Task::with_checks(&self.out.join("capi")).run()?;
 
         let benches = cargo::build("bench", &["--package", "wavelane-sparse", "--no-run"])?;
         self.copy_stripped(&cargo::find(&benches, "host")?, "sparse-bench")?;

@@ -17,3 +17,12 @@ pub enum Side {
     /// B · A.
     Right,
 }
+
+/// The two operations that stand for a product's addition and multiplication.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Semiring {
+    /// The least of the sums, as for shortest paths.
+    MinPlus,
+    /// The sum of the minima.
+    PlusMin,
+}

@@ -2,6 +2,7 @@
 //! also stands for the BLAS routines with `b` or `p` in their names.
 
 use wavelane_hal::Field;
+use wavelane_primitives::Factor;
 
 use crate::array::Array;
 use crate::check::Size::{Columns, Length, Rows};
@@ -173,6 +174,6 @@ impl Blas {
         let terms = [outer(alpha, x, y), outer(symmetry.mirror(alpha), y, x)];
         let rank = if call.routine.is_rank_two() { 2 } else { 1 };
         // SAFETY: the sizes have just been checked, and `a` is square if there are two terms.
-        unsafe { self.blend(&terms[..rank], Old::Kept, a) }
+        unsafe { self.blend(&terms[..rank], Old::Kept([alpha, Factor::ONE]), a) }
     }
 }

@@ -144,6 +144,36 @@ impl Blas {
         self.perform(Routine::Her2k.of(&factors, &operands).half(triangle))
     }
 
+    /// `c = alpha · a · bᵀ + beta · c`, in one triangle.
+    pub fn syrkx<'a, T: Field>(
+        &self,
+        triangle: Triangle,
+        alpha: impl Into<Scalar<'a, T>>,
+        a: impl Into<Matrices<'a, T>>,
+        b: impl Into<Matrices<'a, T>>,
+        beta: impl Into<Scalar<'a, T>>,
+        c: impl Into<MatricesMut<'a, T>>,
+    ) -> Result<()> {
+        let factors = [factor(alpha)?, factor(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        self.perform(Routine::Syrkx.of(&factors, &operands).half(triangle))
+    }
+
+    /// `c = alpha · a · bᴴ + beta · c`, in one triangle. The diagonal comes out real.
+    pub fn herkx<'a, T: Field>(
+        &self,
+        triangle: Triangle,
+        alpha: impl Into<Scalar<'a, T>>,
+        a: impl Into<Matrices<'a, T>>,
+        b: impl Into<Matrices<'a, T>>,
+        beta: impl Into<Scalar<'a, T::Real>>,
+        c: impl Into<MatricesMut<'a, T>>,
+    ) -> Result<()> {
+        let factors = [factor(alpha)?, factor(beta)?];
+        let operands = [a.into().array, b.into().array, c.into().array];
+        self.perform(Routine::Herkx.of(&factors, &operands).half(triangle))
+    }
+
     pub(crate) fn rank_k(&self, call: &Invocation<'_>) -> Result<()> {
         let (triangle, symmetry) = (call.triangle, call.routine.symmetry());
         let ([alpha, beta], [a, b, c]) = (call.alpha_beta(), call.arrays());
@@ -168,8 +198,14 @@ impl Blas {
                 })
             };
             let is_hermitian = symmetry == Symmetry::Hermitian && c.element.is_complex();
-            let make_real =
-                || if is_hermitian { self.blend(&[], Old::Kept, diagonal) } else { Ok(()) };
+            let scale = if a.columns() == 0 { Factor::ZERO } else { alpha };
+            let make_real = || {
+                if is_hermitian {
+                    self.blend(&[], Old::Kept([scale, beta]), diagonal)
+                } else {
+                    Ok(())
+                }
+            };
             // The old diagonal's imaginary parts may be anything, even NaN.
             if !beta.is(0.0) {
                 make_real()?;
@@ -195,6 +231,35 @@ impl Blas {
         let factors = [factor(alpha)?];
         let operands = [a.into().array, b.into().array];
         self.perform(Routine::Trmm.of(&factors, &operands).on(side).triangular(triangle, diagonal))
+    }
+
+    /// [`trmm`](Self::trmm) into `c`, which leaves `b` as it is.
+    #[allow(clippy::too_many_arguments, reason = "they are BLAS's")]
+    pub fn trmm_into<'a, T: Field>(
+        &self,
+        side: Side,
+        triangle: Triangle,
+        diagonal: Diagonal,
+        alpha: impl Into<Scalar<'a, T>>,
+        a: impl Into<Matrices<'a, T>>,
+        b: impl Into<Matrices<'a, T>>,
+        c: impl Into<MatricesMut<'a, T>>,
+    ) -> Result<()> {
+        let (factors, b) = ([factor(alpha)?], b.into().array);
+        let operands = [a.into().array, c.into().array];
+        let call = Routine::Trmm.of(&factors, &operands).on(side).triangular(triangle, diagonal);
+        let [a, c] = &operands;
+        let named @ [named_a, named_b, named_c] = [('a', a), ('b', &b), ('c', c)];
+        let beside_a = if side == Side::Left { Rows(named_b) } else { Columns(named_b) };
+        let sizes = [
+            [Rows(named_b), Rows(named_c)],
+            [Columns(named_b), Columns(named_c)],
+            [Rows(named_a), beside_a],
+        ];
+        self.begin(&call, &named)?.equal(&sizes)?.triangular(named_a)?;
+        // SAFETY: the sizes have just been checked.
+        unsafe { self.blend(&[Term(Factor::ONE, b, None)], Old::Replaced, *c) }?;
+        self.perform(call)
     }
 
     /// `b = alpha · a⁻¹ · b`, or with the inverse on the right. It works with any workspace. As in BLAS,

@@ -32,7 +32,7 @@ pub use wavelane_primitives::{Activation, Triangle};
 
 pub use epilogue::{Epilogue, SummedInto};
 pub use error::{Error, Result};
-pub use flags::{Diagonal, Side};
+pub use flags::{Diagonal, Semiring, Side};
 pub use handle::Blas;
 pub use level1::{Givens, Magnitude, ModifiedGivens, Numeric};
 pub use operand::{
@@ -47,7 +47,7 @@ use wavelane_kcache::Kernel;
 
 /// Every kernel that this crate may ask for on a target.
 pub fn catalogue(target: &Architecture) -> Vec<Kernel> {
-    use engine::{bits, blend, matvec, triangular};
+    use engine::{bits, blend, matvec, min_product, triangular};
     use level1::{givens, reduction, update};
     let fixed = [
         &update::UPDATE,
@@ -59,6 +59,7 @@ pub fn catalogue(target: &Architecture) -> Vec<Kernel> {
         &matvec::ALONG_COLUMNS,
         &blend::BLEND,
         &triangular::TRIANGLE,
+        &min_product::MIN_PRODUCT,
         &bits::BITS,
     ];
     let products =

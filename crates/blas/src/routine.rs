@@ -1,7 +1,7 @@
 //! Every routine as a value, so that one path checks, logs and runs them all.
 
 use crate::array::{Array, Symmetry};
-use crate::{Blas, Diagonal, Result, Side, Triangle};
+use crate::{Blas, Diagonal, Result, Semiring, Side, Triangle};
 use wavelane_primitives::Factor;
 
 /// A routine, whatever its element type and storage.
@@ -9,9 +9,10 @@ use wavelane_primitives::Factor;
 #[allow(missing_docs, reason = "each is the routine of that name")]
 #[rustfmt::skip]
 pub enum Routine {
-    Axpy, Scal, Copy, Swap, Rot, Rotm, Dot, Asum, Nrm2, Iamax, Iamin,
+    Axpy, Axpby, Scal, Copy, Swap, Rot, Rotm, Rotg, Rotmg, Dot, Asum, Nrm2, Iamax, Iamin,
     Gemv, Symv, Hemv, Trmv, Trsv, Ger, Syr, Her, Syr2, Her2,
-    Gemm, Gemmt, Symm, Hemm, Syrk, Herk, Syr2k, Her2k, Trmm, Trsm, Trtri, Geam, Dgmm,
+    Gemm, Gemmt, Symm, Hemm, Syrk, Herk, Syr2k, Her2k, Syrkx, Herkx, Trmm, Trsm, Trtri,
+    Geam, Dgmm, MinProduct,
 }
 
 impl Routine {
@@ -27,7 +28,16 @@ impl Routine {
 
     /// Whether its mirrored operand is Hermitian.
     pub fn is_hermitian(self) -> bool {
-        matches!(self, Self::Hemv | Self::Her | Self::Her2 | Self::Hemm | Self::Herk | Self::Her2k)
+        matches!(
+            self,
+            Self::Hemv
+                | Self::Her
+                | Self::Her2
+                | Self::Hemm
+                | Self::Herk
+                | Self::Her2k
+                | Self::Herkx
+        )
     }
 
     /// Whether its first operand is symmetric or Hermitian.
@@ -37,13 +47,26 @@ impl Routine {
 
     /// Whether it writes one triangle of its output.
     pub fn writes_half(self) -> bool {
-        matches!(self, Self::Syr | Self::Her | Self::Gemmt | Self::Syrk | Self::Herk)
-            || self.is_rank_two()
+        matches!(
+            self,
+            Self::Syr
+                | Self::Her
+                | Self::Gemmt
+                | Self::Syrk
+                | Self::Herk
+                | Self::Syrkx
+                | Self::Herkx
+        ) || self.is_rank_two()
     }
 
     /// Whether it adds a product and that product's mirror image.
     pub fn is_rank_two(self) -> bool {
         matches!(self, Self::Syr2 | Self::Her2 | Self::Syr2k | Self::Her2k)
+    }
+
+    /// Whether its operands are the few numbers that a rotation is made from and of.
+    pub fn makes_rotation(self) -> bool {
+        matches!(self, Self::Rotg | Self::Rotmg)
     }
 
     /// Whether it writes both of its vectors.
@@ -72,7 +95,17 @@ impl Routine {
         operands: &'a [Array<'a>],
     ) -> Invocation<'a> {
         let (side, triangle, diagonal) = (Side::Left, Triangle::Upper, Diagonal::Stored);
-        Invocation { routine: self, side, triangle, diagonal, factors, operands }
+        let (semiring, rotations) = (Semiring::MinPlus, None);
+        Invocation {
+            routine: self,
+            side,
+            triangle,
+            diagonal,
+            semiring,
+            rotations,
+            factors,
+            operands,
+        }
     }
 }
 
@@ -83,6 +116,9 @@ pub(crate) struct Invocation<'a> {
     pub side: Side,
     pub triangle: Triangle,
     pub diagonal: Diagonal,
+    pub semiring: Semiring,
+    /// Five numbers for each member of a `rotm`, in place of its factors.
+    pub rotations: Option<&'a Array<'a>>,
     pub factors: &'a [Factor<'a>],
     pub operands: &'a [Array<'a>],
 }
@@ -123,10 +159,12 @@ impl Blas {
             Ger | Syr | Her | Syr2 | Her2 => self.rank_update(&call),
             Gemm => self.general_product(&call, Ok),
             Symm | Hemm => self.times_mirrored(&call),
-            Gemmt | Syrk | Herk | Syr2k | Her2k => self.rank_k(&call),
+            Gemmt | Syrk | Herk | Syr2k | Her2k | Syrkx | Herkx => self.rank_k(&call),
             Trtri => self.invert_triangle(&call),
             Geam => self.add_matrices(&call),
             Dgmm => self.scale_lines(&call),
+            MinProduct => self.checked_min_product(&call),
+            Rotg | Rotmg => self.make_rotations(&call),
             _ => self.change(&call),
         })
     }

@@ -1,7 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-#[cfg(feature = "netlib")]
 mod netlib;
 mod program;
-#[cfg(feature = "rocblas")]
 mod rocblas;

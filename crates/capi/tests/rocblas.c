@@ -1,69 +1,10 @@
 /* Uses librocblas.so as a program would, on the device that WAVELANE_DEVICE names. */
-#include <dlfcn.h>
 #include <math.h>
-#include <rocblas.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-static int checks, failures;
-
-#define CHECK(holds) \
-  (++checks, (holds) ? 0 : (++failures, printf("FAILED line %d: %s\n", __LINE__, #holds)))
-#define GIVES(status, call) CHECK((call) == rocblas_status_##status)
-#define OK(call) GIVES(success, call)
-#define ON_DEVICE(T, ...) (T*)upload((T[]){__VA_ARGS__}, sizeof((T[]){__VA_ARGS__}))
-#define HOLDS(T, array, ...) CHECK(holds(array, (T[]){__VA_ARGS__}, sizeof((T[]){__VA_ARGS__})))
+#include "harness.h"
 
 static const rocblas_operation N = rocblas_operation_none, T = rocblas_operation_transpose;
 static const float zero = 0, one = 1, two = 2;
-
-/* The GPU runtime's functions, which are null on the CPU. */
-static int (*allocate)(void**, size_t), (*create_stream)(hipStream_t*, unsigned);
-static int (*destroy_stream)(hipStream_t), (*synchronize)(void);
-static int (*begin_capture)(hipStream_t, int), (*end_capture)(hipStream_t, void**);
-static int (*instantiate)(void**, void*, unsigned long long), (*replay)(void*, hipStream_t);
-
-static void open_runtime(const char* device) {
-  if (strncmp(device, "hip", 3) == 0) {
-    const char* path = getenv("WAVELANE_HIP_LIBRARY");
-    void* hip = dlopen(path ? path : "libamdhip64.so", RTLD_NOW);
-    allocate = dlsym(hip, "hipMalloc");
-    create_stream = dlsym(hip, "hipStreamCreateWithFlags");
-    destroy_stream = dlsym(hip, "hipStreamDestroy");
-    synchronize = dlsym(hip, "hipDeviceSynchronize");
-    begin_capture = dlsym(hip, "hipStreamBeginCapture");
-    end_capture = dlsym(hip, "hipStreamEndCapture");
-    instantiate = dlsym(hip, "hipGraphInstantiateWithFlags");
-    replay = dlsym(hip, "hipGraphLaunch");
-  } else if (strncmp(device, "cuda", 4) == 0) {
-    void *cuda = dlopen("libcuda.so.1", RTLD_NOW), *context;
-    ((int (*)(unsigned))dlsym(cuda, "cuInit"))(0);
-    ((int (*)(void**, int))dlsym(cuda, "cuDevicePrimaryCtxRetain"))(&context, 0);
-    ((int (*)(void*))dlsym(cuda, "cuCtxSetCurrent"))(context);
-    allocate = dlsym(cuda, "cuMemAlloc_v2");
-    create_stream = dlsym(cuda, "cuStreamCreate");
-    destroy_stream = dlsym(cuda, "cuStreamDestroy_v2");
-    synchronize = dlsym(cuda, "cuCtxSynchronize");
-    begin_capture = dlsym(cuda, "cuStreamBeginCapture_v2");
-    end_capture = dlsym(cuda, "cuStreamEndCapture");
-    instantiate = dlsym(cuda, "cuGraphInstantiateWithFlags");
-    replay = dlsym(cuda, "cuGraphLaunch");
-  }
-}
-
-static void* upload(const void* host, size_t bytes) {
-  void* device = allocate ? NULL : malloc(bytes);
-  if (allocate) allocate(&device, bytes);
-  OK(rocblas_set_vector(bytes, 1, host, 1, device, 1));
-  return device;
-}
-
-static bool holds(const void* device, const void* expected, size_t bytes) {
-  char found[256];
-  OK(rocblas_get_vector(bytes, 1, device, 1, found, 1));
-  return memcmp(found, expected, bytes) == 0;
-}
 
 static void transfers(void) {
   short *device = ON_DEVICE(short, 9, 9, 9, 9, 9, 9), host[] = {1, 2, 0, 3, 4, 0};
@@ -73,6 +14,10 @@ static void transfers(void) {
   HOLDS(short, device, 1, 2, 9, 9, 3, 4);
   OK(rocblas_get_matrix(1, 3, sizeof(short), device, 2, host + 1, 2));
   CHECK(memcmp(host, (short[]){1, 1, 0, 9, 4, 3}, sizeof host) == 0);
+  OK(rocblas_set_vector_64(1, sizeof(short), host + 3, 1, device, 1));
+  OK(rocblas_get_matrix_async_64(2, 1, sizeof(short), device, 2, host, 2, NULL));
+  CHECK(host[0] == 9 && host[1] == 2);
+  GIVES(invalid_size, rocblas_get_vector_64(INT64_MAX, 2, device, 1, host, 1));
   GIVES(invalid_size, rocblas_get_vector(2, 2, device, 0, host, 1));
   GIVES(invalid_pointer, rocblas_get_vector(2, 2, NULL, 1, host, 1));
 }
@@ -139,6 +84,63 @@ static void matrices(rocblas_handle handle) {
                                          c, f32, 1, c, f32, 1, f32, 0, 0, 0));
   GIVES(invalid_size, rocblas_gemm_ex(handle, N, N, 1, 1, 1, &one, a, f32, 1, a, f32, 1, &one, c,
                                       f32, 1, c, f32, 2, f32, 0, 0, 0));
+}
+
+/* An output that is also an input, where rocBLAS allows that. */
+static void in_place(rocblas_handle handle) {
+  float *a = ON_DEVICE(float, 1, 2, 0, 4), *b = ON_DEVICE(float, 1, 1, 0, 1);
+  OK(rocblas_sgeam(handle, N, N, 2, 2, &two, b, 2, &one, a, 2, a, 2));
+  HOLDS(float, a, 3, 4, 0, 6);
+  OK(rocblas_sdgmm(handle, rocblas_side_right, 2, 2, b, 2, a + 1, 0, b, 2));
+  HOLDS(float, b, 4, 4, 0, 4);
+  OK(rocblas_strmm(handle, rocblas_side_left, rocblas_fill_lower, N, rocblas_diagonal_non_unit, 2,
+                   2, &one, b, 2, a, 2, a, 2));
+  HOLDS(float, a, 12, 28, 0, 24);
+  OK(rocblas_strtri(handle, rocblas_fill_lower, rocblas_diagonal_non_unit, 2, b, 2, b, 2));
+  HOLDS(float, b, 0.25, -0.25, 0, 0.25);
+  GIVES(invalid_size, rocblas_sgeam(handle, T, N, 2, 2, &two, a, 2, &one, b, 2, a, 2));
+  GIVES(invalid_value, rocblas_strmm(handle, rocblas_side_left, rocblas_fill_lower, N,
+                                     rocblas_diagonal_non_unit, 1, 1, &one, b, 2, a, 2, a, 1));
+
+  float* factors = ON_DEVICE(float, 0, 2);
+  OK(rocblas_set_pointer_mode(handle, rocblas_pointer_mode_device));
+  OK(rocblas_sgemv(handle, N, 2, 2, factors, NULL, 2, NULL, 1, factors + 1, a, 1));
+  GIVES(invalid_pointer, rocblas_sgemv(handle, N, 2, 2, factors + 1, NULL, 2, b, 1, factors, a, 1));
+  OK(rocblas_set_pointer_mode(handle, rocblas_pointer_mode_host));
+  HOLDS(float, a, 24, 56, 0, 24);
+}
+
+static void modes(rocblas_handle handle) {
+  rocblas_math_mode math;
+  rocblas_performance_metric metric;
+  OK(rocblas_set_math_mode(handle, rocblas_xf32_xdl_math_op));
+  OK(rocblas_get_math_mode(handle, &math));
+  OK(rocblas_set_performance_metric(handle, rocblas_cu_efficiency_performance_metric));
+  OK(rocblas_get_performance_metric(handle, &metric));
+  CHECK(math == rocblas_xf32_xdl_math_op && metric == rocblas_cu_efficiency_performance_metric);
+  GIVES(invalid_value, rocblas_set_math_mode(handle, 2));
+
+  char version[32];
+  size_t size;
+  OK(rocblas_get_version_string_size(&size));
+  GIVES(invalid_size, rocblas_get_version_string(version, size - 1));
+  OK(rocblas_get_version_string(version, sizeof version));
+  CHECK(strlen(version) + 1 == size && atoi(version) == ROCBLAS_VERSION_MAJOR);
+
+  rocblas_handle fixed;
+  rocblas_device_malloc_set_default_memory_size(4096);
+  OK(rocblas_create_handle(&fixed));
+  OK(rocblas_get_device_memory_size(fixed, &size));
+  CHECK(size == 4096 && rocblas_is_user_managing_device_memory(fixed));
+  if (create_event) {
+    hipEvent_t start, stop;
+    float milliseconds = -1, *x = ON_DEVICE(float, 1);
+    create_event(&start, 0), create_event(&stop, 0);
+    OK(rocblas_set_start_stop_events(fixed, start, stop));
+    OK(rocblas_sscal(fixed, 1, &two, x, 1));
+    CHECK(synchronize() == 0 && elapsed(&milliseconds, start, stop) == 0 && milliseconds >= 0);
+  }
+  OK(rocblas_destroy_handle(fixed));
 }
 
 static void refusals(rocblas_handle handle) {
@@ -227,19 +229,18 @@ static void graphs(void) {
 }
 
 int main(void) {
-  setenv("WAVELANE_DEVICE", "cpu", false);
-  open_runtime(getenv("WAVELANE_DEVICE"));
+  open_runtime();
   rocblas_handle handle;
   if (rocblas_create_handle(&handle) != rocblas_status_success) return 2;
   transfers();
   vectors(handle);
   matrices(handle);
+  in_place(handle);
+  modes(handle);
   refusals(handle);
   workspace(handle);
   streams(handle);
   if (begin_capture) graphs();
   OK(rocblas_destroy_handle(handle));
-  printf("rocblas on %s: %d of %d checks passed\n", getenv("WAVELANE_DEVICE"), checks - failures,
-         checks);
-  return failures != 0;
+  return verdict("rocblas");
 }

@@ -3,7 +3,8 @@
 //! A call from inside a `rayon` pool uses that pool. Any other uses Wavelane's own, which has a
 //! thread for each core, or as many as `RAYON_NUM_THREADS` says. It starts with the first job that
 //! has more than one task, and again in a child of `fork`. If it cannot start, there is one warning
-//! and the calling thread does all the work.
+//! and the calling thread does all the work. A [stream](crate::Stream::with_threads) or a handle
+//! may have a count of its own, which overrides both.
 //!
 //! ```
 //! use wavelane_hal::threads;
@@ -13,6 +14,9 @@
 //!
 //! Tasks are trait objects, so that the pool's code is compiled once and not for every loop.
 
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
@@ -20,10 +24,31 @@ use rayon::{Scope, ThreadPool, ThreadPoolBuilder};
 
 use crate::fork::PerProcess;
 
+thread_local! {
+    /// The count of the stream whose work this thread has begun, if it has one.
+    static CHOSEN: Cell<Option<NonZeroUsize>> = const { Cell::new(None) };
+}
+
+/// Runs work whose jobs take this many threads.
+pub(crate) fn with_count<R>(count: Option<NonZeroUsize>, work: impl FnOnce() -> R) -> R {
+    struct Earlier(Option<NonZeroUsize>);
+
+    impl Drop for Earlier {
+        fn drop(&mut self) {
+            CHOSEN.set(self.0);
+        }
+    }
+
+    let _earlier = count.map(|count| Earlier(CHOSEN.replace(Some(count))));
+    work()
+}
+
 /// How many threads to cut a job for. Asking starts none.
 pub fn count() -> usize {
     static COUNT: PerProcess<usize> = PerProcess::new();
-    if is_in_pool() {
+    if let Some(chosen) = CHOSEN.get() {
+        return chosen.get().min(rayon::max_num_threads());
+    } else if is_in_pool() {
         return rayon::current_num_threads();
     }
     *COUNT.get_or_init(|| {
@@ -109,18 +134,21 @@ fn with_scope<'scope>(work: impl FnOnce(Option<&Scope<'scope>>)) {
 }
 
 fn is_in_pool() -> bool {
-    rayon::current_thread_index().is_some()
+    CHOSEN.get().is_none() && rayon::current_thread_index().is_some()
 }
 
-/// Never rayon's global pool, which cannot be started twice, and panics if it did not start.
+/// One for each count. Never rayon's global pool, which cannot be started twice, and panics if it
+/// did not start.
 fn own_pool() -> Option<&'static ThreadPool> {
-    static POOL: PerProcess<Option<ThreadPool>> = PerProcess::new();
+    static POOLS: PerProcess<Mutex<BTreeMap<usize, Option<&ThreadPool>>>> = PerProcess::new();
+    let count = Some(count()).filter(|&count| count > 1)?;
     let start = || {
-        let builder = ThreadPoolBuilder::new().num_threads(Some(count()).filter(|&it| it > 1)?);
+        let builder = ThreadPoolBuilder::new().num_threads(count);
         let started = builder.thread_name(|index| format!("wavelane-{index}")).build();
         started
             .inspect_err(|error| log::warn!("computing on one thread: no others start: {error}"))
             .ok()
+            .map(|pool| &*Box::leak(Box::new(pool)))
     };
-    POOL.get_or_init(start).as_ref()
+    *POOLS.get_or_init(Mutex::default).lock().entry(count).or_insert_with(start)
 }

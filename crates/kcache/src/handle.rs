@@ -1,5 +1,6 @@
 //! What the handles of all libraries hold.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use wavelane_hal::{Device, Stream, Workspace};
@@ -13,6 +14,7 @@ pub struct Options {
     cache: Option<Cache>,
     workspace: Option<Arc<Workspace>>,
     policy: Option<Policy>,
+    threads: Option<NonZeroUsize>,
 }
 
 impl Options {
@@ -45,6 +47,11 @@ impl Options {
     pub fn has_policy(&self) -> bool {
         self.policy.is_some()
     }
+
+    /// Computes on the CPU with this many threads, whatever other handles take.
+    pub fn threads(self, count: NonZeroUsize) -> Self {
+        Self { threads: Some(count), ..self }
+    }
 }
 
 /// A stream, and the cache, workspace and policy that a library uses on it.
@@ -54,6 +61,7 @@ pub struct Handle {
     cache: Cache,
     workspace: Arc<Workspace>,
     policy: Policy,
+    threads: Option<NonZeroUsize>,
 }
 
 impl Handle {
@@ -61,10 +69,11 @@ impl Handle {
     pub fn new(stream: &Stream, options: Options) -> Result<Self> {
         let cache = options.cache.map_or_else(Cache::shared, Ok)?;
         Ok(Self {
-            stream: stream.clone(),
+            stream: with_threads(stream, options.threads),
             cache,
             workspace: options.workspace.unwrap_or_default(),
             policy: options.policy.unwrap_or_default(),
+            threads: options.threads,
         })
     }
 
@@ -87,7 +96,7 @@ impl Handle {
                 wavelane_hal::Error::WrongDevice { what: "the handle", expected, found }.into()
             );
         }
-        self.stream = stream.clone();
+        self.stream = with_threads(stream, self.threads);
         Ok(())
     }
 
@@ -126,4 +135,8 @@ impl Handle {
         let loader = Loader::new(self.device(), &self.cache);
         if self.policy.bundles { loader } else { loader.without_bundles() }
     }
+}
+
+fn with_threads(stream: &Stream, count: Option<NonZeroUsize>) -> Stream {
+    count.map_or_else(|| stream.clone(), |count| stream.with_threads(count))
 }

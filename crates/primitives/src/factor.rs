@@ -1,6 +1,6 @@
 //! Factors that may lie on the host or on the device.
 
-use wavelane_hal::{Access, DevicePtr, Element, ElementType, c32, c64, f16};
+use wavelane_hal::{Access, DevicePtr, Element, ElementType, bf16, c32, c64, f16};
 use wavelane_kcache::{apply, mirrored};
 
 #[derive(Debug, Clone, Copy)]
@@ -17,12 +17,14 @@ enum Width {
     Whole,
     RealPart,
     Half,
+    Brain,
 }
 
 impl Width {
     fn of(element: ElementType) -> Self {
         match element {
             ElementType::F16 => Self::Half,
+            ElementType::Bf16 => Self::Brain,
             _ if element.is_complex() => Self::Whole,
             _ => Self::RealPart,
         }
@@ -130,6 +132,7 @@ impl<'a> Factor<'a> {
         let value = unsafe {
             match if self.is_real() { compute.real() } else { compute } {
                 _ if self.width == Width::Half => address.as_ptr::<f16>().read().to_c64(),
+                _ if self.width == Width::Brain => address.as_ptr::<bf16>().read().to_c64(),
                 ElementType::F32 => address.as_ptr::<f32>().read().to_c64(),
                 ElementType::F64 => address.as_ptr::<f64>().read().to_c64(),
                 ElementType::C32 => address.as_ptr::<c32>().read().to_c64(),

@@ -5,8 +5,7 @@ use std::fmt::Write;
 use wavelane_hal::{DevicePtr, ElementType, c64};
 use wavelane_kcache::select::Determinism;
 
-use super::function::{Parameter, type_names};
-use super::{Batching, Call, Number, Routine, Storage, Variant};
+use super::{Call, Integers, Number, Parameter, Role, Routine, Symbol, Variant, type_name};
 use crate::{Diagonal, Side, Triangle};
 
 enum Value {
@@ -28,7 +27,7 @@ impl Call {
     fn arguments(&self) -> Vec<Argument> {
         use Value::*;
         let (function, mut list) = (self.function, Vec::new());
-        let is_extended = function.variant() == Variant::Extended;
+        let mut type_keys = ('a'..).map(|letter| format!("{letter}_type"));
         let named = |key: &str, value| Argument(Some(key.to_owned()), value);
         let either =
             |key, holds, [yes, no]: [char; 2]| named(key, Letter(if holds { yes } else { no }));
@@ -40,7 +39,7 @@ impl Call {
             _ => named(key, Factor(number.value().unwrap_or_default())),
         };
         for parameter in function.parameters() {
-            list.push(match *parameter {
+            list.push(match parameter {
                 Parameter::TransA => {
                     named("transA", Letter(['N', 'T', 'C'][self.trans_a as usize]))
                 }
@@ -57,35 +56,38 @@ impl Call {
                 Parameter::Ku => named("ku", Integer(self.ku)),
                 Parameter::Alpha => factor("alpha", self.alpha),
                 Parameter::Beta => factor("beta", self.beta),
-                Parameter::Rotation => Argument(None, Factor(self.rotation[0].into())),
+                Parameter::Rotation => match self.rotations {
+                    Some(rotations) => Argument(None, Address(rotations.address)),
+                    None => Argument(None, Factor(self.rotation[0].into())),
+                },
                 Parameter::Array(name) => Argument(None, Address(self[name].address)),
+                Parameter::Leading(name) => {
+                    let prefix = if self.shape(name).has_columns() { "ld" } else { "inc" };
+                    named(&format!("{prefix}{}", name.letter()), Integer(self[name].leading))
+                }
+                Parameter::Stride(name) => {
+                    named(&format!("stride_{}", name.letter()), Integer(self[name].stride))
+                }
+                Parameter::Count => named("batch_count", Integer(self.batch_count)),
+                Parameter::Type(Role::Compute) => named("compute_type", Type(self.types.compute)),
+                Parameter::Type(role) => Argument(type_keys.next(), Type(self.types.of(role))),
+                Parameter::Semiring => named("geam_ex_op", Integer(self.semiring as i64)),
+                Parameter::Algo => named("algo", Integer(0)),
+                Parameter::Solution => named("solution_index", Integer(0)),
+                Parameter::Flags => named("flags", Integer(0)),
+                Parameter::Results
+                | Parameter::RotationStride
+                | Parameter::Inverse
+                | Parameter::InverseSize
+                | Parameter::InverseStride => continue,
             });
-            let Parameter::Array(name) = *parameter else { continue };
-            let (shape, letter) = (self.shape(name), name.letter());
-            if is_extended {
-                list.push(named(&format!("{letter}_type"), Type(shape.element)));
-            }
-            if shape.storage != Storage::Packed {
-                let prefix = if shape.has_columns() { "ld" } else { "inc" };
-                list.push(named(&format!("{prefix}{letter}"), Integer(self[name].leading)));
-            }
-            if function.batching == Batching::Strided {
-                list.push(named(&format!("stride_{letter}"), Integer(self[name].stride)));
-            }
-        }
-        if function.batching != Batching::Single {
-            list.push(named("batch_count", Integer(self.batch_count)));
-        }
-        if is_extended {
-            list.push(named("compute_type", Type(self.element.compute())));
-            list.extend(["algo", "solution_index", "flags"].map(|key| named(key, Integer(0))));
         }
         list
     }
 
     /// The shortest text that gives the number back in the compute type.
     fn part(&self, part: f64) -> String {
-        let is_single = self.element.compute().real() == ElementType::F32;
+        let is_single = self.types.input.compute().real() == ElementType::F32;
         if is_single { (part as f32).to_string() } else { part.to_string() }
     }
 
@@ -93,8 +95,8 @@ impl Call {
         match *value {
             Value::Letter(letter) => letter.to_string(),
             Value::Integer(integer) => integer.to_string(),
-            Value::Type(element) => type_names(element).1.to_owned(),
-            Value::Factor(z) if self.element.is_complex() => {
+            Value::Type(element) => type_name(element).to_owned(),
+            Value::Factor(z) if self.types.input.is_complex() => {
                 format!("({},{})", self.part(z.re), self.part(z.im))
             }
             Value::Factor(z) => self.part(z.re),
@@ -102,12 +104,8 @@ impl Call {
         }
     }
 
-    fn symbol(&self) -> String {
-        let has_real_alpha = match self.alpha {
-            Number::At(_, element) => !element.is_complex(),
-            number => matches!(number, Number::Real(_)),
-        };
-        self.function.symbol(self.element, has_real_alpha)
+    fn symbol(&self) -> Symbol {
+        Symbol { function: self.function, types: self.types, integers: Integers::Bits32 }
     }
 
     pub(crate) fn trace_line(&self, determinism: Determinism) -> String {
@@ -117,13 +115,13 @@ impl Call {
 
     pub(crate) fn bench_line(&self, determinism: Determinism) -> String {
         let name = self.function.to_string();
-        let is_geru = self.element.is_complex() && self.function.variant() == Variant::Plain;
+        let is_geru = self.types.input.is_complex() && self.function.variant() == Variant::Plain;
         let mut line = format!(
             "./rocblas-bench -f {}",
             if is_geru { name.replacen("ger", "geru", 1) } else { name }
         );
-        if self.function.variant() != Variant::Extended {
-            let _ = write!(line, " -r {}", type_names(self.element).1);
+        for (flag, element) in self.symbol().type_flags() {
+            let _ = write!(line, " {flag} {}", type_name(element));
         }
         for Argument(key, value) in self.arguments() {
             let Some(key) = key else { continue };

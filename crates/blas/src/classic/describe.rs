@@ -41,7 +41,6 @@ fn function(routine: Routine, arrays: &[Array<'_>]) -> Function {
     let any = |holds: fn(&Array<'_>) -> bool| arrays.iter().any(holds);
     let element = arrays[0].element;
     let variant = match routine {
-        Gemm if !ElementType::FIELDS.contains(&element) => Variant::Extended,
         Dot | Ger if any(|array| array.form.is_conjugated.get()) => Variant::Conjugated,
         _ if any(|array| array.form.curves != [0; 2]) => Variant::Packed,
         _ if any(|array| !array.form.is_dense()) => Variant::Band,
@@ -54,22 +53,29 @@ fn function(routine: Routine, arrays: &[Array<'_>]) -> Function {
     } else {
         Batching::Single
     };
-    let real_twins =
-        [(Hemv, Symv), (Her, Syr), (Her2, Syr2), (Hemm, Symm), (Herk, Syrk), (Her2k, Syr2k)];
-    let twin = real_twins.into_iter().find(|pair| pair.0 == routine && !element.is_complex());
-    Function::new(twin.map_or(routine, |pair| pair.1), variant, batching)
+    let mut real_twins = [Hemv, Her, Her2, Hemm, Herk, Her2k, Herkx]
+        .into_iter()
+        .zip([Symv, Syr, Syr2, Symm, Syrk, Syr2k, Syrkx]);
+    let twin = real_twins.find(|pair| pair.0 == routine && !element.is_complex());
+    let plain = Function::new(twin.map_or(routine, |pair| pair.1), variant, batching);
+    let is_mixed = routine == Gemm && !ElementType::FIELDS.contains(&element);
+    if is_mixed { plain.extended() } else { plain }
 }
 
 impl Call {
     pub(crate) fn describing(invocation: &Invocation<'_>) -> Self {
-        let mut arrays: SmallVec<[_; 4]> = invocation.operands.into();
+        let mut arrays: SmallVec<[_; 5]> = invocation.operands.into();
         let mut call = Self::new(function(invocation.routine, &arrays), arrays[0].element);
         (call.side, call.uplo, call.diag) =
             (invocation.side, invocation.triangle, invocation.diagonal);
+        call.semiring = invocation.semiring;
         call.orient(&mut arrays);
         call.measure(&arrays);
 
-        let number = |factor| number(factor, call.element.compute());
+        if invocation.routine == Routine::Scal && invocation.factors[0].is_real() {
+            call.types.factor = call.types.factor.real();
+        }
+        let number = |factor| number(factor, call.types.compute);
         let mut factors = invocation.factors.iter().map(number);
         (call.alpha, call.beta) =
             (factors.next().unwrap_or(call.alpha), factors.next().unwrap_or(call.beta));
@@ -94,10 +100,10 @@ impl Call {
         }
         self.uplo = self.uplo.t();
         self.side = if self.side == Side::Left { Side::Right } else { Side::Left };
-        if matches!(routine, Ger | Gemm | Gemmt) {
+        if matches!(routine, Ger | Gemm | Gemmt | MinProduct) {
             arrays.swap(0, 1);
         }
-        let keeps_inputs = matches!(routine, Syrk | Herk | Syr2k | Her2k);
+        let keeps_inputs = matches!(routine, Syrk | Herk | Syr2k | Her2k | Syrkx | Herkx);
         for (index, (name, array)) in self.function.arrays().zip(arrays).enumerate() {
             if !matches!(name, Name::X | Name::Y) && (index == last || !keeps_inputs) {
                 *array = array.transposed();
@@ -128,7 +134,9 @@ impl Call {
         };
         self.batch_count =
             arrays.iter().map(|array| array.members).rfind(|&count| count != 1).unwrap_or(1) as i64;
-        self.output = output.element;
+        if !routine.is_reduction() {
+            self.types.output = output.element;
+        }
     }
 
     fn place(&mut self, name: Name, array: &Array<'_>) {

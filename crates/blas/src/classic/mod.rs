@@ -6,17 +6,22 @@
 mod arguments;
 mod describe;
 mod function;
+mod parameter;
 mod run;
 mod shape;
+mod symbol;
+mod table;
 
 pub use crate::routine::Routine;
-pub use function::{Batching, Function, Name, Parameter, Variant, type_from_name};
+pub use function::{Batching, Function, Variant};
+pub use parameter::{Name, Parameter, Role, Types, type_from_name, type_from_number, type_name};
 pub use run::Results;
 pub use shape::{Shape, Storage};
+pub use symbol::{Integers, Symbol};
 
 use wavelane_hal::{DevicePtr, ElementType, c64};
 
-use crate::{Diagonal, Side, Triangle};
+use crate::{Diagonal, Semiring, Side, Triangle};
 
 /// What is done to a stored matrix before it is used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,14 +72,13 @@ pub struct Operand {
 #[allow(missing_docs, reason = "they have rocBLAS's names")]
 pub struct Call {
     pub function: Function,
-    pub element: ElementType,
-    /// The type of C and D, which only `gemm_ex` lets differ.
-    pub output: ElementType,
+    pub types: Types,
     pub trans_a: Operation,
     pub trans_b: Operation,
     pub side: Side,
     pub uplo: Triangle,
     pub diag: Diagonal,
+    pub semiring: Semiring,
     pub m: i64,
     pub n: i64,
     pub k: i64,
@@ -87,6 +91,8 @@ pub struct Call {
     pub beta: Number,
     /// The five numbers of `rotm`.
     pub rotation: [f64; 5],
+    /// Where each member has its own five on the device instead.
+    pub rotations: Option<Operand>,
     operands: [Operand; 6],
 }
 
@@ -95,13 +101,13 @@ impl Call {
     pub fn new(function: Function, element: ElementType) -> Self {
         Self {
             function,
-            element,
-            output: element,
+            types: function.usual_types(element),
             trans_a: Operation::Plain,
             trans_b: Operation::Plain,
             side: Side::Left,
             uplo: Triangle::Upper,
             diag: Diagonal::Stored,
+            semiring: Semiring::MinPlus,
             m: 0,
             n: 0,
             k: 0,
@@ -111,6 +117,7 @@ impl Call {
             alpha: Number::Real(1.0),
             beta: Number::Real(0.0),
             rotation: [0.0; 5],
+            rotations: None,
             operands: [Operand { address: DevicePtr::NULL, leading: 1, stride: 0 }; 6],
         }
     }

@@ -5,23 +5,39 @@ use wavelane_hal::{DevicePtr, ElementType, Exclusive, ForeignMemory, Layout, Sha
 use wavelane_kcache::select::Explanation;
 use wavelane_primitives::Factor;
 
-use super::{Batching, Call, Name, Number, Operation, Routine, Shape, Storage, Variant};
+use super::{
+    Batching, Call, Integers, Name, Number, Operand, Operation, Routine, Shape, Storage, Types,
+    Variant,
+};
 use crate::array::{Array, Origin, Structure};
-use crate::level1::reduction;
+use crate::level1::reduction::{self, Format};
 use crate::routine::Invocation;
 use crate::{Blas, Error, Result};
 
-/// Where a reduction puts its results, one for each member. An index is an `i64` from zero.
+/// Where a reduction puts its results, one for each member, and how wide an index is. Indices
+/// count from one.
 #[derive(Debug, Clone, Copy)]
-pub struct Results(pub DevicePtr);
+pub struct Results(pub DevicePtr, pub Integers);
 
 impl Call {
     /// The bytes of one of a reduction's results.
-    pub fn result_size(&self) -> usize {
-        match self.function.routine() {
-            Routine::Dot => self.element.compute().size(),
-            Routine::Asum | Routine::Nrm2 => self.element.compute().real().size(),
-            _ => size_of::<i64>(),
+    pub fn result_size(&self, integers: Integers) -> usize {
+        match self.result_format(integers) {
+            Format::Ordinal32 => size_of::<i32>(),
+            Format::Ordinal64 => size_of::<i64>(),
+            _ => self.types.output.size(),
+        }
+    }
+
+    fn result_format(&self, integers: Integers) -> Format {
+        match (self.function.routine(), self.types.input, self.types.output) {
+            (Routine::Iamax | Routine::Iamin, ..) if integers == Integers::Bits32 => {
+                Format::Ordinal32
+            }
+            (Routine::Iamax | Routine::Iamin, ..) => Format::Ordinal64,
+            (_, ElementType::F32, ElementType::F64) => Format::Double,
+            (_, _, ElementType::F16 | ElementType::Bf16) => Format::Narrow,
+            _ => Format::Usual,
         }
     }
 
@@ -34,7 +50,8 @@ impl Call {
     ///
     /// # Safety
     /// `memory` is of the handle's device. The addresses that the routine uses hold what the sizes
-    /// say, as for [`ForeignMemory::slice`], and no output overlaps another array.
+    /// say, as for [`ForeignMemory::slice`], and no output overlaps another array, unless rocBLAS
+    /// lets the two be the same.
     pub unsafe fn run(&self, blas: &Blas, memory: &ForeignMemory, results: Results) -> Result<()> {
         // SAFETY: the caller's promise.
         let run = |blas| unsafe { self.run_unlogged(blas, memory, results) };
@@ -52,14 +69,30 @@ impl Call {
         results: Results,
     ) -> Result<()> {
         let function = self.function;
+        let mut original;
         // SAFETY: the caller's promise.
         let mut operands = unsafe { self.arrays(memory) }?;
         if let Some([old, new]) = function.separate_output() {
             let from = operands.remove(operands.len() - 2);
-            let is_read = old == Name::B || self.beta.value() != Some(0.0.into());
-            if is_read && self[old].address != self[new].address {
+            let scale = if old == Name::B { self.alpha } else { self.beta };
+            if scale.value() != Some(0.0.into()) && self[old].address != self[new].address {
                 // SAFETY: the two have one shape and one type.
                 unsafe { blas.transfer(from, operands[operands.len() - 1]) }?;
+            }
+        }
+        // Two lists may name the same matrices.
+        let may_be_in_place =
+            function.batching == Batching::Listed || self[Name::A].address == self[Name::B].address;
+        if function.routine() == Routine::Trtri && may_be_in_place && blas.computes() {
+            let Array { element, members, form, .. } = operands[0];
+            let bytes =
+                (form.shape.iter()).fold(members * element.size(), |a, &b| a.saturating_mul(b));
+            // SAFETY: the copy fills it, and has the matrices' shape and type.
+            unsafe {
+                original = blas.stream().uninitialized::<u8>(bytes)?;
+                let copy =
+                    Array::packed(element, original.as_slice_mut().access(), members, form.shape);
+                blas.transfer(std::mem::replace(&mut operands[0], copy), copy)?;
             }
         }
 
@@ -80,18 +113,36 @@ impl Call {
         };
         let is_flipped =
             function.routine().is_triangular() && self.shape(Name::A).operation != Operation::Plain;
+        let is_mixed_gemv =
+            function.routine() == Routine::Gemv && !ElementType::FIELDS.contains(&self.types.input);
+        let routine = if is_mixed_gemv { Routine::Gemm } else { function.routine() };
+        // SAFETY: the caller's promise.
+        let rotations = self.rotations.map(|place| unsafe { self.rotations_at(place, memory) });
         let call = Invocation {
             side: self.side,
             triangle: if is_flipped { self.uplo.t() } else { self.uplo },
             diagonal: self.diag,
-            ..function.routine().of(&factors, &operands)
+            semiring: self.semiring,
+            rotations: rotations.as_ref(),
+            ..routine.of(&factors, &operands)
         };
         if !function.routine().is_reduction() {
             return blas.perform(call);
         }
         // SAFETY: the caller's promise.
-        let results = unsafe { memory.slice::<u8, Exclusive>(results.0, 0) };
-        blas.measure(call, self.members(), reduction::Results::Device(results.access()))
+        let place = unsafe { memory.slice::<u8, Exclusive>(results.0, 0) }.access();
+        let format = self.result_format(results.1);
+        blas.measure(call, self.members(), reduction::Results::Device(place), format)
+    }
+
+    unsafe fn rotations_at<'a>(&self, place: Operand, memory: &'a ForeignMemory) -> Array<'a> {
+        // SAFETY: the caller's promise.
+        let first = unsafe { memory.slice::<u8, Shared>(place.address, 0) }.access();
+        let origin = match self.function.batching {
+            Batching::Listed => Origin::Listed { table: first, memory: &[], shift: 0 },
+            _ => Origin::Spaced { first, step: place.stride as isize },
+        };
+        Array { origin, ..Array::packed(self.types.input, first, self.members(), [5, 1]) }
     }
 
     /// Which solver a GEMM takes, and why. Other routines have no choice to explain.
@@ -104,8 +155,8 @@ impl Call {
             .transpose()
     }
 
-    unsafe fn arrays<'a>(&self, memory: &'a ForeignMemory) -> Result<SmallVec<[Array<'a>; 4]>> {
-        let Self { function, element, output, .. } = *self;
+    unsafe fn arrays<'a>(&self, memory: &'a ForeignMemory) -> Result<SmallVec<[Array<'a>; 5]>> {
+        let Self { function, types: Types { input: element, output, .. }, .. } = *self;
         if !function.takes(element, output) {
             let reason = format!("{function} does not take {element} to {output}");
             return Err(Error::Invalid { field: "types", reason });
@@ -147,6 +198,7 @@ impl Call {
         let form = Structure::full([rows, columns], [down, across]);
         let stored = Array { element: shape.element, members, origin, form };
         let array = match shape.storage {
+            Storage::Scalars => stored,
             Storage::Vector | Storage::Full => stored.shifted(self.first_element(shape) as isize),
             Storage::Band { above, .. } => stored.band(shape.extents[0], above),
             Storage::Packed => stored.unpacked(shape.extents[0], self.uplo),

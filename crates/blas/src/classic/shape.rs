@@ -21,6 +21,8 @@ pub enum Storage {
     },
     /// One triangle, column by column with no gaps.
     Packed,
+    /// One or a few neighbouring numbers.
+    Scalars,
 }
 
 /// One array of a call. Negative sizes count as zero.
@@ -41,7 +43,7 @@ impl Shape {
     pub fn stored(&self) -> [usize; 2] {
         let [rows, columns] = self.extents;
         match self.storage {
-            Storage::Vector | Storage::Full => self.extents,
+            Storage::Vector | Storage::Full | Storage::Scalars => self.extents,
             Storage::Band { below, above } => {
                 [below.saturating_add(above).saturating_add(1), columns]
             }
@@ -72,11 +74,10 @@ impl Call {
 
     /// One of the function's arrays.
     pub fn shape(&self, name: Name) -> Shape {
-        let (routine, is_last) =
-            (self.function.routine(), self.function.arrays().last() == Some(name));
-        let (extents, operation) = self.extents(name);
+        let (routine, (extents, operation)) = (self.function.routine(), self.extents(name));
         let band = |below, above| Storage::Band { below: size(below), above: size(above) };
         let storage = match (name, self.function.variant()) {
+            _ if routine.makes_rotation() => Storage::Scalars,
             (Name::X | Name::Y, _) => Storage::Vector,
             (_, Variant::Band) if routine == Routine::Gemv => band(self.kl, self.ku),
             (_, Variant::Band) if self.uplo == Triangle::Lower => band(self.k, 0),
@@ -84,9 +85,10 @@ impl Call {
             (_, Variant::Packed) => Storage::Packed,
             _ => Storage::Full,
         };
-        let element = if matches!(name, Name::C | Name::D) { self.output } else { self.element };
-        let is_written = (is_last && !routine.is_reduction()) || routine.writes_both();
-        Shape { name, element, extents, storage, operation, is_written }
+        let element = self.types.of(self.function.role(name));
+        let element =
+            if (routine, name) == (Routine::Rotg, Name::C) { element.real() } else { element };
+        Shape { name, element, extents, storage, operation, is_written: self.function.writes(name) }
     }
 
     fn extents(&self, name: Name) -> ([usize; 2], Operation) {
@@ -108,21 +110,23 @@ impl Call {
             (_, false) => Operation::Transposed,
         };
         match (self.function.routine(), name) {
+            (Rotmg, C) => plain([5, 1]),
+            (Rotg | Rotmg, _) => plain([1, 1]),
             (Gemv, A) => ([m, n], self.trans_a),
             (Gemv, _) if (name == X) != (self.trans_a == Operation::Plain) => plain([m, 1]),
             (Ger, X) => plain([m, 1]),
             (Dgmm, X) => plain([square, 1]),
             (_, X | Y) => plain([n, 1]),
             (Trmv | Trsv, _) => ([n, n], self.trans_a),
-            (Gemm, A) => giving([m, k], self.trans_a),
+            (Gemm | MinProduct, A) => giving([m, k], self.trans_a),
             (Gemmt, A) => giving([n, k], self.trans_a),
-            (Gemm | Gemmt, B) => giving([k, n], self.trans_b),
-            (Syrk | Herk | Syr2k | Her2k, A | B) => giving([n, k], flipped),
+            (Gemm | Gemmt | MinProduct, B) => giving([k, n], self.trans_b),
+            (Syrk | Herk | Syr2k | Her2k | Syrkx | Herkx, A | B) => giving([n, k], flipped),
             (Symm | Hemm, A) => plain([square; 2]),
             (Trmm | Trsm, A) => ([square; 2], self.trans_a),
             (Geam, A) => giving([m, n], self.trans_a),
             (Geam, B) => giving([m, n], self.trans_b),
-            (Ger | Gemm | Symm | Hemm | Trmm | Trsm | Geam | Dgmm, _) => plain([m, n]),
+            (Ger | Gemm | MinProduct | Symm | Hemm | Trmm | Trsm | Geam | Dgmm, _) => plain([m, n]),
             _ => plain([n, n]),
         }
     }
@@ -133,7 +137,7 @@ impl Call {
         let (leading, stride) = (operand.leading as isize, operand.stride as isize);
         let [down, across] = match shape.storage {
             Storage::Vector => [leading, 0],
-            Storage::Packed => [1, 0],
+            Storage::Packed | Storage::Scalars => [1, 0],
             _ => [1, leading],
         };
         Layout::strided([self.members(), rows, columns], [stride, down, across])

@@ -24,10 +24,12 @@ const SQUARE: usize = 64;
 #[derive(Clone, Copy)]
 pub(crate) struct Term<'a>(pub Factor<'a>, pub Array<'a>, pub Option<Array<'a>>);
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Old {
+#[derive(Clone, Copy)]
+pub(crate) enum Old<'a> {
     Replaced,
-    Kept,
+    /// With the routine's alpha and beta. Where they are zero and one, not even a Hermitian
+    /// diagonal changes.
+    Kept([Factor<'a>; 2]),
 }
 
 #[apply(mirrored!)]
@@ -47,6 +49,8 @@ struct Params {
     terms: [TermParams; 2],
     members: usize,
     width: usize,
+    #[hip("alpha beta")]
+    factors: [ScalarParams; 2],
     keeps_output: Flag,
 }
 
@@ -58,7 +62,7 @@ impl Blas {
     pub(crate) unsafe fn blend(
         &self,
         terms: &[Term<'_>],
-        old: Old,
+        old: Old<'_>,
         output: Array<'_>,
     ) -> Result<()> {
         if output.is_empty() {
@@ -70,6 +74,7 @@ impl Blas {
             if output.form.is_along_rows() { array.params() } else { array.transposed().params() }
         };
         let form = oriented(output).form;
+        let factors = if let Old::Kept(factors) = old { factors } else { [Factor::ONE; 2] };
         let params = Params {
             output: oriented(output),
             terms: terms.map(|Term(scale, first, second)| TermParams {
@@ -79,10 +84,11 @@ impl Blas {
             }),
             members: output.members,
             width: form.shape[1].min(form.below.saturating_add(form.above).unsigned_abs() + 1),
-            keeps_output: (old == Old::Kept).into(),
+            factors: factors.map(|factor| factor.params(output.element)),
+            keeps_output: matches!(old, Old::Kept(_)).into(),
         };
         let (scales, element) = (terms.map(|term| term.0), output.element);
-        let mut accesses = accesses(&[&output], &scales);
+        let mut accesses = accesses(&[&output], [scales, factors].as_flattened());
         terms
             .iter()
             .flat_map(|term| [Some(term.1), term.2])
@@ -90,8 +96,9 @@ impl Blas {
             .for_each(|array| array.declare(&mut accesses));
         if self.is_cpu() {
             // SAFETY: the caller's promise, and the operands are on the host.
-            return self
-                .on_host(&accesses, || unsafe { for_field!(element, on_cpu(&params, scales)) });
+            return self.on_host(&accesses, || unsafe {
+                for_field!(element, on_cpu(&params, scales, factors))
+            });
         }
         let geometry = Geometry::strided(
             (output.members * form.shape[0] * params.width).div_ceil(THREADS as usize),
@@ -102,10 +109,14 @@ impl Blas {
     }
 }
 
-unsafe fn on_cpu<T: Field>(params: &Params, scales: [Factor<'_>; 2]) {
+unsafe fn on_cpu<T: Field>(params: &Params, scales: [Factor<'_>; 2], factors: [Factor<'_>; 2]) {
     let (form, members) = (params.output.form, params.members);
     // SAFETY: the factors are on the host.
-    let scales = scales.map(|scale| T::from_c64(unsafe { scale.read(T::TYPE) }));
+    let read = |factor: Factor<'_>| T::from_c64(unsafe { factor.read(T::TYPE) });
+    if factors.map(read) == [T::ZERO, T::ONE] {
+        return;
+    }
+    let scales = scales.map(read);
     let bands = form.shape[0].div_ceil(SQUARE);
     share(members * bands, members * form.shape[0] * params.width, |task| {
         let (member, rows) = (task / bands, piece(task % bands, SQUARE, form.shape[0]));
@@ -134,10 +145,11 @@ unsafe fn blend_run<T: Field>(
             first: array.origin.member::<T>(member).wrapping_offset(array.form.offset(row, 0)),
             stride: array.form.strides[1],
         };
-        let output = line(&params.output);
-        if !params.keeps_output.get() {
-            columns.clone().for_each(|column| *output.at(column) = T::ZERO);
-        }
+        // An output that is replaced may also be a factor, so its sums start apart from it.
+        let (mut apart, keeps_output) = ([T::ZERO; SQUARE], params.keeps_output.get());
+        let fresh = Line { first: apart.as_mut_ptr().wrapping_sub(columns.start), stride: 1 };
+        let stored = line(&params.output);
+        let output = if keeps_output { stored } else { fresh };
         for (term, scale) in params.terms.iter().zip(scales).filter(|&(_, scale)| scale != T::ZERO)
         {
             let factors = &term.factors[..term.factor_count];
@@ -169,6 +181,9 @@ unsafe fn blend_run<T: Field>(
         }
         if params.output.form.symmetry == Symmetry::Hermitian && columns.contains(&row) {
             *output.at(row) = T::from_f64((*output.at(row)).to_c64().re);
+        }
+        if !keeps_output {
+            columns.for_each(|column| *stored.at(column) = *fresh.at(column));
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Constructing plane rotations. givens.hip has the same steps for scalars on a GPU.
 
-use wavelane_hal::{
-    Access, DevicePtr, Element, ElementType, Field, Float, Geometry, Real, Slice, SliceMut, c64,
-};
+use wavelane_hal::{Element, ElementType, Field, Float, Geometry, Real, Slice, SliceMut, c64};
 use wavelane_kcache::{Source, apply, embed, mirrored};
 use wavelane_primitives::Fixed;
+use wavelane_primitives::plan::OriginParams;
 
-use crate::engine::template;
+use crate::array::Array;
+use crate::engine::{accesses, for_field, template};
+use crate::routine::{Invocation, Routine};
 use crate::{Blas, Result};
 
 static SOURCE: Source = embed!("givens.hip");
@@ -16,10 +17,9 @@ pub(crate) static GIVENS: Fixed = Fixed {
 };
 pub(crate) static MODIFIED_GIVENS: Fixed = Fixed {
     elements: &[ElementType::F32, ElementType::F64],
-    kernel: |element| {
-        template(&SOURCE, "wl::ModifiedGivens", element).with_params::<ModifiedParams>()
-    },
+    kernel: |element| template(&SOURCE, "wl::ModifiedGivens", element).with_params::<Params>(),
 };
+const THREADS: u32 = 64;
 
 /// The rotation that turns (a, b) into (r, 0): BLAS's `rotg`.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -133,16 +133,21 @@ impl Blas {
         c: SliceMut<'_, T::Real>,
         s: SliceMut<'_, T>,
     ) -> Result<()> {
-        let (a, b, c, s) = (a.slice(..1)?, b.slice(..1)?, c.slice(..1)?, s.slice(..1)?);
-        let accesses = [a.access(), b.access(), c.access(), s.access()];
-        if !self.is_cpu() {
-            // SAFETY: the kernel touches one element of each.
-            return unsafe { self.on_one_thread((&GIVENS, T::TYPE), accesses) };
-        }
-        let (a, b, c, s) = (a.into_host()?, b.into_host()?, c.into_host()?, s.into_host()?);
-        self.on_host(&accesses[..].into(), || {
-            Givens { r: a[0], z: b[0], c: c[0], s: s[0] } = Givens::new(a[0], b[0])
-        })
+        self.rotg_each([a.slice(..1)?, b], c, s)
+    }
+
+    /// [`rotg`](Self::rotg) for each element of `a`.
+    pub fn rotg_each<T: Field>(
+        &self,
+        [a, b]: [SliceMut<'_, T>; 2],
+        c: SliceMut<'_, T::Real>,
+        s: SliceMut<'_, T>,
+    ) -> Result<()> {
+        let count = a.len();
+        let (b, c, s) = (b.slice(..count)?, c.slice(..count)?, s.slice(..count)?);
+        let numbers = |element, access| Array::packed(element, access, count, [1, 1]);
+        let [a, b, s] = [&a, &b, &s].map(|slice| numbers(T::TYPE, slice.access()));
+        self.perform(Routine::Rotg.of(&[], &[a, b, numbers(T::TYPE.real(), c.access()), s]))
     }
 
     /// [`ModifiedGivens::new`] for numbers on the device, without waiting.
@@ -152,35 +157,49 @@ impl Blas {
         y1: Slice<'_, T>,
         rotation: SliceMut<'_, T>,
     ) -> Result<()> {
-        let (d1, d2, x1, y1, rotation) =
-            (d1.slice(..1)?, d2.slice(..1)?, x1.slice(..1)?, y1.slice(..1)?, rotation.slice(..5)?);
-        let accesses = [d1.access(), d2.access(), x1.access(), y1.access(), rotation.access()];
-        if !self.is_cpu() {
-            // SAFETY: the kernel touches just these elements.
-            return unsafe { self.on_one_thread((&MODIFIED_GIVENS, T::TYPE), accesses) };
-        }
-        let (d1, d2, x1, y1, rotation) = (
-            d1.into_host()?,
-            d2.into_host()?,
-            x1.into_host()?,
-            y1.into_host()?,
-            rotation.into_host()?,
-        );
-        self.on_host(&accesses[..].into(), || {
-            let result = ModifiedGivens::new([d1[0], d2[0]], x1[0], y1[0]);
-            ([d1[0], d2[0]], x1[0]) = (result.d, result.x1);
-            rotation.copy_from_slice(&result.rotation);
-        })
+        self.rotmg_each([d1.slice(..1)?, d2, x1], y1, rotation)
     }
 
-    unsafe fn on_one_thread<const N: usize>(
+    /// [`rotmg`](Self::rotmg) for each element of `d1`. The rotations lie one after another.
+    pub fn rotmg_each<T: Real>(
         &self,
-        kernel: (&'static Fixed, ElementType),
-        accesses: [Access<'_>; N],
+        [d1, d2, x1]: [SliceMut<'_, T>; 3],
+        y1: Slice<'_, T>,
+        rotations: SliceMut<'_, T>,
     ) -> Result<()> {
-        let params: [DevicePtr; N] = accesses.map(|access| access.address());
-        // SAFETY: the caller's promise.
-        unsafe { self.launch(kernel, Geometry::strided(1, 1), &params, &accesses[..].into()) }
+        let count = d1.len();
+        let (d2, x1, y1) = (d2.slice(..count)?, x1.slice(..count)?, y1.slice(..count)?);
+        let rotations = rotations.slice(..count.saturating_mul(5))?;
+        let numbers = |access, each| Array::packed(T::TYPE, access, count, [each, 1]);
+        let [d1, d2, x1] = [&d1, &d2, &x1].map(|slice| numbers(slice.access(), 1));
+        let operands = [d1, d2, x1, numbers(y1.access(), 1), numbers(rotations.access(), 5)];
+        self.perform(Routine::Rotmg.of(&[], &operands))
+    }
+
+    /// The operands all have one count of members, and the routine's sizes.
+    pub(crate) fn make_rotations(&self, call: &Invocation<'_>) -> Result<()> {
+        let Array { element, members, .. } = call.operands[0];
+        let arrays: [_; 5] = std::array::from_fn(|i| &call.operands[i % call.operands.len()]);
+        let accesses = accesses(&arrays[..call.operands.len()], &[]);
+        self.stream().check_operands(&accesses)?;
+        let params = Params { numbers: arrays.map(Array::origin_params), members };
+        let is_modified = call.routine == Routine::Rotmg;
+        if members == 0 {
+            return Ok(());
+        } else if self.is_cpu() {
+            // SAFETY: the operands are on the host.
+            return self.on_host(&accesses, || unsafe {
+                match element {
+                    ElementType::F32 if is_modified => modified_on_cpu::<f32>(&params),
+                    _ if is_modified => modified_on_cpu::<f64>(&params),
+                    _ => for_field!(element, on_cpu(&params)),
+                }
+            });
+        }
+        let kernel = if is_modified { &MODIFIED_GIVENS } else { &GIVENS };
+        let geometry = Geometry::strided(members.div_ceil(THREADS as usize), THREADS);
+        // SAFETY: the kernel touches just the routine's numbers of each member.
+        unsafe { self.launch((kernel, element), geometry, &params, &accesses) }
     }
 }
 
@@ -188,14 +207,29 @@ impl Blas {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Params {
-    #[hip("a b c s")]
-    addresses: [DevicePtr; 4],
+    /// In the order of BLAS's arguments.
+    numbers: [OriginParams; 5],
+    members: usize,
 }
 
-#[apply(mirrored!)]
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct ModifiedParams {
-    #[hip("d1 d2 x1 y1 rotation")]
-    addresses: [DevicePtr; 5],
+unsafe fn on_cpu<T: Field>(&Params { numbers: [a, b, c, s, _], members }: &Params) {
+    for member in 0..members {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let [a, b, s] = [a, b, s].map(|origin| origin.member::<T>(member));
+            let rotation = Givens::new(*a, *b);
+            (*a, *b, *c.member(member), *s) = (rotation.r, rotation.z, rotation.c, rotation.s);
+        }
+    }
+}
+
+unsafe fn modified_on_cpu<T: Real>(&Params { numbers, members }: &Params) {
+    for member in 0..members {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let [d1, d2, x1, y1, rotation] = numbers.map(|origin| origin.member::<T>(member));
+            let result = ModifiedGivens::new([*d1, *d2], *x1, *y1);
+            ([*d1, *d2], *x1, *rotation.cast()) = (result.d, result.x1, result.rotation);
+        }
+    }
 }

@@ -19,6 +19,7 @@ use crate::check::Size::{Length, Members};
 use crate::routine::{Invocation, Routine};
 use crate::scalar::factor;
 use crate::{Blas, Error, Result, Scalar, Vectors, VectorsMut};
+use reduction::Format;
 use update::Change;
 
 /// An element that vector routines take: any but the integers.
@@ -89,6 +90,18 @@ impl Blas {
         y: impl Into<VectorsMut<'a, T>>,
     ) -> Result<()> {
         self.perform(Routine::Axpy.of(&[factor(alpha)?], &[x.into().array, y.into().array]))
+    }
+
+    /// `y = alpha · x + beta · y`. A vector with a zero factor does not count.
+    pub fn axpby<'a, T: Numeric>(
+        &self,
+        alpha: impl Into<Scalar<'a, T::Compute>>,
+        x: impl Into<Vectors<'a, T>>,
+        beta: impl Into<Scalar<'a, T::Compute>>,
+        y: impl Into<VectorsMut<'a, T>>,
+    ) -> Result<()> {
+        let factors = [factor(alpha)?, factor(beta)?];
+        self.perform(Routine::Axpby.of(&factors, &[x.into().array, y.into().array]))
     }
 
     /// `x = alpha · x`. As in BLAS, a zero `alpha` does not remove NaN.
@@ -165,9 +178,25 @@ impl Blas {
         self.perform(Routine::Rotm.of(&factors, &[x.into().array, y.into().array]))
     }
 
+    /// [`rotm`](Self::rotm) for a batch, with five numbers for each member one after another.
+    pub fn rotm_each<'a, T: Real>(
+        &self,
+        x: impl Into<VectorsMut<'a, T>>,
+        y: impl Into<VectorsMut<'a, T>>,
+        rotations: impl Into<Slice<'a, T>>,
+    ) -> Result<()> {
+        let operands = [x.into().array, y.into().array];
+        let members = operands[1].members;
+        let numbers = rotations.into().slice(..members.saturating_mul(5))?;
+        self.stream().check_operands(&[numbers.access()])?;
+        let rotations = Array::packed(T::TYPE, numbers.access(), members, [5, 1]);
+        self.perform(Invocation { rotations: Some(&rotations), ..Routine::Rotm.of(&[], &operands) })
+    }
+
     pub(crate) fn change(&self, call: &Invocation<'_>) -> Result<()> {
         let change = match call.routine {
             Routine::Axpy => Change::Axpy,
+            Routine::Axpby => Change::Axpby,
             Routine::Scal => Change::Scale,
             Routine::Copy => Change::Copy,
             Routine::Swap => Change::Swap,
@@ -177,7 +206,7 @@ impl Blas {
         let [x, _, y] = call.arrays();
         let named @ [named_x, named_y] = [('x', &x), ('y', &y)];
         let check = self.begin(call, &named)?.equal(&[[Length(named_x), Length(named_y)]])?;
-        if !matches!(change, Change::Axpy | Change::Copy) {
+        if !matches!(change, Change::Axpy | Change::Axpby | Change::Copy) {
             check.equal(&[[Members(named_x), Members(named_y)]])?;
         } else if x.form.is_conjugated.get() {
             return Err(Error::Invalid {
@@ -186,7 +215,7 @@ impl Blas {
             });
         }
         // SAFETY: the sizes have just been checked, and both vectors have one type.
-        unsafe { self.update(change, call.factors, x, y) }
+        unsafe { self.update(change, call.factors, call.rotations, x, y) }
     }
 
     /// The sum of `x[i] · y[i]`. Pass `x.conj()` for the Hermitian product. Waits for the result.
@@ -195,28 +224,37 @@ impl Blas {
         x: impl Into<Vectors<'a, T>>,
         y: impl Into<Vectors<'a, T>>,
     ) -> Result<T::Compute> {
-        self.measure_one(Routine::Dot, &[x.into().array, y.into().array])
+        self.measure_one(Routine::Dot, &[x.into().array, y.into().array], Format::Usual)
+    }
+
+    /// [`dot`](Self::dot) with its products and sums in `f64`: BLAS's `dsdot`.
+    pub fn dot_in_f64<'a>(
+        &self,
+        x: impl Into<Vectors<'a, f32>>,
+        y: impl Into<Vectors<'a, f32>>,
+    ) -> Result<f64> {
+        self.measure_one(Routine::Dot, &[x.into().array, y.into().array], Format::Double)
     }
 
     /// The sum of |re| + |im|. Waits for the result.
     pub fn asum<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Magnitude<T>> {
-        self.measure_one(Routine::Asum, &[x.into().array])
+        self.measure_one(Routine::Asum, &[x.into().array], Format::Usual)
     }
 
     /// The Euclidean norm, with no overflow or underflow on the way. Waits for the result.
     pub fn nrm2<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Magnitude<T>> {
-        self.measure_one(Routine::Nrm2, &[x.into().array])
+        self.measure_one(Routine::Nrm2, &[x.into().array], Format::Usual)
     }
 
     /// The first index of the largest |re| + |im|, or of NaN. Waits for the result.
     pub fn iamax<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Option<usize>> {
-        self.measure_one::<i64>(Routine::Iamax, &[x.into().array])
+        self.measure_one::<i64>(Routine::Iamax, &[x.into().array], Format::Usual)
             .map(|index| index.try_into().ok())
     }
 
     /// The first index of the smallest |re| + |im|, or of NaN. Waits for the result.
     pub fn iamin<'a, T: Numeric>(&self, x: impl Into<Vectors<'a, T>>) -> Result<Option<usize>> {
-        self.measure_one::<i64>(Routine::Iamin, &[x.into().array])
+        self.measure_one::<i64>(Routine::Iamin, &[x.into().array], Format::Usual)
             .map(|index| index.try_into().ok())
     }
 

@@ -40,6 +40,22 @@ enum Measure {
     Smallest,
 }
 
+/// How a result is stored. Mirrors `Format` in reduction.hip.
+#[apply(mirrored!)]
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u32)]
+pub(crate) enum Format {
+    /// In the compute type or its real part, or as an `i64` index from zero.
+    Usual,
+    /// Rounded to the vectors' own 16 bits.
+    Narrow,
+    /// A dot product of `f32`, which is summed in `f64` too.
+    Double,
+    /// An index from one.
+    Ordinal32,
+    Ordinal64,
+}
+
 /// The two parts of a sum; three sums of squares; or a size, negated for the smallest, and its index.
 type Partial = [f64; 3];
 
@@ -112,21 +128,28 @@ struct Params {
     #[hip("")]
     ranges: Ranges,
     measure: Measure,
+    format: Format,
 }
 
-/// Where the results go. Their type is the one that the measure gives for the vectors' type.
+/// Where the results go.
 pub(crate) enum Results<'a> {
     Device(Access<'a>),
     Host(&'a mut [u8]),
 }
 
 impl Blas {
-    pub(super) fn measure_one<R: Pod>(&self, routine: Routine, vectors: &[Array<'_>]) -> Result<R> {
+    pub(super) fn measure_one<R: Pod>(
+        &self,
+        routine: Routine,
+        vectors: &[Array<'_>],
+        format: Format,
+    ) -> Result<R> {
         let mut result = R::zeroed();
         self.measure(
             routine.of(&[], vectors),
             1,
             Results::Host(bytemuck::bytes_of_mut(&mut result)),
+            format,
         )?;
         Ok(result)
     }
@@ -138,7 +161,8 @@ impl Blas {
         results: SliceMut<'_, R>,
     ) -> Result<()> {
         self.stream().check_operands(&[results.access()])?;
-        self.measure(routine.of(&[], vectors), results.len(), Results::Device(results.access()))
+        let place = Results::Device(results.access());
+        self.measure(routine.of(&[], vectors), results.len(), place, Format::Usual)
     }
 
     pub(crate) fn measure(
@@ -146,11 +170,18 @@ impl Blas {
         call: Invocation<'_>,
         count: usize,
         results: Results<'_>,
+        format: Format,
     ) -> Result<()> {
-        self.watched(&call, || self.reduce(&call, count, results))
+        self.watched(&call, || self.reduce(&call, count, results, format))
     }
 
-    fn reduce(&self, call: &Invocation<'_>, count: usize, results: Results<'_>) -> Result<()> {
+    fn reduce(
+        &self,
+        call: &Invocation<'_>,
+        count: usize,
+        results: Results<'_>,
+        format: Format,
+    ) -> Result<()> {
         let (mut measure, [mut x, _, mut y]) = (Measure::of(call.routine), call.arrays());
         let (named_x, named_y, batch) = (('x', &x), ('y', &y), Array { members: count, ..y });
         let check = self.begin(call, &[named_x, named_y, ('r', &batch)])?;
@@ -178,6 +209,7 @@ impl Blas {
             results: DevicePtr::NULL,
             ranges: Ranges::of(element),
             measure,
+            format,
         };
         if let Results::Device(access) = results {
             params.results = access.address();
@@ -228,7 +260,7 @@ impl Blas {
 }
 
 unsafe fn on_cpu<T: Numeric>(params: &Params) {
-    let Params { sweep, results, ranges, measure, .. } = *params;
+    let Params { sweep, results, ranges, measure, format, .. } = *params;
     // SAFETY: the caller's promise.
     let of_share = |share| unsafe { partial::<T>(params, share) };
     let shares = sweep.members * sweep.shares;
@@ -238,28 +270,30 @@ unsafe fn on_cpu<T: Numeric>(params: &Params) {
         let own = (member * sweep.shares..(member + 1) * sweep.shares)
             .map(|share| partials.get(share).copied().unwrap_or_else(|| of_share(share)));
         let total @ [first, second, _] = own.fold(measure.empty(), |a, b| measure.merged(a, b));
-        // SAFETY: there is a result of the measure's type for each member.
+        let size = if measure == Measure::Norm { ranges.norm(total) } else { first };
+        let is_size = matches!(measure, Measure::Norm | Measure::AbsoluteSum);
+        // SAFETY: there is a result of this format for each member.
         unsafe {
-            let magnitude = |value| {
-                results.as_ptr::<Magnitude<T>>().add(member).write(Element::from_f64(value))
-            };
-            match measure {
-                Measure::Largest | Measure::Smallest => {
-                    results.as_ptr::<i64>().add(member).write(second as i64)
+            match format {
+                Format::Ordinal32 => *results.as_ptr::<i32>().add(member) = second as i32 + 1,
+                Format::Ordinal64 => *results.as_ptr::<i64>().add(member) = second as i64 + 1,
+                Format::Double => *results.as_ptr::<f64>().add(member) = size,
+                Format::Narrow => *results.as_ptr::<T>().add(member) = T::from_f64(size),
+                _ if measure.is_search() => *results.as_ptr::<i64>().add(member) = second as i64,
+                _ if is_size => {
+                    *results.as_ptr::<Magnitude<T>>().add(member) = Element::from_f64(size)
                 }
-                Measure::Norm => magnitude(ranges.norm(total)),
-                Measure::AbsoluteSum => magnitude(first),
-                _ => results
-                    .as_ptr::<T::Compute>()
-                    .add(member)
-                    .write(Element::from_c64(c64::new(first, second))),
+                _ => {
+                    let sum = Element::from_c64(c64::new(first, second));
+                    *results.as_ptr::<T::Compute>().add(member) = sum;
+                }
             }
         }
     }
 }
 
 unsafe fn partial<T: Numeric>(
-    &Params { ref sweep, ranges, measure, .. }: &Params,
+    &Params { ref sweep, ranges, measure, format, .. }: &Params,
     share: usize,
 ) -> Partial {
     let zero = Magnitude::<T>::ZERO;
@@ -270,6 +304,15 @@ unsafe fn partial<T: Numeric>(
         let size = |x, i| parts(x, i).map(|part| if part < zero { -part } else { part });
         let total = |[re, im]: [Magnitude<T>; 2]| if T::TYPE.is_complex() { re + im } else { re };
         match measure {
+            Measure::Dot | Measure::ConjugatedDot if format == Format::Double => {
+                let wide = |line, i| parts(line, i)[0].to_f64();
+                let products = vectorised(
+                    [x, y],
+                    #[inline(always)]
+                    |[x, y]| sum(range.clone(), |i| wide(x, i) * wide(y, i)),
+                );
+                [products, 0.0, 0.0]
+            }
             Measure::Dot | Measure::ConjugatedDot => {
                 let sum = dot(range, x, measure == Measure::ConjugatedDot, y).to_c64();
                 [sum.re, sum.im, 0.0]

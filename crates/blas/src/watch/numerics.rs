@@ -133,6 +133,9 @@ fn is_touched(call: &Invocation<'_>, index: usize, moment: Moment) -> bool {
     let is_output = index + 1 == call.operands.len() && !routine.is_reduction();
     match moment {
         _ if routine.writes_both() => true,
+        _ if routine == Routine::Rotg => index < 2 || moment == Moment::After,
+        // A modified rotation leaves its implied numbers unwritten.
+        _ if routine == Routine::Rotmg => !is_output,
         Moment::After => is_output,
         Moment::Before if routine == Routine::Geam && index == 1 => !beta.is(0.0),
         Moment::Before if !is_output => !alpha.is(0.0),

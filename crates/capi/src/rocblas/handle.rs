@@ -1,25 +1,32 @@
-//! The handle: its device, stream, modes and workspace.
+//! The handle: its device, stream and workspace.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use wavelane_blas::hal::{DeviceId, DevicePtr, DeviceRequest, ForeignMemory, RawStream};
-use wavelane_blas::kcache::select::Determinism;
-use wavelane_blas::{Blas, Buffer, Device, Policy, Stream, Workspace};
+use wavelane_blas::kcache::Cache;
+use wavelane_blas::{Blas, Buffer, Device, Options, Stream, Workspace};
 
+use super::modes::Modes;
 use super::status::{Outcome, Status, answer, guarded};
 use crate::program;
 
 pub type Handle = *const Mutex<State>;
 
+const NULL_HANDLE: &str = "the handle is null";
+
+thread_local!(static NEXT_WORKSPACE_SIZE: Cell<usize> = const { Cell::new(0) });
+
 pub struct State {
     pub blas: Blas,
     pub memory: ForeignMemory,
-    pub has_device_pointers: bool,
+    pub modes: Modes,
     /// What calls go to between the start and the end of a size query.
     pub query: Option<Blas>,
-    stream: *mut c_void,
-    allows_atomics: bool,
+    pub stream: *mut c_void,
+    /// For the routines that work on the host's numbers in the host's pointer mode.
+    on_host: Option<Blas>,
     /// The caller's memory, while it is the workspace.
     lent: Option<(*mut c_void, usize)>,
     /// Earlier workspaces that the program's graphs may still use.
@@ -27,6 +34,17 @@ pub struct State {
 }
 
 impl State {
+    pub fn on_host(&mut self) -> Outcome<&Blas> {
+        let blas = match self.on_host.take() {
+            Some(blas) => blas,
+            None => {
+                let options = Options::new().cache(Cache::builder().build());
+                Blas::lenient(&Device::cpu().stream()?, options)?
+            }
+        };
+        Ok(self.on_host.insert(blas))
+    }
+
     fn replace_workspace(
         &mut self,
         lent: Option<(*mut c_void, usize)>,
@@ -76,16 +94,16 @@ pub unsafe fn borrow_stream(device: &Device, raw: *mut c_void) -> Outcome<Stream
     }?)
 }
 
+pub unsafe fn lock<'a>(handle: Handle) -> Outcome<MutexGuard<'a, State>> {
+    handle.as_ref().map(Mutex::lock).ok_or_else(|| Status::InvalidHandle.because(NULL_HANDLE))
+}
+
 pub unsafe fn with_state(handle: Handle, work: impl FnOnce(&mut State) -> Outcome) -> Status {
-    guarded(|| work(&mut handle.as_ref().ok_or(Status::InvalidHandle)?.lock()))
+    guarded(|| work(&mut *lock(handle)?))
 }
 
 unsafe fn holds(handle: Handle, test: fn(&State) -> bool) -> bool {
     handle.as_ref().is_some_and(|state| test(&state.lock()))
-}
-
-fn flag(mode: c_int) -> Outcome<bool> {
-    Status::InvalidValue.unless(matches!(mode, 0 | 1)).map(|()| mode == 1)
 }
 
 /// Opens the device, which is all that a first call has to wait for besides its own kernel.
@@ -97,18 +115,22 @@ extern "C" fn rocblas_initialize() {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocblas_create_handle(handle: *mut Handle) -> Status {
     guarded(|| {
-        Status::InvalidHandle.unless(!handle.is_null())?;
+        Status::InvalidHandle
+            .unless(!handle.is_null(), "the pointer for the new handle is null")?;
         let (device, stream) = (current_device()?, std::ptr::null_mut());
-        let state = State {
+        let mut state = State {
             blas: Blas::new(&borrow_stream(&device, stream)?)?,
             memory: ForeignMemory::on(&device),
-            has_device_pointers: false,
+            modes: Modes::default(),
             query: None,
             stream,
-            allows_atomics: false,
+            on_host: None,
             lent: None,
             captured: Vec::new(),
         };
+        if let size @ 1.. = NEXT_WORKSPACE_SIZE.take() {
+            state.set_workspace_size(size)?;
+        }
         answer(handle, Box::into_raw(Box::new(Mutex::new(state))))
     })
 }
@@ -117,7 +139,7 @@ unsafe extern "C" fn rocblas_create_handle(handle: *mut Handle) -> Status {
 unsafe extern "C" fn rocblas_destroy_handle(handle: Handle) -> Status {
     guarded(|| {
         Status::InvalidHandle
-            .unless(!handle.is_null())
+            .unless(!handle.is_null(), NULL_HANDLE)
             .map(|()| drop(Box::from_raw(handle.cast_mut())))
     })
 }
@@ -138,30 +160,10 @@ unsafe extern "C" fn rocblas_get_stream(handle: Handle, stream: *mut *mut c_void
     with_state(handle, |state| answer(stream, state.stream))
 }
 
+/// Fixes the workspace of the next handle that this thread makes.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn rocblas_set_pointer_mode(handle: Handle, mode: c_int) -> Status {
-    with_state(handle, |state| flag(mode).map(|is_device| state.has_device_pointers = is_device))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn rocblas_get_pointer_mode(handle: Handle, mode: *mut c_int) -> Status {
-    with_state(handle, |state| answer(mode, state.has_device_pointers.into()))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn rocblas_set_atomics_mode(handle: Handle, mode: c_int) -> Status {
-    with_state(handle, |state| {
-        state.allows_atomics = flag(mode)?;
-        let determinism =
-            if state.allows_atomics { Determinism::Unordered } else { Determinism::Repeatable };
-        state.blas = state.blas.with_policy(Policy::new().determinism(determinism));
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn rocblas_get_atomics_mode(handle: Handle, mode: *mut c_int) -> Status {
-    with_state(handle, |state| answer(mode, state.allows_atomics.into()))
+extern "C" fn rocblas_device_malloc_set_default_memory_size(size: usize) {
+    NEXT_WORKSPACE_SIZE.set(size);
 }
 
 #[unsafe(no_mangle)]
@@ -217,7 +219,8 @@ unsafe extern "C" fn rocblas_is_device_memory_size_query(handle: Handle) -> bool
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rocblas_start_device_memory_size_query(handle: Handle) -> Status {
     with_state(handle, |state| {
-        Status::SizeQueryMismatch.unless(state.query.is_none())?;
+        Status::SizeQueryMismatch
+            .unless(state.query.is_none(), "a size query has begun already")?;
         state.query = Some(state.blas.size_query());
         Ok(())
     })
@@ -230,7 +233,8 @@ unsafe extern "C" fn rocblas_stop_device_memory_size_query(
 ) -> Status {
     with_state(handle, |state| {
         let peak = state.query.as_ref().and_then(Blas::workspace_wanted);
-        answer(size, peak.ok_or(Status::SizeQueryMismatch)?)?;
+        let unbegun = || Status::SizeQueryMismatch.because("no size query has begun");
+        answer(size, peak.ok_or_else(unbegun)?)?;
         state.query = None;
         Ok(())
     })

@@ -5,6 +5,7 @@
 mod arguments;
 mod check;
 mod handle;
+mod modes;
 mod routines;
 mod status;
 mod transfer;

@@ -1,81 +1,123 @@
-//! The routines, each as a plain, a `_batched` and a `_strided_batched` function.
+//! The one body of every routine. `cargo xtask capi` writes their entry points from the table: each
+//! only passes on its number and its arguments.
 
-use std::ffi::c_int;
+use std::sync::LazyLock;
 
-use wavelane_blas::classic::{Batching, Function, Routine, Variant};
-use wavelane_blas::hal::ElementType::{C32, C64, F16, F32, F64};
+use wavelane_blas::classic::{Call, Integers, Number, Parameter, Results, Routine, Symbol};
+use wavelane_blas::hal::{DevicePtr, ForeignMemory};
+use wavelane_blas::{Blas, c64};
 
-use super::arguments::{Pointer, Types};
-use super::check::call;
-use super::handle::Handle;
-use super::status::Status;
+use super::arguments::{self, Arguments, Pointer, Word, read_number};
+use super::check;
+use super::handle::{Handle, State, lock};
+use super::status::{Outcome, Status, guarded};
 
-/// Each name comes with the types of its arrays and of its scalars. The strided form has a stride
-/// where brackets name one, and both batched forms have a count before the second list.
-macro_rules! export {
-    ($routine:ident $variant:ident $suffix:literal [$($name:literal $element:ident $scalar:ident),+]
-        $arguments:tt $tail:tt) => {
-        $(export!(@forms ($routine $variant $element $scalar) $name $suffix $arguments $tail);)+
-    };
-    (@forms $what:tt $name:literal $suffix:literal
-        ($($argument:ident: $type:ty $([$stride:ident])?),*) ($($last:ident: $last_type:ty),*)) => {
-        export!(@one $what Single ($name, $suffix) $($argument: $type,)* $($last: $last_type,)*);
-        export!(@one $what Listed ($name, "_batched", $suffix)
-            $($argument: $type,)* batch_count: c_int, $($last: $last_type,)*);
-        export!(@one $what Strided ($name, "_strided_batched", $suffix)
-            $($argument: $type, $($stride: i64,)?)* batch_count: c_int, $($last: $last_type,)*);
-    };
-    (@one ($routine:ident $variant:ident $element:ident $scalar:ident) $batching:ident
-        ($($part:literal),+) $($argument:ident: $type:ty,)*) => {
-        const _: () = {
-            #[unsafe(export_name = concat!("rocblas_", $($part),+))]
-            unsafe extern "C" fn exported(handle: Handle, $($argument: $type),*) -> Status {
-                let function = Function::new(Routine::$routine, Variant::$variant, Batching::$batching);
-                call(handle, function, Types($element, $scalar), &[$($argument.into()),*])
-            }
-        };
-    };
+const NO_RESULTS: Results = Results(DevicePtr::NULL, Integers::Bits32);
+
+/// `number` counts through [`Symbol::all`], and there is a word for each of that one's parameters.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn wavelane_routine(handle: Handle, number: usize, words: *const Word) -> Status {
+    static SYMBOLS: LazyLock<Vec<(Symbol, Vec<Parameter>)>> =
+        LazyLock::new(|| Symbol::all().map(|it| (it, it.function.parameters())).collect());
+    guarded(|| {
+        let (symbol, parameters) = &SYMBOLS[number];
+        let words = std::slice::from_raw_parts(words, parameters.len());
+        let outcome =
+            lock(handle).and_then(|mut state| run(&mut state, *symbol, parameters, words));
+        outcome.map_err(|failure| failure.of(symbol))
+    })
 }
 
-export!(Axpy Plain ""
-    ["haxpy" F16 F16, "saxpy" F32 F32, "daxpy" F64 F64, "caxpy" C32 C32, "zaxpy" C64 C64]
-    (n: c_int, alpha: Pointer, x: Pointer, incx: c_int [stride_x], y: Pointer, incy: c_int [stride_y])
-    ());
+unsafe fn run(
+    state: &mut State,
+    symbol: Symbol,
+    parameters: &[Parameter],
+    words: &[Word],
+) -> Outcome {
+    let (routine, modes) = (symbol.function.routine(), state.modes);
+    let checked = || {
+        let Arguments { mut call, results, unknown_types } =
+            arguments::read(symbol, parameters, words, modes.has_device_pointers)?;
+        call.trace(state.query.as_ref().unwrap_or(&state.blas));
+        check::operations(&call)?;
+        let has_work = check::sizes(&mut call, parameters)?;
+        unknown_types.filter(|_| has_work).map_or(Ok((has_work.then_some(call), results)), Err)
+    };
+    if let Some(query) = &state.query {
+        return measure(state, query, routine, checked().map(|(call, _)| call));
+    }
+    let (call, results) = checked()?;
+    if routine.is_reduction() && (call.is_some() || routine != Routine::Dot) {
+        Status::InvalidPointer.unless(!results.is_null(), "the result is null")?;
+    }
+    let Some(mut call) = call else { return Ok(()) };
+    if call.function.arrays().any(|name| call[name].address == DevicePtr::NULL) {
+        fetch_factors(state, &mut call)?;
+    }
+    if !check::pointers(&mut call)? {
+        return Ok(());
+    }
 
-export!(Scal Plain ""
-    ["sscal" F32 F32, "dscal" F64 F64, "cscal" C32 C32, "zscal" C64 C64, "csscal" C32 F32,
-        "zdscal" C64 F64]
-    (n: c_int, alpha: Pointer, x: Pointer, incx: c_int [stride_x]) ());
+    let is_for_host = !modes.has_device_pointers && !state.blas.stream().device().is_cpu();
+    if is_for_host && routine.makes_rotation() {
+        let blas = state.on_host()?;
+        return Ok(call.run(blas, &ForeignMemory::on(blas.stream().device()), NO_RESULTS)?);
+    }
+    let cause = "in the host's pointer mode, a batch takes one param, at a stride of zero";
+    Status::NotImplemented.unless(modes.has_device_pointers || call.rotations.is_none(), cause)?;
+    modes.timed(state.stream, || {
+        if is_for_host && routine.is_reduction() {
+            return reduce_to_host(state, &call, results, symbol.integers);
+        }
+        let results = Results(DevicePtr::from_ptr(results), symbol.integers);
+        Ok(call.run(&state.blas, &state.memory, results)?)
+    })
+}
 
-export!(Dot Plain "" ["sdot" F32 F32, "ddot" F64 F64, "cdotu" C32 C32, "zdotu" C64 C64]
-    (n: c_int, x: Pointer, incx: c_int [stride_x], y: Pointer, incy: c_int [stride_y])
-    (result: Pointer));
+/// Answers a size query, in which no pointer counts, and a GEMM refuses nothing.
+unsafe fn measure(
+    state: &State,
+    query: &Blas,
+    routine: Routine,
+    call: Outcome<Option<Call>>,
+) -> Outcome {
+    let before = query.workspace_wanted();
+    match call {
+        Ok(Some(call)) => call.run(query, &state.memory, NO_RESULTS)?,
+        Err(failure) if routine != Routine::Gemm => return Err(failure),
+        _ => {}
+    }
+    let has_grown = query.workspace_wanted() > before;
+    Err(if has_grown { Status::SizeIncreased } else { Status::SizeUnchanged }.quietly())
+}
 
-export!(Dot Conjugated "" ["cdotc" C32 C32, "zdotc" C64 C64]
-    (n: c_int, x: Pointer, incx: c_int [stride_x], y: Pointer, incy: c_int [stride_y])
-    (result: Pointer));
+/// Only a factor's value says whether an array may be null, so then the host waits for it.
+unsafe fn fetch_factors(state: &State, call: &mut Call) -> Outcome {
+    let stream = state.blas.stream();
+    for factor in [&mut call.alpha, &mut call.beta] {
+        if let Number::At(address, element) = *factor
+            && address != DevicePtr::NULL
+            && !stream.is_capturing()
+        {
+            let (mut bytes, size) = ([0u8; size_of::<c64>()], element.size());
+            stream.read(state.memory.slice(address, size), &mut bytes[..size])?;
+            *factor = read_number(bytes.as_mut_ptr().cast(), element);
+        }
+    }
+    Ok(())
+}
 
-export!(Nrm2 Plain "" ["snrm2" F32 F32, "dnrm2" F64 F64, "scnrm2" C32 F32, "dznrm2" C64 F64]
-    (n: c_int, x: Pointer, incx: c_int [stride_x]) (result: Pointer));
-
-export!(Gemv Plain "" ["sgemv" F32 F32, "dgemv" F64 F64, "cgemv" C32 C32, "zgemv" C64 C64]
-    (trans: c_int, m: c_int, n: c_int, alpha: Pointer, a: Pointer, lda: c_int [stride_a], x: Pointer,
-        incx: c_int [stride_x], beta: Pointer, y: Pointer, incy: c_int [stride_y]) ());
-
-export!(Trsm Plain "" ["strsm" F32 F32, "dtrsm" F64 F64, "ctrsm" C32 C32, "ztrsm" C64 C64]
-    (side: c_int, uplo: c_int, trans: c_int, diag: c_int, m: c_int, n: c_int, alpha: Pointer,
-        a: Pointer, lda: c_int [stride_a], b: Pointer, ldb: c_int [stride_b]) ());
-
-export!(Gemm Plain ""
-    ["hgemm" F16 F16, "sgemm" F32 F32, "dgemm" F64 F64, "cgemm" C32 C32, "zgemm" C64 C64]
-    (trans_a: c_int, trans_b: c_int, m: c_int, n: c_int, k: c_int, alpha: Pointer, a: Pointer,
-        lda: c_int [stride_a], b: Pointer, ldb: c_int [stride_b], beta: Pointer, c: Pointer,
-        ldc: c_int [stride_c]) ());
-
-// Its arguments replace these types. The solver is always Wavelane's choice.
-export!(Gemm Extended "_ex" ["gemm" F32 F32]
-    (trans_a: c_int, trans_b: c_int, m: c_int, n: c_int, k: c_int, alpha: Pointer,
-        a: Pointer, a_type: c_int, lda: c_int [stride_a], b: Pointer, b_type: c_int,
-        ldb: c_int [stride_b], beta: Pointer, c: Pointer, c_type: c_int, ldc: c_int [stride_c],
-        d: Pointer, d_type: c_int, ldd: c_int [stride_d])
-    (compute_type: c_int, algo: c_int, solution_index: c_int, flags: c_int));
+unsafe fn reduce_to_host(
+    state: &State,
+    call: &Call,
+    results: Pointer,
+    integers: Integers,
+) -> Outcome {
+    let stream = state.blas.stream();
+    let bytes = call.members().saturating_mul(call.result_size(integers));
+    let mut staged = stream.uninitialized::<u8>(bytes)?;
+    // The stream must follow the memory's last user, which the call itself does not track.
+    stream.enqueue(&[staged.as_slice_mut().access()], drop)?;
+    call.run(&state.blas, &state.memory, Results(staged.as_slice().access().address(), integers))?;
+    Ok(stream.read(&staged, std::slice::from_raw_parts_mut(results.cast(), bytes))?)
+}

@@ -1,6 +1,7 @@
 //! Status codes, and the guard that turns every failure into one.
 
 use std::ffi::{CStr, c_char, c_int};
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use wavelane_blas::{Error, hal, kcache};
@@ -25,52 +26,83 @@ pub enum Status {
     ArchMismatch = 15,
 }
 
-/// Any status but success is an `Err`.
-pub type Outcome<T = ()> = Result<T, Status>;
+/// Any status but success. A status cannot name its cause, so that goes to standard error.
+pub struct Failure {
+    status: Status,
+    cause: Option<String>,
+}
+
+pub type Outcome<T = ()> = Result<T, Failure>;
 
 impl Status {
-    pub fn unless(self, holds: bool) -> Outcome {
-        if holds { Ok(()) } else { Err(self) }
+    #[cold]
+    pub fn because(self, cause: impl Display) -> Failure {
+        Failure { status: self, cause: Some(cause.to_string()) }
+    }
+
+    pub fn unless(self, holds: bool, cause: impl Display) -> Outcome {
+        if holds { Ok(()) } else { Err(self.because(cause)) }
+    }
+
+    /// For an answer that is no fault, or a fault that has been reported.
+    pub fn quietly(self) -> Failure {
+        Failure { status: self, cause: None }
     }
 }
 
-/// A status cannot name the cause, so that goes to standard error.
-impl From<Error> for Status {
+impl Failure {
+    pub fn of(self, function: impl Display) -> Self {
+        Self { cause: self.cause.map(|cause| format!("{function}: {cause}")), ..self }
+    }
+}
+
+impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         use hal::Error::*;
         let status = match &error {
-            Error::Numerics { .. } => return Self::CheckNumericsFail,
-            Error::Shape { .. } => Self::InvalidSize,
+            Error::Numerics { .. } => return Status::CheckNumericsFail.quietly(),
+            Error::Shape { .. } => Status::InvalidSize,
             Error::Device(OutOfBounds { .. } | Overflow { .. } | OverlappingOutput { .. }) => {
-                Self::InvalidSize
+                Status::InvalidSize
             }
-            Error::Invalid { .. } | Error::Device(Setting { .. }) => Self::InvalidValue,
-            Error::Device(OutOfMemory { .. } | WorkspaceTooSmall { .. }) => Self::MemoryError,
-            Error::Kernel(kcache::Error::MissingKernel { .. }) => Self::ArchMismatch,
-            _ => Self::InternalError,
+            Error::Invalid { .. } | Error::Device(Setting { .. }) => Status::InvalidValue,
+            Error::Device(OutOfMemory { .. } | WorkspaceTooSmall { .. }) => Status::MemoryError,
+            Error::Kernel(kcache::Error::MissingKernel { .. }) => Status::ArchMismatch,
+            _ => Status::InternalError,
         };
-        complain(format_args!("{error}"));
-        status
+        status.because(error)
     }
 }
 
-impl From<hal::Error> for Status {
+impl From<hal::Error> for Failure {
     fn from(error: hal::Error) -> Self {
         Error::from(error).into()
     }
 }
 
-/// No panic gets past this.
+/// No panic gets past this. Its message has been printed by then.
 pub fn guarded(work: impl FnOnce() -> Outcome) -> Status {
-    let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or(Err(Status::InternalError));
-    outcome.err().unwrap_or(Status::Success)
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(Ok(())) => Status::Success,
+        Ok(Err(Failure { status, cause })) => {
+            cause.inspect(|cause| complain(format_args!("{cause}")));
+            status
+        }
+        Err(_) => Status::InternalError,
+    }
 }
 
 /// Stores an answer where the caller has asked for it.
 pub unsafe fn answer<T>(place: *mut T, value: T) -> Outcome {
-    Status::InvalidPointer.unless(!place.is_null())?;
+    Status::InvalidPointer.unless(!place.is_null(), "the pointer for the answer is null")?;
     place.write(value);
     Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn rocblas_abort() -> ! {
+    complain(format_args!("the program has called rocblas_abort"));
+    std::process::abort()
 }
 
 #[unsafe(no_mangle)]

@@ -14,12 +14,12 @@ use super::handle::{borrow_stream, current_device};
 use super::status::{Outcome, Status, guarded};
 
 /// A start, and the elements from one column to the next.
-type Place = (Pointer, c_int);
+type Place = (Pointer, i64);
 
 /// A vector is a matrix with one row.
 unsafe fn transfer(
     direction: Direction,
-    sizes: [c_int; 3],
+    sizes: [i64; 3],
     places: [Place; 2],
     stream: Pointer,
 ) -> Outcome {
@@ -27,12 +27,18 @@ unsafe fn transfer(
     if rows == 0 || columns == 0 {
         return Ok(());
     }
-    Status::InvalidSize
-        .unless(sizes.iter().all(|&size| size > 0) && places.iter().all(|place| place.1 >= rows))?;
-    Status::InvalidPointer.unless(places.iter().all(|place| !place.0.is_null()))?;
+    let is_positive = sizes.iter().all(|&size| size > 0);
+    Status::InvalidSize.unless(is_positive, "a size of a copy is not positive")?;
+    for (_, leading) in places {
+        let span = leading.checked_mul(columns).and_then(|it| it.checked_mul(element_size));
+        let cause = format_args!("a copy's increment or leading dimension is {leading}");
+        Status::InvalidSize.unless(leading >= rows && span.is_some(), cause)?;
+    }
+    let are_there = places.iter().all(|place| !place.0.is_null());
+    Status::InvalidPointer.unless(are_there, "an array of a copy is null")?;
 
     let (bytes, runs) = (rows as usize * element_size as usize, columns as usize);
-    let total = bytes.checked_mul(runs).ok_or(Status::InvalidSize)?;
+    let total = bytes * runs;
     let [from, to] = places
         .map(|(start, leading)| (start.cast::<u8>(), leading as usize * element_size as usize));
     let copy_on_host = |from: (*mut u8, usize), to: (*mut u8, usize)| {
@@ -55,7 +61,7 @@ unsafe fn transfer(
     let has_gaps = |place: (*mut u8, usize)| runs > 1 && place.1 != bytes;
     let mut host_copy = Vec::new();
     if has_gaps(host) {
-        host_copy.try_reserve_exact(total).map_err(|_| Status::MemoryError)?;
+        host_copy.try_reserve_exact(total).map_err(|error| Status::MemoryError.because(error))?;
         host_copy.resize(total, 0u8);
     }
     let packed_host = if has_gaps(host) { host_copy.as_mut_ptr() } else { host.0 };
@@ -88,11 +94,17 @@ unsafe fn transfer(
 }
 
 macro_rules! export {
-    ($direction:ident $verb:literal $suffix:literal $($stream:ident)?) => {
+    ($direction:ident $verb:literal) => {
+        export!($direction $verb "" c_int);
+        export!($direction $verb "_64" i64);
+        export!($direction $verb "_async" c_int, stream);
+        export!($direction $verb "_async_64" i64, stream);
+    };
+    ($direction:ident $verb:literal $suffix:literal $int:ty $(, $stream:ident)?) => {
         const _: () = {
             #[unsafe(export_name = concat!("rocblas_", $verb, "_vector", $suffix))]
             unsafe extern "C" fn vector(
-                n: c_int, size: c_int, x: Pointer, incx: c_int, y: Pointer, incy: c_int,
+                n: $int, size: $int, x: Pointer, incx: $int, y: Pointer, incy: $int,
                 $($stream: Pointer)?
             ) -> Status {
                 matrix(1, n, size, x, incx, y, incy, $($stream)?)
@@ -100,9 +112,10 @@ macro_rules! export {
 
             #[unsafe(export_name = concat!("rocblas_", $verb, "_matrix", $suffix))]
             unsafe extern "C" fn matrix(
-                rows: c_int, columns: c_int, size: c_int, a: Pointer, lda: c_int, b: Pointer,
-                ldb: c_int, $($stream: Pointer)?
+                rows: $int, columns: $int, size: $int, a: Pointer, lda: $int, b: Pointer,
+                ldb: $int, $($stream: Pointer)?
             ) -> Status {
+                let [rows, columns, size, lda, ldb] = [rows, columns, size, lda, ldb].map(i64::from);
                 let (sizes, stream) = ([rows, columns, size], [$($stream,)? null_mut()][0]);
                 guarded(|| transfer(Direction::$direction, sizes, [(a, lda), (b, ldb)], stream))
             }
@@ -110,7 +123,5 @@ macro_rules! export {
     };
 }
 
-export!(ToDevice "set" "");
-export!(ToHost "get" "");
-export!(ToDevice "set" "_async" stream);
-export!(ToHost "get" "_async" stream);
+export!(ToDevice "set");
+export!(ToHost "get");

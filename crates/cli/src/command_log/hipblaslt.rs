@@ -52,7 +52,7 @@ pub fn translate(flags: Vec<Flag>) -> Result<Vec<Flag>, String> {
         (_, None | Some("0")) => Batching::Strided,
         _ => Batching::Listed,
     };
-    let function = Function::new(Routine::Gemm, Variant::Extended, batching);
+    let function = Function::new(Routine::Gemm, Variant::Plain, batching).extended();
     let precision = value_of(&flags, &["-r", "--precision"]).unwrap_or("f16_r");
     let names @ [a, b, c, d] = ["--a_type", "--b_type", "--c_type", "--d_type"]
         .map(|name| value(name).unwrap_or(precision));

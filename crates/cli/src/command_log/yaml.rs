@@ -1,7 +1,7 @@
 //! An entry of rocBLAS's or hipBLASLt's YAML, as their profile logs have it: `- { key: value, … }`.
 
 use saphyr_parser::{Event, Parser};
-use wavelane_blas::classic::Function;
+use wavelane_blas::classic::{Symbol, type_name};
 
 use super::hipblaslt;
 use super::words::Flag;
@@ -28,9 +28,9 @@ pub fn translate(text: &str) -> Result<Vec<Flag>, String> {
         let name = match &*lower {
             _ if DROPPED.split(' ').any(|dropped| dropped == key) => continue,
             "rocblas_function" => {
-                let (function, element) = Function::from_symbol(value).ok_or(value.as_str())?;
-                flags.push(Flag::new("-f", &function.to_string()));
-                flags.extend(element.map(|name| Flag::new("-r", name)));
+                let symbol = Symbol::from_name(value).ok_or(value.as_str())?;
+                flags.push(Flag::new("-f", &symbol.function.to_string()));
+                flags.extend(symbol.type_flags().map(|(flag, it)| Flag::new(flag, type_name(it))));
                 continue;
             }
             "m" | "n" | "k" => &format!("size{lower}"),

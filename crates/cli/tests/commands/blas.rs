@@ -40,7 +40,7 @@ fn bad_input_exits_with_two_and_names_the_cause() {
         ("blas -f gemm -m 9999999999999999999 -n 4", "too large"),
         ("blas -f gemm_strided_batched --batch_count 2 --stride_c 1", "overlap"),
         ("blas -f gemm_ex --a_type h", "does not take these element types"),
-        ("blas -f gemv_batched --a_type h --c_type s", "a is f16, b f16, c f32"),
+        ("blas -f gemv_batched --a_type h --c_type d", "a is f16, b f16, c f64"),
         ("blas -f scal --a_type s --b_type d", "a is f32, b f64"),
         ("blas -f gemm_ex --flags 32", "stochastic rounding"),
         ("blas -f gemv_batched --alpha_stride 1", "one alpha"),
@@ -66,6 +66,24 @@ fn the_types_of_every_routine_are_honoured() {
     for (line, start) in [
         ("scal --a_type f64_c --b_type f64_r", "scal c64"),
         ("rot --a_type f32_c --b_type f32_r --c_type f32_r", "rot c32"),
+        (
+            "gemv_batched --a_type bf16_r --c_type f32_r --compute_type f32_r",
+            "gemv_batched bf16 to f32",
+        ),
+        (
+            "axpy_ex --a_type f32_r --b_type f16_r --c_type f16_r --compute_type f32_r",
+            "axpy_ex f16",
+        ),
+        ("scal_ex --a_type f32_r --b_type f32_c --compute_type f32_c", "scal_ex c32"),
+        ("rot_ex --a_type f64_c --b_type f64_c --c_type f64_r --compute_type f64_c", "rot_ex c64"),
+        (
+            "dot_ex --a_type f32_r --b_type f32_r --c_type f64_r --compute_type f64_r",
+            "dot_ex f32 to f64",
+        ),
+        ("nrm2_ex --a_type f32_c --b_type f32_r --compute_type f32_r", "nrm2_ex c32"),
+        ("rotg_batched --a_type f32_c --b_type f32_r --batch_count 99", "rotg_batched c32"),
+        ("rotmg_strided_batched --batch_count 99 --stride_c 7", "rotmg_strided_batched f32"),
+        ("trsv_ex -r f64_r -m 9 --lda 9", "trsv_ex f64 9"),
         ("gemv_batched --a_type f64_r --c_type f64_r --compute_type f64_r", "gemv_batched f64"),
     ] {
         let outcome = shell.run_with(&format!("blas -f {line}"), &[]);

@@ -20,7 +20,7 @@ fn every_function(types: &[(ElementType, &str)], repeats: usize) -> String {
     for (function, (_, name)) in Function::all().flat_map(|function| {
         types
             .iter()
-            .filter(move |pair| function.takes(pair.0, pair.0))
+            .filter(move |pair| function.takes_input(pair.0))
             .map(move |pair| (function, pair))
     }) {
         for form in ["", "_batched", "_strided_batched"].repeat(repeats) {
@@ -33,6 +33,7 @@ fn every_function(types: &[(ElementType, &str)], repeats: usize) -> String {
                 ("--kl --ku --batch_count", "1 2 3"),
                 ("--transposeA --transposeB", "N T C"),
                 ("--side", "L R"),
+                ("--geam_ex_op", "0 1"),
                 ("--uplo", "U L"),
                 ("--diag", "N U"),
                 ("--alpha --beta", "0 1 -1.5 0.3"),
@@ -179,11 +180,11 @@ fn hipblaslt_s_lines_and_the_vendors_yaml_replay_and_tune_or_are_counted() {
          c_type: f32_r, d_type: f32_r, compute_type: c_xf32_r, bias_vector: false, use_e: false, call_count: 2 }}\n\
          - {{ rocblas_function: \"rocblas_dtrsm_64\", side: 'R', m: 5, n: 6, call_count: 1 }}\n\
          {matmul} --a_type f8_r\n{matmul} --scaleC --scaleD\n\
-         - {{ rocblas_function: \"rocblas_srotg\", call_count: 1 }}\n\
+         - {{ rocblas_function: \"rocblas_gemm_ex3\", call_count: 1 }}\n\
          - {{ rocblas_function: \"rocblas_sgemm\", M: [1, 2] }}\n"
     ));
     let skipped = "skipped 4 (1 YAML that is not one { } of single values, \
-        1 matmul of f8_r/bf16_r/bf16_r/bf16_r, 1 matmul with scaleC, 1 rocblas_srotg)\n";
+        1 matmul of f8_r/bf16_r/bf16_r/bf16_r, 1 matmul with scaleC, 1 rocblas_gemm_ex3)\n";
     let Outcome { status, stdout, stderr } = shell.run_with("replay log", &[]);
     assert!(
         status == 0 && stdout.ends_with(&format!("ran 5, failed 0, {skipped}")),

@@ -15,6 +15,7 @@ pub(crate) use queue::{Mark, Queue};
 pub(crate) use recording::Node;
 
 use std::fmt;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -34,6 +35,7 @@ use crate::{Access, Allocator, Buffer, Device, RawStream, Result};
 pub struct Stream {
     state: Arc<State>,
     allocator: Option<Arc<dyn Allocator>>,
+    threads: Option<NonZeroUsize>,
 }
 
 struct State {
@@ -69,7 +71,8 @@ impl Stream {
     fn from_queue(device: &Device, queue: Option<Queue>) -> Self {
         let (device, queue) = (device.clone(), queue.map(Arc::new));
         let (timer, captured_outside) = Default::default();
-        Self { state: Arc::new(State { device, queue, timer, captured_outside }), allocator: None }
+        let state = Arc::new(State { device, queue, timer, captured_outside });
+        Self { state, allocator: None, threads: None }
     }
 
     /// The driver's stream, or `None` on the CPU. Work that touches buffers is better given to
@@ -86,7 +89,12 @@ impl Stream {
     /// The same sequence of work, with buffers taken from `allocator` instead of the pool.
     /// Dropping such a buffer waits for the work on it.
     pub fn with_allocator(&self, allocator: Arc<dyn Allocator>) -> Self {
-        Self { state: self.state.clone(), allocator: Some(allocator) }
+        Self { allocator: Some(allocator), ..self.clone() }
+    }
+
+    /// The same stream, whose work on the CPU takes this many threads.
+    pub fn with_threads(&self, count: NonZeroUsize) -> Self {
+        Self { threads: Some(count), ..self.clone() }
     }
 
     /// A buffer of zeros.

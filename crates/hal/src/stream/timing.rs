@@ -58,7 +58,7 @@ impl Stream {
         }
         self.check_operands(accesses)?;
         let start = self.is_timing().then(Instant::now);
-        let outcome = work();
+        let outcome = crate::threads::with_count(self.threads, work);
         if let Some(start) = start {
             self.state.timer.totals.lock().total += start.elapsed();
         }

@@ -24,6 +24,23 @@ fn a_callers_own_pool_does_the_work() {
 }
 
 #[test]
+fn a_streams_own_count_holds_for_its_work_alone() {
+    let (stream, usual) = (Device::cpu().stream().unwrap(), threads::count());
+    for count in [1, 3] {
+        let job = || {
+            use_every_way_of_sharing();
+            threads::map(64, &|_| (thread::current().id(), threads::count()))
+        };
+        let limited = stream.with_threads(count.try_into().unwrap());
+        let seen =
+            std::collections::HashSet::<_>::from_iter(limited.run_on_host(&[], job).unwrap());
+        assert!(seen.iter().all(|&(_, inside)| inside == count), "{seen:?}");
+        assert!(count > 1 || seen == [(thread::current().id(), 1)].into(), "{seen:?}");
+        assert_eq!(stream.run_on_host(&[], threads::count), Ok(usual));
+    }
+}
+
+#[test]
 fn the_caller_works_alone_when_threads_cannot_start() {
     const STACK: &str = "RUST_MIN_STACK";
     if std::env::var_os(STACK).is_some() {

@@ -3,9 +3,10 @@
 use anyhow::{Result, ensure};
 use clap::builder::BoolishValueParser;
 use wavelane_blas::classic::{
-    Batching, Call, Function, Name, Number, Operation, Routine, Variant, type_from_name,
+    Batching, Call, Function, Name, Number, Operation, Parameter, Role, Routine, Storage, Types,
+    type_from_name,
 };
-use wavelane_blas::{Activation, Diagonal, Side, Triangle, c64};
+use wavelane_blas::{Activation, Diagonal, Semiring, Side, Triangle, c64};
 use wavelane_hal::ElementType;
 
 use super::Job;
@@ -42,6 +43,10 @@ fn triangle(text: &str) -> Result<Triangle, String> {
 
 fn diagonal(text: &str) -> Result<Diagonal, String> {
     letter(text, &[("N", Diagonal::Stored), ("U", Diagonal::Unit)])
+}
+
+fn semiring(text: &str) -> Result<Semiring, String> {
+    letter(text, &[("0", Semiring::MinPlus), ("1", Semiring::PlusMin)])
 }
 
 fn size(text: &str) -> Result<i64, String> {
@@ -96,6 +101,9 @@ pub struct Flags {
     uplo: Triangle,
     #[arg(long, value_parser = diagonal, value_name = "N|U", default_value = "N")]
     diag: Diagonal,
+    /// geam_ex takes the least of the sums (0), or the sum of the minima (1)
+    #[arg(long, value_parser = semiring, value_name = "0|1", default_value = "0")]
+    geam_ex_op: Semiring,
     #[arg(long, allow_hyphen_values = true, default_value_t = 1.0)]
     alpha: f64,
     /// The imaginary part of alpha
@@ -142,8 +150,8 @@ pub struct Flags {
     /// Applied last to a GEMM's result
     #[arg(long, value_parser = activation, value_name = "none|relu|gelu", default_value = "none")]
     activation_type: Activation,
-    /// The type of the inputs, in place of -r. Only gemm_ex's C and D, and the factors of scal and
-    /// rot, may have another
+    /// In place of -r. An _ex function takes these in the order of its types in C. In any other, a is
+    /// the input, and only gemv's y (c) and the factors of scal and rot may differ
     #[arg(long, value_parser = type_from_name)]
     a_type: Option<ElementType>,
     #[arg(long, value_parser = type_from_name)]
@@ -200,28 +208,24 @@ impl Flags {
     }
 
     fn call(&self) -> Result<Call> {
-        let (routine, [element, output]) = (self.function.routine(), self.types()?);
-        let mut call = Call::new(self.function, element);
+        let (routine, types) = (self.function.routine(), self.types()?);
+        let mut call = Call::new(self.function, types.input);
+        (call.types, call.semiring) = (types, self.geam_ex_op);
         // Older logs give a triangle's side as m.
         let n = self.n.or(self.m.filter(|_| matches!(routine, Routine::Trmv | Routine::Trsv)));
         (call.m, call.n) = (self.m.unwrap_or(USUAL_SIZE), n.unwrap_or(USUAL_SIZE));
         (call.k, call.kl, call.ku, call.batch_count) = (self.k, self.kl, self.ku, self.batch_count);
-        (call.trans_a, call.trans_b, call.output) = (self.transpose_a, self.transpose_b, output);
+        (call.trans_a, call.trans_b) = (self.transpose_a, self.transpose_b);
         (call.side, call.uplo, call.diag) = (self.side, self.uplo, self.diag);
 
         let given = match routine {
             Routine::Rot => [c64::new(0.6, 0.0), c64::new(0.8, 0.0)],
             _ => [c64::new(self.alpha, self.alphai), c64::new(self.beta, self.betai)],
         };
-        let factor_types = match routine {
-            Routine::Scal => [self.b_type, None],
-            Routine::Rot => [self.b_type, self.c_type],
-            _ => [None; 2],
-        };
         let [alpha, beta] = [0, 1].map(|index| {
-            let is_real = self.function.has_real_factors()[index]
-                || !factor_types[index].unwrap_or(element).is_complex();
-            let rounded = |part| rounded(["alpha", "beta"][index], part, element.compute().real());
+            let is_real = !self.function.factor_types(types)[index].is_complex();
+            let rounded =
+                |part| rounded(["alpha", "beta"][index], part, types.input.compute().real());
             let (re, im) = (rounded(given[index].re)?, rounded(given[index].im)?);
             anyhow::Ok(if is_real { Number::Real(re) } else { Number::Complex(c64::new(re, im)) })
         });
@@ -234,29 +238,68 @@ impl Flags {
         Ok(call)
     }
 
-    /// Those of the inputs and of the output.
-    fn types(&self) -> Result<[ElementType; 2]> {
-        let is_extended = self.function.variant() == Variant::Extended;
-        let a = self.a_type.unwrap_or(self.precision);
-        let [b, c, d] = [self.b_type, self.c_type, self.d_type]
-            .map(|given| given.unwrap_or(if is_extended { self.precision } else { a }));
-        let is_factor = |given| given == a || given == a.real();
-        let (agree, output) = match self.function.routine() {
-            Routine::Scal | Routine::Rot => ([b, c, d].into_iter().all(is_factor), a),
-            _ => (a == b && c == d, c),
+    fn types(&self) -> Result<Types> {
+        let function = self.function;
+        let flags = [self.a_type, self.b_type, self.c_type, self.d_type];
+        let roles = function.parameters().into_iter().filter_map(|parameter| match parameter {
+            Parameter::Type(role) if role != Role::Compute => Some(role),
+            _ => None,
+        });
+        let roles = Vec::from_iter(roles);
+        let (types, given, agree) = if roles.is_empty() {
+            self.named_types(flags)
+        } else {
+            let usual = |role| match (function.routine(), role) {
+                (Routine::Nrm2, Role::Output) => self.precision.real(),
+                _ => self.precision,
+            };
+            let given = Vec::from_iter(
+                roles.iter().zip(flags).map(|(&it, flag)| flag.unwrap_or(usual(it))),
+            );
+            let of = |role| roles.iter().position(|&other| other == role).map(|place| given[place]);
+            let usual = function.usual_types(of(Role::Input).unwrap_or(self.precision));
+            let types = Types {
+                output: of(Role::Output).unwrap_or(usual.output),
+                factor: of(Role::Factor).unwrap_or(usual.factor),
+                ..usual
+            };
+            let agree = roles.iter().zip(&given).all(|(&role, &it)| types.of(role) == it);
+            (types, given, agree)
         };
+
+        let Types { input, output, factor, compute: usual } = types;
+        let each = Vec::from_iter(('a'..).zip(given).map(|(letter, it)| format!("{letter} {it}")));
         ensure!(
-            agree && self.function.takes(a, output),
-            "{} does not take these element types: a is {a}, b {b}, c {c} and d {d}",
-            self.function
+            agree
+                && function.takes(input, output)
+                && [input, input.real(), usual].contains(&factor),
+            "{function} does not take these element types: {}",
+            each.join(", ").replacen("a ", "a is ", 1)
         );
-        let compute = self.compute_type.unwrap_or(a);
+        let compute = self.compute_type.unwrap_or(usual);
+        let is_listed = |it: Types| (it.input, it.output, it.compute) == (input, output, compute);
         ensure!(
-            compute == a || compute == a.compute(),
-            "{a} is summed in {}, and not in {compute}",
-            a.compute()
+            [input, usual].contains(&compute) || function.types().any(is_listed),
+            "{input} is summed in {usual}, and not in {compute}"
         );
-        Ok([a, output])
+        Ok(Types { compute, ..types })
+    }
+
+    /// For a function whose name in C has its types: those, the flags' and whether the two agree.
+    fn named_types(&self, flags: [Option<ElementType>; 4]) -> (Types, Vec<ElementType>, bool) {
+        let input = self.a_type.unwrap_or(self.precision);
+        let given @ [_, b, c, d] = flags.map(|flag| flag.unwrap_or(input));
+        let usual = self.function.usual_types(input);
+        let are_factors = given.iter().all(|&it| it == input || it == input.real());
+        let with_factor = |it: ElementType| Types { factor: it.compute(), ..usual };
+        let (types, agree) = match self.function.routine() {
+            Routine::Scal => (with_factor(b), are_factors),
+            Routine::Rot => (with_factor(c), are_factors),
+            Routine::Rotg => (usual, are_factors),
+            Routine::Gemv => (Types { output: c, ..usual }, b == input && [input, c].contains(&d)),
+            _ => (usual, given == [input; 4]),
+        };
+        (types, given.into(), agree)
     }
 
     fn place(&self, call: &mut Call, name: Name) {
@@ -281,7 +324,7 @@ impl Flags {
             let leading = leading.map_or(rows, |given| given.max(rows));
             (leading, leading.saturating_mul(columns))
         } else {
-            let step = leading.filter(|_| matches!(name, Name::X | Name::Y)).unwrap_or(1);
+            let step = leading.filter(|_| shape.storage == Storage::Vector).unwrap_or(1);
             (step, step.saturating_abs().max(1).saturating_mul(rows))
         };
         call[name].leading = leading;

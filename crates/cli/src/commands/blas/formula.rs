@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use rayon::prelude::*;
 use wavelane_blas::classic::{Call, Operation, Routine, Shape, Storage, Variant};
-use wavelane_blas::{Diagonal, Element, Side, Triangle, Vector, c64, reference};
+use wavelane_blas::{Diagonal, Element, Semiring, Side, Triangle, Vector, c64, reference};
 use wavelane_kcache::verify::{Comparison, Expected};
 
 use super::array::{Array, Lookup};
@@ -24,7 +24,7 @@ fn column_start(call: &Call, side: usize, column: usize) -> usize {
 /// The row and column of the element that a place in the stored array holds, if any.
 pub fn logical_index(call: &Call, shape: &Shape, [row, column]: [usize; 2]) -> Option<[usize; 2]> {
     match shape.storage {
-        Storage::Vector | Storage::Full => Some([row, column]),
+        Storage::Vector | Storage::Full | Storage::Scalars => Some([row, column]),
         Storage::Band { above, .. } => Some([(row + column).checked_sub(above)?, column]),
         Storage::Packed => {
             let side = shape.extents[0];
@@ -85,7 +85,7 @@ impl<'a> Formula<'a> {
     fn stored(&self, array: usize, member: usize, i: usize, j: usize) -> c64 {
         let (shape, memory) = &self.arrays[array];
         match shape.storage {
-            Storage::Vector | Storage::Full => memory([member, i, j]),
+            Storage::Vector | Storage::Full | Storage::Scalars => memory([member, i, j]),
             Storage::Band { above, .. } => memory([member, above + i - j, j]),
             Storage::Packed => {
                 memory([member, column_start(self.call, shape.extents[0], j) + i, 0])
@@ -206,6 +206,24 @@ impl<'a> Formula<'a> {
         match self.routine {
             Scal => sum([(alpha, old)]),
             Axpy => sum([term(alpha, first(i, 0)), (c64::ONE, old)]),
+            Axpby => sum([term(alpha, first(i, 0)), term(beta.unwrap_or_default(), old)]),
+            MinProduct => {
+                let scaled = |factor, value| term(factor, value).1.re * factor.re;
+                let pairs = (0..self.depth()).map(|l| [first(i, l), second(l, j)]);
+                let pairs = pairs.map(|pair| pair.map(|value| scaled(alpha, value)));
+                let old = scaled(beta.unwrap_or_default(), old);
+                let terms = match call.semiring {
+                    Semiring::PlusMin => Vec::from_iter(pairs.map(|[a, b]| a.min(b)).chain([old])),
+                    Semiring::MinPlus => {
+                        let wins = |new: f64, best: f64| new < best || best.is_nan();
+                        let least = pairs.fold([old, 0.0], |best, new| {
+                            if wins(new[0] + new[1], best[0] + best[1]) { new } else { best }
+                        });
+                        least.into()
+                    }
+                };
+                sum(terms.into_iter().map(|value| (c64::ONE, value.into())))
+            }
             Copy | Swap => sum([(c64::ONE, self.at(1 - array, member, i, 0))]),
             Rot | Rotm => {
                 let (sine, [_, h11, h21, h12, h22]) =
@@ -224,7 +242,7 @@ impl<'a> Formula<'a> {
             Geam => sum([term(alpha, first(i, j)), term(beta.unwrap_or_default(), second(i, j))]),
             Dgmm => sum([(first(i, j), second(if is_right { j } else { i }, 0))]),
             _ if self.routine.writes_half() && !self.is_in_half(i, j) => sum([(c64::ONE, old)]),
-            Syr | Her | Syr2 | Her2 | Syrk | Herk | Syr2k | Her2k => {
+            Syr | Her | Syr2 | Her2 | Syrk | Herk | Syr2k | Her2k | Syrkx | Herkx => {
                 self.update(alpha, beta.unwrap_or(c64::ONE), old, [member, i, j])
             }
             Trsv | Trsm | Trtri => {
@@ -256,7 +274,7 @@ impl<'a> Formula<'a> {
             old
         };
         let is_rank_two = self.routine.is_rank_two();
-        let halves = [(alpha, 0, usize::from(is_rank_two)), (self.mirror(alpha), 1, 0)];
+        let halves = [(alpha, 0, self.arrays.len() - 2), (self.mirror(alpha), 1, 0)];
         let terms = halves.into_iter().take(1 + usize::from(is_rank_two)).flat_map(
             |(factor, left, right)| {
                 (0..depth).map(move |l| {

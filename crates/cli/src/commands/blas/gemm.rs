@@ -15,7 +15,7 @@ use crate::run::Run;
 macro_rules! for_types {
     ($call:expr, $function:ident($($argument:expr),*)) => {{
         use ElementType::*;
-        match ($call.element, $call.output) {
+        match ($call.types.input, $call.types.output) {
             (F16, F16) => $function::<f16, f16>($($argument),*),
             (F16, _) => $function::<f16, f32>($($argument),*),
             (Bf16, Bf16) => $function::<bf16, bf16>($($argument),*),
@@ -114,10 +114,10 @@ impl Fusion {
             return Ok(None);
         }
         ensure!(
-            has_views(call) && !call.element.is_complex(),
+            has_views(call) && !call.types.input.is_complex(),
             "a bias or an activation needs a real GEMM, single or strided, and this is {} in {}",
             call.function,
-            call.element
+            call.types.input
         );
         ensure!(
             call.beta.value() == Some(c64::ZERO)

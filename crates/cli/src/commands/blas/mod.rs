@@ -4,13 +4,14 @@ mod array;
 mod flags;
 mod formula;
 mod gemm;
+mod rotations;
 mod steering;
 
 pub use flags::Flags;
 
 use anyhow::Result;
-use wavelane_blas::classic::{Batching, Call, Function, Name, Results, Routine, Variant};
-use wavelane_blas::{Blas, Buffer, Element, Side, c32, c64};
+use wavelane_blas::classic::{Batching, Call, Function, Integers, Name, Results, Routine, Variant};
+use wavelane_blas::{Blas, Buffer, Element, Side, bf16, c32, c64, f16};
 use wavelane_hal::{ElementType, ForeignMemory};
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::{Comparison, Coverage};
@@ -77,7 +78,7 @@ impl Job {
         } else {
             0
         })?;
-        let results_at = Results(results.as_slice_mut().access().address());
+        let results_at = Results(results.as_slice_mut().access().address(), Integers::Bits64);
 
         if let Some(budget) = run.tuning_budget
             && let Some(problem) = gemm::problem(&call, &memory)?
@@ -136,21 +137,24 @@ fn collect(
     fused: Option<&dyn Fused>,
     results: &Buffer<c64>,
 ) -> Result<Option<Comparison>> {
+    if call.function.routine().makes_rotation() {
+        return rotations::collect(run, call, arrays);
+    }
     let formula = Formula::new(call, arrays)?;
     if call.function.routine().is_reduction() {
         let (results, shape) = (run.stream.download(results)?, array::file_shape(call, &[]));
-        return match (call.function.routine(), call.element.compute()) {
+        return match (call.function.routine(), call.types.output) {
             (Routine::Iamax | Routine::Iamin, _) => {
                 let indices: &[i64] = &bytemuck::cast_slice(&results)[..call.members()];
                 let sizes = Vec::from_iter(
                     indices
                         .iter()
                         .enumerate()
-                        .map(|(member, &index)| formula.size_at(member, index)),
+                        .map(|(member, &index)| formula.size_at(member, index - 1)),
                 );
                 let comparison = formula.compare_results(run, &sizes);
                 run.save("result", &shape, Ending::of(&comparison), || {
-                    Ok(Vec::from_iter(indices.iter().map(|&index| index as i32 + 1)))
+                    Ok(Vec::from_iter(indices.iter().map(|&index| index as i32)))
                 })?;
                 Ok(comparison)
             }
@@ -160,9 +164,9 @@ fn collect(
             (Routine::Dot, ElementType::C64) => {
                 collect_results::<c64>(run, &formula, &results, &shape)
             }
-            (_, ElementType::F32 | ElementType::C32) => {
-                collect_results::<f32>(run, &formula, &results, &shape)
-            }
+            (_, ElementType::F16) => collect_results::<f16>(run, &formula, &results, &shape),
+            (_, ElementType::Bf16) => collect_results::<bf16>(run, &formula, &results, &shape),
+            (_, ElementType::F32) => collect_results::<f32>(run, &formula, &results, &shape),
             _ => collect_results::<f64>(run, &formula, &results, &shape),
         };
     }
@@ -196,21 +200,25 @@ fn collect_results<T: Element>(
 fn describe(call: &Call) -> String {
     let output = call.function.arrays().last().map(|name| call.shape(name));
     let sizes = match (call.function.routine(), output) {
-        (Routine::Gemm, _) => format!("{}×{}×{}", call.m, call.n, call.k),
+        (Routine::Gemm | Routine::MinProduct, _) => format!("{}×{}×{}", call.m, call.n, call.k),
+        (Routine::Rotg | Routine::Rotmg, _) => 1.to_string(),
         (Routine::Gemv, _) => format!("{}×{}", call.m, call.n),
         (_, Some(shape)) if !matches!(shape.name, Name::X | Name::Y) => {
             format!("{}×{}", shape.extents[0], shape.extents[1])
         }
         _ => call.n.to_string(),
     };
-    let widened =
-        if call.output == call.element { String::new() } else { format!(" to {}", call.output) };
+    let widened = if call.types.output == call.function.usual_types(call.types.input).output {
+        String::new()
+    } else {
+        format!(" to {}", call.types.output)
+    };
     let times = if call.function.batching == Batching::Single {
         String::new()
     } else {
         format!(", {} times", call.batch_count)
     };
-    format!("{}{widened} {sizes}{times}", call.element)
+    format!("{}{widened} {sizes}{times}", call.types.input)
 }
 
 fn flops(call: &Call) -> Option<f64> {
@@ -220,12 +228,12 @@ fn flops(call: &Call) -> Option<f64> {
     let products = match call.function.routine() {
         Axpy | Dot | Nrm2 => n,
         Gemv | Ger if call.function.variant() != Variant::Band => m * n,
-        Gemm => m * n * k,
+        Gemm | MinProduct => m * n * k,
         Symm | Hemm => m * n * square,
         Trmm | Trsm => m * n * square / 2.0,
-        Gemmt | Syrk | Herk => n * n * k / 2.0,
+        Gemmt | Syrk | Herk | Syrkx | Herkx => n * n * k / 2.0,
         Syr2k | Her2k => n * n * k,
         _ => return None,
     };
-    Some(products * call.members() as f64 * if call.element.is_complex() { 8.0 } else { 2.0 })
+    Some(products * call.members() as f64 * if call.types.input.is_complex() { 8.0 } else { 2.0 })
 }

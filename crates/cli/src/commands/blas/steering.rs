@@ -27,11 +27,10 @@ const SWITCHES_WITHOUT_EFFECT: [&str; 8] = [
 ];
 
 /// A flag, the values at which it asks for nothing, and why others cannot be served.
-const REFUSED: [(&str, &[&str], &str); 7] = [
+const REFUSED: [(&str, &[&str], &str); 6] = [
     ("alpha_stride", &["0"], "a batch has one alpha"),
     ("beta_stride", &["0"], "a batch has one beta"),
     ("group_count", &[], "there is no grouped GEMM"),
-    ("geam_ex_op", &[], "there is no geam_ex"),
     ("parallel_devices", &["0", "1"], "a call runs on one device"),
     ("yaml", &[], "`wavelane replay FILE` runs rocBLAS's YAML"),
     ("data", &[], "`wavelane replay FILE` runs the YAML that this file was made from"),

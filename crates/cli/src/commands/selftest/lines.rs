@@ -15,7 +15,7 @@ fn blas(is_quick: bool) -> Vec<String> {
     let sizes = "-m 135 -n 72 -k 40 --alpha 1.5 --beta -0.5 --transposeA T -i 1";
     let mut lines = Vec::new();
     for (element, name) in types.into_iter().take(if is_quick { 1 } else { types.len() }) {
-        let functions = Function::all().filter(|function| function.takes(element, element));
+        let functions = Function::all().filter(|function| function.takes_input(element));
         lines.extend(functions.map(|function| format!("blas -f {function} -r {name} {sizes}")));
         // For the solvers of tiny outputs, and those that share the depth among blocks.
         for sizes in ["-m 3 -n 5 -k 2100 --batch_count 2", "-m 3 -n 5 -k 7 --batch_count 40"] {
