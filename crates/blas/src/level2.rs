@@ -174,6 +174,9 @@ impl Blas {
         let terms = [outer(alpha, x, y), outer(symmetry.mirror(alpha), y, x)];
         let rank = if call.routine.is_rank_two() { 2 } else { 1 };
         // SAFETY: the sizes have just been checked, and `a` is square if there are two terms.
-        unsafe { self.blend(&terms[..rank], Old::Kept([alpha, Factor::ONE]), a) }
+        unsafe {
+            self.real_update(alpha, rank, [&x, &y, &a])
+                .unwrap_or_else(|| self.blend(&terms[..rank], Old::Kept([alpha, Factor::ONE]), a))
+        }
     }
 }

@@ -6,8 +6,8 @@ use wavelane_primitives::Factor;
 use crate::array::Symmetry;
 use crate::check::Size::{Columns, Length, Rows};
 use crate::engine::blend::{Old, Term};
-use crate::engine::triangular::Action;
 use crate::gemm::GemmCall;
+use crate::host::Action;
 use crate::routine::{Invocation, Routine};
 use crate::scalar::factor;
 use crate::{Blas, Diagonal, Matrices, MatricesMut, Result, Scalar, Side, Triangle, Vectors};
@@ -65,7 +65,8 @@ impl Blas {
             if c.is_empty() || alpha.is(0.0) {
                 self.product(product)
             } else {
-                self.expanded_product(side, product)
+                self.real_symmetric_product((side, call.triangle), &product)
+                    .unwrap_or_else(|| self.expanded_product(side, product))
             }
         }
     }

@@ -9,6 +9,7 @@ mod error;
 mod flags;
 mod gemm;
 mod handle;
+mod host;
 mod level1;
 mod level2;
 mod level3;

@@ -16,6 +16,7 @@ mod routines;
 mod solves;
 mod spmv;
 mod sweep;
+mod system_blas;
 mod table;
 mod vendor;
 
@@ -58,6 +59,8 @@ enum Benchmark {
     Several(solves::Several),
     /// BLAS routines of each level beside cuBLAS, or on the CPU beside OpenBLAS
     Routines(routines::Benchmark),
+    /// libblas.so.3 beside OpenBLAS, alone and under the reference LAPACK
+    SystemBlas(system_blas::Benchmark),
     /// A repeated 32³ GEMM call beside a bare kernel launch
     Overhead,
     /// A handle and its first GEMM in a new process, with an empty cache and a warm one
@@ -66,6 +69,8 @@ enum Benchmark {
     Report(report::Report),
     #[command(hide = true)]
     FirstCall { element: gemm::Element, size: usize },
+    #[command(hide = true)]
+    SystemBlasSide,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -85,6 +90,8 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Amg(benchmark) => benchmark.run(),
         Benchmark::Several(benchmark) => benchmark.run(),
         Benchmark::Routines(benchmark) => benchmark.run(),
+        Benchmark::SystemBlas(benchmark) => benchmark.run(),
+        Benchmark::SystemBlasSide => system_blas::serve(),
         Benchmark::Overhead => calls::overhead(),
         Benchmark::Startup => calls::startup(),
         Benchmark::Report(report) => report.run(),

@@ -12,6 +12,11 @@ mod shape;
 mod symbol;
 mod table;
 
+/// The CPU's routines in `f32` and `f64`, on raw addresses and with nothing checked.
+pub mod host {
+    pub use crate::host::*;
+}
+
 pub use crate::routine::Routine;
 pub use function::{Batching, Function, Variant};
 pub use parameter::{Name, Parameter, Role, Types, type_from_name, type_from_number, type_name};

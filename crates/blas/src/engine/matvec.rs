@@ -64,6 +64,10 @@ impl Blas {
         if y.is_empty() || (alpha.is(0.0) && beta.is(1.0)) {
             return Ok(());
         }
+        // SAFETY: the caller's promise.
+        if let Some(outcome) = unsafe { self.real_matvec([alpha, beta], [&a, &x, &y]) } {
+            return outcome;
+        }
         let (element, accesses) = (y.element, accesses(&[&a, &x, &y], &[alpha, beta]));
         let [alpha_params, beta_params] = [alpha, beta].map(|factor| factor.params(element));
         let params = Params {

@@ -8,6 +8,7 @@ pub(crate) mod bits;
 pub(crate) mod blend;
 pub(crate) mod matvec;
 pub(crate) mod min_product;
+pub(crate) mod real;
 pub(crate) mod triangular;
 
 use wavelane_hal::{ElementType, Geometry};

@@ -12,6 +12,7 @@ use wavelane_primitives::{Factor, ScalarParams};
 use super::{accesses, for_field, template};
 use crate::array::{Array, ArrayParams};
 use crate::gemm::GemmCall;
+use crate::host::Action;
 use crate::{Blas, Result, Triangle};
 
 static SOURCE: Source = embed!("triangle.hip");
@@ -35,11 +36,6 @@ fn kernel(element: ElementType) -> Kernel {
         .with_int("own_columns", COLUMNS_PER_GROUP)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Action {
-    Multiply,
-    Solve,
-}
 
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
@@ -73,6 +69,10 @@ impl Blas {
         } else if alpha.is(0.0) {
             // SAFETY: the caller's promise.
             return unsafe { self.blend(&[], super::blend::Old::Replaced, b) };
+        }
+        // SAFETY: the caller's promise.
+        if let Some(outcome) = unsafe { self.real_triangular((action, triangle), alpha, [&a, &b]) } {
+            return outcome;
         } else if side <= leaf {
             // SAFETY: the caller's promise.
             return unsafe { self.small_triangle(action, triangle, alpha, a, b) };

@@ -13,7 +13,7 @@ use crate::array::Array;
 use crate::check::Size::Length;
 use crate::engine::{accesses, for_field, template};
 use crate::routine::{Invocation, Routine};
-use crate::{Blas, Error, Result};
+use crate::{Blas, Error, Result, host};
 
 static SOURCE: Source = embed!("reduction.hip");
 pub(crate) static REDUCE_SHARES: Fixed = Fixed {
@@ -91,7 +91,7 @@ impl Measure {
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Ranges {
+pub(crate) struct Ranges {
     small_below: f64,
     small_scale: f64,
     big_above: f64,
@@ -99,14 +99,21 @@ struct Ranges {
 }
 
 impl Ranges {
-    fn of(element: ElementType) -> Self {
+    #[inline]
+    pub fn of(element: ElementType) -> Self {
         let exponents = if element.real() == ElementType::F64 {
             [-511, 563, 486, -538]
         } else {
             [-63, 86, 40, -88]
         };
-        let [small_below, small_scale, big_above, big_scale] = exponents.map(|e| 2f64.powi(e));
+        let [small_below, small_scale, big_above, big_scale] = exponents.map(|e: i64| f64::from_bits(((1023 + e) << 52).cast_unsigned()));
         Self { small_below, small_scale, big_above, big_scale }
+    }
+
+    /// A plain sum of squares that is far from both ends of the range has lost nothing that counts.
+    #[inline]
+    pub fn holds(&self, squares: f64) -> bool {
+        (self.small_below..self.big_above).contains(&squares)
     }
 
     fn norm(&self, [small, medium, big]: Partial) -> f64 {
@@ -303,7 +310,18 @@ unsafe fn partial<T: Numeric>(
         let parts = |x: Line<T>, i| x.at(i).read().widen().parts();
         let size = |x, i| parts(x, i).map(|part| if part < zero { -part } else { part });
         let total = |[re, im]: [Magnitude<T>; 2]| if T::TYPE.is_complex() { re + im } else { re };
+        let is_real = const { matches!(T::TYPE, ElementType::F32 | ElementType::F64) };
+        let [own_x, own_y] = [x, y].map(|it| Line { first: it.at(range.start).cast(), stride: it.stride });
+        let (len, real) = (range.len(), |value: Magnitude<T>| value.to_f64());
         match measure {
+            Measure::Dot if is_real && format != Format::Double => {
+                [real(host::level1::dot(len, own_x, own_y)), 0.0, 0.0]
+            }
+            Measure::AbsoluteSum if is_real => [real(host::level1::asum(len, own_x)), 0.0, 0.0],
+            Measure::Largest if is_real && len > 0 => {
+                let index = range.start + host::level1::iamax(len, own_x);
+                [real(total(size(x, index))), index as f64, 0.0]
+            }
             Measure::Dot | Measure::ConjugatedDot if format == Format::Double => {
                 let wide = |line, i| parts(line, i)[0].to_f64();
                 let products = vectorised(
@@ -334,7 +352,6 @@ unsafe fn partial<T: Numeric>(
                 })
             }
             Measure::Norm => {
-                // A plain sum that is far from both ends of the range has lost nothing that counts.
                 let squares = |x, i| {
                     total(parts(x, i).map(
                         #[inline(always)]
@@ -353,7 +370,7 @@ unsafe fn partial<T: Numeric>(
                     },
                 )
                 .to_f64();
-                if (ranges.small_below..ranges.big_above).contains(&plain) {
+                if ranges.holds(plain) {
                     return [0.0, plain, 0.0];
                 }
                 let classed = |size: f64| match size {

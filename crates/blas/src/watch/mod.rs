@@ -55,6 +55,11 @@ impl Blas {
             Watch { numerics, ..self.watch.as_deref().cloned().unwrap_or_default() }.if_on();
     }
 
+    /// Whether its calls are logged or checked.
+    pub fn is_watched(&self) -> bool {
+        self.watch.is_some()
+    }
+
     pub(crate) fn log(&self) -> Option<&Log> {
         self.watch.as_ref().map(|watch| &watch.log).filter(|log| log.is_on() && self.computes())
     }

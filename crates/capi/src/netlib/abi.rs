@@ -108,15 +108,32 @@ macro_rules! export {
             #[allow(unused_parens)]
             type Returned = ($($result)?);
 
+            #[inline(always)]
             unsafe fn run($call: &Call, $($arg: $abi),*) -> Outcome<Returned> {
                 let mut places = 1..;
                 $(let $arg = Arg($arg, places.next().unwrap_or(0));)*
                 $body
             }
 
+            /// The routine a second time, so that a direct call has none of this in its way.
+            #[inline(never)]
+            unsafe fn with_handle(call: Call, $($arg: $abi),*) -> Returned {
+                call.make(&|call| run(call, $($arg),*))
+            }
+
+            #[inline(always)]
+            unsafe fn make(begin: impl Fn() -> Call, $($arg: $abi),*) -> Returned {
+                if const { !<T as wavelane_blas::Element>::TYPE.is_complex() }
+                    && let Some(result) = begin().directly(#[inline(always)] |call| run(call, $($arg),*))
+                {
+                    return result;
+                }
+                with_handle(begin(), $($arg),*)
+            }
+
             #[unsafe(export_name = concat!($name, "_"))]
             unsafe extern "C" fn fortran($($arg: <$abi as Abi>::Fortran),*) -> Returned {
-                Call::fortran($name).make(|call| run(call, $(<$abi>::from_fortran($arg)),*))
+                make(|| Call::fortran($name), $(<$abi>::from_fortran($arg)),*)
             }
 
             export!(@$kind $name ($($arg: $abi),*));
@@ -125,13 +142,13 @@ macro_rules! export {
     (@matrix $name:literal ($($arg:ident: $abi:ty),*)) => {
         #[unsafe(export_name = concat!("cblas_", $name))]
         unsafe extern "C" fn from_c(order: std::ffi::c_int, $($arg: <$abi as Abi>::C),*) {
-            Call::c($name).ordered(order).make(|call| run(call, $(<$abi>::from_c($arg)),*))
+            make(|| Call::c($name).ordered(order), $(<$abi>::from_c($arg)),*)
         }
     };
     (@vector $name:literal ($($arg:ident: $abi:ty),*)) => {
         #[unsafe(export_name = concat!("cblas_", $name))]
         unsafe extern "C" fn from_c($($arg: <$abi as Abi>::C),*) -> Returned {
-            Call::c($name).make(|call| run(call, $(<$abi>::from_c($arg)),*))
+            make(|| Call::c($name), $(<$abi>::from_c($arg)),*)
         }
     };
     (@storing $name:literal ($($arg:ident: $abi:ty),*)) => {
@@ -150,7 +167,7 @@ macro_rules! export {
 
         #[unsafe(export_name = concat!("cblas_", $name, "_sub"))]
         unsafe extern "C" fn from_c($($arg: <$abi as Abi>::C,)* result: *mut Returned) {
-            result.write(Call::c($name).make(|call| run(call, $(<$abi>::from_c($arg)),*)));
+            result.write(make(|| Call::c($name), $(<$abi>::from_c($arg)),*));
         }
     };
     // C's indices start at zero.
@@ -159,7 +176,7 @@ macro_rules! export {
 
         #[unsafe(export_name = concat!("cblas_", $name))]
         unsafe extern "C" fn from_c($($arg: <$abi as Abi>::C),*) -> usize {
-            (Call::c($name).make(|call| run(call, $(<$abi>::from_c($arg)),*)) as usize).saturating_sub(1)
+            (make(|| Call::c($name), $(<$abi>::from_c($arg)),*) as usize).saturating_sub(1)
         }
     };
 }

@@ -7,8 +7,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use wavelane_blas::classic::Operation;
+use wavelane_blas::classic::host::Block;
 use wavelane_blas::{
-    Blas, Conjugate, Diagonal, Element, Error, Layout, Matrices, Side, Stored, Triangle,
+    Blas, Conjugate, Diagonal, Element, Error, Field, Matrices, Side, Stored, Triangle,
 };
 
 use super::abi::{Arg, Diag, Hand, Trans, Uplo};
@@ -23,6 +24,8 @@ pub enum Failure {
     /// The place of the first bad argument in the Fortran list. C's storage order is place zero.
     Argument(c_int),
     Library(Error),
+    /// A [direct](Call::directly) call needs a handle after all, and has changed nothing.
+    NotDirect,
 }
 
 impl<E: Into<Error>> From<E> for Failure {
@@ -40,6 +43,8 @@ pub trait Applied: Copy {
 
     fn half(self, triangle: Triangle) -> Triangle;
 
+    fn of_real<T: Field>(self, a: &Host<T, 2>) -> Block<T>;
+
     fn apply<A: Conjugate<Output = A>>(self, a: A, transpose: fn(A) -> A) -> A;
 
     fn of<'a, T: Element>(self, a: impl Into<Matrices<'a, T>>) -> Matrices<'a, T> {
@@ -52,12 +57,19 @@ pub trait Applied: Copy {
 }
 
 impl Applied for Operation {
+    #[inline(always)]
     fn stored(self, [rows, columns]: [usize; 2]) -> [usize; 2] {
         if self == Self::Plain { [rows, columns] } else { [columns, rows] }
     }
 
+    #[inline(always)]
     fn half(self, triangle: Triangle) -> Triangle {
         if self == Self::Plain { triangle } else { triangle.t() }
+    }
+
+    #[inline(always)]
+    fn of_real<T: Field>(self, a: &Host<T, 2>) -> Block<T> {
+        if self == Self::Plain { a.block() } else { a.block().t() }
     }
 
     fn apply<A: Conjugate<Output = A>>(self, a: A, transpose: fn(A) -> A) -> A {
@@ -74,21 +86,25 @@ impl Applied for Operation {
 pub struct Call {
     name: &'static str,
     is_from_c: bool,
+    is_direct: bool,
     pub is_row_major: bool,
     first_bad: Cell<Option<c_int>>,
     avoids_gpu: Cell<bool>,
 }
 
 impl Call {
+    #[inline(always)]
     pub fn fortran(name: &'static str) -> Self {
         let (first_bad, avoids_gpu) = Default::default();
-        Self { name, is_from_c: false, is_row_major: false, first_bad, avoids_gpu }
+        Self { name, is_from_c: false, is_direct: false, is_row_major: false, first_bad, avoids_gpu }
     }
 
+    #[inline(always)]
     pub fn c(name: &'static str) -> Self {
         Self { is_from_c: true, ..Self::fortran(name) }
     }
 
+    #[inline(always)]
     pub fn ordered(self, order: c_int) -> Self {
         self.require(order == ROW_MAJOR || order == COLUMN_MAJOR, 0);
         Self { is_row_major: order == ROW_MAJOR, ..self }
@@ -96,7 +112,8 @@ impl Call {
 
     /// Runs the routine. BLAS has no status, so what a GPU cannot do the CPU does, and what the CPU
     /// cannot do stops the program.
-    pub fn make<T: Default>(self, routine: impl Fn(&Self) -> Outcome<T>) -> T {
+    #[inline(never)]
+    pub fn make<T: Default>(self, routine: &dyn Fn(&Self) -> Outcome<T>) -> T {
         loop {
             let copies = staging::copies_back();
             let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| routine(&self))) else {
@@ -109,8 +126,32 @@ impl Call {
                     return T::default();
                 }
                 Err(Failure::Library(error)) => self.move_to_cpu(&error, copies),
+                Err(Failure::NotDirect) => unreachable!("this call takes a handle"),
             }
         }
+    }
+
+    /// Runs the routine only if a kernel can do it at once. Inlined, this leaves of the routine
+    /// just its checks and that kernel.
+    #[inline(always)]
+    pub fn directly<T>(self, routine: impl FnOnce(&Self) -> Outcome<T>) -> Option<T> {
+        if !handles::is_plain() {
+            return None;
+        }
+        match routine(&Self { is_direct: true, ..self }) {
+            Ok(result) => Some(result),
+            Err(failure) => {
+                // It owns nothing, since no handle was used.
+                std::mem::forget(failure);
+                None
+            }
+        }
+    }
+
+    /// Whether to skip the handle: every argument has passed, and the work is real and small.
+    #[inline(always)]
+    pub fn is_direct<T: Element>(&self, is_small: bool) -> bool {
+        !T::TYPE.is_complex() && self.is_direct && self.first_bad.get().is_none() && is_small
     }
 
     fn report_argument(&self, place: c_int) {
@@ -142,13 +183,17 @@ impl Call {
     }
 
     /// The handle to compute with, once every argument has passed.
+    #[inline(always)]
     pub fn blas(&self) -> Outcome<&'static Blas> {
-        if let Some(place) = self.first_bad.get() {
+        if self.is_direct {
+            return Err(Failure::NotDirect);
+        } else if let Some(place) = self.first_bad.get() {
             return Err(Failure::Argument(place));
         }
         Ok(handles::gpu().filter(|_| !self.avoids_gpu.get()).map_or_else(handles::cpu, Ok)?)
     }
 
+    #[inline(always)]
     pub fn require(&self, holds: bool, place: c_int) {
         if !holds {
             self.first_bad
@@ -156,12 +201,14 @@ impl Call {
         }
     }
 
+    #[inline(always)]
     fn choose<T: Copy>(&self, letter: u8, place: c_int, choices: &[(u8, T)]) -> T {
         let chosen = choices.iter().find(|choice| choice.0 == letter);
         self.require(chosen.is_some(), place);
         chosen.unwrap_or(&choices[0]).1
     }
 
+    #[inline(always)]
     pub fn op(&self, Arg(trans, place): Arg<Trans>) -> Operation {
         self.choose(
             trans.0,
@@ -170,28 +217,34 @@ impl Call {
         )
     }
 
+    #[inline(always)]
     pub fn triangle(&self, Arg(uplo, place): Arg<Uplo>) -> Triangle {
         self.choose(uplo.0, place, &[(b'U', Triangle::Upper), (b'L', Triangle::Lower)])
     }
 
+    #[inline(always)]
     pub fn diagonal(&self, Arg(diag, place): Arg<Diag>) -> Diagonal {
         self.choose(diag.0, place, &[(b'N', Diagonal::Stored), (b'U', Diagonal::Unit)])
     }
 
+    #[inline(always)]
     pub fn side(&self, Arg(side, place): Arg<Hand>) -> Side {
         self.choose(side.0, place, &[(b'L', Side::Left), (b'R', Side::Right)])
     }
 
+    #[inline(always)]
     pub fn size(&self, Arg(size, place): Arg<i32>) -> usize {
         self.require(size >= 0, place);
         size.max(0) as usize
     }
 
+    #[inline(always)]
     pub fn vector<T>(&self, x: Arg<*mut T>, len: usize, Arg(step, place): Arg<i32>) -> Host<T, 1> {
         self.require(step != 0, place);
         Host::vector(x.0, len, step)
     }
 
+    #[inline(always)]
     pub fn matrix<T>(
         &self,
         a: Arg<*mut T>,
@@ -202,10 +255,11 @@ impl Call {
             return self.columns(a, [rows, columns], leading);
         }
         let Host { start, layout } = self.columns(a, [columns, rows], leading);
-        Host { start, layout: Layout::strided([rows, columns], [layout.strides[1], 1]) }
+        Host::matrix(start, [rows, columns], [layout.strides[1], 1])
     }
 
     /// A column-major array, whatever the call's order.
+    #[inline(always)]
     pub fn columns<T>(
         &self,
         a: Arg<*mut T>,
@@ -213,6 +267,6 @@ impl Call {
         Arg(leading, place): Arg<i32>,
     ) -> Host<T, 2> {
         self.require(leading >= 1 && leading as usize >= shape[0], place);
-        Host { start: a.0, layout: Layout::strided(shape, [1, leading as isize]) }
+        Host::matrix(a.0, shape, [1, leading as isize])
     }
 }

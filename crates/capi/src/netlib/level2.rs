@@ -1,6 +1,8 @@
+use wavelane_blas::classic::Operation;
+use wavelane_blas::classic::host::{Action, Columns, Line, level2};
 use wavelane_blas::hal::Mutability;
 use wavelane_blas::{
-    Blas, Conjugate, Diagonal, Field, Layout, Result, Stored, StoredMut, Triangle, Vector,
+    Blas, Conjugate, Element, Field, Layout, Result, Stored, StoredMut, Triangle, Vector,
     VectorMut, View, c32, c64,
 };
 
@@ -26,6 +28,7 @@ struct Matrix<T> {
 }
 
 impl<T: Field> Matrix<T> {
+    #[inline(always)]
     fn full(call: &Call, shape: [usize; 2], (a, lda): Stepped<T>) -> Self {
         Self {
             host: call.matrix(a, shape, lda),
@@ -35,6 +38,7 @@ impl<T: Field> Matrix<T> {
         }
     }
 
+    #[inline(always)]
     fn band(
         call: &Call,
         shape @ [m, n]: [usize; 2],
@@ -55,10 +59,12 @@ impl<T: Field> Matrix<T> {
         }
     }
 
+    #[inline(always)]
     fn square(call: &Call, n: Arg<i32>, a: Stepped<T>) -> Self {
         Self::full(call, [call.size(n); 2], a)
     }
 
+    #[inline(always)]
     fn half_band(call: &Call, uplo: Arg<Uplo>, n: Arg<i32>, k: Arg<i32>, a: Stepped<T>) -> Self {
         let reach = if call.triangle(uplo) == Triangle::Lower {
             [call.size(k), 0]
@@ -68,15 +74,32 @@ impl<T: Field> Matrix<T> {
         Self::band(call, [call.size(n); 2], reach, a)
     }
 
+    #[inline(always)]
     fn packed(call: &Call, uplo: Arg<Uplo>, n: Arg<i32>, a: Arg<*mut T>) -> Self {
         let (n, triangle, is_transposed) = (call.size(n), call.triangle(uplo), call.is_row_major);
-        let host = Host { start: a.0, layout: Layout::row_major([1, n * (n + 1) / 2]) };
+        let len = n * (n + 1) / 2;
+        let host = Host::matrix(a.0, [1, len], [len as isize, 1]);
         Self {
             host,
             shape: [n; 2],
             storage: Storage::Packed(if is_transposed { triangle.t() } else { triangle }),
             is_transposed,
         }
+    }
+
+    /// The matrix as a kernel takes it, for a direct call.
+    #[inline(always)]
+    fn direct(&self, call: &Call) -> Option<Columns<T>> {
+        let Layout { shape: [rows, columns], strides, .. } = self.host.layout;
+        let full = Columns::full(self.host.start, [rows, columns], strides[1]);
+        let stored = match self.storage {
+            Storage::Full if call.is_row_major => Columns::full(self.host.start, [columns, rows], strides[0]),
+            Storage::Full => full,
+            Storage::Band { rows, above } => full.band(rows, above),
+            Storage::Packed(triangle) => Columns::packed(self.host.start, self.shape[0], triangle),
+        };
+        let is_small = (1..2 * level2::SMALLEST_TASK).contains(&stored.elements()) && stored.has_short_sums();
+        call.is_direct::<T>(is_small).then(|| if call.is_row_major { stored.t() } else { stored })
     }
 
     fn stored<'a, M: Mutability>(&self, view: View<'a, T, 2, M>) -> Outcome<Stored<'a, T, M>> {
@@ -89,14 +112,25 @@ impl<T: Field> Matrix<T> {
     }
 }
 
+#[inline(always)]
+fn operated<T: Field>(op: Operation, a: Columns<T>) -> Columns<T> {
+    if op == Operation::Plain { a } else { a.t() }
+}
+
+#[inline(always)]
 unsafe fn multiply<T: Field>(
     call: &Call,
     a: Matrix<T>,
     [rows, columns]: [usize; 2],
     [(x, incx), (y, incy)]: [Stepped<T>; 2],
+    kernel: impl FnOnce(Columns<T>, Line<T>, Line<T>),
     routine: impl FnOnce(&Blas, Stored<'_, T>, Vector<'_, T>, VectorMut<'_, T>) -> Result<()>,
 ) -> Outcome {
     let (x, y) = (call.vector(x, columns, incx), call.vector(y, rows, incy));
+    if const { !T::TYPE.is_complex() } && let Some(a) = a.direct(call) {
+        kernel(a, x.line(), y.line());
+        return Ok(());
+    }
     let blas = call.blas()?;
     // Unlike GEMM, these leave y unscaled when the matrix is empty.
     if a.shape.contains(&0) {
@@ -107,6 +141,7 @@ unsafe fn multiply<T: Field>(
     })
 }
 
+#[inline(always)]
 unsafe fn general<T: Field>(
     call: &Call,
     trans: Arg<Trans>,
@@ -116,12 +151,14 @@ unsafe fn general<T: Field>(
 ) -> Outcome {
     let op = call.op(trans);
     let shape = op.stored(a.shape);
-    multiply(call, a, shape, vectors, |blas, a, x, y| {
+    let kernel = |a, x, y| level2::product(alpha.0, &operated(op, a), x, beta.0, y);
+    multiply(call, a, shape, vectors, kernel, |blas, a, x, y| {
         blas.gemv(alpha.0, op.of_stored(a), x, beta.0, y)
     })
 }
 
 /// A real Hermitian matrix is a symmetric one.
+#[inline(always)]
 unsafe fn hermitian<T: Field>(
     call: &Call,
     uplo: Arg<Uplo>,
@@ -130,65 +167,63 @@ unsafe fn hermitian<T: Field>(
     vectors: [Stepped<T>; 2],
 ) -> Outcome {
     let (triangle, shape) = (call.triangle(uplo), a.shape);
-    multiply(call, a, shape, vectors, |blas, a, x, y| blas.hemv(triangle, alpha.0, a, x, beta.0, y))
+    let kernel = |a: Columns<T>, x, y| level2::symmetric_product(alpha.0, &a.half(triangle), x, beta.0, y);
+    multiply(call, a, shape, vectors, kernel, |blas, a, x, y| blas.hemv(triangle, alpha.0, a, x, beta.0, y))
 }
 
-type InPlace<T> = fn(&Blas, Triangle, Diagonal, Stored<'_, T>, VectorMut<'_, T>) -> Result<()>;
-
-fn trmv<T: Field>(
-    blas: &Blas,
-    triangle: Triangle,
-    diagonal: Diagonal,
-    a: Stored<'_, T>,
-    x: VectorMut<'_, T>,
-) -> Result<()> {
-    blas.trmv(triangle, diagonal, a, x)
-}
-
-fn trsv<T: Field>(
-    blas: &Blas,
-    triangle: Triangle,
-    diagonal: Diagonal,
-    a: Stored<'_, T>,
-    x: VectorMut<'_, T>,
-) -> Result<()> {
-    blas.trsv(triangle, diagonal, a, x)
-}
-
+#[inline(always)]
 unsafe fn triangular<T: Field>(
     call: &Call,
-    routine: InPlace<T>,
+    action: Action,
     (uplo, trans, diag): (Arg<Uplo>, Arg<Trans>, Arg<Diag>),
     a: Matrix<T>,
     (x, incx): Stepped<T>,
 ) -> Outcome {
     let (op, x) = (call.op(trans), call.vector(x, a.shape[0], incx));
     let (triangle, diagonal) = (op.half(call.triangle(uplo)), call.diagonal(diag));
+    if const { !T::TYPE.is_complex() } && let Some(a) = a.direct(call) {
+        level2::triangular(action, &operated(op, a).half(triangle), diagonal, x.line());
+        return Ok(());
+    }
     let blas = call.blas()?;
     x.write(blas, |x| {
-        Ok(routine(
-            blas,
-            triangle,
-            diagonal,
-            op.of_stored(a.stored(a.host.read(blas)?.view()?)?),
-            x,
-        )?)
+        let staged = a.host.read(blas)?;
+        let a = op.of_stored(a.stored(staged.view()?)?);
+        Ok(match action {
+            Action::Multiply => blas.trmv(triangle, diagonal, a, x),
+            Action::Solve => blas.trsv(triangle, diagonal, a, x),
+        }?)
     })
 }
 
+#[inline(always)]
 unsafe fn update<T: Field>(
     call: &Call,
     [(x, incx), (y, incy)]: [Stepped<T>; 2],
     a: Matrix<T>,
+    kernel: impl FnOnce(Line<T>, Line<T>, Columns<T>),
     routine: impl FnOnce(&Blas, Vector<'_, T>, Vector<'_, T>, StoredMut<'_, T>) -> Result<()>,
 ) -> Outcome {
     let (x, y) = (call.vector(x, a.shape[0], incx), call.vector(y, a.shape[1], incy));
+    if const { !T::TYPE.is_complex() } && let Some(a) = a.direct(call) {
+        kernel(x.line(), y.line(), a);
+        return Ok(());
+    }
     let blas = call.blas()?;
     a.host.write(blas, |view| {
         Ok(routine(blas, x.read(blas)?.view()?, y.read(blas)?.view()?, a.stored(view)?)?)
     })
 }
 
+#[inline(always)]
+unsafe fn outer<T: Field>(call: &Call, alpha: Arg<T>, conjugates: bool, vectors: [Stepped<T>; 2], a: Matrix<T>) -> Outcome {
+    let kernel = |x, y, a| level2::update::<T, false>(alpha.0, x, y, &a);
+    update(call, vectors, a, kernel, |blas, x, y, a| {
+        blas.ger(alpha.0, x, if conjugates { y.conj() } else { y.into() }, a)
+    })
+}
+
+#[inline(always)]
 unsafe fn rank_one<T: Field>(
     call: &Call,
     uplo: Arg<Uplo>,
@@ -196,10 +231,12 @@ unsafe fn rank_one<T: Field>(
     x: Stepped<T>,
     a: Matrix<T>,
 ) -> Outcome {
-    let triangle = call.triangle(uplo);
-    update(call, [x, x], a, |blas, x, _, a| blas.her(triangle, alpha.0, x, a))
+    let (triangle, scale) = (call.triangle(uplo), T::from_c64(alpha.0.to_c64()));
+    let kernel = |x, y, a: Columns<T>| level2::update::<T, false>(scale, x, y, &a.half(triangle));
+    update(call, [x, x], a, kernel, |blas, x, _, a| blas.her(triangle, alpha.0, x, a))
 }
 
+#[inline(always)]
 unsafe fn rank_two<T: Field>(
     call: &Call,
     uplo: Arg<Uplo>,
@@ -208,7 +245,8 @@ unsafe fn rank_two<T: Field>(
     a: Matrix<T>,
 ) -> Outcome {
     let triangle = call.triangle(uplo);
-    update(call, vectors, a, |blas, x, y, a| blas.her2(triangle, alpha.0, x, y, a))
+    let kernel = |x, y, a: Columns<T>| level2::update::<T, true>(alpha.0, x, y, &a.half(triangle));
+    update(call, vectors, a, kernel, |blas, x, y, a| blas.her2(triangle, alpha.0, x, y, a))
 }
 
 export!(matrix ["sgemv" f32, "dgemv" f64, "cgemv" c32, "zgemv" c64]
@@ -252,35 +290,35 @@ export!(matrix ["sspmv" f32, "dspmv" f64, "chpmv" c32, "zhpmv" c64]
 });
 
 macro_rules! export_triangular {
-    ($routine:ident $full:tt $band:tt $packed:tt) => {
+    ($action:ident $full:tt $band:tt $packed:tt) => {
         export!(matrix $full
             (uplo: Uplo, trans: Trans, diag: Diag, n: i32, a: *mut T, lda: i32, x: *mut T, incx: i32),
             |call| {
                 let a = Matrix::square(call, n, (a, lda));
-                triangular(call, $routine, (uplo, trans, diag), a, (x, incx))
+                triangular(call, Action::$action, (uplo, trans, diag), a, (x, incx))
             });
         export!(matrix $band
             (uplo: Uplo, trans: Trans, diag: Diag, n: i32, k: i32, a: *mut T, lda: i32, x: *mut T,
                 incx: i32),
             |call| {
                 let a = Matrix::half_band(call, uplo, n, k, (a, lda));
-                triangular(call, $routine, (uplo, trans, diag), a, (x, incx))
+                triangular(call, Action::$action, (uplo, trans, diag), a, (x, incx))
             });
         export!(matrix $packed
             (uplo: Uplo, trans: Trans, diag: Diag, n: i32, a: *mut T, x: *mut T, incx: i32),
             |call| {
                 let a = Matrix::packed(call, uplo, n, a);
-                triangular(call, $routine, (uplo, trans, diag), a, (x, incx))
+                triangular(call, Action::$action, (uplo, trans, diag), a, (x, incx))
             });
     };
 }
 
-export_triangular!(trmv
+export_triangular!(Multiply
     ["strmv" f32, "dtrmv" f64, "ctrmv" c32, "ztrmv" c64]
     ["stbmv" f32, "dtbmv" f64, "ctbmv" c32, "ztbmv" c64]
     ["stpmv" f32, "dtpmv" f64, "ctpmv" c32, "ztpmv" c64]);
 
-export_triangular!(trsv
+export_triangular!(Solve
     ["strsv" f32, "dtrsv" f64, "ctrsv" c32, "ztrsv" c64]
     ["stbsv" f32, "dtbsv" f64, "ctbsv" c32, "ztbsv" c64]
     ["stpsv" f32, "dtpsv" f64, "ctpsv" c32, "ztpsv" c64]);
@@ -289,14 +327,14 @@ export!(matrix ["sger" f32, "dger" f64, "cgeru" c32, "zgeru" c64]
 (m: i32, n: i32, alpha: T, x: *mut T, incx: i32, y: *mut T, incy: i32, a: *mut T, lda: i32),
 |call| {
     let a = Matrix::full(call, [call.size(m), call.size(n)], (a, lda));
-    update(call, [(x, incx), (y, incy)], a, |blas, x, y, a| blas.ger(alpha.0, x, y, a))
+    outer(call, alpha, false, [(x, incx), (y, incy)], a)
 });
 
 export!(matrix ["cgerc" c32, "zgerc" c64]
 (m: i32, n: i32, alpha: T, x: *mut T, incx: i32, y: *mut T, incy: i32, a: *mut T, lda: i32),
 |call| {
     let a = Matrix::full(call, [call.size(m), call.size(n)], (a, lda));
-    update(call, [(x, incx), (y, incy)], a, |blas, x, y, a| blas.ger(alpha.0, x, y.conj(), a))
+    outer(call, alpha, true, [(x, incx), (y, incy)], a)
 });
 
 export!(matrix ["ssyr" f32, "dsyr" f64, "cher" c32, "zher" c64]

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use wavelane_blas::classic::host::{Block, Line};
 use wavelane_blas::hal::DevicePtr;
 use wavelane_blas::{Blas, Buffer, Element, Layout, View, ViewMut};
 
@@ -21,8 +22,33 @@ pub struct Host<T, const N: usize> {
 }
 
 impl<T> Host<T, 1> {
+    #[inline(always)]
     pub fn vector(start: *mut T, len: usize, step: i32) -> Self {
-        Self { start, layout: Layout::strided([len], [step as isize]) }
+        let offset = if step < 0 { len.saturating_sub(1) * step.unsigned_abs() as usize } else { 0 };
+        Self { start, layout: Layout { offset, shape: [len], strides: [step as isize] } }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.layout.shape[0]
+    }
+
+    #[inline(always)]
+    pub fn line(&self) -> Line<T> {
+        Line { first: self.start.wrapping_add(self.layout.offset), stride: self.layout.strides[0] }
+    }
+}
+
+impl<T> Host<T, 2> {
+    /// For strides that are not negative.
+    #[inline(always)]
+    pub fn matrix(start: *mut T, shape: [usize; 2], strides: [isize; 2]) -> Self {
+        Self { start, layout: Layout { offset: 0, shape, strides } }
+    }
+
+    #[inline(always)]
+    pub fn block(&self) -> Block<T> {
+        Block { first: self.start, strides: self.layout.strides }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The product of matrices that have strides, on the `gemm` crate's kernels.
+//! The product of matrices that have strides. What [`real`] does not take goes to the `gemm` crate.
 
 use std::ops::Range;
 
@@ -7,6 +7,7 @@ use wavelane_hal::{DevicePtr, Element, ElementType, Field, c64, threads};
 
 use super::lines::{TERMS_AT_ONCE, blocks, conjugate_if, share};
 use super::memory::{Results, Run};
+use super::real::{self, Band};
 use super::skinny;
 use crate::chain::{CHAIN_GRAIN, longest_chain};
 use crate::gemm::Problem;
@@ -46,6 +47,9 @@ pub(crate) unsafe fn multiply<T: Element, S: Field>(problem: &Problem, running: 
         let member = Member { index, alpha, beta, depth, parallelism };
         // SAFETY: the caller's promise.
         unsafe {
+            if member.as_one_product::<T, S>(product) {
+                return;
+            }
             match problem.part {
                 Some(triangle) => member.triangle::<T, S>(product, triangle, 0..rows),
                 None => member.rectangle::<T, S>(product, 0..rows, 0..columns),
@@ -59,6 +63,10 @@ pub(crate) unsafe fn multiply<T: Element, S: Field>(problem: &Problem, running: 
     } else {
         (0..batch).for_each(|index| solve(index, Parallelism::Rayon(0)));
     }
+}
+
+fn is_skinny([rows, columns, depth]: [usize; 3]) -> bool {
+    rows.min(columns) <= skinny::MOST_VECTORS && rows.max(columns).min(depth) >= SMALLEST_SKINNY_SIDE
 }
 
 /// A matrix on the host.
@@ -115,6 +123,40 @@ impl Member {
             Block { first, strides, is_conjugated: are_conjugated.get(operand) == Some(&true) };
         let whole = if operand == 1 { lines.transposed() } else { lines };
         Block { first: whole.at(row, column), ..whole }
+    }
+
+    fn real_product<S: Field>(shape: [usize; 3], [alpha, beta]: [S; 2], blocks: [Block<S>; 3]) -> real::Product<S> {
+        let [a, b, c] = blocks.map(|Block { first, strides, .. }| real::Block { first, strides });
+        real::Product { shape, alpha, beta, a, b, c, band: Band::WHOLE }
+    }
+
+    /// Says whether [`real`] takes the product, and if so computes it.
+    unsafe fn try_real<S: Field>(&self, product: real::Product<S>) -> bool {
+        let is_taken = const { !S::TYPE.is_complex() } && product.is_taken();
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.parallelism {
+                _ if !is_taken => {}
+                Parallelism::None => product.run_alone(),
+                _ => product.run(),
+            }
+        }
+        is_taken
+    }
+
+    /// The same for the whole of a member that needs no conversion, and is not bound by memory.
+    unsafe fn as_one_product<T: Element, S: Field>(&self, product: &Operands<'_>) -> bool {
+        let (Problem { output, part, .. }, depth) = (product.problem, self.depth);
+        let [_, rows, columns] = output.shape;
+        if T::TYPE != S::TYPE || product.epilogue.is_fused() || (part.is_none() && is_skinny([rows, columns, depth])) {
+            return false;
+        }
+        let (factors, band) = ([self.alpha, self.beta].map(S::from_c64), part.map_or(Band::WHOLE, |it| Band::WHOLE.half(it)));
+        // SAFETY: the caller's promise, and `S` is the type of all three.
+        unsafe {
+            let blocks = [0, 1, 2].map(|operand| self.block(product, operand, 0, 0));
+            self.try_real(real::Product { band, ..Self::real_product([rows, columns, depth], factors, blocks) })
+        }
     }
 
     unsafe fn triangle<T: Element, S: Field>(
@@ -208,9 +250,7 @@ impl Member {
         [alpha, beta]: [S; 2],
         [a, b, c]: [Block<S>; 3],
     ) {
-        let is_skinny = rows.min(columns) <= skinny::MOST_VECTORS
-            && rows.max(columns).min(depth) >= SMALLEST_SKINNY_SIDE
-            && !(a.is_conjugated || b.is_conjugated);
+        let is_skinny = is_skinny([rows, columns, depth]) && !(a.is_conjugated || b.is_conjugated);
         let part = longest_chain(depth) * if is_skinny { TERMS_AT_ONCE } else { 1 };
         for start in (0..depth.max(1)).step_by(part) {
             let (depth, beta) = (part.min(depth - start), if start == 0 { beta } else { S::ONE });
@@ -246,6 +286,9 @@ impl Member {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
+            if self.try_real(Self::real_product([rows, columns, depth], [alpha, beta], [a, b, c])) {
+                return;
+            }
             let blocks = &[a, b, c];
             let multiply = |parallelism| {
                 let [a, b, c] = *blocks;

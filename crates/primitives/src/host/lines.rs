@@ -210,6 +210,13 @@ pub unsafe fn add_product<T: Field>(
     x: Line<T>,
     sums: Line<T>,
 ) {
+    #[cfg(feature = "gemm")]
+    if const { !T::TYPE.is_complex() } && first.stride == 1 {
+        let a = super::real::Block { first: first.first, strides: [1, between] };
+        let a = if is_along_rows { a.t() } else { a };
+        // SAFETY: the caller's promise.
+        return unsafe { super::real::matvec::add_product(T::ONE, a, [rows, columns], x, sums) };
+    }
     let line = |index: usize| Line {
         first: first.first.wrapping_offset(index as isize * between),
         ..first

@@ -1,7 +1,7 @@
 //! The matrix product on the CPU's threads.
 //!
-//! It has two inner kernels: the `gemm` crate's for matrices that have strides, and [`kernel`] for
-//! those that exist only as tables of offsets. Both end in the epilogue of [`memory`].
+//! Matrices that have strides take the kernels of `real`, or if they are complex the `gemm` crate's.
+//! [`kernel`] is for those that exist only as tables of offsets. All end in the epilogue of [`memory`].
 
 #[cfg(feature = "gemm")]
 pub(crate) mod dense;
@@ -10,6 +10,8 @@ pub mod kernel;
 pub mod lines;
 pub mod memory;
 pub mod panel;
+#[cfg(feature = "gemm")]
+pub mod real;
 mod scratch;
 pub mod side;
 #[cfg(feature = "gemm")]
