@@ -3,10 +3,12 @@
 Usage: /usr/bin/python3 numpy_on_blas.py LIBRARY_FOLDER
 """
 
+import ctypes
 import multiprocessing
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +22,9 @@ SETTINGS = [
     ({"WAVELANE_DEVICE": "cuda:99"}, "cuda"),
     # No thread can have a stack as large as the address space.
     ({"RUST_MIN_STACK": str(1 << 47), "RAYON_NUM_THREADS": "4"}, "one thread"),
+    ({"OMP_NUM_THREADS": "1,4"}, None),
+    ({"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "2"}, None),
+    ({"OPENBLAS_NUM_THREADS": "many"}, "OPENBLAS_NUM_THREADS"),
 ]
 
 
@@ -33,9 +38,28 @@ def compute(seed):
     return seed
 
 
+def beyond_netlib_3_11(library):
+    blas, row_major, lower, plain, transposed = ctypes.CDLL(library), 101, 122, 111, 112
+    a, b, old = np.random.default_rng(0).standard_normal((3, 9, 9))
+    c, y, alpha, beta = old.copy(), old[0].copy(), ctypes.c_double(2), ctypes.c_double(3)
+    blas.cblas_dgemmtr(
+        *(row_major, lower, plain, transposed, 9, 9),
+        *(alpha, a.ctypes, 9, b.ctypes, 9, beta, c.ctypes, 9),
+    )
+    np.testing.assert_allclose(c, np.tril(2 * np.einsum("ik,jk", a, b) + 3 * old) + np.triu(old, 1))
+    blas.cblas_daxpby(9, alpha, a.ctypes, -1, beta, y.ctypes, 1)
+    np.testing.assert_allclose(y, 2 * a[0, ::-1] + 3 * old[0])
+
+
 def as_a_program(library):
     assert f"{library}/libblas.so.3" in Path("/proc/self/maps").read_text()
     compute(0)
+    beyond_netlib_3_11(f"{library}/libblas.so.3")
+    names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
+    if os.environ.get("OPENBLAS_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", ""))[:1] == "1":
+        assert not any(name.startswith("wavelane") for name in names), names
+    with ThreadPoolExecutor(4) as callers:
+        assert list(callers.map(compute, range(4))) == [0, 1, 2, 3]
     print("forking", file=sys.stderr, flush=True)
     with multiprocessing.get_context("fork").Pool(2) as pool:
         assert pool.map(compute, range(4)) == [0, 1, 2, 3]
@@ -51,7 +75,7 @@ def main(library):
         assert run.returncode == 0, (variables, run.stderr)
         warnings = run.stderr.split("forking")[0].splitlines()
         assert [word in line for line in warnings] == [True] * bool(word), (variables, warnings)
-    print(f"NumPy {np.__version__}: right under {len(SETTINGS)} settings, and after fork")
+    print(f"NumPy {np.__version__}: right under {len(SETTINGS)} settings, on four threads and after fork")
 
 
 if __name__ == "__main__":

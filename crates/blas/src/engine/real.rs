@@ -36,9 +36,11 @@ impl Structure {
     /// With no address yet.
     fn columns<T: Field>(&self) -> Option<Columns<T>> {
         let is_transposed = self.is_along_rows();
-        let Self { shape, strides, curves, below, above, .. } = if is_transposed { self.transposed() } else { *self };
+        let Self { shape, strides, curves, below, above, .. } =
+            if is_transposed { self.transposed() } else { *self };
         let (first, band) = (std::ptr::null_mut(), Band { below, above });
-        let columns = Columns { first, step: strides[1], curve: curves[1], shape, band, is_transposed };
+        let columns =
+            Columns { first, step: strides[1], curve: curves[1], shape, band, is_transposed };
         (strides[0] == 1 && curves[0] == 0 && columns.has_short_sums()).then_some(columns)
     }
 
@@ -80,7 +82,11 @@ impl Blas {
         }))
     }
 
-    pub(crate) unsafe fn real_matvec(&self, factors: [Factor<'_>; 2], [a, x, y]: [&Array<'_>; 3]) -> Option<Result<()>> {
+    pub(crate) unsafe fn real_matvec(
+        &self,
+        factors: [Factor<'_>; 2],
+        [a, x, y]: [&Array<'_>; 3],
+    ) -> Option<Result<()>> {
         for_real!(self, y.element, T => unsafe {
             let columns = a.form.columns::<T>()?;
             self.each_member((&[a, x, y], factors), columns.elements(), &|member, [alpha, beta]| {
@@ -93,7 +99,12 @@ impl Blas {
         })
     }
 
-    pub(crate) unsafe fn real_update(&self, alpha: Factor<'_>, rank: usize, [x, y, a]: [&Array<'_>; 3]) -> Option<Result<()>> {
+    pub(crate) unsafe fn real_update(
+        &self,
+        alpha: Factor<'_>,
+        rank: usize,
+        [x, y, a]: [&Array<'_>; 3],
+    ) -> Option<Result<()>> {
         for_real!(self, a.element, T => unsafe {
             let columns = a.form.columns::<T>()?;
             let update = if rank == 2 { level2::update::<T, true> } else { level2::update::<T, false> };

@@ -36,7 +36,6 @@ fn kernel(element: ElementType) -> Kernel {
         .with_int("own_columns", COLUMNS_PER_GROUP)
 }
 
-
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -71,7 +70,8 @@ impl Blas {
             return unsafe { self.blend(&[], super::blend::Old::Replaced, b) };
         }
         // SAFETY: the caller's promise.
-        if let Some(outcome) = unsafe { self.real_triangular((action, triangle), alpha, [&a, &b]) } {
+        if let Some(outcome) = unsafe { self.real_triangular((action, triangle), alpha, [&a, &b]) }
+        {
             return outcome;
         } else if side <= leaf {
             // SAFETY: the caller's promise.

@@ -44,7 +44,8 @@ impl<T: Field> Columns<T> {
     /// A triangle with no gaps between its columns.
     #[inline(always)]
     pub fn packed(first: *mut T, side: usize, triangle: Triangle) -> Self {
-        let (step, curve) = if triangle == Triangle::Upper { (1, 1) } else { (side as isize - 1, -1) };
+        let (step, curve) =
+            if triangle == Triangle::Upper { (1, 1) } else { (side as isize - 1, -1) };
         Self { curve, ..Self::full(first, [side; 2], step) }.half(triangle)
     }
 
@@ -57,7 +58,10 @@ impl<T: Field> Columns<T> {
     /// Only one triangle counts as stored.
     #[inline(always)]
     pub fn half(self, triangle: Triangle) -> Self {
-        Self { band: self.band.half(if self.is_transposed { triangle.t() } else { triangle }), ..self }
+        Self {
+            band: self.band.half(if self.is_transposed { triangle.t() } else { triangle }),
+            ..self
+        }
     }
 
     /// The most elements that a column stores.
@@ -76,7 +80,8 @@ impl<T: Field> Columns<T> {
     #[inline(always)]
     pub fn has_short_sums(&self) -> bool {
         const LONGEST: usize = 8192;
-        self.shape[0].max(self.shape[1]) <= LONGEST || self.band.below + self.band.above < LONGEST as isize
+        self.shape[0].max(self.shape[1]) <= LONGEST
+            || self.band.below + self.band.above < LONGEST as isize
     }
 
     /// As it is stored, if every element is.
@@ -95,7 +100,11 @@ impl<T: Field> Columns<T> {
     /// A triangle without its diagonal.
     #[inline(always)]
     pub(super) fn strict(self) -> Self {
-        let band = if self.is_lower() { Band { above: -1, ..self.band } } else { Band { below: -1, ..self.band } };
+        let band = if self.is_lower() {
+            Band { above: -1, ..self.band }
+        } else {
+            Band { below: -1, ..self.band }
+        };
         Self { band, ..self }
     }
 
@@ -109,7 +118,12 @@ impl<T: Field> Columns<T> {
     /// [`pass`] over the stored elements of some columns, within some rows. The rows that not all
     /// of the columns have are taken one by one.
     #[inline(always)]
-    pub(super) unsafe fn pass<V: Simd<T>, const COUNT: usize, const ADDS: bool, const DOTS: bool>(
+    pub(super) unsafe fn pass<
+        V: Simd<T>,
+        const COUNT: usize,
+        const ADDS: bool,
+        const DOTS: bool,
+    >(
         &self,
         simd: V,
         (left, within): (usize, Range<usize>),
@@ -130,14 +144,16 @@ impl<T: Field> Columns<T> {
         unsafe {
             let mut dots = [T::ZERO; COUNT];
             if start < end {
-                dots = pass::<T, V, COUNT, ADDS, DOTS>(simd, (columns, start..end), (factors, y), x);
+                dots =
+                    pass::<T, V, COUNT, ADDS, DOTS>(simd, (columns, start..end), (factors, y), x);
             }
             for j in 0..COUNT {
                 let rows = rows_of(j);
                 // A band's edges move one row with each column, which bounds both parts.
                 for step in 0..COUNT - 1 {
                     let is_above = step + j < COUNT - 1;
-                    let row = if is_above { rows.start + step } else { end + step + j - (COUNT - 1) };
+                    let row =
+                        if is_above { rows.start + step } else { end + step + j - (COUNT - 1) };
                     if row >= rows.end || (is_above && row >= start) {
                         continue;
                     }

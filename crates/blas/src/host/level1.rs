@@ -14,6 +14,9 @@ pub const LONGEST: usize = 1 << 15;
 /// Fewer bytes than this do not repay a register's masks.
 const SHORTEST_IN_REGISTERS: usize = 64;
 
+/// The bytes of a vector that narrower registers take sooner.
+const SHORT: usize = 128;
+
 #[inline(always)]
 fn fits_registers<T>(len: usize, x: Line<T>, y: Line<T>) -> bool {
     len >= SHORTEST_IN_REGISTERS / size_of::<T>() && x.stride == 1 && y.stride == 1
@@ -24,10 +27,15 @@ macro_rules! each {
     ($len:ident, $x:ident, $y:ident, |$simd:ident, $mask:ident| $in_registers:expr, $one_by_one:expr) => {{
         if fits_registers($len, $x, $y) {
             let ($x, $y) = ($x.first, $y.first);
-            return with_simd!(T, |$simd| sweep_aligned($simd, ($y, 0..$len), #[inline(always)] move |i, $mask| {
-                let ($x, $y) = ($x.wrapping_add(i), $y.wrapping_add(i));
-                $in_registers
-            }));
+            return with_simd!(T, $len * size_of::<T>() <= SHORT, |$simd| sweep_aligned(
+                $simd,
+                ($y, 0..$len),
+                #[inline(always)]
+                move |i, $mask| {
+                    let ($x, $y) = ($x.wrapping_add(i), $y.wrapping_add(i));
+                    $in_registers
+                }
+            ));
         }
         for i in 0..$len {
             let ($x, $y) = ($x.at(i), $y.at(i));
@@ -46,9 +54,17 @@ fn combined<T: Field, V: Simd<T>>(simd: V, [a, b]: [T; 2], [x, y]: [V::Vector; 2
 pub unsafe fn axpby<T: Field>(len: usize, alpha: T, x: Line<T>, beta: T, y: Line<T>) {
     // SAFETY: the caller's promise.
     unsafe {
-        each!(len, x, y,
-            |simd, mask| simd.store(y, mask, combined(simd, [alpha, beta], [simd.load(x, mask), simd.load(y, mask)])),
-            *y = alpha * *x + beta * *y)
+        each!(
+            len,
+            x,
+            y,
+            |simd, mask| simd.store(
+                y,
+                mask,
+                combined(simd, [alpha, beta], [simd.load(x, mask), simd.load(y, mask)])
+            ),
+            *y = alpha * *x + beta * *y
+        )
     }
 }
 
@@ -57,9 +73,17 @@ pub unsafe fn axpby<T: Field>(len: usize, alpha: T, x: Line<T>, beta: T, y: Line
 pub unsafe fn scale<T: Field>(len: usize, alpha: T, x: Line<T>, y: Line<T>) {
     // SAFETY: the caller's promise.
     unsafe {
-        each!(len, x, y,
-            |simd, mask| simd.store(y, mask, Simd::<T>::mul(simd, simd.splat(alpha), simd.load(x, mask))),
-            *y = alpha * *x)
+        each!(
+            len,
+            x,
+            y,
+            |simd, mask| simd.store(
+                y,
+                mask,
+                Simd::<T>::mul(simd, simd.splat(alpha), simd.load(x, mask))
+            ),
+            *y = alpha * *x
+        )
     }
 }
 
@@ -93,13 +117,17 @@ pub unsafe fn copy<T: Field>(len: usize, x: Line<T>, y: Line<T>) {
 pub unsafe fn swap<T: Field>(len: usize, x: Line<T>, y: Line<T>) {
     // SAFETY: the caller's promise.
     unsafe {
-        each!(len, x, y,
+        each!(
+            len,
+            x,
+            y,
             |simd, mask| {
                 let held = simd.load(x, mask);
                 simd.store(x, mask, simd.load(y, mask));
                 simd.store(y, mask, held);
             },
-            (*x, *y) = (*y, *x))
+            (*x, *y) = (*y, *x)
+        )
     }
 }
 
@@ -108,13 +136,17 @@ pub unsafe fn swap<T: Field>(len: usize, x: Line<T>, y: Line<T>) {
 pub unsafe fn rotate<T: Field>(len: usize, x: Line<T>, y: Line<T>, [xx, xy, yx, yy]: [T; 4]) {
     // SAFETY: the caller's promise.
     unsafe {
-        each!(len, x, y,
+        each!(
+            len,
+            x,
+            y,
             |simd, mask| {
                 let old = [simd.load(x, mask), simd.load(y, mask)];
                 simd.store(x, mask, combined(simd, [xx, xy], old));
                 simd.store(y, mask, combined(simd, [yx, yy], old));
             },
-            (*x, *y) = (xx * *x + xy * *y, yx * *x + yy * *y))
+            (*x, *y) = (xx * *x + xy * *y, yx * *x + yy * *y)
+        )
     }
 }
 
@@ -134,7 +166,13 @@ unsafe fn sum<T: Field, const OF_SIZES: bool>(len: usize, x: Line<T>, y: Line<T>
     unsafe {
         if fits_registers(len, x, y) {
             let (x, y) = (x.first, y.first);
-            return with_simd!(T, |simd| sum_in_registers::<T, _, OF_SIZES>(simd, len, x, y));
+            return with_simd!(T, len * size_of::<T>() <= SHORT, |simd| sum_in_registers::<
+                T,
+                _,
+                OF_SIZES,
+            >(
+                simd, len, x, y
+            ));
         }
         let size = |value: T| T::from_f64(value.to_c64().re.abs());
         lines::sum(0..len, |i| if OF_SIZES { size(*x.at(i)) } else { *x.at(i) * *y.at(i) })
@@ -142,13 +180,25 @@ unsafe fn sum<T: Field, const OF_SIZES: bool>(len: usize, x: Line<T>, y: Line<T>
 }
 
 #[inline(always)]
-unsafe fn sum_in_registers<T: Field, V: Simd<T>, const OF_SIZES: bool>(simd: V, len: usize, x: *mut T, y: *mut T) -> T {
+unsafe fn sum_in_registers<T: Field, V: Simd<T>, const OF_SIZES: bool>(
+    simd: V,
+    len: usize,
+    x: *mut T,
+    y: *mut T,
+) -> T {
     const SUMS: usize = 4;
     // SAFETY: the caller's promise.
-    let added = std::convert::identity(#[inline(always)] |sum, i: usize, mask| unsafe {
-        let x = simd.load(x.add(i), mask);
-        if OF_SIZES { simd.add(sum, simd.abs(x)) } else { simd.mul_add(x, simd.load(y.add(i), mask), sum) }
-    });
+    let added = std::convert::identity(
+        #[inline(always)]
+        |sum, i: usize, mask| unsafe {
+            let x = simd.load(x.add(i), mask);
+            if OF_SIZES {
+                simd.add(sum, simd.abs(x))
+            } else {
+                simd.mul_add(x, simd.load(y.add(i), mask), sum)
+            }
+        },
+    );
     let (mut sums, rounds) = ([simd.splat(T::ZERO); SUMS], len / (SUMS * V::LANES));
     for round in 0..rounds {
         for i in 0..SUMS {
@@ -156,7 +206,11 @@ unsafe fn sum_in_registers<T: Field, V: Simd<T>, const OF_SIZES: bool>(simd: V, 
         }
     }
     let mut total = simd.add(simd.add(sums[0], sums[1]), simd.add(sums[2], sums[3]));
-    simd.sweep(rounds * SUMS * V::LANES..len, #[inline(always)] |i, mask| total = added(total, i, mask));
+    simd.sweep(
+        rounds * SUMS * V::LANES..len,
+        #[inline(always)]
+        |i, mask| total = added(total, i, mask),
+    );
     simd.sum(total)
 }
 
@@ -171,10 +225,21 @@ pub unsafe fn dot<T: Field>(len: usize, x: Line<T>, y: Line<T>) -> T {
 #[inline(always)]
 pub unsafe fn dot_in_f64(len: usize, x: Line<f32>, y: Line<f32>) -> f64 {
     // SAFETY: the caller's promise.
-    let products = std::convert::identity(#[inline(always)] |[x, y]: [Line<f32>; 2]| unsafe {
-        lines::sum(0..len, #[inline(always)] |i| f64::from(*x.at(i)) * f64::from(*y.at(i)))
-    });
-    if len < SHORTEST_IN_REGISTERS / size_of::<f32>() { products([x, y]) } else { vectorised([x, y], products) }
+    let products = std::convert::identity(
+        #[inline(always)]
+        |[x, y]: [Line<f32>; 2]| unsafe {
+            lines::sum(
+                0..len,
+                #[inline(always)]
+                |i| f64::from(*x.at(i)) * f64::from(*y.at(i)),
+            )
+        },
+    );
+    if len < SHORTEST_IN_REGISTERS / size_of::<f32>() {
+        products([x, y])
+    } else {
+        vectorised([x, y], products)
+    }
 }
 
 /// The sum of `|x|`.
@@ -217,18 +282,26 @@ where
     let size = move |bits: Line<B>, i| unsafe { *bits.at(i) } & unsigned;
     if len < SHORTEST_IN_PASSES || bits.stride != 1 {
         let sized = |i| (i, size(bits, i).min(least_nan));
-        return (1..len).map(sized).fold(sized(0), |best, new| if new.1 > best.1 { new } else { best }).0;
+        return (1..len)
+            .map(sized)
+            .fold(sized(0), |best, new| if new.1 > best.1 { new } else { best })
+            .0;
     }
     // Two passes with no branch, which the compiler vectorises.
-    vectorised([bits], #[inline(always)] move |[bits]| {
-        let (mut largest, mut first) = (B::from(0), unsigned);
-        for i in 0..len {
-            largest = largest.max(size(bits, i));
-        }
-        let largest = largest.min(least_nan);
-        for i in 0..len as i32 {
-            first = first.min(if size(bits, i as usize) >= largest { i.into() } else { unsigned });
-        }
-        first.into() as usize
-    })
+    vectorised(
+        [bits],
+        #[inline(always)]
+        move |[bits]| {
+            let (mut largest, mut first) = (B::from(0), unsigned);
+            for i in 0..len {
+                largest = largest.max(size(bits, i));
+            }
+            let largest = largest.min(least_nan);
+            for i in 0..len as i32 {
+                first =
+                    first.min(if size(bits, i as usize) >= largest { i.into() } else { unsigned });
+            }
+            first.into() as usize
+        },
+    )
 }

@@ -41,9 +41,21 @@ pub unsafe fn product<T: Field>(alpha: T, a: &Columns<T>, x: Line<T>, beta: T, y
         }
         let Some(dense) = a.dense() else { return band_product(alpha, a, x, y) };
         let dense = if a.is_transposed { dense.t() } else { dense };
-        in_pieces(rows, GRAIN, a.elements() / SMALLEST_TASK, #[inline(always)] |own| {
-            add_product(alpha, dense.from(own.start, 0), [own.len(), columns], x, from(y, own.start))
-        });
+        in_pieces(
+            rows,
+            GRAIN,
+            a.elements() / SMALLEST_TASK,
+            #[inline(always)]
+            |own| {
+                add_product(
+                    alpha,
+                    dense.from(own.start, 0),
+                    [own.len(), columns],
+                    x,
+                    from(y, own.start),
+                )
+            },
+        );
     }
 }
 
@@ -55,14 +67,18 @@ unsafe fn band_product<T: Field>(alpha: T, a: &Columns<T>, x: Line<T>, y: Line<T
         if a.is_transposed {
             return with_contiguous(x, rows, false, |x| {
                 let x = contiguous(x);
-                in_pieces(columns, GRAIN, most, |own| add_stored::<T, false, true>(alpha, a, [0..rows, own], x, y))
+                in_pieces(columns, GRAIN, most, |own| {
+                    add_stored::<T, false, true>(alpha, a, [0..rows, own], x, y)
+                })
             });
         }
         with_contiguous(y, rows, true, |y| {
             let y = contiguous(y);
             in_pieces(rows, GRAIN, most, |own| {
-                let reach = if own.is_empty() { 0..0 } else { a.band.t().reach(own.clone(), columns) };
-                let reach = reach.start - reach.start % GROUP..reach.end.next_multiple_of(GROUP).min(columns);
+                let reach =
+                    if own.is_empty() { 0..0 } else { a.band.t().reach(own.clone(), columns) };
+                let reach = reach.start - reach.start % GROUP
+                    ..reach.end.next_multiple_of(GROUP).min(columns);
                 add_stored::<T, true, false>(alpha, a, [own, reach], x, y)
             })
         });
@@ -80,7 +96,13 @@ unsafe fn add_stored<T: Field, const ADDS: bool, const DOTS: bool>(
     y: Line<T>,
 ) {
     #[inline(always)]
-    unsafe fn group<T: Field, V: Simd<T>, const COUNT: usize, const ADDS: bool, const DOTS: bool>(
+    unsafe fn group<
+        T: Field,
+        V: Simd<T>,
+        const COUNT: usize,
+        const ADDS: bool,
+        const DOTS: bool,
+    >(
         simd: V,
         (alpha, a): (T, &Columns<T>),
         (left, rows): (usize, Range<usize>),
@@ -92,7 +114,8 @@ unsafe fn add_stored<T: Field, const ADDS: bool, const DOTS: bool>(
             for j in 0..if ADDS { COUNT } else { 0 } {
                 factors[j] = alpha * *x.at(left + j);
             }
-            let dots = a.pass::<V, COUNT, ADDS, DOTS>(simd, (left, rows), (factors, y.first), x.first);
+            let dots =
+                a.pass::<V, COUNT, ADDS, DOTS>(simd, (left, rows), (factors, y.first), x.first);
             for j in 0..if DOTS { COUNT } else { 0 } {
                 *y.at(left + j) += alpha * dots[j];
             }
@@ -116,11 +139,17 @@ unsafe fn add_stored<T: Field, const ADDS: bool, const DOTS: bool>(
 
 /// [`add_stored`] for all of a triangle but its diagonal, on contiguous vectors.
 #[inline(always)]
-unsafe fn add_strict<T: Field, const ADDS: bool, const DOTS: bool>(alpha: T, a: &Columns<T>, x: Line<T>, y: Line<T>) {
+unsafe fn add_strict<T: Field, const ADDS: bool, const DOTS: bool>(
+    alpha: T,
+    a: &Columns<T>,
+    x: Line<T>,
+    y: Line<T>,
+) {
     const MOST_PARTS: usize = 16;
     let (side, strict) = (a.shape[0], &a.strict());
     // Each part has sums of its own, and their count depends only on the size.
-    let parts = (a.elements() / (4 * SMALLEST_TASK)).min(a.height() / GRAIN).min(MOST_PARTS) / 2 * 2;
+    let parts =
+        (a.elements() / (4 * SMALLEST_TASK)).min(a.height() / GRAIN).min(MOST_PARTS) / 2 * 2;
     let edge = |part: usize| {
         let share = part as f64 / parts as f64;
         let place = match () {
@@ -141,16 +170,29 @@ unsafe fn add_strict<T: Field, const ADDS: bool, const DOTS: bool>(alpha: T, a: 
             threads::for_each(parts, &|part| {
                 let sums = from(room, part * apart);
                 sums.first.write_bytes(0, side);
-                add_stored::<T, ADDS, DOTS>(alpha, strict, [0..side, edge(part)..edge(part + 1)], x, sums);
+                add_stored::<T, ADDS, DOTS>(
+                    alpha,
+                    strict,
+                    [0..side, edge(part)..edge(part + 1)],
+                    x,
+                    sums,
+                );
             });
-            (0..parts).for_each(|part| level1::axpby(side, T::ONE, from(room, part * apart), T::ONE, y));
+            (0..parts)
+                .for_each(|part| level1::axpby(side, T::ONE, from(room, part * apart), T::ONE, y));
         });
     }
 }
 
 /// `y = alpha · a · x + beta · y`, where `a` is [half](Columns::half) of a symmetric matrix.
 #[inline(never)]
-pub unsafe fn symmetric_product<T: Field>(alpha: T, a: &Columns<T>, x: Line<T>, beta: T, y: Line<T>) {
+pub unsafe fn symmetric_product<T: Field>(
+    alpha: T,
+    a: &Columns<T>,
+    x: Line<T>,
+    beta: T,
+    y: Line<T>,
+) {
     let side = a.shape[0];
     // SAFETY: the caller's promise.
     unsafe {
@@ -176,8 +218,12 @@ pub unsafe fn triangular<T: Field>(action: Action, a: &Columns<T>, diagonal: Dia
     // SAFETY: the caller's promise, and the room holds the old `x`.
     unsafe {
         with_contiguous(x, side, true, |x| match (action, a.is_transposed) {
-            (Action::Solve, false) => with_simd!(T, |simd| solve::<T, _, true, false>(simd, *a, diagonal, x)),
-            (Action::Solve, true) => with_simd!(T, |simd| solve::<T, _, false, true>(simd, *a, diagonal, x)),
+            (Action::Solve, false) => {
+                with_simd!(T, |simd| solve::<T, _, true, false>(simd, *a, diagonal, x))
+            }
+            (Action::Solve, true) => {
+                with_simd!(T, |simd| solve::<T, _, false, true>(simd, *a, diagonal, x))
+            }
             (Action::Multiply, is_transposed) => with_room(side, |old: *mut T| {
                 for i in 0..side {
                     *old.add(i) = *x.add(i);
@@ -186,7 +232,9 @@ pub unsafe fn triangular<T: Field>(action: Action, a: &Columns<T>, diagonal: Dia
                     }
                 }
                 match is_transposed {
-                    false => add_strict::<T, true, false>(T::ONE, a, contiguous(old), contiguous(x)),
+                    false => {
+                        add_strict::<T, true, false>(T::ONE, a, contiguous(old), contiguous(x))
+                    }
                     true => add_strict::<T, false, true>(T::ONE, a, contiguous(old), contiguous(x)),
                 }
             }),
@@ -196,7 +244,12 @@ pub unsafe fn triangular<T: Field>(action: Action, a: &Columns<T>, diagonal: Dia
 
 /// Takes the columns in the order in which their unknowns become known.
 #[inline(always)]
-unsafe fn solve<T: Field, V: Simd<T>, const ADDS: bool, const DOTS: bool>(simd: V, a: Columns<T>, diagonal: Diagonal, x: *mut T) {
+unsafe fn solve<T: Field, V: Simd<T>, const ADDS: bool, const DOTS: bool>(
+    simd: V,
+    a: Columns<T>,
+    diagonal: Diagonal,
+    x: *mut T,
+) {
     let (side, rises) = (a.shape[0], a.is_lower() == ADDS);
     // SAFETY: the caller's promise.
     unsafe {
@@ -212,7 +265,13 @@ unsafe fn solve<T: Field, V: Simd<T>, const ADDS: bool, const DOTS: bool>(simd: 
 }
 
 #[inline(always)]
-unsafe fn solve_group<T: Field, V: Simd<T>, const COUNT: usize, const ADDS: bool, const DOTS: bool>(
+unsafe fn solve_group<
+    T: Field,
+    V: Simd<T>,
+    const COUNT: usize,
+    const ADDS: bool,
+    const DOTS: bool,
+>(
     simd: V,
     a: &Columns<T>,
     diagonal: Diagonal,
@@ -255,8 +314,14 @@ unsafe fn solve_group<T: Field, V: Simd<T>, const COUNT: usize, const ADDS: bool
 
 /// `a += alpha · x · yᵀ` on the stored elements, and `alpha · y · xᵀ` too if it `IS_RANK_TWO`.
 #[inline(never)]
-pub unsafe fn update<T: Field, const IS_RANK_TWO: bool>(alpha: T, x: Line<T>, y: Line<T>, a: &Columns<T>) {
-    let ([rows, columns], (down, across)) = (a.shape, if a.is_transposed { (y, x) } else { (x, y) });
+pub unsafe fn update<T: Field, const IS_RANK_TWO: bool>(
+    alpha: T,
+    x: Line<T>,
+    y: Line<T>,
+    a: &Columns<T>,
+) {
+    let ([rows, columns], (down, across)) =
+        (a.shape, if a.is_transposed { (y, x) } else { (x, y) });
     if alpha == T::ZERO {
         return;
     }
@@ -264,7 +329,8 @@ pub unsafe fn update<T: Field, const IS_RANK_TWO: bool>(alpha: T, x: Line<T>, y:
     unsafe {
         with_contiguous(down, rows, false, |first| {
             with_contiguous(across, if IS_RANK_TWO { rows } else { 0 }, false, |second| {
-                let vectors = [contiguous(first), if IS_RANK_TWO { contiguous(second) } else { across }];
+                let vectors =
+                    [contiguous(first), if IS_RANK_TWO { contiguous(second) } else { across }];
                 if a.elements() < 2 * SMALLEST_TASK {
                     update_columns::<T, IS_RANK_TWO>(alpha, vectors, a, 0..columns)
                 } else {
@@ -276,21 +342,35 @@ pub unsafe fn update<T: Field, const IS_RANK_TWO: bool>(alpha: T, x: Line<T>, y:
 }
 
 #[inline(never)]
-unsafe fn share_update<T: Field, const IS_RANK_TWO: bool>(alpha: T, vectors: [Line<T>; 2], a: &Columns<T>) {
+unsafe fn share_update<T: Field, const IS_RANK_TWO: bool>(
+    alpha: T,
+    vectors: [Line<T>; 2],
+    a: &Columns<T>,
+) {
     const TRIANGLE_COLUMNS: usize = 32;
     // SAFETY: the caller's promise, and each task has its own columns.
-    let (add, columns) = (|own| unsafe { update_columns::<T, IS_RANK_TWO>(alpha, vectors, a, own) }, a.shape[1]);
+    let (add, columns) =
+        (|own| unsafe { update_columns::<T, IS_RANK_TWO>(alpha, vectors, a, own) }, a.shape[1]);
     if a.dense().is_some() {
         return in_pieces(columns, GROUP, a.elements() / SMALLEST_TASK, add);
     }
     // They differ in length, so threads take a few at a time.
-    threads::for_each(columns.div_ceil(TRIANGLE_COLUMNS), &|task| add(piece(task, TRIANGLE_COLUMNS, columns)));
+    threads::for_each(columns.div_ceil(TRIANGLE_COLUMNS), &|task| {
+        add(piece(task, TRIANGLE_COLUMNS, columns))
+    });
 }
 
 #[inline(always)]
-unsafe fn update_columns<T: Field, const IS_RANK_TWO: bool>(alpha: T, vectors: [Line<T>; 2], a: &Columns<T>, columns: Range<usize>) {
+unsafe fn update_columns<T: Field, const IS_RANK_TWO: bool>(
+    alpha: T,
+    vectors: [Line<T>; 2],
+    a: &Columns<T>,
+    columns: Range<usize>,
+) {
     // SAFETY: the caller's promise.
-    unsafe { with_simd!(T, |simd| add_outer::<T, _, IS_RANK_TWO>(simd, alpha, vectors, *a, columns)) }
+    unsafe {
+        with_simd!(T, |simd| add_outer::<T, _, IS_RANK_TWO>(simd, alpha, vectors, *a, columns))
+    }
 }
 
 #[inline(always)]
@@ -301,7 +381,8 @@ unsafe fn add_outer<T: Field, V: Simd<T>, const IS_RANK_TWO: bool>(
     a: Columns<T>,
     columns: Range<usize>,
 ) {
-    const TINY: usize = 4;
+    const TINY: usize = 8;
+    let is_tiny = a.shape[0] <= if a.dense().is_some() { TINY / 2 } else { TINY };
     // SAFETY: the caller's promise.
     unsafe {
         for j in columns {
@@ -309,22 +390,37 @@ unsafe fn add_outer<T: Field, V: Simd<T>, const IS_RANK_TWO: bool>(
             let second = if IS_RANK_TWO { simd.splat(alpha * *down.at(j)) } else { first };
             let rows = a.band.rows(j, a.shape[0]);
             // The next column's masked load would wait for this one's store.
-            if a.shape[0] <= TINY {
-                let factors = [alpha * *across.at(j), alpha * *down.at(j * usize::from(IS_RANK_TWO))];
+            if is_tiny {
+                let factors =
+                    [alpha * *across.at(j), alpha * *down.at(j * usize::from(IS_RANK_TWO))];
                 for i in (0..TINY).map(|i| rows.start + i).take_while(|&i| i < rows.end) {
-                    let second = if IS_RANK_TWO { *across.first.add(i) * factors[1] } else { -T::ZERO };
+                    let second =
+                        if IS_RANK_TWO { *across.first.add(i) * factors[1] } else { -T::ZERO };
                     *column.wrapping_add(i) += *down.first.add(i) * factors[0] + second;
                 }
                 continue;
             }
-            sweep_aligned(simd, (column, rows), #[inline(always)] |i, mask| {
-                let place = column.wrapping_add(i);
-                let mut sum = simd.mul_add(simd.load(down.first.wrapping_add(i), mask), first, simd.load(place, mask));
-                if IS_RANK_TWO {
-                    sum = simd.mul_add(simd.load(across.first.wrapping_add(i), mask), second, sum);
-                }
-                simd.store(place, mask, sum);
-            });
+            sweep_aligned(
+                simd,
+                (column, rows),
+                #[inline(always)]
+                |i, mask| {
+                    let place = column.wrapping_add(i);
+                    let mut sum = simd.mul_add(
+                        simd.load(down.first.wrapping_add(i), mask),
+                        first,
+                        simd.load(place, mask),
+                    );
+                    if IS_RANK_TWO {
+                        sum = simd.mul_add(
+                            simd.load(across.first.wrapping_add(i), mask),
+                            second,
+                            sum,
+                        );
+                    }
+                    simd.store(place, mask, sum);
+                },
+            );
         }
     }
 }

@@ -15,7 +15,8 @@ pub use wavelane_primitives::host::real::SMALLEST_PRODUCT_TASK as SMALLEST_TASK;
 #[inline(always)]
 pub unsafe fn product<T: Field>(product: Product<T>) {
     let Product { shape: [rows, columns, depth], alpha, beta, a, b, c, band } = product;
-    let (len, matrix, x, y) = if columns == 1 { (rows, a, b, c) } else { (columns, b.t(), a.t(), c.t()) };
+    let (len, matrix, x, y) =
+        if columns == 1 { (rows, a, b, c) } else { (columns, b.t(), a.t(), c.t()) };
     let stored = match matrix.strides {
         _ if rows.min(columns) > 1 || !band.covers([rows, columns]) => None,
         [1, step] => Some(Columns::full(matrix.first, [len, depth], step)),
@@ -35,14 +36,20 @@ pub unsafe fn product<T: Field>(product: Product<T>) {
 /// expanded a part at a time.
 #[inline(never)]
 pub unsafe fn symmetric_product<T: Field>(side: Side, triangle: Triangle, product: &Product<T>) {
-    const OUTPUTS: usize = 384;
+    const OUTPUTS: usize = 320;
     const DEPTH: usize = 1536;
     let Product { shape: [rows, columns, order], a, b, c, .. } = *product;
     let stored = if side == Side::Left { a } else { b };
     let lower = if triangle == Triangle::Lower { stored } else { stored.t() };
     // The copy is contiguous as the kernel wants it: along the output, or else along the depth.
     let is_along_outputs = (side == Side::Left) == (c.strides[0] == 1);
-    let even = |most: usize| if order <= most { order } else { order.div_ceil(order.div_ceil(most)).next_multiple_of(32) };
+    let even = |most: usize| {
+        if order <= most {
+            order
+        } else {
+            order.div_ceil(order.div_ceil(most)).next_multiple_of(32)
+        }
+    };
     let (width, step) = (even(OUTPUTS), even(DEPTH));
     // An odd count of cache lines keeps the columns in different sets of the cache.
     let leading = (if is_along_outputs { width } else { step }).div_ceil(16) * 16;
@@ -56,8 +63,12 @@ pub unsafe fn symmetric_product<T: Field>(side: Side, triangle: Triangle, produc
                 expand(lower, outputs.clone(), depths.clone(), copy);
                 let (len, depth, front) = (outputs.len(), depths.len(), depths.start);
                 let (shape, a, b, c) = match side {
-                    Side::Left => ([len, columns, depth], copy, b.from(front, 0), c.from(outputs.start, 0)),
-                    Side::Right => ([rows, len, depth], a.from(0, front), copy.t(), c.from(0, outputs.start)),
+                    Side::Left => {
+                        ([len, columns, depth], copy, b.from(front, 0), c.from(outputs.start, 0))
+                    }
+                    Side::Right => {
+                        ([rows, len, depth], a.from(0, front), copy.t(), c.from(0, outputs.start))
+                    }
                 };
                 let beta = if front == 0 { product.beta } else { T::ONE };
                 Product { shape, beta, a, b, c, ..*product }.run();
@@ -67,7 +78,12 @@ pub unsafe fn symmetric_product<T: Field>(side: Side, triangle: Triangle, produc
 }
 
 /// Copies a part of the symmetric matrix whose lower triangle is stored.
-unsafe fn expand<T: Field>(lower: Block<T>, rows: Range<usize>, columns: Range<usize>, to: Block<T>) {
+unsafe fn expand<T: Field>(
+    lower: Block<T>,
+    rows: Range<usize>,
+    columns: Range<usize>,
+    to: Block<T>,
+) {
     const SMALL: usize = 8;
     let shape = [rows.len(), columns.len()];
     let middle = |range: &Range<usize>| range.start + (range.len() / 2).next_multiple_of(SMALL);
@@ -88,7 +104,12 @@ unsafe fn expand<T: Field>(lower: Block<T>, rows: Range<usize>, columns: Range<u
             expand(lower, middle(&rows)..rows.end, columns, to.from(middle(&rows) - rows.start, 0));
         } else {
             expand(lower, rows.clone(), columns.start..middle(&columns), to);
-            expand(lower, rows, middle(&columns)..columns.end, to.from(0, middle(&columns) - columns.start));
+            expand(
+                lower,
+                rows,
+                middle(&columns)..columns.end,
+                to.from(0, middle(&columns) - columns.start),
+            );
         }
     }
 }

@@ -43,14 +43,23 @@ impl<T: Field> Triangular<T> {
         let right = Self { action, triangle, diagonal, alpha, t: a, x: b, shape };
         match side {
             Side::Right => right,
-            Side::Left => Self { triangle: triangle.t(), t: a.t(), x: b.t(), shape: [shape[1], shape[0]], ..right },
+            Side::Left => Self {
+                triangle: triangle.t(),
+                t: a.t(),
+                x: b.t(),
+                shape: [shape[1], shape[0]],
+                ..right
+            },
         }
     }
 
     /// Whether these kernels take it: it is real, has terms, and `b` is contiguous along one axis.
     #[inline(always)]
     pub fn is_taken(&self) -> bool {
-        !T::TYPE.is_complex() && !self.shape.contains(&0) && self.alpha != T::ZERO && self.x.strides.contains(&1)
+        !T::TYPE.is_complex()
+            && !self.shape.contains(&0)
+            && self.alpha != T::ZERO
+            && self.x.strides.contains(&1)
     }
 
     /// Its multiply-adds.
@@ -75,13 +84,19 @@ impl<T: Field> Triangular<T> {
             if let Some(a) = transposed.filter(Columns::has_short_sums) {
                 let x = self.x.t().column();
                 level1::scale_output(side, self.alpha, x);
-                return level2::triangular(self.action, &a.half(self.triangle.t()), self.diagonal, x);
+                return level2::triangular(
+                    self.action,
+                    &a.half(self.triangle.t()),
+                    self.diagonal,
+                    x,
+                );
             }
             let most = self.work() / SMALLEST_PRODUCT_TASK;
             // Few rows leave the threads to the products between the halves.
             let is_shared = rows < 2 * GRAIN;
             in_pieces(rows, GRAIN, most, |own| {
-                Self { x: self.x.from(own.start, 0), shape: [own.len(), side], ..*self }.halved(is_shared)
+                Self { x: self.x.from(own.start, 0), shape: [own.len(), side], ..*self }
+                    .halved(is_shared)
             });
         }
     }
@@ -105,7 +120,11 @@ impl<T: Field> Triangular<T> {
                 Self { alpha, t, x, shape: [rows, own.len()], ..*self }.halved(is_shared)
             };
             let update = |alpha, beta| {
-                let (a, b, c) = (x.from(0, leading.start), t.from(leading.start, trailing.start), x.from(0, trailing.start));
+                let (a, b, c) = (
+                    x.from(0, leading.start),
+                    t.from(leading.start, trailing.start),
+                    x.from(0, trailing.start),
+                );
                 let shape = [rows, trailing.len(), leading.len()];
                 let product = Product { shape, alpha, beta, a, b, c, band: Band::WHOLE };
                 if is_shared { product.run() } else { product.run_alone() }
@@ -132,42 +151,64 @@ impl<T: Field> Triangular<T> {
     unsafe fn in_panels<V: Simd<T>>(&self, simd: V) {
         let (Self { x, shape: [rows, side], .. }, tallest) = (*self, V::TILE_VECTORS * V::LANES);
         let is_compact = |block: Block<T>| {
-            block.strides[0].unsigned_abs().max(block.strides[1].unsigned_abs()) < COMPACT_STRIDE_BYTES / size_of::<T>()
+            block.strides[0].unsigned_abs().max(block.strides[1].unsigned_abs())
+                < COMPACT_STRIDE_BYTES / size_of::<T>()
         };
-        let (copies_x, copies_t) = (x.strides[0] != 1 || !is_compact(x), !is_compact(self.t) && rows > tallest);
+        let (copies_x, copies_t) =
+            (x.strides[0] != 1 || !is_compact(x), !is_compact(self.t) && rows > tallest);
         let leading = tallest.min(rows.next_multiple_of(V::LANES));
         let x_len = if copies_x { leading * side } else { 0 };
         // SAFETY: the caller's promise, and the room holds both copies.
-        with_room(x_len + if copies_t { side * (side | 1) } else { 0 }, #[inline(always)] |room: *mut T| unsafe {
-            let t = if copies_t { self.copy_triangle(room.add(x_len)) } else { self.t };
-            let mut top = 0;
-            while top < rows {
-                let height = match (rows - top).div_ceil(V::LANES) {
-                    3 => 2 * V::LANES,
-                    _ => tallest.min(rows - top),
-                };
-                let (own, copy) = (x.from(top, 0), Block::of_columns(room, leading));
-                if copies_x {
-                    own.copy_to(copy, [height, side]);
+        with_room(
+            x_len + if copies_t { side * (side | 1) } else { 0 },
+            #[inline(always)]
+            |room: *mut T| unsafe {
+                let t = if copies_t { self.copy_triangle(room.add(x_len)) } else { self.t };
+                let mut top = 0;
+                while top < rows {
+                    let height = match (rows - top).div_ceil(V::LANES) {
+                        3 => 2 * V::LANES,
+                        _ => tallest.min(rows - top),
+                    };
+                    let (own, copy) = (x.from(top, 0), Block::of_columns(room, leading));
+                    if copies_x {
+                        own.copy_to(copy, [height, side]);
+                    }
+                    let panel = Self {
+                        t,
+                        x: if copies_x { copy } else { own },
+                        shape: [height, side],
+                        ..*self
+                    }
+                    .upper();
+                    match height.div_ceil(V::LANES) {
+                        1 => simd.enabled(
+                            #[inline(always)]
+                            || panel.in_groups::<V, 1>(simd),
+                        ),
+                        4 if const { V::TILE_VECTORS > 2 } => simd.enabled(
+                            #[inline(always)]
+                            || panel.in_groups::<V, 4>(simd),
+                        ),
+                        _ => simd.enabled(
+                            #[inline(always)]
+                            || panel.in_groups::<V, 2>(simd),
+                        ),
+                    }
+                    if copies_x {
+                        copy.copy_to(own, [height, side]);
+                    }
+                    top += height;
                 }
-                let panel = Self { t, x: if copies_x { copy } else { own }, shape: [height, side], ..*self }.upper();
-                match height.div_ceil(V::LANES) {
-                    1 => simd.enabled(#[inline(always)] || panel.in_groups::<V, 1>(simd)),
-                    4 if const { V::TILE_VECTORS > 2 } => simd.enabled(#[inline(always)] || panel.in_groups::<V, 4>(simd)),
-                    _ => simd.enabled(#[inline(always)] || panel.in_groups::<V, 2>(simd)),
-                }
-                if copies_x {
-                    copy.copy_to(own, [height, side]);
-                }
-                top += height;
-            }
-        });
+            },
+        );
     }
 
     #[inline(never)]
     unsafe fn copy_triangle(&self, room: *mut T) -> Block<T> {
         let (side, is_flipped) = (self.shape[1], self.t.strides[0] != 1);
-        let (from, to) = (if is_flipped { self.t.t() } else { self.t }, Block::of_columns(room, side | 1));
+        let (from, to) =
+            (if is_flipped { self.t.t() } else { self.t }, Block::of_columns(room, side | 1));
         let band = Band::WHOLE.half(if is_flipped { self.triangle.t() } else { self.triangle });
         for column in 0..side {
             let rows = band.rows(column, side);
@@ -186,7 +227,10 @@ impl<T: Field> Triangular<T> {
             Triangle::Upper => self,
             Triangle::Lower => Self {
                 triangle: Triangle::Upper,
-                t: Block { first: t.at(last, last), strides: [t.strides[0].wrapping_neg(), t.strides[1].wrapping_neg()] },
+                t: Block {
+                    first: t.at(last, last),
+                    strides: [t.strides[0].wrapping_neg(), t.strides[1].wrapping_neg()],
+                },
                 x: Block { first: x.at(0, last), strides: [1, x.strides[1].wrapping_neg()] },
                 ..self
             },
@@ -196,7 +240,8 @@ impl<T: Field> Triangular<T> {
     /// A solve goes forwards and a product backwards, so the earlier columns are as each needs them.
     #[inline(always)]
     unsafe fn in_groups<V: Simd<T>, const VECTORS: usize>(self, simd: V) {
-        let (odd, mask) = (self.shape[1] % GROUP, simd.first_lanes(self.shape[0] - (VECTORS - 1) * V::LANES));
+        let (odd, mask) =
+            (self.shape[1] % GROUP, simd.first_lanes(self.shape[0] - (VECTORS - 1) * V::LANES));
         let groups = odd + self.shape[1] / GROUP;
         for turn in 0..groups {
             let index = if self.action == Action::Solve { turn } else { groups - 1 - turn };
@@ -204,15 +249,24 @@ impl<T: Field> Triangular<T> {
             unsafe {
                 match mask {
                     _ if index < odd => self.group::<V, VECTORS, 1>(simd, mask, index),
-                    None => self.group::<V, VECTORS, GROUP>(simd, None, odd + (index - odd) * GROUP),
-                    Some(_) => self.group::<V, VECTORS, GROUP>(simd, mask, odd + (index - odd) * GROUP),
+                    None => {
+                        self.group::<V, VECTORS, GROUP>(simd, None, odd + (index - odd) * GROUP)
+                    }
+                    Some(_) => {
+                        self.group::<V, VECTORS, GROUP>(simd, mask, odd + (index - odd) * GROUP)
+                    }
                 }
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn group<V: Simd<T>, const VECTORS: usize, const COUNT: usize>(&self, simd: V, mask: Option<V::Mask>, left: usize) {
+    unsafe fn group<V: Simd<T>, const VECTORS: usize, const COUNT: usize>(
+        &self,
+        simd: V,
+        mask: Option<V::Mask>,
+        left: usize,
+    ) {
         let Self { action, diagonal, t, x, .. } = *self;
         let (alpha, minus_one) = (simd.splat(self.alpha), simd.splat(-T::ONE));
         let mask_of = |i| if i + 1 == VECTORS { mask } else { None };
@@ -222,15 +276,18 @@ impl<T: Field> Triangular<T> {
         }
         // SAFETY: the caller's promise, and only the upper triangle is read.
         unsafe {
-            let mut sums: [[_; VECTORS]; COUNT] = tile::multiply(simd, (x, mask), (factors, t.strides[0]), left);
+            let mut sums: [[_; VECTORS]; COUNT] =
+                tile::multiply(simd, (x, mask), (factors, t.strides[0]), (left, None));
             for j in 0..COUNT {
-                let pivot = if diagonal == Diagonal::Unit { T::ONE } else { *t.at(left + j, left + j) };
+                let pivot =
+                    if diagonal == Diagonal::Unit { T::ONE } else { *t.at(left + j, left + j) };
                 let mut values = sums[j];
                 for i in 0..VECTORS {
                     values[i] = simd.load(x.at(0, left + j).add(i * V::LANES), mask_of(i));
                 }
                 for i in 0..if action == Action::Multiply { VECTORS } else { 0 } {
-                    sums[j][i] = simd.mul(alpha, simd.mul_add(values[i], simd.splat(pivot), sums[j][i]));
+                    sums[j][i] =
+                        simd.mul(alpha, simd.mul_add(values[i], simd.splat(pivot), sums[j][i]));
                 }
                 if action == Action::Solve {
                     for i in 0..VECTORS {

@@ -106,7 +106,8 @@ impl Ranges {
         } else {
             [-63, 86, 40, -88]
         };
-        let [small_below, small_scale, big_above, big_scale] = exponents.map(|e: i64| f64::from_bits(((1023 + e) << 52).cast_unsigned()));
+        let [small_below, small_scale, big_above, big_scale] =
+            exponents.map(|e: i64| f64::from_bits(((1023 + e) << 52).cast_unsigned()));
         Self { small_below, small_scale, big_above, big_scale }
     }
 
@@ -311,7 +312,8 @@ unsafe fn partial<T: Numeric>(
         let size = |x, i| parts(x, i).map(|part| if part < zero { -part } else { part });
         let total = |[re, im]: [Magnitude<T>; 2]| if T::TYPE.is_complex() { re + im } else { re };
         let is_real = const { matches!(T::TYPE, ElementType::F32 | ElementType::F64) };
-        let [own_x, own_y] = [x, y].map(|it| Line { first: it.at(range.start).cast(), stride: it.stride });
+        let [own_x, own_y] =
+            [x, y].map(|it| Line { first: it.at(range.start).cast(), stride: it.stride });
         let (len, real) = (range.len(), |value: Magnitude<T>| value.to_f64());
         match measure {
             Measure::Dot if is_real && format != Format::Double => {

@@ -5,7 +5,7 @@ use wavelane_blas::{Blas, Error, Layout, Policy, Result, Side, Triangle, Workspa
 
 use crate::handles;
 
-/// Needs scratch for a 9 × 9 matrix of f64.
+/// On a GPU, needs scratch for a 9 × 9 matrix of f64.
 fn symmetric_product(blas: &Blas, value: f64) -> Result<wavelane_blas::Buffer<f64>> {
     let (a, mut c) = (blas.stream().upload(&[value; 81])?, blas.stream().zeros(81)?);
     blas.symm(
@@ -47,6 +47,10 @@ fn a_size_query_computes_nothing_and_its_answer_suffices_exactly() {
             assert_eq!(query.stream().download(&untouched)?, [0.0; 81]);
             query.nrm2(&untouched).map(drop)
         });
+        if blas.stream().device().is_cpu() {
+            assert_eq!(needed, Ok(0));
+            continue;
+        }
         assert_eq!((needed, blas.workspace().size()), (Ok(704), 0));
 
         blas.set_workspace_size(704 - 64).unwrap();

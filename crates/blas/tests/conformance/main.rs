@@ -2,6 +2,7 @@
 
 mod batches;
 mod errors;
+mod extensions;
 mod gemm;
 mod handle;
 mod level1;
@@ -9,6 +10,7 @@ mod long_sums;
 mod mixed;
 mod overhead;
 mod pitfalls;
+mod real;
 mod structured;
 mod subnormal;
 mod watch;

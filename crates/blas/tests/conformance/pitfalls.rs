@@ -110,7 +110,7 @@ fn a_warm_up_loads_only_the_kernels_of_its_calls_and_leaves_nothing_to_wait_for(
         blas.warm_up(|blas| calls(blas).map(|has_computed| assert!(!has_computed))).unwrap();
         let state = || (cache.stats().compiled, blas.workspace().size());
         let warm = state();
-        assert_eq!(warm, (if device.is_cpu() { 0 } else { 2 }, 81 * 4));
+        assert_eq!(warm, if device.is_cpu() { (0, 0) } else { (2, 81 * 4) });
         assert_eq!((calls(&blas), state()), (Ok(true), warm));
     }
 }

@@ -96,7 +96,14 @@ impl Call {
     #[inline(always)]
     pub fn fortran(name: &'static str) -> Self {
         let (first_bad, avoids_gpu) = Default::default();
-        Self { name, is_from_c: false, is_direct: false, is_row_major: false, first_bad, avoids_gpu }
+        Self {
+            name,
+            is_from_c: false,
+            is_direct: false,
+            is_row_major: false,
+            first_bad,
+            avoids_gpu,
+        }
     }
 
     #[inline(always)]

@@ -93,12 +93,15 @@ impl<T: Field> Matrix<T> {
         let Layout { shape: [rows, columns], strides, .. } = self.host.layout;
         let full = Columns::full(self.host.start, [rows, columns], strides[1]);
         let stored = match self.storage {
-            Storage::Full if call.is_row_major => Columns::full(self.host.start, [columns, rows], strides[0]),
+            Storage::Full if call.is_row_major => {
+                Columns::full(self.host.start, [columns, rows], strides[0])
+            }
             Storage::Full => full,
             Storage::Band { rows, above } => full.band(rows, above),
             Storage::Packed(triangle) => Columns::packed(self.host.start, self.shape[0], triangle),
         };
-        let is_small = (1..2 * level2::SMALLEST_TASK).contains(&stored.elements()) && stored.has_short_sums();
+        let is_small =
+            (1..2 * level2::SMALLEST_TASK).contains(&stored.elements()) && stored.has_short_sums();
         call.is_direct::<T>(is_small).then(|| if call.is_row_major { stored.t() } else { stored })
     }
 
@@ -127,7 +130,9 @@ unsafe fn multiply<T: Field>(
     routine: impl FnOnce(&Blas, Stored<'_, T>, Vector<'_, T>, VectorMut<'_, T>) -> Result<()>,
 ) -> Outcome {
     let (x, y) = (call.vector(x, columns, incx), call.vector(y, rows, incy));
-    if const { !T::TYPE.is_complex() } && let Some(a) = a.direct(call) {
+    if const { !T::TYPE.is_complex() }
+        && let Some(a) = a.direct(call)
+    {
         kernel(a, x.line(), y.line());
         return Ok(());
     }
@@ -167,8 +172,11 @@ unsafe fn hermitian<T: Field>(
     vectors: [Stepped<T>; 2],
 ) -> Outcome {
     let (triangle, shape) = (call.triangle(uplo), a.shape);
-    let kernel = |a: Columns<T>, x, y| level2::symmetric_product(alpha.0, &a.half(triangle), x, beta.0, y);
-    multiply(call, a, shape, vectors, kernel, |blas, a, x, y| blas.hemv(triangle, alpha.0, a, x, beta.0, y))
+    let kernel =
+        |a: Columns<T>, x, y| level2::symmetric_product(alpha.0, &a.half(triangle), x, beta.0, y);
+    multiply(call, a, shape, vectors, kernel, |blas, a, x, y| {
+        blas.hemv(triangle, alpha.0, a, x, beta.0, y)
+    })
 }
 
 #[inline(always)]
@@ -181,7 +189,9 @@ unsafe fn triangular<T: Field>(
 ) -> Outcome {
     let (op, x) = (call.op(trans), call.vector(x, a.shape[0], incx));
     let (triangle, diagonal) = (op.half(call.triangle(uplo)), call.diagonal(diag));
-    if const { !T::TYPE.is_complex() } && let Some(a) = a.direct(call) {
+    if const { !T::TYPE.is_complex() }
+        && let Some(a) = a.direct(call)
+    {
         level2::triangular(action, &operated(op, a).half(triangle), diagonal, x.line());
         return Ok(());
     }
@@ -205,7 +215,9 @@ unsafe fn update<T: Field>(
     routine: impl FnOnce(&Blas, Vector<'_, T>, Vector<'_, T>, StoredMut<'_, T>) -> Result<()>,
 ) -> Outcome {
     let (x, y) = (call.vector(x, a.shape[0], incx), call.vector(y, a.shape[1], incy));
-    if const { !T::TYPE.is_complex() } && let Some(a) = a.direct(call) {
+    if const { !T::TYPE.is_complex() }
+        && let Some(a) = a.direct(call)
+    {
         kernel(x.line(), y.line(), a);
         return Ok(());
     }
@@ -216,7 +228,13 @@ unsafe fn update<T: Field>(
 }
 
 #[inline(always)]
-unsafe fn outer<T: Field>(call: &Call, alpha: Arg<T>, conjugates: bool, vectors: [Stepped<T>; 2], a: Matrix<T>) -> Outcome {
+unsafe fn outer<T: Field>(
+    call: &Call,
+    alpha: Arg<T>,
+    conjugates: bool,
+    vectors: [Stepped<T>; 2],
+    a: Matrix<T>,
+) -> Outcome {
     let kernel = |x, y, a| level2::update::<T, false>(alpha.0, x, y, &a);
     update(call, vectors, a, kernel, |blas, x, y, a| {
         blas.ger(alpha.0, x, if conjugates { y.conj() } else { y.into() }, a)

@@ -2,8 +2,7 @@ use wavelane_blas::classic::Operation;
 use wavelane_blas::classic::host::level3::{self, Triangular};
 use wavelane_blas::classic::host::{Action, Band, Block, Product, level2};
 use wavelane_blas::{
-    Blas, Field, Matrices, Matrix, MatrixMut, Result, Side, SummedInto, Triangle, c32,
-    c64,
+    Blas, Field, Matrices, Matrix, MatrixMut, Result, Side, SummedInto, Triangle, c32, c64,
 };
 
 use super::abi::{Arg, Diag, Hand, Trans, Uplo, export};
@@ -39,7 +38,8 @@ fn direct<T: Field>(
 ) -> Option<Product<T>> {
     let band = part.map_or(Band::WHOLE, |triangle| Band::WHOLE.half(triangle));
     let product = Product { shape, alpha, beta, a, b, c, band };
-    call.is_direct::<T>(product.is_taken() && is_small([shape[0], shape[1]], product.work())).then_some(product)
+    call.is_direct::<T>(product.is_taken() && is_small([shape[0], shape[1]], product.work()))
+        .then_some(product)
 }
 
 /// With a `part`, it is `gemmtr`.
@@ -51,10 +51,17 @@ unsafe fn gemm<T: Field + SummedInto<T>>(
     [alpha, beta]: [Arg<T>; 2],
     [a, b, c]: [Led<T>; 3],
 ) -> Outcome {
-    let ([op_a, op_b], [m, n, k]) = ([call.op(trans_a), call.op(trans_b)], [call.size(m), call.size(n), call.size(k)]);
-    let (a, b, c) = (led(call, a, op_a.stored([m, k])), led(call, b, op_b.stored([k, n])), led(call, c, [m, n]));
+    let ([op_a, op_b], [m, n, k]) =
+        ([call.op(trans_a), call.op(trans_b)], [call.size(m), call.size(n), call.size(k)]);
+    let (a, b, c) = (
+        led(call, a, op_a.stored([m, k])),
+        led(call, b, op_b.stored([k, n])),
+        led(call, c, [m, n]),
+    );
     let blocks = [op_a.of_real(&a), op_b.of_real(&b), c.block()];
-    if const { !T::TYPE.is_complex() } && let Some(product) = direct(call, ([m, n, k], part), [alpha.0, beta.0], blocks) {
+    if const { !T::TYPE.is_complex() }
+        && let Some(product) = direct(call, ([m, n, k], part), [alpha.0, beta.0], blocks)
+    {
         level3::product(product);
         return Ok(());
     }
@@ -71,7 +78,12 @@ fn led<T>(call: &Call, (start, leading): Led<T>, shape: [usize; 2]) -> Host<T, 2
 
 /// The square matrix on one side of an m × n one, and the latter's shape.
 #[inline(always)]
-fn beside<T>(call: &Call, side: Side, [m, n]: [Arg<i32>; 2], a: Led<T>) -> (Host<T, 2>, [usize; 2]) {
+fn beside<T>(
+    call: &Call,
+    side: Side,
+    [m, n]: [Arg<i32>; 2],
+    a: Led<T>,
+) -> (Host<T, 2>, [usize; 2]) {
     let [m, n] = [call.size(m), call.size(n)];
     (led(call, a, [if side == Side::Left { m } else { n }; 2]), [m, n])
 }
@@ -88,7 +100,9 @@ unsafe fn mirrored<T: Field>(
     let (b, c) = (led(call, b, shape), led(call, c, shape));
     let (depth, left, right) = if side == Side::Left { (m, &a, &b) } else { (n, &b, &a) };
     let blocks = [left.block(), right.block(), c.block()];
-    if const { !T::TYPE.is_complex() } && let Some(product) = direct(call, ([m, n, depth], None), factors, blocks) {
+    if const { !T::TYPE.is_complex() }
+        && let Some(product) = direct(call, ([m, n, depth], None), factors, blocks)
+    {
         level3::symmetric_product(side, triangle, &product);
         return Ok(());
     }
@@ -111,12 +125,15 @@ unsafe fn rank_k<T: Field>(
         MatrixMut<'_, T>,
     ) -> Result<()>,
 ) -> Outcome {
-    let (triangle, op, [n, k]) = (call.triangle(uplo), call.op(trans), [call.size(n), call.size(k)]);
+    let (triangle, op, [n, k]) =
+        (call.triangle(uplo), call.op(trans), [call.size(n), call.size(k)]);
     call.require(op == Operation::Plain || op == flipped || !T::TYPE.is_complex(), trans.1);
     let (is_rank_two, stored) = (b.is_some(), op.stored([n, k]));
     let (a, b, c) = (led(call, a, stored), led(call, b.unwrap_or(a), stored), led(call, c, [n, n]));
     let blocks = [op.of_real(&a), op.of_real(&b).t(), c.block()];
-    if const { !T::TYPE.is_complex() } && let Some(product) = direct(call, ([n, n, k], Some(triangle)), factors, blocks) {
+    if const { !T::TYPE.is_complex() }
+        && let Some(product) = direct(call, ([n, n, k], Some(triangle)), factors, blocks)
+    {
         product.run_alone();
         if is_rank_two {
             Product { a: product.b.t(), b: product.a.t(), beta: T::ONE, ..product }.run_alone();
@@ -137,8 +154,15 @@ unsafe fn triangular<T: Field>(
     let (op, side, diagonal) = (call.op(trans), call.side(side), call.diagonal(diag));
     let (half, (a, shape)) = (op.half(call.triangle(uplo)), beside(call, side, sizes, a));
     let b = led(call, b, shape);
-    let whole = Triangular::new((action, side), (op.of_real(&a), half, diagonal), alpha.0, (b.block(), shape));
-    if const { !T::TYPE.is_complex() } && call.is_direct::<T>(whole.is_taken() && is_small(shape, whole.work())) {
+    let whole = Triangular::new(
+        (action, side),
+        (op.of_real(&a), half, diagonal),
+        alpha.0,
+        (b.block(), shape),
+    );
+    if const { !T::TYPE.is_complex() }
+        && call.is_direct::<T>(whole.is_taken() && is_small(shape, whole.work()))
+    {
         whole.run();
         return Ok(());
     }

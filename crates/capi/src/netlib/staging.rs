@@ -24,7 +24,8 @@ pub struct Host<T, const N: usize> {
 impl<T> Host<T, 1> {
     #[inline(always)]
     pub fn vector(start: *mut T, len: usize, step: i32) -> Self {
-        let offset = if step < 0 { len.saturating_sub(1) * step.unsigned_abs() as usize } else { 0 };
+        let offset =
+            if step < 0 { len.saturating_sub(1) * step.unsigned_abs() as usize } else { 0 };
         Self { start, layout: Layout { offset, shape: [len], strides: [step as isize] } }
     }
 

@@ -66,7 +66,8 @@ pub(crate) unsafe fn multiply<T: Element, S: Field>(problem: &Problem, running: 
 }
 
 fn is_skinny([rows, columns, depth]: [usize; 3]) -> bool {
-    rows.min(columns) <= skinny::MOST_VECTORS && rows.max(columns).min(depth) >= SMALLEST_SKINNY_SIDE
+    rows.min(columns) <= skinny::MOST_VECTORS
+        && rows.max(columns).min(depth) >= SMALLEST_SKINNY_SIDE
 }
 
 /// A matrix on the host.
@@ -125,7 +126,11 @@ impl Member {
         Block { first: whole.at(row, column), ..whole }
     }
 
-    fn real_product<S: Field>(shape: [usize; 3], [alpha, beta]: [S; 2], blocks: [Block<S>; 3]) -> real::Product<S> {
+    fn real_product<S: Field>(
+        shape: [usize; 3],
+        [alpha, beta]: [S; 2],
+        blocks: [Block<S>; 3],
+    ) -> real::Product<S> {
         let [a, b, c] = blocks.map(|Block { first, strides, .. }| real::Block { first, strides });
         real::Product { shape, alpha, beta, a, b, c, band: Band::WHOLE }
     }
@@ -148,14 +153,23 @@ impl Member {
     unsafe fn as_one_product<T: Element, S: Field>(&self, product: &Operands<'_>) -> bool {
         let (Problem { output, part, .. }, depth) = (product.problem, self.depth);
         let [_, rows, columns] = output.shape;
-        if T::TYPE != S::TYPE || product.epilogue.is_fused() || (part.is_none() && is_skinny([rows, columns, depth])) {
+        if T::TYPE != S::TYPE
+            || product.epilogue.is_fused()
+            || (part.is_none() && is_skinny([rows, columns, depth]))
+        {
             return false;
         }
-        let (factors, band) = ([self.alpha, self.beta].map(S::from_c64), part.map_or(Band::WHOLE, |it| Band::WHOLE.half(it)));
+        let (factors, band) = (
+            [self.alpha, self.beta].map(S::from_c64),
+            part.map_or(Band::WHOLE, |it| Band::WHOLE.half(it)),
+        );
         // SAFETY: the caller's promise, and `S` is the type of all three.
         unsafe {
             let blocks = [0, 1, 2].map(|operand| self.block(product, operand, 0, 0));
-            self.try_real(real::Product { band, ..Self::real_product([rows, columns, depth], factors, blocks) })
+            self.try_real(real::Product {
+                band,
+                ..Self::real_product([rows, columns, depth], factors, blocks)
+            })
         }
     }
 

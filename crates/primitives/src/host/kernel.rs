@@ -186,6 +186,17 @@ pub(super) fn prefetch(address: *const i8) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address) }
 }
 
+/// The same, but only as far as the second cache.
+#[cfg(feature = "gemm")]
+#[inline(always)]
+pub(super) fn prefetch_far(_address: *const i8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address)
+    }
+}
+
 #[cfg(not(target_arch = "x86_64"))]
 pub(super) fn prefetch(_address: *const i8) {}
 

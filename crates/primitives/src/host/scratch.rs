@@ -14,7 +14,8 @@ pub(super) struct Lent(Vec<Line<f64>>);
 
 impl Lent {
     pub fn new(count: usize) -> Self {
-        let mut lines = KEPT.try_with(|kept| kept.borrow_mut().pop()).ok().flatten().unwrap_or_default();
+        let mut lines =
+            KEPT.try_with(|kept| kept.borrow_mut().pop()).ok().flatten().unwrap_or_default();
         lines.resize(lines.len().max(count), Line::ZERO);
         Self(lines)
     }

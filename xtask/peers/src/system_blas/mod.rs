@@ -7,7 +7,7 @@ mod workload;
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use libloading::Library;
@@ -15,7 +15,8 @@ use libloading::Library;
 use crate::results::{self, RATIO_CAP, Row};
 use workload::{LAPACK, LEVELS, Operands, Routine};
 
-const SETS: [(&str, &[Routine]); 4] = [("1", LEVELS[0]), ("2", LEVELS[1]), ("3", LEVELS[2]), ("lapack", LAPACK)];
+const SETS: [(&str, &[Routine]); 4] =
+    [("1", LEVELS[0]), ("2", LEVELS[1]), ("3", LEVELS[2]), ("lapack", LAPACK)];
 
 #[derive(clap::Args)]
 pub struct Benchmark {
@@ -68,8 +69,9 @@ impl Benchmark {
 
     /// The best seconds of the peer, and our own.
     fn race(&self, sides: &mut [Side; 2], question: &str) -> Result<[f64; 2]> {
-        let mut best = [f64::INFINITY; 2];
-        for _ in 0..3 {
+        const PATIENCE: Duration = Duration::from_secs(2);
+        let (mut best, start) = ([f64::INFINITY; 2], Instant::now());
+        for _ in 0..if self.threads > 1 { 2 } else { 6 } {
             let mut sizes = [0.0; 2];
             for ((side, best), size) in sides.iter_mut().zip(&mut best).zip(&mut sizes) {
                 let seconds;
@@ -79,7 +81,7 @@ impl Benchmark {
                 std::thread::sleep(Duration::from_millis(if self.threads > 1 { 120 } else { 0 }));
             }
             ensure!((sizes[0] / sizes[1] - 1.0).abs() < 1e-4, "the sides disagree: {sizes:?}");
-            if best[0] > 0.5 {
+            if start.elapsed() > PATIENCE {
                 break;
             }
         }
@@ -92,7 +94,10 @@ impl Benchmark {
             let (mut rows, is_lapack) = (Vec::new(), set == "lapack");
             let wanted = routines.iter().enumerate().filter(|it| it.1.0.contains(&self.only));
             let orders = self.orders.iter().filter(|&&order| !is_lapack || order >= 8);
-            for letter in if is_lapack { "d" } else { "ds" }.chars().filter(|_| self.set.iter().any(|it| it == set)) {
+            for letter in if is_lapack { "d" } else { "ds" }
+                .chars()
+                .filter(|_| self.set.iter().any(|it| it == set))
+            {
                 let mut lines = vec![String::new(); routines.len()];
                 for order in orders.clone() {
                     for (index, (name, arguments)) in wanted.clone() {
@@ -100,25 +105,41 @@ impl Benchmark {
                         let label = format!("{letter}{name} {}", String::from_iter(flags));
                         let problem = format!("{} {order}", label.trim());
                         let question = format!("{letter} {order} {set_index} {index}");
-                        let [peer, ours] = self.race(&mut sides, &question).context(problem.clone())?;
+                        let [peer, ours] =
+                            self.race(&mut sides, &question).context(problem.clone())?;
                         if lines[index].is_empty() {
                             lines[index] = format!("{label:12}");
                         }
                         lines[index] += &format!(" {:5.2}", peer / ours);
-                        let (benchmark, set) = (format!("system BLAS, {} threads", self.threads), set.into());
+                        let (benchmark, set) =
+                            (format!("system BLAS, {} threads", self.threads), set.into());
                         let [peer_us, ours] = [peer, ours].map(|seconds| seconds * 1e6);
-                        rows.push(Row { benchmark, set, problem, peer_us, installed_us: ours, tuned_us: ours });
+                        rows.push(Row {
+                            benchmark,
+                            set,
+                            problem,
+                            peer_us,
+                            installed_us: ours,
+                            tuned_us: ours,
+                        });
                     }
                 }
-                println!("{:12}{}", "order", String::from_iter(orders.clone().map(|it| format!(" {it:5}"))));
+                println!(
+                    "{:12}{}",
+                    "order",
+                    String::from_iter(orders.clone().map(|it| format!(" {it:5}")))
+                );
                 lines.iter().filter(|line| !line.is_empty()).for_each(|line| println!("{line}"));
             }
-            if let Some(worst) = rows.iter().min_by(|a, b| a.installed().total_cmp(&b.installed())) {
+            if let Some(worst) = rows.iter().min_by(|a, b| a.installed().total_cmp(&b.installed()))
+            {
                 let mean = results::mean(&rows, Row::installed, RATIO_CAP);
                 let slow = rows.iter().filter(|row| row.installed() < 0.6).count();
                 println!(
                     "set {set}: mean ratio {mean:.2}, worst {:.2} ({}), {slow} of {} under 0.6\n",
-                    worst.installed(), worst.problem, rows.len()
+                    worst.installed(),
+                    worst.problem,
+                    rows.len()
                 );
             }
         }
@@ -131,7 +152,8 @@ pub fn serve() -> Result<()> {
     // SAFETY: neither LAPACK nor a BLAS has an initialiser with preconditions.
     let library = unsafe { Library::new("liblapack.so.3") }?;
     let is_alone = std::env::var("OPENBLAS_NUM_THREADS")? == "1";
-    let (mut single, mut double, mut held) = (Operands::<f32>::new(4), Operands::<f64>::new(4), String::new());
+    let (mut single, mut double, mut held) =
+        (Operands::<f32>::new(4), Operands::<f64>::new(4), String::new());
     for line in std::io::stdin().lines() {
         let line = line?;
         let [letter, order, set, index] = Vec::from_iter(line.split(' '))[..] else {

@@ -84,7 +84,9 @@ fn clock(is_alone: bool) -> Duration {
 impl<T: Number> Operands<T> {
     pub fn new(order: usize) -> Self {
         let mut random = fastrand::Rng::with_seed(1);
-        let mut filled = |len, scale: f32| Vec::from_iter((0..len).map(|_| T::from(scale * (random.f32() - 0.5))));
+        let mut filled = |len, scale: f32| {
+            Vec::from_iter((0..len).map(|_| T::from(scale * (random.f32() - 0.5))))
+        };
         let (len, tiny) = (order * (order + 1), 1e-7 / order as f32);
         let [a, b, c, mut definite] = [(); 4].map(|()| filled(len, 1.0));
         let [mut t, mut p] = [(); 2].map(|()| filled(len, tiny));
@@ -97,9 +99,14 @@ impl<T: Number> Operands<T> {
     }
 
     /// The seconds of one call at best, and the size of what the first call left.
-    pub fn time(&mut self, library: &Library, (name, arguments): Routine, is_alone: bool) -> Result<[f64; 2]> {
-        const BURST: Duration = Duration::from_micros(300);
-        const TURN: Duration = Duration::from_millis(4);
+    pub fn time(
+        &mut self,
+        library: &Library,
+        (name, arguments): Routine,
+        is_alone: bool,
+    ) -> Result<[f64; 2]> {
+        const BURST: Duration = Duration::from_micros(150);
+        const TURN: Duration = Duration::from_millis(2);
         type Pointer = *mut c_void;
         #[rustfmt::skip]
         type Fortran = unsafe extern "C" fn(
@@ -130,7 +137,9 @@ impl<T: Number> Operands<T> {
             } else if word == "integers" {
                 self.integers.as_mut_ptr().cast()
             } else {
-                [a, b, c, x, y, t, p, c, work][named("a b c x y t p fresh work", word).context(word)?].cast()
+                [a, b, c, x, y, t, p, c, work]
+                    [named("a b c x y t p fresh work", word).context(word)?]
+                .cast()
             };
         }
         let copied = if arguments.contains("fresh") { self.order * self.order } else { 0 };
@@ -141,13 +150,18 @@ impl<T: Number> Operands<T> {
                 if copied > 0 {
                     definite.copy_to_nonoverlapping(c, copied);
                 }
-                function(l[0], l[1], l[2], l[3], l[4], l[5], l[6], l[7], l[8], l[9], l[10], l[11], l[12], l[13], 1, 1);
+                function(
+                    l[0], l[1], l[2], l[3], l[4], l[5], l[6], l[7], l[8], l[9], l[10], l[11],
+                    l[12], l[13], 1, 1,
+                );
             }
             clock(is_alone) - start
         };
 
         let first = burst(1);
-        let outputs = self.arrays[2][..self.order * self.order].iter().filter(|_| copied == 0 || name.ends_with('f'));
+        let outputs = self.arrays[2][..self.order * self.order]
+            .iter()
+            .filter(|_| copied == 0 || name.ends_with('f'));
         let size = outputs.chain(&self.arrays[4]).map(|&value| value.into().abs()).sum();
         let (mut calls, mut best, mut spent) = (1, first.as_secs_f64(), first);
         while spent < TURN {

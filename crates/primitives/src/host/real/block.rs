@@ -29,7 +29,9 @@ impl<T: Field> Block<T> {
     #[inline(always)]
     pub fn at(self, row: usize, column: usize) -> *mut T {
         let offset = |index: usize, stride| (index as isize).wrapping_mul(stride);
-        self.first.wrapping_offset(offset(row, self.strides[0]).wrapping_add(offset(column, self.strides[1])))
+        self.first.wrapping_offset(
+            offset(row, self.strides[0]).wrapping_add(offset(column, self.strides[1])),
+        )
     }
 
     /// The part that starts at an element.
@@ -63,7 +65,9 @@ impl<T: Field> Block<T> {
                 return self.copy_in_registers(to, shape);
             }
             for column in 0..columns {
-                (0..TINY).filter(|&row| row < rows).for_each(|row| *to.at(row, column) = *self.at(row, column));
+                (0..TINY)
+                    .filter(|&row| row < rows)
+                    .for_each(|row| *to.at(row, column) = *self.at(row, column));
             }
         }
     }
@@ -80,27 +84,38 @@ impl<T: Field> Block<T> {
 }
 
 #[inline(always)]
-unsafe fn copy<T: Field, V: Simd<T>>(simd: V, from: Block<T>, to: Block<T>, [rows, columns]: [usize; 2]) {
+unsafe fn copy<T: Field, V: Simd<T>>(
+    simd: V,
+    from: Block<T>,
+    to: Block<T>,
+    [rows, columns]: [usize; 2],
+) {
     // SAFETY: the caller's promise.
     unsafe {
         if from.strides[0] == 1 && to.strides[0] == 1 {
             for column in 0..columns {
                 let (from, to) = (from.at(0, column), to.at(0, column));
-                simd.sweep(0..rows, #[inline(always)] |i, mask| {
-                    simd.store(to.add(i), mask, simd.load(from.add(i), mask))
-                });
+                simd.sweep(
+                    0..rows,
+                    #[inline(always)]
+                    |i, mask| simd.store(to.add(i), mask, simd.load(from.add(i), mask)),
+                );
             }
             return;
         }
         let ([height, width], flips) = (V::TRANSPOSED, from.strides[1] == 1 && to.strides[0] == 1);
-        let [bottom, right] = if flips { [rows - rows % height, columns - columns % width] } else { [0; 2] };
+        let [bottom, right] =
+            if flips { [rows - rows % height, columns - columns % width] } else { [0; 2] };
         // Two tiles fill each cache line that is written.
         for row in (0..bottom).step_by(2 * height) {
             for column in (0..right).step_by(width) {
                 let (from, to) = (from.from(row, column), to.from(row, column));
                 simd.transpose((from.first, from.strides[0]), (to.first, to.strides[1]));
                 if row + height < bottom {
-                    simd.transpose((from.at(height, 0), from.strides[0]), (to.at(height, 0), to.strides[1]));
+                    simd.transpose(
+                        (from.at(height, 0), from.strides[0]),
+                        (to.at(height, 0), to.strides[1]),
+                    );
                 }
             }
         }

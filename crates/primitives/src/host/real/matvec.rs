@@ -28,24 +28,29 @@ pub unsafe fn pass<T: Field, V: Simd<T>, const COUNT: usize, const ADDS: bool, c
         scales[j] = simd.splat(factors[j]);
     }
     // SAFETY: the caller's promise.
-    sweep_aligned(simd, (columns[0], rows), #[inline(always)] |i, mask| unsafe {
-        let x = if DOTS { simd.load(x.wrapping_add(i), mask) } else { zero };
-        // The columns add up apart from y, which keeps its chain of additions short.
-        let mut terms = zero;
-        for j in 0..COUNT {
-            let column = simd.load(columns[j].wrapping_add(i), mask);
+    sweep_aligned(
+        simd,
+        (columns[0], rows),
+        #[inline(always)]
+        |i, mask| unsafe {
+            let x = if DOTS { simd.load(x.wrapping_add(i), mask) } else { zero };
+            // The columns add up apart from y, which keeps its chain of additions short.
+            let mut terms = zero;
+            for j in 0..COUNT {
+                let column = simd.load(columns[j].wrapping_add(i), mask);
+                if ADDS {
+                    terms = simd.mul_add(column, scales[j], terms);
+                }
+                if DOTS {
+                    sums[j] = simd.mul_add(column, x, sums[j]);
+                }
+            }
             if ADDS {
-                terms = simd.mul_add(column, scales[j], terms);
+                let y = y.wrapping_add(i);
+                simd.store(y, mask, simd.add(simd.load(y, mask), terms));
             }
-            if DOTS {
-                sums[j] = simd.mul_add(column, x, sums[j]);
-            }
-        }
-        if ADDS {
-            let y = y.wrapping_add(i);
-            simd.store(y, mask, simd.add(simd.load(y, mask), terms));
-        }
-    });
+        },
+    );
     for j in 0..if DOTS { COUNT } else { 0 } {
         dots[j] = simd.sum(sums[j]);
     }
@@ -58,7 +63,13 @@ pub unsafe fn pass<T: Field, V: Simd<T>, const COUNT: usize, const ADDS: bool, c
 /// # Safety
 /// The operands have the shape, and this thread has `y` to itself.
 #[inline(never)]
-pub unsafe fn add_product<T: Field>(alpha: T, a: Block<T>, shape: [usize; 2], x: Line<T>, y: Line<T>) {
+pub unsafe fn add_product<T: Field>(
+    alpha: T,
+    a: Block<T>,
+    shape: [usize; 2],
+    x: Line<T>,
+    y: Line<T>,
+) {
     /// No more than this do not repay a register's masks.
     const FEWEST: usize = 4;
     let [rows, columns] = shape;
@@ -73,11 +84,20 @@ pub unsafe fn add_product<T: Field>(alpha: T, a: Block<T>, shape: [usize; 2], x:
             }
         } else if a.strides[0] == 1 && (a.strides[1] != 1 || rows > 1) {
             with_contiguous(y, rows, true, |y| {
-                with_simd!(T, |simd| add_columns(simd, alpha, a, shape, x, y))
+                with_simd!(T, rows * size_of::<T>() <= 32, |simd| add_columns(
+                    simd, alpha, a, shape, x, y
+                ))
             });
         } else {
             with_contiguous(x, columns, false, |x| {
-                with_simd!(T, |simd| add_dots(simd, alpha, a.t(), [columns, rows], x, y))
+                with_simd!(T, columns * size_of::<T>() <= 64, |simd| add_dots(
+                    simd,
+                    alpha,
+                    a.t(),
+                    [columns, rows],
+                    x,
+                    y
+                ))
             });
         }
     }
@@ -131,7 +151,12 @@ unsafe fn add_columns<T: Field, V: Simd<T>>(
                 for j in 0..COUNT {
                     factors[j] = alpha * *x.at(left + j);
                 }
-                pass::<T, V, COUNT, true, false>(simd, (columns_from(a, left), 0..rows), (factors, y), y)
+                pass::<T, V, COUNT, true, false>(
+                    simd,
+                    (columns_from(a, left), 0..rows),
+                    (factors, y),
+                    y,
+                )
             }),
         }
     }
@@ -153,12 +178,15 @@ unsafe fn add_short_columns<T: Field, V: Simd<T>, const VECTORS: usize>(
     let mut column = 0;
     // SAFETY: the caller's promise.
     unsafe {
-        let add = std::convert::identity(#[inline(always)] |sums: &mut [V::Vector; VECTORS], column| {
-            for i in 0..VECTORS {
-                let values = simd.load(a.at(0, column).add(i * V::LANES), mask(i));
-                sums[i] = simd.mul_add(values, simd.splat(*x.at(column)), sums[i]);
-            }
-        });
+        let add = std::convert::identity(
+            #[inline(always)]
+            |sums: &mut [V::Vector; VECTORS], column| {
+                for i in 0..VECTORS {
+                    let values = simd.load(a.at(0, column).add(i * V::LANES), mask(i));
+                    sums[i] = simd.mul_add(values, simd.splat(*x.at(column)), sums[i]);
+                }
+            },
+        );
         while column < columns {
             let end = columns.min(column + 2 * CHAIN);
             let [mut even, mut odd] = [[simd.splat(T::ZERO); VECTORS]; 2];
@@ -173,7 +201,11 @@ unsafe fn add_short_columns<T: Field, V: Simd<T>, const VECTORS: usize>(
             for i in 0..VECTORS {
                 let (place, sum) = (y.add(i * V::LANES), simd.add(even[i], odd[i]));
                 let mask = if rows == VECTORS * V::LANES { None } else { mask(i) };
-                simd.store(place, mask, simd.mul_add(simd.splat(alpha), sum, simd.load(place, mask)));
+                simd.store(
+                    place,
+                    mask,
+                    simd.mul_add(simd.splat(alpha), sum, simd.load(place, mask)),
+                );
             }
             column = end;
         }

@@ -45,11 +45,15 @@ pub unsafe fn with_contiguous<T: Field>(
 ) {
     let copied = if line.stride == 1 { 0 } else { len };
     // SAFETY: the caller's promise, and the room has as many elements.
-    with_room(copied, #[inline(always)] |room: *mut T| unsafe {
-        (0..copied).for_each(|i| *room.add(i) = *line.at(i));
-        work(if line.stride == 1 { line.first } else { room });
-        (0..if is_written { copied } else { 0 }).for_each(|i| *line.at(i) = *room.add(i));
-    });
+    with_room(
+        copied,
+        #[inline(always)]
+        |room: *mut T| unsafe {
+            (0..copied).for_each(|i| *room.add(i) = *line.at(i));
+            work(if line.stride == 1 { line.first } else { room });
+            (0..if is_written { copied } else { 0 }).for_each(|i| *line.at(i) = *room.add(i));
+        },
+    );
 }
 
 /// Cuts `0..len` at multiples of `grain`, into a piece for each thread but no more than `most`.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use wavelane_hal::{Field, threads};
 
 use super::simd::Simd;
-use super::tile::{Tile, WIDTH};
+use super::tile::{LINE_BYTES, Tile, WIDTH};
 use super::{Block, with_room};
 use crate::host::kernel::prefetch;
 use crate::host::lines::piece;
@@ -13,12 +13,12 @@ use crate::{Triangle, with_simd};
 
 /// The multiply-adds that repay waking a thread.
 pub const SMALLEST_PRODUCT_TASK: usize = 1 << 20;
-/// The depth of a tile's sums. Its columns of B stay in the first cache.
-const DEPTH: usize = 384;
+/// The depth of a tile's sums.
+const DEPTH: usize = 256;
 /// Sums of `DEPTH` terms, added one by one, keep their tolerance this far.
 const DEEPEST: usize = 1 << 25;
 /// The bytes down a block of A, which stays in the second cache, for each of a tile's registers.
-const BLOCK_BYTES_PER_VECTOR: usize = 384;
+const BLOCK_BYTES_PER_VECTOR: usize = 640;
 /// The columns of B that are packed at a time, if they are not contiguous.
 const PACKED_COLUMNS: usize = 8 * WIDTH;
 /// An operand that spans no more than this is read where it lies.
@@ -97,7 +97,10 @@ impl<T: Field> Product<T> {
     #[inline(always)]
     pub fn is_taken(&self) -> bool {
         let has_terms = !self.shape.contains(&0) && self.alpha != T::ZERO;
-        !T::TYPE.is_complex() && has_terms && self.shape[2] <= DEEPEST && self.c.strides.contains(&1)
+        !T::TYPE.is_complex()
+            && has_terms
+            && self.shape[2] <= DEEPEST
+            && self.c.strides.contains(&1)
     }
 
     /// Its multiply-adds.
@@ -148,21 +151,26 @@ impl<T: Field> Product<T> {
     #[inline(never)]
     unsafe fn share(&self, threads: usize) {
         const GRAIN: usize = 64;
-        const TALLEST: usize = 384;
+        let tallest = 4 * BLOCK_BYTES_PER_VECTOR / size_of::<T>();
         let [rows, columns, _] = self.shape;
         let is_even = self.band.covers([rows, columns]);
         let wanted = if is_even { threads } else { 3 * threads };
-        let down = rows.div_ceil(TALLEST).next_multiple_of(wanted).min(rows.div_ceil(2 * GRAIN));
-        let height = if threads == 1 { rows } else { rows.div_ceil(down).next_multiple_of(GRAIN / 2) };
+        let down = rows.div_ceil(tallest).next_multiple_of(wanted).min(rows.div_ceil(2 * GRAIN));
+        let height =
+            if threads == 1 { rows } else { rows.div_ceil(down).next_multiple_of(GRAIN / 2) };
         let down = rows.div_ceil(height);
-        let across = if threads == 1 || down >= 4 * threads || down % wanted == 0 { 1 } else { wanted };
-        let width = columns.div_ceil(across.min((2 * wanted).div_ceil(down))).next_multiple_of(WIDTH);
+        let across =
+            if threads == 1 || down >= 4 * threads || down % wanted == 0 { 1 } else { wanted };
+        let width =
+            columns.div_ceil(across.min((2 * wanted).div_ceil(down))).next_multiple_of(WIDTH);
         let tasks = down * columns.div_ceil(width);
         let task = |task: usize| {
             // The longest rows of a triangle come first.
             let band = if self.band.above <= 0 { down - 1 - task % down } else { task % down };
             // SAFETY: the caller's promise, and the parts are disjoint.
-            unsafe { self.part(piece(band, height, rows), piece(task / down, width, columns)).run_alone() }
+            unsafe {
+                self.part(piece(band, height, rows), piece(task / down, width, columns)).run_alone()
+            }
         };
         threads::for_each(tasks, &task);
     }
@@ -189,42 +197,54 @@ impl<T: Field> Product<T> {
     unsafe fn in_blocks<V: Simd<T>>(&self, simd: V) {
         let Self { shape: shape @ [rows, columns, depth], alpha, beta, a, b, c, band } = *self;
         let tile_rows = V::TILE_VECTORS * V::LANES;
-        let is_compact = |stride: isize| stride.unsigned_abs().saturating_mul(depth) <= COMPACT_BYTES / size_of::<T>();
+        let is_compact = |stride: isize| {
+            stride.unsigned_abs().saturating_mul(depth) <= COMPACT_BYTES / size_of::<T>()
+        };
         let packs_a = a.strides[0] != 1 || !is_compact(a.strides[1]);
         let packs_b = b.strides[0] != 1 && !is_compact(b.strides[0]);
         // SAFETY: the caller's promise, and the room holds what is packed.
         unsafe {
             if !packs_a && !packs_b && depth <= DEPTH {
-                return tiles(simd, Tile { shape, alpha, beta, a, b, c, band }, tile_rows);
+                return tiles(
+                    simd,
+                    Tile { shape, alpha, beta, a, b, c, band, later: None },
+                    tile_rows,
+                );
             }
-            let even = |len: usize, most: usize| if len <= most { len } else { len.div_ceil(len.div_ceil(most)) };
+            let even = |len: usize, most: usize| {
+                if len <= most { len } else { len.div_ceil(len.div_ceil(most)) }
+            };
             let height = even(rows, V::TILE_VECTORS * BLOCK_BYTES_PER_VECTOR / size_of::<T>());
             let (height, step) = (height.next_multiple_of(tile_rows), even(depth, DEPTH));
             let leading = tile_rows.min(rows.next_multiple_of(V::LANES));
             let a_len = height / tile_rows * leading * step;
             let b_len = if packs_b { PACKED_COLUMNS * step } else { 0 };
-            with_room(a_len + b_len, #[inline(always)] |room: *mut T| {
-                let mut top = 0;
-                while top < rows {
-                    let own = top..rows.min(top + height);
-                    let reach = band.t().reach(own.clone(), columns);
-                    let mut front = 0;
-                    while front < depth && !reach.is_empty() {
-                        let mut block = self.part(own.clone(), reach.clone());
-                        (block.a, block.b) = (block.a.from(0, front), block.b.from(front, 0));
-                        block.shape[2] = step.min(depth - front);
-                        block.beta = if front == 0 { beta } else { T::ONE };
-                        let packed_b = packs_b.then(|| room.add(a_len));
-                        block.packed(simd, Block::of_columns(room, leading), packed_b);
-                        front += step;
+            with_room(
+                a_len + b_len,
+                #[inline(always)]
+                |room: *mut T| {
+                    let mut top = 0;
+                    while top < rows {
+                        let own = top..rows.min(top + height);
+                        let reach = band.t().reach(own.clone(), columns);
+                        let mut front = 0;
+                        while front < depth && !reach.is_empty() {
+                            let mut block = self.part(own.clone(), reach.clone());
+                            (block.a, block.b) = (block.a.from(0, front), block.b.from(front, 0));
+                            block.shape[2] = step.min(depth - front);
+                            block.beta = if front == 0 { beta } else { T::ONE };
+                            let packed_b = packs_b.then(|| room.add(a_len));
+                            block.packed(simd, Block::of_columns(room, leading), packed_b);
+                            front += step;
+                        }
+                        top += height;
                     }
-                    top += height;
-                }
-            });
+                },
+            );
         }
     }
 
-    /// Packs A tile by tile, and perhaps B a few rows of columns at a time.
+    /// Packs A tile by tile, and perhaps B a few columns at a time.
     #[inline(always)]
     unsafe fn packed<V: Simd<T>>(&self, simd: V, a: Block<T>, packed_b: Option<*mut T>) {
         /// Columns of A that are read side by side, each from top to bottom.
@@ -238,19 +258,26 @@ impl<T: Field> Product<T> {
             while front < depth {
                 for tile in 0..rows.div_ceil(tile_rows) {
                     let shape = [piece(tile, tile_rows, rows).len(), streams.min(depth - front)];
-                    self.a.from(tile * tile_rows, front).copy_to(a.from(tile * tile_len, front), shape);
+                    self.a
+                        .from(tile * tile_rows, front)
+                        .copy_to(a.from(tile * tile_len, front), shape);
                 }
                 front += streams;
             }
             let (mut left, width) = (0, if packed_b.is_some() { PACKED_COLUMNS } else { columns });
             while left < columns {
-                let Self { shape, mut b, c, band, .. } = self.part(0..rows, left..columns.min(left + width));
+                let Self { shape, mut b, c, band, .. } =
+                    self.part(0..rows, left..columns.min(left + width));
                 if let Some(room) = packed_b {
                     let copy = Block::of_columns(room, depth);
                     b.copy_to(copy, [depth, shape[1]]);
                     b = copy;
                 }
-                tiles(simd, Tile { shape, alpha, beta, a, b, c, band }, tile_len);
+                tiles(
+                    simd,
+                    Tile { shape, alpha, beta, a, b, c, band, later: Some(b.first) },
+                    tile_len,
+                );
                 left += width;
             }
         }
@@ -260,10 +287,10 @@ impl<T: Field> Product<T> {
 /// Runs a block tile by tile. Those of its `a` start `tile_len` elements apart.
 #[inline(always)]
 unsafe fn tiles<T: Field, V: Simd<T>>(simd: V, block: Tile<T>, tile_len: usize) {
-    const LINE_BYTES: usize = 64;
     let Tile { shape: [rows, columns, depth], a, b, c, band, .. } = block;
     let (tile_rows, per_line) = (V::TILE_VECTORS * V::LANES, LINE_BYTES / size_of::<T>());
-    let is_far = c.strides[1].unsigned_abs().saturating_mul(columns) > 16 * COMPACT_BYTES / size_of::<T>();
+    let is_far =
+        c.strides[1].unsigned_abs().saturating_mul(columns) > 16 * COMPACT_BYTES / size_of::<T>();
     let mut left = 0;
     while left < columns {
         let width = WIDTH.min(columns - left);
@@ -279,14 +306,11 @@ unsafe fn tiles<T: Field, V: Simd<T>>(simd: V, block: Tile<T>, tile_len: usize) 
                         prefetch(c.at(0, column).wrapping_add(line * per_line).cast());
                     }
                 }
-                // Each tile asks for one of the next columns of B.
-                for line in 0..if b.strides[0] == 1 && index < WIDTH { depth / per_line } else { 0 } {
-                    prefetch(b.at(line * per_line, left + WIDTH + index).cast());
-                }
             }
+            let later = block.later.map(|_| b.at(0, left + WIDTH + index));
             let (shape, b, band) = ([height, width, depth], b.from(0, left), band.from(top, left));
             // SAFETY: the caller's promise.
-            unsafe { Tile { shape, a, b, c, band, ..block }.run(simd) };
+            unsafe { Tile { shape, a, b, c, band, later, ..block }.run(simd) };
             top += height;
         }
         left += WIDTH;

@@ -84,17 +84,33 @@ pub fn sweep_aligned<T: Field, V: Simd<T>>(
     simd.sweep(range, body);
 }
 
-/// Evaluates an expression with the widest [`Simd`] that the processor has.
+/// Evaluates an expression with the widest [`Simd`] that the processor has. If the data is said to be
+/// short, that is at most 32 bytes wide, since wider masks and stores would make neighbours wait.
 #[macro_export]
 macro_rules! with_simd {
-    ($type:ty, |$simd:ident| $body:expr) => {{
+    ($type:ty, |$simd:ident| $body:expr) => {
+        $crate::with_simd!($type, false, |$simd| $body)
+    };
+    ($type:ty, $is_short:expr, |$simd:ident| $body:expr) => {{
         use $crate::host::real::simd::{Simd, Widest};
-        match Widest::here() {
+        match Widest::here($is_short) {
             #[cfg(target_arch = "x86_64")]
-            Widest::Avx512($simd) => Simd::<$type>::enabled($simd, #[inline(always)] move || $body),
+            Widest::Avx512($simd) => Simd::<$type>::enabled(
+                $simd,
+                #[inline(always)]
+                move || $body,
+            ),
             #[cfg(target_arch = "x86_64")]
-            Widest::Avx2($simd) => Simd::<$type>::enabled($simd, #[inline(always)] move || $body),
-            Widest::Portable($simd) => Simd::<$type>::enabled($simd, #[inline(always)] move || $body),
+            Widest::Avx2($simd) => Simd::<$type>::enabled(
+                $simd,
+                #[inline(always)]
+                move || $body,
+            ),
+            Widest::Portable($simd) => Simd::<$type>::enabled(
+                $simd,
+                #[inline(always)]
+                move || $body,
+            ),
         }
     }};
 }
@@ -112,8 +128,12 @@ pub enum Widest {
 impl Widest {
     /// This processor's.
     #[inline(always)]
-    pub fn here() -> Self {
+    pub fn here(
+        #[allow(unused_variables, reason = "only x86 has a choice")] is_short: bool,
+    ) -> Self {
         match pulp::Arch::new() {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4(proof) if is_short => Self::Avx2(Avx2(*proof)),
             #[cfg(target_arch = "x86_64")]
             pulp::Arch::V4(proof) => Self::Avx512(Avx512(proof)),
             #[cfg(target_arch = "x86_64")]
@@ -155,7 +175,9 @@ impl<T: Field> Simd<T> for Portable {
         unsafe fn partly<T: Field>(from: *const T, [start, end]: [u8; 2]) -> [T; 4] {
             let is_kept = |lane: usize| (start..end).contains(&(lane as u8));
             // SAFETY: the caller's promise.
-            std::array::from_fn(|i| if is_kept(i) { unsafe { *from.wrapping_add(i) } } else { T::ZERO })
+            std::array::from_fn(
+                |i| if is_kept(i) { unsafe { *from.wrapping_add(i) } } else { T::ZERO },
+            )
         }
         // SAFETY: the caller's promise.
         unsafe { if let Some(mask) = mask { partly(from, mask) } else { *from.cast() } }

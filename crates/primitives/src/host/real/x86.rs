@@ -113,7 +113,8 @@ impl<T: Field> Simd<T> for Avx2 {
     fn sum(self, a: __m256) -> T {
         let (low, high) = unsafe { (_mm256_castps256_ps128(a), _mm256_extractf128_ps::<1>(a)) };
         let halves: __m128 = by_type!(_mm_add_ps | _mm_add_pd(low, high));
-        let quarters: __m128 = by_type!(_mm_add_ps | _mm_add_pd(halves, _mm_movehl_ps(halves, halves)));
+        let quarters: __m128 =
+            by_type!(_mm_add_ps | _mm_add_pd(halves, _mm_movehl_ps(halves, halves)));
         unsafe {
             if const { size_of::<T>() == 4 } {
                 cast(_mm_add_ss(quarters, _mm_movehdup_ps(quarters)))
