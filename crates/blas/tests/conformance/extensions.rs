@@ -138,7 +138,7 @@ fn a_min_plus_product_finds_shortest_paths() {
         assert_eq!(download(&blas, &paths), within(10.0));
 
         let (a, mut c) = (upload(&blas, &[1.0, 5.0, 3.0, 2.0]), upload(&blas, &[f32::NAN]));
-        let (row, column) = (a.matrix(1, 2).unwrap(), a.slice(2..).unwrap().matrix(2, 1).unwrap());
+        let (row, column) = (a.matrix(1, 2).unwrap(), a.slice(2..).unwrap().view([2, 1]).unwrap());
         blas.min_product(Semiring::PlusMin, 2.0, row, column, 0.0, c.matrix_mut(1, 1).unwrap())
             .unwrap();
         assert_eq!(download(&blas, &c), [6.0]);

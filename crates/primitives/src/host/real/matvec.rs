@@ -121,7 +121,7 @@ macro_rules! in_groups {
         in_groups!(@of 1, $columns, $left, $count, $body);
     }};
     (@of $size:literal, $columns:expr, $left:ident, $count:ident, $body:expr) => {
-        while $left + $size <= $columns {
+        while $columns - $left >= $size {
             const $count: usize = $size;
             $body;
             $left += $size;

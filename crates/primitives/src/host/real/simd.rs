@@ -175,9 +175,8 @@ impl<T: Field> Simd<T> for Portable {
         unsafe fn partly<T: Field>(from: *const T, [start, end]: [u8; 2]) -> [T; 4] {
             let is_kept = |lane: usize| (start..end).contains(&(lane as u8));
             // SAFETY: the caller's promise.
-            std::array::from_fn(
-                |i| if is_kept(i) { unsafe { *from.wrapping_add(i) } } else { T::ZERO },
-            )
+            let read = |lane| unsafe { *from.wrapping_add(lane) };
+            std::array::from_fn(|lane| if is_kept(lane) { read(lane) } else { T::ZERO })
         }
         // SAFETY: the caller's promise.
         unsafe { if let Some(mask) = mask { partly(from, mask) } else { *from.cast() } }
