@@ -14,7 +14,7 @@ use crate::{Blas, Diagonal, Matrices, MatricesMut, Result, Scalar, Side, Triangl
 
 impl Blas {
     /// `c = alpha · a · b + beta · c`, or with `a` on the right. One triangle of the symmetric `a`
-    /// is read, and expanded in the workspace.
+    /// is read. It is expanded in the workspace, except for real numbers on the CPU.
     #[allow(clippy::too_many_arguments, reason = "they are BLAS's")]
     pub fn symm<'a, T: Field>(
         &self,

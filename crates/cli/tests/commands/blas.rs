@@ -129,11 +129,11 @@ fn a_gpu_that_nobody_has_listed_gets_the_portable_kernels() {
 
 #[test]
 fn rocblas_s_variables_steer_the_handle() {
-    let (shell, symm) = (Shell::on(Device::cpu()), "blas -f symm -m 1000 -n 1 -i 1");
+    let (shell, symm) = (Shell::on(Device::cpu()), "blas -f symm -r c -m 1000 -n 1 -i 1");
     let stderr = |line, variables: &[(&str, &str)]| shell.run_with(line, variables).stderr;
     assert!(
         stderr(symm, &[("ROCBLAS_DEVICE_MEMORY_SIZE", "0x41")])
-            .contains("holds 128 bytes and this call needs 4000000")
+            .contains("holds 128 bytes and this call needs 8000000")
     );
     assert_eq!(stderr(symm, &[("ROCBLAS_DEVICE_MEMORY_SIZE", "0")]), "");
     let obsolete = stderr(symm, &[("WORKBUF_TRSM_B_CHNK", "1")]);

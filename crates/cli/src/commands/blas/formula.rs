@@ -268,11 +268,8 @@ impl<'a> Formula<'a> {
     fn update(&self, alpha: c64, beta: c64, old: c64, [member, i, j]: [usize; 3]) -> Expected {
         let depth = if alpha == c64::ZERO { 0 } else { self.depth() };
         let is_untouched = depth == 0 && beta == c64::ONE;
-        let old = if i == j && self.routine.is_hermitian() && !is_untouched {
-            old.re.into()
-        } else {
-            old
-        };
+        let is_real = i == j && self.routine.is_hermitian() && !is_untouched;
+        let old = if is_real { old.re.into() } else { old };
         let is_rank_two = self.routine.is_rank_two();
         let halves = [(alpha, 0, self.arrays.len() - 2), (self.mirror(alpha), 1, 0)];
         let terms = halves.into_iter().take(1 + usize::from(is_rank_two)).flat_map(
@@ -285,7 +282,9 @@ impl<'a> Formula<'a> {
                 })
             },
         );
-        sum(terms.chain([term(beta, old)]))
+        let total = sum(terms.chain([term(beta, old)]));
+        // Only here do the terms not make the diagonal real by themselves.
+        if is_real && self.routine == Routine::Herkx { total.map(|z| z.re.into()) } else { total }
     }
 
     /// The size that `iamax` compares, or one that no element has if the index is wrong.

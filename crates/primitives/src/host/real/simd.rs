@@ -115,7 +115,7 @@ macro_rules! with_simd {
     }};
 }
 
-/// What [`with_simd`](crate::with_simd) chooses from.
+/// What [`with_simd`] chooses from.
 #[allow(missing_docs, reason = "each is the type of that name")]
 pub enum Widest {
     #[cfg(target_arch = "x86_64")]
