@@ -15,7 +15,7 @@ pub const LONGEST: usize = 1 << 15;
 const SHORTEST_IN_REGISTERS: usize = 64;
 
 /// The bytes of a vector that narrower registers take sooner.
-const SHORT: usize = 128;
+const SHORT: usize = 384;
 
 #[inline(always)]
 fn fits_registers<T>(len: usize, x: Line<T>, y: Line<T>) -> bool {

@@ -285,9 +285,11 @@ impl Flags {
         Ok(Types { compute, ..types })
     }
 
-    /// For a function whose name in C has its types: those, the flags' and whether the two agree.
+    /// For a function whose arrays have no types among its arguments: those, the flags' and whether the two agree.
     fn named_types(&self, flags: [Option<ElementType>; 4]) -> (Types, Vec<ElementType>, bool) {
-        let input = self.a_type.unwrap_or(self.precision);
+        // trsm_ex has one type for all, and calls it its compute type.
+        let only_type = self.compute_type.filter(|_| self.function.is_extended());
+        let input = self.a_type.or(only_type).unwrap_or(self.precision);
         let given @ [_, b, c, d] = flags.map(|flag| flag.unwrap_or(input));
         let usual = self.function.usual_types(input);
         let are_factors = given.iter().all(|&it| it == input || it == input.real());
