@@ -14,6 +14,8 @@
 //!
 //! Tasks are trait objects, so that the pool's code is compiled once and not for every loop.
 
+mod crew;
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -68,12 +70,17 @@ pub fn for_each(tasks: usize, run: &(dyn Fn(usize) + Sync)) {
         let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         claims.take_while(|&task| task < tasks).for_each(run);
     };
-    with_scope(|scope| {
-        if let Some(scope) = scope {
-            (1..tasks.min(count())).for_each(|_| scope.spawn(|_| work()));
-        }
+    let helpers = tasks.min(count()) - 1;
+    if is_in_pool() {
+        rayon::in_place_scope(|scope| {
+            (0..helpers).for_each(|_| scope.spawn(|_| work()));
+            work();
+        });
+    } else if let Some(pool) = own_pool() {
+        crew::run(pool, helpers, &work);
+    } else {
         work();
-    });
+    }
 }
 
 /// As [`for_each`], for items too small to be claimed one by one.

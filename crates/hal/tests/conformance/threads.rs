@@ -41,6 +41,25 @@ fn a_streams_own_count_holds_for_its_work_alone() {
 }
 
 #[test]
+fn a_job_ends_after_its_last_task_and_passes_on_a_panic() {
+    let stream = Device::cpu().stream().unwrap().with_threads(2.try_into().unwrap());
+    let (both_have_begun, caller) = (std::sync::Barrier::new(2), thread::current().id());
+    let has_finished = AtomicBool::new(false);
+    let task = |_| {
+        both_have_begun.wait();
+        if thread::current().id() != caller {
+            thread::sleep(std::time::Duration::from_millis(20));
+            has_finished.store(true, Ordering::Relaxed);
+            std::panic::resume_unwind(Box::new(7));
+        }
+    };
+    let job =
+        std::panic::AssertUnwindSafe(|| stream.run_on_host(&[], || threads::for_each(2, &task)));
+    assert_eq!(std::panic::catch_unwind(job).unwrap_err().downcast_ref(), Some(&7));
+    assert!(has_finished.load(Ordering::Relaxed));
+}
+
+#[test]
 fn the_caller_works_alone_when_threads_cannot_start() {
     const STACK: &str = "RUST_MIN_STACK";
     if std::env::var_os(STACK).is_some() {
