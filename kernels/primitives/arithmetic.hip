@@ -41,4 +41,19 @@ struct CurvedGradient {
   WL_DEVICE S operator()(S x, S dy) const { return dy * activation.curved_slope(x); }
 };
 
+template <class S>
+struct Gate {
+  Activation<S> activation;
+  WL_DEVICE S operator()(S gate, S x) const { return activation(gate) * x; }
+};
+
+template <class S>
+struct GateGradient {
+  Activation<S> activation;
+  WL_DEVICE S operator()(S gate, S x, S dy) const {
+    const bool is_straight = activation.curve == Curve::straight;
+    return (is_straight ? activation.straight_slope(gate) : activation.curved_slope(gate)) * x * dy;
+  }
+};
+
 }  // namespace wl

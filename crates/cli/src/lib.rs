@@ -18,7 +18,9 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use commands::{blas, bundle, cache, conv, demo, info, replay, selftest, solve, spmv, tune};
+use commands::{
+    attention, blas, bundle, cache, conv, demo, info, replay, selftest, solve, spmv, tune,
+};
 
 /// Runs, checks and times BLAS, convolutions and sparse solves on AMD GPUs, NVIDIA GPUs and CPUs
 #[derive(Parser)]
@@ -32,6 +34,8 @@ enum Command {
     Blas(Box<blas::Flags>),
     #[command(flatten)]
     Conv(Box<conv::Command>),
+    /// One attention, forward and backward
+    Attention(attention::Call),
     /// y = A·x, where element j of x is 1 + (j mod 7)
     Spmv(spmv::Spmv),
     /// Solves A·x = b
@@ -66,6 +70,7 @@ pub fn main() -> ExitCode {
         Command::Info(info) => info.run().map(|()| true),
         Command::Blas(call) => call.run(),
         Command::Conv(command) => command.run(),
+        Command::Attention(call) => call.run(),
         Command::Spmv(product) => product.run(),
         Command::Solve(solve) => solve.run(),
         Command::Replay(replay) => replay.run(),

@@ -1,12 +1,12 @@
 /// The result of a fallible call in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a convolution did not run. The output is then untouched, and the handle still works.
+/// Why a call did not run. The output is then untouched, and the handle still works.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message explains its fields")]
 pub enum Error {
-    /// A setting or shape that no convolution can have.
+    /// A setting or shape that the operation cannot take.
     #[error("invalid {field}: {reason}")]
     Invalid { field: &'static str, reason: String },
     /// A bad view, a foreign buffer, exhausted memory or a failing device.

@@ -4,13 +4,16 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use wavelane_hal::{Stream, Workspace};
+use wavelane_hal::{ElementType, Stream, Workspace};
 use wavelane_kcache::select::{Find, Policy, Selector};
 use wavelane_kcache::{KernelTable, Options};
 use wavelane_primitives::Context;
+use wavelane_primitives::product::MatrixUnit;
 
+use crate::attention::AttentionKernel;
 use crate::form::Form;
 use crate::layers::WindowKernel;
+use crate::linear::LinearKernel;
 use crate::settings::Settings;
 use crate::{Result, Search, solvers};
 
@@ -23,6 +26,8 @@ pub struct Dnn {
     pub(crate) context: Context,
     pub(crate) convolutions: Arc<Selector<Form>>,
     pub(crate) layers: Arc<KernelTable<WindowKernel>>,
+    pub(crate) attentions: Arc<KernelTable<AttentionKernel>>,
+    pub(crate) linears: Arc<KernelTable<LinearKernel>>,
     pub(crate) find_mode: Find,
     pub(crate) search: Search,
     /// The problems that `search` has been applied to.
@@ -48,6 +53,8 @@ impl Dnn {
             context: Context::new(stream, options)?,
             convolutions: Arc::new(Selector::new(solvers::ALL)),
             layers: Arc::default(),
+            attentions: Arc::default(),
+            linears: Arc::default(),
             find_mode,
             search,
             searched: Arc::default(),
@@ -118,6 +125,12 @@ impl Dnn {
     /// kernels, and grows the workspace. As in a size query, they compute nothing.
     pub fn warm_up(&self, calls: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
         calls(&Self { context: self.context.warming_up(), ..self.clone() })
+    }
+
+    /// The device's matrix cores for this type, if the policy allows them.
+    pub(crate) fn matrix_unit(&self, element: ElementType) -> Option<MatrixUnit> {
+        let unit = MatrixUnit::of(&self.stream().device().properties().architecture, element);
+        unit.filter(|_| self.policy().allows_architecture_specific())
     }
 
     pub(crate) fn size_query(&self) -> Self {

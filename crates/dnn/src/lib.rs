@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod attention;
 mod command;
 mod convolution;
 mod epilogue;
@@ -8,11 +9,14 @@ pub mod find_db;
 mod form;
 mod handle;
 mod layers;
+mod linear;
+mod operations;
 mod passes;
 mod problem;
 pub mod reference;
 mod selection;
 mod settings;
+mod simd;
 mod solvers;
 mod tensor;
 
@@ -21,18 +25,24 @@ pub mod guide {}
 
 pub use wavelane_hal as hal;
 pub use wavelane_hal::prelude::*;
+pub use wavelane_hal::{f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz};
 pub use wavelane_kcache as kcache;
 pub use wavelane_kcache::Options;
 pub use wavelane_kcache::select::{Find, Policy, Solution};
 pub use wavelane_primitives::Activation;
 
+pub use attention::{Attention, AttentionGradients, AttentionOutcome};
 pub use convolution::Convolution;
 pub use epilogue::{Blend, Epilogue, Normalization};
 pub use error::{Error, Result};
 pub use handle::Dnn;
 pub use layers::{
-    NormalizationGradients, Pooling, ResponseNormalization, RunningStatistics, Softmax, Statistics,
-    Step,
+    Dropout, Norm, NormGradients, NormalizationGradients, Pairing, Pooling, ResponseNormalization,
+    Rope, RunningStatistics, Softmax, Statistics, Step,
+};
+pub use linear::{BlockFormat, QuantizedMatrix, Weights};
+pub use operations::{
+    Binary, Comparison, Index, Number, Order, Reduce, TensorView, TensorViewMut, Unary,
 };
 pub use problem::{Direction, Operand, Problem};
 pub use selection::Search;
@@ -42,5 +52,11 @@ use wavelane_kcache::Kernel;
 
 /// Every kernel that this crate may ask for on a target.
 pub fn catalogue(target: &Architecture) -> Vec<Kernel> {
-    solvers::ALL.iter().flat_map(|solver| solver.kernels(target)).chain(layers::kernels()).collect()
+    let convolutions = solvers::ALL.iter().flat_map(|solver| solver.kernels(target));
+    convolutions
+        .chain(layers::kernels())
+        .chain(operations::kernels())
+        .chain(attention::kernels(target))
+        .chain(linear::kernels(target))
+        .collect()
 }

@@ -99,7 +99,7 @@ impl Dnn {
 
     /// # Safety
     /// `tensors` are the x, w and y of the problem, and `epilogue` fits its result.
-    unsafe fn solve(
+    pub(crate) unsafe fn solve(
         &self,
         problem: &Problem,
         tensors: [Access<'_>; 3],

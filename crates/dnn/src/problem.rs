@@ -70,7 +70,7 @@ pub(crate) fn tensor_of<T: Element, const N: usize>(view: View<'_, T, N>) -> Cal
     callers_tensor(T::TYPE, view.shape(), view.strides(), is_aligned)
 }
 
-fn callers_tensor<const N: usize>(
+pub(crate) fn callers_tensor<const N: usize>(
     element: ElementType,
     shape: [usize; N],
     strides: [isize; N],

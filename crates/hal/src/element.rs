@@ -7,6 +7,8 @@ use bytemuck::Pod;
 use half::{bf16, f16};
 use num_complex::Complex;
 
+use crate::fp8::{f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, round_to_odd};
+
 /// A complex number of two `f32`.
 #[allow(non_camel_case_types, reason = "it is named like the other numbers")]
 pub type c32 = Complex<f32>;
@@ -27,6 +29,13 @@ pub enum ElementType {
     C64,
     I8,
     I32,
+    U8,
+    U32,
+    I64,
+    F8E4M3,
+    F8E5M2,
+    F8E4M3Fnuz,
+    F8E5M2Fnuz,
 }
 
 impl ElementType {
@@ -34,6 +43,10 @@ impl ElementType {
     pub const FLOATS: &[Self] = &[Self::F16, Self::Bf16, Self::F32, Self::F64];
     /// The types that are [`Field`].
     pub const FIELDS: &[Self] = &[Self::F32, Self::F64, Self::C32, Self::C64];
+    /// The floats of eight bits.
+    pub const FP8: &[Self] = &[Self::F8E4M3, Self::F8E5M2, Self::F8E4M3Fnuz, Self::F8E5M2Fnuz];
+    /// The integers.
+    pub const INTEGERS: &[Self] = &[Self::I8, Self::U8, Self::I32, Self::U32, Self::I64];
 
     /// The name that Rust and the kernel prelude both use.
     pub const fn name(self) -> &'static str {
@@ -46,16 +59,24 @@ impl ElementType {
             Self::C64 => "c64",
             Self::I8 => "i8",
             Self::I32 => "i32",
+            Self::U8 => "u8",
+            Self::U32 => "u32",
+            Self::I64 => "i64",
+            Self::F8E4M3 => "f8e4m3",
+            Self::F8E5M2 => "f8e5m2",
+            Self::F8E4M3Fnuz => "f8e4m3fnuz",
+            Self::F8E5M2Fnuz => "f8e5m2fnuz",
         }
     }
 
     /// Bytes in one element.
     pub const fn size(self) -> usize {
         match self {
-            Self::I8 => 1,
+            Self::I8 | Self::U8 => 1,
+            Self::F8E4M3 | Self::F8E5M2 | Self::F8E4M3Fnuz | Self::F8E5M2Fnuz => 1,
             Self::F16 | Self::Bf16 => 2,
-            Self::F32 | Self::I32 => 4,
-            Self::F64 | Self::C32 => 8,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::F64 | Self::C32 | Self::I64 => 8,
             Self::C64 => 16,
         }
     }
@@ -64,6 +85,7 @@ impl ElementType {
     pub const fn compute(self) -> Self {
         match self {
             Self::F16 | Self::Bf16 => Self::F32,
+            Self::F8E4M3 | Self::F8E5M2 | Self::F8E4M3Fnuz | Self::F8E5M2Fnuz => Self::F32,
             Self::I8 => Self::I32,
             other => other,
         }
@@ -96,7 +118,7 @@ mod sealed {
 
 /// A number that kernels know by name.
 pub trait Element: sealed::Sealed + Pod + Send + Sync + Debug + PartialEq {
-    /// The type of scalars and sums: `f32` for the 16-bit types, `i32` for `i8`, else the same.
+    /// The type of scalars and sums: `f32` for the narrower floats, `i32` for `i8`, else the same.
     type Compute: Element<Compute = Self::Compute>;
     /// This type as a value.
     const TYPE: ElementType;
@@ -109,7 +131,7 @@ pub trait Element: sealed::Sealed + Pod + Send + Sync + Debug + PartialEq {
     fn widen(self) -> Self::Compute;
     /// Rounds to nearest from the compute type.
     fn narrow(value: Self::Compute) -> Self;
-    /// Converts exactly to the widest type.
+    /// Converts to the widest type, which is exact but for an `i64` past 2⁵³.
     fn to_c64(self) -> c64;
     /// Rounds to nearest, or truncates and wraps for an integer. A real type drops the
     /// imaginary part.
@@ -215,6 +237,17 @@ elements! {
     c64: C64 in c64, DOUBLE, c64::from, c64::from, c64::from;
     i8: I8 in i32, INTEGER, |sum| sum as i8, real, |z: c64| z.re as i128 as i8;
     i32: I32 in i32, INTEGER, i32::from, real, |z: c64| z.re as i128 as i32;
+    u8: U8 in u8, INTEGER, u8::from, real, |z: c64| z.re as i128 as u8;
+    u32: U32 in u32, INTEGER, u32::from, real, |z: c64| z.re as i128 as u32;
+    i64: I64 in i64, INTEGER, i64::from, |n| real(n as f64), |z: c64| z.re as i128 as i64;
+    f8e4m3: F8E4M3 in f32, f8e4m3::LIMITS, f8e4m3::from_f32, real,
+        |z: c64| f8e4m3::from_f32(round_to_odd(z.re));
+    f8e5m2: F8E5M2 in f32, f8e5m2::LIMITS, f8e5m2::from_f32, real,
+        |z: c64| f8e5m2::from_f32(round_to_odd(z.re));
+    f8e4m3fnuz: F8E4M3Fnuz in f32, f8e4m3fnuz::LIMITS, f8e4m3fnuz::from_f32, real,
+        |z: c64| f8e4m3fnuz::from_f32(round_to_odd(z.re));
+    f8e5m2fnuz: F8E5M2Fnuz in f32, f8e5m2fnuz::LIMITS, f8e5m2fnuz::from_f32, real,
+        |z: c64| f8e5m2fnuz::from_f32(round_to_odd(z.re));
 }
 
 impl Float for f16 {

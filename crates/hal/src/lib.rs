@@ -8,6 +8,7 @@ mod discovery;
 mod driver;
 mod element;
 mod error;
+mod fp8;
 mod host;
 mod long_sum;
 mod memory;
@@ -25,6 +26,7 @@ pub use discovery::{Choice, DeviceRequest, Discovery, Inventory, Skipped};
 pub use driver::{RawStream, SharedLibrary};
 pub use element::{Element, ElementType, Field, Float, Real, c32, c64};
 pub use error::{Error, Result};
+pub use fp8::{f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, round_to_odd};
 pub use long_sum::LongSum;
 pub use memory::{
     Access, Allocator, Buffer, DevicePtr, ForeignMemory, MemoryUsage, PinnedBuffer, Scratch,

@@ -49,14 +49,17 @@ pub struct Im2col {
 impl<const N: usize> TensorMapSource<N> {
     fn data_type(&self) -> c_int {
         match self.element {
-            ElementType::I8 => 0,
+            ElementType::U32 => 2,
             ElementType::I32 => 3,
+            ElementType::I64 => 5,
             ElementType::F16 => 6,
             ElementType::F32 => 7,
             ElementType::F64 | ElementType::C32 => 8,
             // No type is this wide, so the driver refuses the map.
             ElementType::C64 => -1,
             ElementType::Bf16 => 9,
+            // The rest are bytes.
+            _ => 0,
         }
     }
 

@@ -9,9 +9,13 @@ pub(crate) static HEADERS: &[Source] = &[
     embed!("platform_amd.h"),
     embed!("platform_nvidia.h"),
     embed!("complex.h"),
+    embed!("elementary.h"),
+    embed!("fp8.h"),
     embed!("numbers.h"),
     embed!("reduce.h"),
+    embed!("rounding.h"),
     embed!("scaling.h"),
+    embed!("trigonometry.h"),
 ];
 
 /// The kernel parameter `wl::Scaling` of `scaling.h`: output = alpha · sum + beta · output.

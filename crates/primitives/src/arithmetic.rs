@@ -25,8 +25,21 @@ static CURVED: DeviceFunction =
 static CURVED_GRADIENT: DeviceFunction =
     DeviceFunction::map(&SOURCE, "wl::CurvedGradient", 2).with_params::<Activate, Activate>();
 
-pub(crate) static FUNCTIONS: [&DeviceFunction; 6] =
-    [&SCALE, &ADD_SCALED, &STRAIGHT, &STRAIGHT_GRADIENT, &CURVED, &CURVED_GRADIENT];
+static GATE: DeviceFunction =
+    DeviceFunction::map(&SOURCE, "wl::Gate", 2).with_params::<Activate, Activate>();
+static GATE_GRADIENT: DeviceFunction =
+    DeviceFunction::map(&SOURCE, "wl::GateGradient", 3).with_params::<Activate, Activate>();
+
+pub(crate) static FUNCTIONS: [&DeviceFunction; 8] = [
+    &SCALE,
+    &ADD_SCALED,
+    &STRAIGHT,
+    &STRAIGHT_GRADIENT,
+    &CURVED,
+    &CURVED_GRADIENT,
+    &GATE,
+    &GATE_GRADIENT,
+];
 
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
@@ -187,5 +200,75 @@ impl Context {
         }
         // SAFETY: the caller's promise.
         unsafe { in_compute_type!(dx.element, run(self, activation, [x, dy, dx])) }
+    }
+
+    /// `y = activation(gate) · x`.
+    ///
+    /// # Safety
+    /// As for [`scale`](Self::scale).
+    pub unsafe fn gate<'a>(
+        &self,
+        activation: Activation,
+        inputs: [Tensor<Access<'a>>; 2],
+        y: Tensor<Access<'a>>,
+    ) -> Result<()> {
+        unsafe fn run<'a, S: Elementary>(
+            context: &Context,
+            activation: Activation,
+            inputs: [Tensor<Access<'a>>; 2],
+            y: Tensor<Access<'a>>,
+        ) -> Result<()> {
+            let (formula, params) =
+                (activation.formula::<S>(), Activate { activation: activation.params(y.element) });
+            // SAFETY: the caller's promise.
+            for_curve!(formula, |known| unsafe {
+                context.map(
+                    &GATE,
+                    params,
+                    inputs,
+                    y,
+                    #[inline(always)]
+                    move |[gate, x]| known().value(gate) * x,
+                )
+            })
+        }
+        // SAFETY: the caller's promise.
+        unsafe { in_compute_type!(y.element, run(self, activation, inputs, y)) }
+    }
+
+    /// `dgate = activation′(gate) · x · dy`, from those three inputs.
+    ///
+    /// # Safety
+    /// As for [`scale`](Self::scale).
+    pub unsafe fn gate_backward<'a>(
+        &self,
+        activation: Activation,
+        inputs: [Tensor<Access<'a>>; 3],
+        dgate: Tensor<Access<'a>>,
+    ) -> Result<()> {
+        unsafe fn run<'a, S: Elementary>(
+            context: &Context,
+            activation: Activation,
+            inputs: [Tensor<Access<'a>>; 3],
+            dgate: Tensor<Access<'a>>,
+        ) -> Result<()> {
+            let (formula, params) = (
+                activation.formula::<S>(),
+                Activate { activation: activation.params(dgate.element) },
+            );
+            // SAFETY: the caller's promise.
+            for_curve!(formula, |known| unsafe {
+                context.map(
+                    &GATE_GRADIENT,
+                    params,
+                    inputs,
+                    dgate,
+                    #[inline(always)]
+                    move |[gate, x, dy]| known().slope(gate) * x * dy,
+                )
+            })
+        }
+        // SAFETY: the caller's promise.
+        unsafe { in_compute_type!(dgate.element, run(self, activation, inputs, dgate)) }
     }
 }

@@ -30,7 +30,7 @@ pub use activation::{Activation, ActivationParams, Wide};
 pub use context::{Context, Fixed};
 pub use elementary::Elementary;
 pub use engine::{
-    DeviceFunction, LineFunction, Lines, RUN, Radix, Reduction, Run, Staging, Teams, Total,
+    DeviceFunction, LineFunction, Lines, RUN, Radix, Reduction, Run, Staging, Teams, Total, rows,
     vectorised,
 };
 pub use epilogue::{Ending, Epilogue, EpilogueParams};

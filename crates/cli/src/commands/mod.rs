@@ -1,5 +1,6 @@
 //! One module for each command. A computing command returns whether its results passed.
 
+pub mod attention;
 pub mod blas;
 pub mod bundle;
 pub mod cache;

@@ -1,5 +1,6 @@
 //! The command line, as scripts use it.
 
+mod attention;
 mod blas;
 mod bundle;
 #[cfg(feature = "sqlite")]

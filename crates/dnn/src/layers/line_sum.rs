@@ -69,7 +69,7 @@ impl Dnn {
 
     /// # Safety
     /// The tensors are views of one float type, and each line's number is an offset in `sums`.
-    pub(super) unsafe fn sum_lines<'a>(
+    pub(crate) unsafe fn sum_lines<'a>(
         &self,
         lines: Lines,
         x: Tensor<Access<'a>>,

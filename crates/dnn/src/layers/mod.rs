@@ -1,20 +1,29 @@
-//! The layers around convolutions. Most are small functions that are handed to the engine for map
+//! The layers around convolutions and attention. Most are small functions that are handed to the engine for map
 //! and reduce. Those with windows have a kernel of their own, and the same steps for the CPU.
 
 mod batch_norm;
 mod chain;
+mod cross_entropy;
+mod dropout;
 mod elementwise;
+mod gate;
 mod image;
 mod line_sum;
+mod masked_softmax;
+mod norm;
 pub(crate) mod pooling;
 mod response;
+mod rope;
 mod softmax;
 mod sums;
 
 pub use batch_norm::{NormalizationGradients, RunningStatistics, Statistics};
 pub use chain::Step;
+pub use dropout::Dropout;
+pub use norm::{Norm, NormGradients};
 pub use pooling::Pooling;
 pub use response::ResponseNormalization;
+pub use rope::{Pairing, Rope};
 pub use softmax::Softmax;
 
 use wavelane_hal::Access;
@@ -74,7 +83,17 @@ pub(crate) fn kernels() -> impl Iterator<Item = Kernel> {
         &softmax::FORWARD,
         &softmax::GRADIENT,
     ];
+    let of_rows = [
+        &cross_entropy::LOSS,
+        &dropout::DROPOUT,
+        &masked_softmax::MASKED,
+        &norm::NORMALIZE,
+        &norm::GRADIENT,
+        &norm::PARAMETERS,
+        &rope::ROTATE,
+    ];
     with_windows
+        .chain(of_rows.into_iter().flat_map(|function| function.kernels()))
         .chain(of_lines.into_iter().flat_map(|function| function.kernels()))
         .chain(wavelane_primitives::catalogue())
 }

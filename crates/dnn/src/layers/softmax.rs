@@ -122,7 +122,7 @@ impl Dnn {
 }
 
 impl Softmax {
-    fn run<'a>(
+    pub(super) fn run<'a>(
         self,
         dnn: &Dnn,
         source: Tensor<Access<'a>>,

@@ -1,14 +1,22 @@
 //! Plain loops in `f64`, to check results against. Views must be on the CPU.
 
 mod activation;
+mod attention;
+mod blocks;
 mod layers;
+mod operations;
+mod rows;
 mod sums;
 
 pub use activation::{activated, slope};
+pub use attention::AttentionSums;
+pub use blocks::dequantize;
 pub use layers::{
     batch_norm, batch_norm_backward, batch_norm_gradients, batch_statistics, lrn, lrn_backward,
     pool, pool_backward, softmax, softmax_backward,
 };
+pub use operations::{binary, compare, ranking, reduce, unary};
+pub use rows::{cross_entropy, is_dropped, masked_softmax, normalize, normalize_backward, rope};
 pub use sums::Sums;
 
 use wavelane_hal::{Element, Layout, Slice, Vector, View};

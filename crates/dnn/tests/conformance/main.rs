@@ -10,3 +10,4 @@ mod onnx;
 mod pitfalls;
 mod selection;
 mod solvers;
+mod transformer;

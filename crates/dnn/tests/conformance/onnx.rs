@@ -28,17 +28,17 @@ struct Graph {
 }
 
 #[derive(Message)]
-struct Node {
+pub struct Node {
     #[prost(string, repeated, tag = 1)]
     inputs: Vec<String>,
     #[prost(string, tag = 4)]
-    operator: String,
+    pub operator: String,
     #[prost(message, repeated, tag = 5)]
     attributes: Vec<Attribute>,
 }
 
 #[derive(Message)]
-struct Attribute {
+pub struct Attribute {
     #[prost(string, tag = 1)]
     name: String,
     #[prost(float, tag = 2)]
@@ -46,21 +46,23 @@ struct Attribute {
     #[prost(int64, tag = 3)]
     integer: i64,
     #[prost(string, tag = 4)]
-    text: String,
+    pub text: String,
     #[prost(int64, repeated, tag = 8)]
-    integers: Vec<i64>,
+    pub integers: Vec<i64>,
 }
 
 #[derive(Message, Clone)]
-struct Tensor {
+pub struct Tensor {
     #[prost(int64, repeated, tag = 1)]
-    shape: Vec<i64>,
+    pub shape: Vec<i64>,
     #[prost(int32, tag = 2)]
-    data_type: i32,
+    pub data_type: i32,
+    #[prost(int32, repeated, tag = 5)]
+    pub narrow_values: Vec<i32>,
     #[prost(string, tag = 8)]
     name: String,
     #[prost(bytes = "vec", tag = 9)]
-    bytes: Vec<u8>,
+    pub bytes: Vec<u8>,
 }
 
 impl Tensor {
@@ -83,18 +85,19 @@ impl Tensor {
     }
 }
 
-struct Case {
-    node: Node,
-    inputs: Vec<Tensor>,
-    outputs: Vec<Tensor>,
+pub struct Case {
+    pub node: Node,
+    /// One that is left out has no type.
+    pub inputs: Vec<Tensor>,
+    pub outputs: Vec<Tensor>,
 }
 
 impl Case {
-    fn read(folder: &Path) -> Option<Self> {
+    fn read(folder: &Path, operators: &[&str]) -> Option<Self> {
         let Graph { mut nodes, initializers } =
             Model::decode(&*std::fs::read(folder.join("model.onnx")).ok()?).ok()?.graph;
         let node =
-            nodes.pop().filter(|node| nodes.is_empty() && OPERATORS.contains(&&*node.operator))?;
+            nodes.pop().filter(|node| nodes.is_empty() && operators.contains(&&*node.operator))?;
         let files = |kind: &'static str| {
             let bytes = (0..).map_while(move |index| {
                 std::fs::read(folder.join(format!("test_data_set_0/{kind}_{index}.pb"))).ok()
@@ -108,20 +111,24 @@ impl Case {
         let inputs = node
             .inputs
             .iter()
-            .map(|name| stored.get(name).copied().cloned().or_else(|| given.next()).unwrap())
+            .map(|name| match stored.get(name) {
+                _ if name.is_empty() => Tensor::default(),
+                Some(&tensor) => tensor.clone(),
+                None => given.next().unwrap(),
+            })
             .collect();
         Some(Self { node, inputs, outputs: files("output").collect() })
     }
 
-    fn attribute(&self, name: &str) -> Option<&Attribute> {
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
         self.node.attributes.iter().find(|attribute| attribute.name == name)
     }
 
-    fn integer(&self, name: &str, default: i64) -> i64 {
+    pub fn integer(&self, name: &str, default: i64) -> i64 {
         self.attribute(name).map_or(default, |attribute| attribute.integer)
     }
 
-    fn float(&self, name: &str, default: f64) -> f64 {
+    pub fn float(&self, name: &str, default: f64) -> f64 {
         self.attribute(name).map_or(default, |attribute| attribute.float.into())
     }
 
@@ -288,18 +295,23 @@ impl Case {
     }
 }
 
+/// The cases of these operators in some sets, by name.
+pub fn cases(sets: &[&str], operators: &[&str]) -> Option<Vec<(String, Case)>> {
+    let Some(root) = std::env::var_os("WAVELANE_TEST_ONNX") else {
+        testkit::skip("WAVELANE_TEST_ONNX is not set");
+        return None;
+    };
+    let folders =
+        sets.iter().flat_map(|set| std::fs::read_dir(Path::new(&root).join(set)).unwrap());
+    let named = folders.map(|entry| entry.unwrap().path()).filter_map(|path| {
+        Some((path.file_name()?.to_str()?.to_owned(), Case::read(&path, operators)?))
+    });
+    Some(named.filter(|(name, _)| !name.contains("_expanded")).collect())
+}
+
 #[test]
 fn every_case_but_the_one_in_bytes_passes() {
-    let Some(root) = std::env::var_os("WAVELANE_TEST_ONNX") else {
-        return testkit::skip("WAVELANE_TEST_ONNX is not set");
-    };
-    let folders = ["node", "pytorch-converted"]
-        .into_iter()
-        .flat_map(|set| std::fs::read_dir(Path::new(&root).join(set)).unwrap());
-    let named = folders
-        .map(|entry| entry.unwrap().path())
-        .filter_map(|path| Some((path.file_name()?.to_str()?.to_owned(), Case::read(&path)?)));
-    let mut cases = Vec::from_iter(named.filter(|(name, _)| !name.contains("_expanded")));
+    let Some(mut cases) = cases(&["node", "pytorch-converted"], &OPERATORS) else { return };
     assert_eq!(cases.len(), 118);
     cases.retain(|(name, _)| name != "test_maxpool_2d_uint8");
 

@@ -131,6 +131,11 @@ impl Policy {
         Self { user_records: allowed, ..self }
     }
 
+    /// Whether [architecture-specific](Self::architecture_specific) kernels may run.
+    pub fn allows_architecture_specific(&self) -> bool {
+        self.architecture_specific
+    }
+
     /// Whether to read the tuning records and hints of the installed folder, of bundles and of the
     /// libraries themselves.
     pub fn installed_records(self, allowed: bool) -> Self {

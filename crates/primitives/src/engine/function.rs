@@ -7,6 +7,7 @@ use wavelane_kcache::mirror::{Mirror, Mirrored};
 use wavelane_kcache::{Kernel, Source};
 
 use super::gpu::Work;
+use super::rows::RowKernel;
 use super::space::PACK_BYTES;
 use super::{Reduction, Teams, Total, transpose};
 use crate::{Elementary, HEADERS};
@@ -265,6 +266,7 @@ impl Variant {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum EngineKernel {
     Function(Variant),
+    Rows(RowKernel),
     Transpose(ElementType),
 }
 
@@ -272,6 +274,7 @@ impl From<EngineKernel> for Kernel {
     fn from(kernel: EngineKernel) -> Self {
         match kernel {
             EngineKernel::Function(variant) => variant.kernel(),
+            EngineKernel::Rows(kernel) => kernel.into(),
             EngineKernel::Transpose(element) => transpose::kernel(element),
         }
     }

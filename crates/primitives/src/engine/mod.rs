@@ -2,11 +2,13 @@
 //!
 //! A call first becomes a [`Space`]: its axes sorted, merged, and divided into those along a line
 //! and those across the lines. `gpu.rs` then plans launches of engine.h, or `cpu.rs` runs loops.
+//! A function whose operands differ in type, or that has many, goes through `rows` instead.
 
 mod cpu;
 mod fold;
 mod function;
 mod gpu;
+pub mod rows;
 mod run;
 mod space;
 mod teams;

@@ -34,6 +34,11 @@ impl Lines {
         Self { across: std::array::from_fn(|other| (other == axis).then_some(1)) }
     }
 
+    /// Lines that run along the axes that have no `step`. A step is that in the lines' numbers.
+    pub fn by_steps(step: impl Fn(usize) -> Option<isize>) -> Self {
+        Self { across: std::array::from_fn(step) }
+    }
+
     /// Multiplies the lines' numbers.
     pub fn numbered_by(self, factor: isize) -> Self {
         Self { across: self.across.map(|step| Some(step?.wrapping_mul(factor))) }
@@ -114,7 +119,7 @@ pub(super) struct Axes<const N: usize>(pub SmallVec<[Axis<N>; MOST_AXES]>);
 
 impl<const N: usize> Axes<N> {
     /// Joins the neighbours that every operand steps through evenly.
-    fn merged(sorted: impl Iterator<Item = Axis<N>>) -> Self {
+    pub fn merged(sorted: impl Iterator<Item = Axis<N>>) -> Self {
         let mut axes = SmallVec::<[Axis<N>; MOST_AXES]>::new();
         for axis in sorted {
             match axes.last_mut() {

@@ -6,7 +6,7 @@ use wavelane_kcache::Kernel;
 use super::{MainLoop, Tile};
 
 /// Mirrors `Unit` in matrix.h.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum MatrixUnit {
     /// gfx908.
     Cdna1 = 1,

@@ -4,8 +4,13 @@ use wavelane_blas::classic::Function;
 use wavelane_hal::ElementType;
 use wavelane_sparse::{Format, Method, PreconditionerKind};
 
-pub fn by_group(is_quick: bool) -> [(&'static str, Vec<String>); 3] {
-    [("BLAS", blas(is_quick)), ("convolutions", convolutions(is_quick)), ("sparse", sparse())]
+pub fn by_group(is_quick: bool) -> [(&'static str, Vec<String>); 4] {
+    [
+        ("BLAS", blas(is_quick)),
+        ("convolutions", convolutions(is_quick)),
+        ("attention", attention(is_quick)),
+        ("sparse", sparse()),
+    ]
 }
 
 /// The sizes are past one tile, and fit none.
@@ -55,6 +60,23 @@ fn convolutions(is_quick: bool) -> Vec<String> {
                 format!("-n 2 -H 10 -W 12 -I {order} -f {order} -O {order} -F {direction} -i 1");
             lines.extend(shapes.map(|shape| format!("{command} {shape} {common}")));
         }
+    }
+    lines
+}
+
+/// With many queries and with one, whose keys are split.
+fn attention(is_quick: bool) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (element, size) in [("bf16", 40), ("f16", 128), ("f32", 33), ("bf16", 256)]
+        .into_iter()
+        .take(if is_quick { 1 } else { 4 })
+    {
+        let common =
+            format!("attention --type {element} --heads 2 --kv-heads 1 --head-size {size}");
+        lines.push(format!("{common} --queries 1 --keys 140"));
+        lines.extend(
+            (!is_quick).then(|| format!("{common} --queries 70 --keys 90 --causal --backward")),
+        );
     }
     lines
 }

@@ -4,6 +4,7 @@ mod layers;
 mod lines;
 mod speed;
 mod subnormal;
+mod transformer;
 
 use std::collections::HashSet;
 use std::time::Instant;
@@ -13,7 +14,7 @@ use clap::Parser;
 use wavelane_kcache::Compiler;
 
 use super::demo::Scale;
-use super::{blas, conv, solve, spmv};
+use super::{attention, blas, conv, solve, spmv};
 use crate::report::Report;
 use crate::run::{Common, Run};
 
@@ -32,6 +33,7 @@ enum Case {
     Blas(Box<blas::Flags>),
     #[command(flatten)]
     Conv(Box<conv::Command>),
+    Attention(attention::Call),
     Spmv(spmv::Spmv),
     Solve(Box<solve::Solve>),
 }
@@ -41,6 +43,7 @@ impl Case {
         run.gather(|| match Self::try_parse_from(line.split(' '))? {
             Self::Blas(flags) => flags.run_on(run),
             Self::Conv(command) => command.run_on(run),
+            Self::Attention(call) => call.run_on(run),
             Self::Spmv(product) => product.run_on(run),
             Self::Solve(solve) => solve.run_on(run),
         })
@@ -124,6 +127,7 @@ impl Selftest {
             score.report(&run, group, start).map(|failed| failures += failed)
         };
         score_of("layers", &|| layers::reports(&run))?;
+        score_of("transformer", &|| transformer::reports(&run, self.quick))?;
         score_of("subnormals", &|| subnormal::reports(&run, self.quick))?;
 
         run.say("")?;

@@ -143,6 +143,24 @@ WL_DEVICE S normal_integral(S x) {
   return x < 0 ? tail : 1 - tail;
 }
 
+template <class S>
+WL_DEVICE S hyperbolic_tangent(S x) {
+  const S fall = exponential_minus_one(-2 * magnitude(x));
+  return x == 0 ? x : (x < 0 ? fall : -fall) / (fall + 2);
+}
+
+// Near zero it takes Taylor's series, since the normal integral would cancel.
+template <class S>
+WL_DEVICE S error_function(S x) {
+  if (x != x) return x;
+  if (magnitude(x) >= S(0.5)) return 2 * normal_integral(x * S(1.4142135623730951)) - 1;
+  S series = 0;
+#pragma unroll
+  for (int n = sizeof(S) == 4 ? 6 : 12; n >= 0; --n)
+    series = fma(series, -x * x * S(1.0 / (n + 1)), S(1.0 / (2 * n + 1)));
+  return S(1.1283791670955126) * x * series;
+}
+
 // A finite negative base needs a whole exponent.
 template <class S>
 WL_DEVICE S power(S base, S exponent) {

@@ -1,0 +1,142 @@
+// Products of a few 16-bit tokens with weights in any format, which are bound by reading the
+// weights. A block takes some of their rows straight to the registers of the matrix cores, and the
+// waves split the depth.
+#include "pairs.h"
+#include "register_tile.h"
+#include "weights.h"
+
+namespace wl {
+
+template <class Config>
+struct LinearMatrix {
+  using T = typename Config::Element;
+  using Params = LinearParams<T>;
+  static constexpr int threads = 512, blocks_per_unit = 1;
+
+  static WL_DEVICE void run(const Params& p) {
+    const u32 groups = (p.tokens + tile::side - 1) / tile::side;
+    const int top = block_id() / groups * rows, first = block_id() % groups * tile::side;
+    const int chunks = p.weights.depth / Weights::count, stride = p.waves * turn_chunks;
+    int start = uniform_wave_id() * turn_chunks;
+    Sums sums = {};
+    Turn next = read_weights(p, top, start, chunks);
+#pragma unroll 1
+    for (; start < chunks; start += stride) {
+      const Turn weights = next;
+      const Tokens x = read_tokens(p, first, start, chunks);
+      next = read_weights(p, top, start + stride, chunks);
+#pragma unroll
+      for (int slice = 0; slice < slices; ++slice) {
+        typename Sums::A a[down];
+#pragma unroll
+        for (int square = 0; square < down; ++square) {
+          a[square] = Sums::A::of(
+              [&](int line) { return part(weights.of[square][line], slice * in_slice); });
+        }
+        sums.multiply(a, {Sums::B::of([&](int line) {
+                        return bit_cast<Pack<Part, slices>>(x.of[line]).at[slice];
+                      })});
+      }
+    }
+    matrix::settle();
+    write(p, top, first, sums);
+  }
+
+ private:
+  static constexpr int down = 2, rows = down * tile::side;
+  using Weights = WeightChunk<Config>;
+  using Sums = tile::Accumulators<matrix::Unit(Config::unit), T, down, 1>;
+  using Layout = typename Sums::Layout;
+  using Part = typename Layout::Part;
+  // A row's lanes take its chunks in turn, and have the next turn's in flight.
+  static constexpr int own_chunks = Weights::count < 16 ? 2 : 1,
+                       turn_chunks = own_chunks * Layout::groups;
+  // A lane's weights of one row in a turn, and in a slice.
+  static constexpr int in_turn = own_chunks * Weights::count, in_slice = 2 * Layout::part_words;
+  static constexpr int slices = in_turn / in_slice;
+
+  struct Turn {
+    Weights of[down][Layout::lines][own_chunks];
+  };
+  struct Tokens {
+    Pack<Chunk, in_turn / 8> of[Layout::lines];
+  };
+
+  static WL_DEVICE int chunk_index(int start, int own) {
+    return start + own * Layout::groups + Layout::group();
+  }
+
+  // The last row stands in for those past the edge, as the last token does below.
+  static WL_DEVICE Turn read_weights(const Params& p, int top, int start, int chunks) {
+    Turn turn = {};
+#pragma unroll
+    for (int own = 0; own < own_chunks; ++own) {
+      if (chunk_index(start, own) >= chunks) break;
+#pragma unroll
+      for (int i = 0; i < down * Layout::lines; ++i) {
+        const int square = i / Layout::lines, line = i % Layout::lines;
+        const int row = smaller(top + square * tile::side + Layout::line(line), p.weights.rows - 1);
+        turn.of[square][line][own] = Weights::read(p.weights, row, chunk_index(start, own));
+      }
+    }
+    return turn;
+  }
+
+  static WL_DEVICE Tokens read_tokens(const Params& p, int first, int start, int chunks) {
+    constexpr int parts = Weights::count / 8;
+    Tokens tokens = {};
+#pragma unroll
+    for (int own = 0; own < own_chunks; ++own) {
+      if (chunk_index(start, own) >= chunks) break;
+#pragma unroll
+      for (int i = 0; i < Layout::lines * parts; ++i) {
+        const int token = smaller(first + Layout::line(i / parts), p.tokens - 1);
+        const T* const x =
+            p.x.data + token * p.x.row_stride + chunk_index(start, own) * Weights::count;
+        tokens.of[i / parts].at[own * parts + i % parts] =
+            load<4>(reinterpret_cast<const u32*>(x) + i % parts * 4);
+      }
+    }
+    return tokens;
+  }
+
+  static WL_DEVICE Part part(const Weights (&chunks)[own_chunks], int first) {
+    Part part;
+#pragma unroll
+    for (int i = 0; i < Layout::part_words; ++i) {
+      const Weights& chunk = chunks[(first + 2 * i) / Weights::count];
+      const int at = (first + 2 * i) % Weights::count;
+      if constexpr (is_same<typename Config::Stored, T>) {
+        part.at[i] = chunk.codes.at[at / 2];
+      } else {
+        part.at[i] = narrow_pair<T>(chunk[at], chunk[at + 1]);
+      }
+    }
+    return part;
+  }
+
+  static WL_DEVICE void write(const Params& p, int top, int first, const Sums& sums) {
+    // By wave, token and row. The padding spreads a wave's stores over the banks.
+    auto* const parts = reinterpret_cast<f32(*)[tile::side][rows + 4]>(dynamic_shared());
+#pragma unroll
+    for (int square = 0; square < down; ++square) {
+      sums.each_run(square, [&](int row, int token, auto run) {
+#pragma unroll
+        for (int i = 0; i < Layout::run; ++i)
+          parts[wave_id()][token + i][square * tile::side + row] = run.at[i];
+      });
+    }
+    sync_block();
+    const int row = top + thread_id() % rows, count = smaller(p.tokens - first, +tile::side);
+    if (row >= p.weights.rows) return;
+    for (int token = thread_id() / rows; token < count; token += p.waves * wave_size / rows) {
+      f32 sum = 0;
+#pragma unroll 4
+      for (int wave = 0; wave < p.waves; ++wave) sum += parts[wave][token][thread_id() % rows];
+      p.y.data[(first + token) * p.y.row_stride + row * p.y.column_stride] =
+          narrow<T>(sum * p.weights.row_scale(row));
+    }
+  }
+};
+
+}  // namespace wl
