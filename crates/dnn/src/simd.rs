@@ -58,16 +58,15 @@ pub(crate) fn widen_halves<V: Simd>(halves: [f16; 16]) -> [f32; 16] {
     values
 }
 
-/// Converts one half, inside [`dispatch`].
+/// Asks for the cache line of an address, which need not exist.
 #[inline(always)]
-pub(crate) fn widen_half<V: Simd>(bits: u16) -> f32 {
+pub(crate) fn prefetch(_address: DevicePtr) {
     #[cfg(target_arch = "x86_64")]
-    if V::F32_LANES >= 8 {
-        use std::arch::x86_64::{_mm_cvtph_ps, _mm_cvtsi32_si128, _mm_cvtss_f32};
-        // SAFETY: `dispatch` gives vectors this wide only with these instructions.
-        return unsafe { _mm_cvtss_f32(_mm_cvtph_ps(_mm_cvtsi32_si128(bits.into()))) };
+    // SAFETY: every x86-64 has the instruction, and it cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_address.as_ptr());
     }
-    f16::from_bits(bits).to_f32()
 }
 
 /// Evenly spaced floats of 32 bits or fewer in the host's memory.

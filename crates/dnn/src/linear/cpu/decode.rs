@@ -1,6 +1,7 @@
 //! Turns stored weights into `f32`, a group at a time. weights.h is the GPU's twin.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use pulp::{Simd, WithSimd};
 use wavelane_hal::{DevicePtr, ElementType, f16};
@@ -8,7 +9,7 @@ use wavelane_hal::{DevicePtr, ElementType, f16};
 use super::Rows;
 use crate::linear::planes::{GROUP, Planes};
 use crate::linear::{BlockFormat, Stored, Weights};
-use crate::simd::{dispatch, widen_half, widen_halves};
+use crate::simd::{dispatch, widen_halves};
 
 /// Weights on the host.
 pub struct Source {
@@ -141,21 +142,39 @@ impl<D: Decode> WithSimd for Decoding<'_, D> {
 
     #[inline(always)]
     fn with_simd<V: Simd>(self, _: V) {
+        let halves = Halves::table();
         for (row, values) in self.values.chunks_mut(self.pitch).enumerate() {
             let (row, groups) =
                 (self.planes.rows_from(row, 1), self.part.start / GROUP..self.part.end / GROUP);
             for (values, group) in values.as_chunks_mut().0.iter_mut().zip(groups) {
                 // SAFETY: `read` has been promised that the row has this group.
-                *values = unsafe { self.decoder.group::<V>(&row, group) };
+                *values = unsafe { self.decoder.group::<V>(&row, group, halves) };
             }
         }
+    }
+}
+
+/// Every `f16` as an `f32`. Looking a scale up leaves the vector units to the codes.
+#[derive(Clone, Copy)]
+pub(super) struct Halves(&'static [f32; 1 << 16]);
+
+impl Halves {
+    pub fn table() -> Self {
+        static TABLE: LazyLock<Vec<f32>> =
+            LazyLock::new(|| (0..=u16::MAX).map(|bits| f16::from_bits(bits).to_f32()).collect());
+        Self(&TABLE.as_chunks().0[0])
+    }
+
+    #[inline(always)]
+    fn get(self, bits: u16) -> f32 {
+        self.0[usize::from(bits)]
     }
 }
 
 pub(super) trait Decode: Copy {
     /// # Safety
     /// The first row of the planes has this group, and the call is inside [`dispatch`].
-    unsafe fn group<V: Simd>(self, row: &Planes, group: usize) -> [f32; GROUP];
+    unsafe fn group<V: Simd>(self, row: &Planes, group: usize, halves: Halves) -> [f32; GROUP];
 }
 
 /// The `index`th `T` of a plane.
@@ -165,28 +184,39 @@ unsafe fn at<T>(plane: DevicePtr, index: usize) -> T {
     unsafe { plane.as_ptr::<T>().add(index).read_unaligned() }
 }
 
+/// The `index`th run of `N` bytes in a plane.
 #[inline(always)]
-fn each(weight: impl Fn(usize) -> f32) -> [f32; GROUP] {
+unsafe fn bytes<'a, const N: usize>(plane: DevicePtr, index: usize) -> &'a [u8; N] {
+    // SAFETY: the caller's promise.
+    unsafe { &*plane.as_ptr::<[u8; N]>().add(index) }
+}
+
+/// A group from `weight(half, i)`. As two loops it is vectorised, and as one it is not.
+#[inline(always)]
+fn each(weight: impl Fn(usize, usize) -> f32) -> [f32; GROUP] {
     let mut weights = [0.0; GROUP];
-    for (i, place) in weights.iter_mut().enumerate() {
-        *place = weight(i);
+    for (i, place) in weights[..16].iter_mut().enumerate() {
+        *place = weight(0, i);
+    }
+    for (i, place) in weights[16..].iter_mut().enumerate() {
+        *place = weight(1, i);
     }
     weights
 }
 
 #[inline(always)]
-fn nibble(codes: &[u8; 16], i: usize) -> i32 {
-    i32::from(codes[i % 16]) >> (i / 16 * 4) & 0xf
+fn nibble(codes: &[u8; 16], half: usize, i: usize) -> i32 {
+    i32::from(codes[i]) >> (4 * half) & 0xf
 }
 
 macro_rules! decoders {
-    ($($name:ident: |$row:ident, $group:ident| $body:block)*) => {$(
+    ($($name:ident: |$row:ident, $group:ident, $halves:pat_param| $body:block)*) => {$(
         #[derive(Clone, Copy)]
         pub(super) struct $name;
 
         impl Decode for $name {
             #[inline(always)]
-            unsafe fn group<V: Simd>(self, $row: &Planes, $group: usize) -> [f32; GROUP] {
+            unsafe fn group<V: Simd>(self, $row: &Planes, $group: usize, $halves: Halves) -> [f32; GROUP] {
                 // SAFETY: the caller's promise.
                 unsafe { $body }
             }
@@ -195,38 +225,37 @@ macro_rules! decoders {
 }
 
 decoders! {
-    Plain: |row, group| { at(row.codes, group) }
-    Half: |row, group| {
+    Plain: |row, group, _| { at(row.codes, group) }
+    Half: |row, group, _| {
         let [low, high]: [[f16; 16]; 2] = at(row.codes, group);
         bytemuck::cast([widen_halves::<V>(low), widen_halves::<V>(high)])
     }
-    Brain: |row, group| {
+    Brain: |row, group, _| {
         let bits: [u16; GROUP] = at(row.codes, group);
-        each(#[inline(always)] |i| f32::from_bits(u32::from(bits[i]) << 16))
+        each(#[inline(always)] |half, i| f32::from_bits(u32::from(bits[16 * half + i]) << 16))
     }
-    Eight: |row, group| {
-        let (codes, scale): ([i8; GROUP], _) = (at(row.codes, group), widen_half::<V>(at(row.group_scales, group)));
-        each(#[inline(always)] |i| scale * f32::from(codes[i]))
+    Eight: |row, group, halves| {
+        let (codes, scale) = (bytes::<GROUP>(row.codes, group), halves.get(at(row.group_scales, group)));
+        each(#[inline(always)] |half, i| scale * f32::from(codes[16 * half + i].cast_signed()))
     }
-    Four: |row, group| {
-        let (codes, scale) = (at(row.codes, group), widen_half::<V>(at(row.group_scales, group)));
-        each(#[inline(always)] |i| scale * (nibble(&codes, i) - 8) as f32)
+    Four: |row, group, halves| {
+        let (codes, scale) = (bytes(row.codes, group), halves.get(at(row.group_scales, group)));
+        each(#[inline(always)] |half, i| scale * (nibble(codes, half, i) - 8) as f32)
     }
-    FourWithMinimum: |row, group| {
-        let (codes, own, shared): (_, [u8; 2], [u16; 2]) =
-            (at(row.codes, group), at(row.group_scales, group), at(row.block_scales, group / 8));
-        let scale = widen_half::<V>(shared[0]) * f32::from(own[0]);
-        let minimum = widen_half::<V>(shared[1]) * f32::from(own[1]);
-        each(#[inline(always)] |i| scale * nibble(&codes, i) as f32 - minimum)
+    FourWithMinimum: |row, group, halves| {
+        let (codes, own) = (bytes(row.codes, group), bytes::<2>(row.group_scales, group));
+        let shared: [u16; 2] = at(row.block_scales, group / 8);
+        let scale = halves.get(shared[0]) * f32::from(own[0]);
+        let minimum = halves.get(shared[1]) * f32::from(own[1]);
+        each(#[inline(always)] |half, i| scale * nibble(codes, half, i) as f32 - minimum)
     }
-    Six: |row, group| {
-        let (codes, high, own): (_, [u8; 8], [i8; 2]) =
-            (at(row.codes, group), at(row.high_bits, group), at(row.group_scales, group));
-        let shared = widen_half::<V>(at(row.block_scales, group / 8 * 2));
-        let scales = [shared * f32::from(own[0]), shared * f32::from(own[1])];
-        each(#[inline(always)] |i| {
-            let code = nibble(&codes, i) | (i32::from(high[i % 8]) >> (i / 8 * 2) & 3) << 4;
-            scales[i / 16] * (code - 32) as f32
+    Six: |row, group, halves| {
+        let (codes, high_bits) = (bytes(row.codes, group), bytes::<8>(row.high_bits, group));
+        let own: [i8; 2] = at(row.group_scales, group);
+        let shared = halves.get(at(row.block_scales, group / 8 * 2));
+        each(#[inline(always)] |half, i| {
+            let high = i32::from(high_bits[i % 8]) >> (i / 8 * 2 + 4 * half) & 3;
+            shared * f32::from(own[half]) * ((nibble(codes, half, i) | high << 4) - 32) as f32
         })
     }
 }

@@ -10,16 +10,18 @@ use pulp::{Simd, WithSimd};
 use wavelane_hal::threads;
 
 pub(super) use decode::Source;
-use decode::{Decode, Plain, with_decoder};
+use decode::{Decode, Halves, Plain, with_decoder};
 
 use super::planes::{GROUP, Planes};
 use crate::operations::Operand;
-use crate::simd::{Floats, HEIGHT, Line, Product, WIDTH, dispatch};
+use crate::simd::{Floats, HEIGHT, Line, Product, WIDTH, dispatch, prefetch};
 
 /// More tokens are better off in panels.
 const MOST_DOTS: usize = 12;
 /// The weights that are worth a task of their own.
 const GRAIN: usize = 1 << 16;
+/// The bytes past the next rows that are fetched early. Short rows hide their order from the processor.
+const AHEAD: isize = 1024;
 /// The rows, the depth and the panels of one step. One panel's part stays in the first cache.
 const ROWS: usize = 8 * HEIGHT;
 const DEPTH: usize = 4 * GROUP;
@@ -140,10 +142,17 @@ impl<D: Decode> Dots<'_, D> {
         for (i, row) in rows.iter_mut().enumerate() {
             *row = self.planes.rows_from(top + i, 1);
         }
+        let (halves, group_bytes) =
+            (Halves::table(), self.planes.pitch / (self.x.len() / GROUP).max(1) as isize);
+        let mut ahead = rows[0]
+            .codes
+            .byte_offset(self.planes.pitch.wrapping_mul(N as isize).wrapping_add(AHEAD));
         for (group, x) in self.x.as_chunks::<GROUP>().0.iter().enumerate() {
             for i in 0..N {
+                prefetch(ahead);
+                ahead = ahead.byte_offset(group_bytes);
                 // SAFETY: the row has this group.
-                let weights = unsafe { self.decoder.group::<V>(&rows[i], group) };
+                let weights = unsafe { self.decoder.group::<V>(&rows[i], group, halves) };
                 for lane in 0..GROUP / V::F32_LANES {
                     // SAFETY: both have this many vectors.
                     let (a, b) = unsafe {

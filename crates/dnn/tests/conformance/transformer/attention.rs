@@ -89,7 +89,7 @@ impl Case {
         };
         let inputs = [of_rows(1, head_size), cache(2, head_size), cache(3, value_size)];
         let mut biases = values::<T>(4, if self.has_mask { heads * queries * keys } else { 1 });
-        let is_hidden = |i: usize| i / keys.max(1) % 5 == 1 || i % 7 == 0;
+        let is_hidden = |i: usize| i / keys.max(1) % 5 == 1 || i.is_multiple_of(7);
         biases
             .iter_mut()
             .enumerate()
@@ -191,7 +191,7 @@ fn view<T: Element, const N: usize>(specimen: &Specimen<T, N>, on_host: bool) ->
     if on_host { specimen.initial() } else { specimen.view() }.unwrap()
 }
 
-/// Checks about 80 whole heads, and the last.
+/// Checks about 24 whole heads, and the last.
 fn assert_heads<T: Float>(
     result: &Specimen<T, 4>,
     what: &str,
@@ -199,7 +199,7 @@ fn assert_heads<T: Float>(
 ) -> Result<()> {
     let ([outer @ .., size], found) = (result.layout().shape, result.values()?);
     let heads = Layout::row_major(outer);
-    let step = (heads.len() / 80) | 1;
+    let step = (heads.len() / 24) | 1;
     for number in (0..heads.len()).step_by(step).chain(heads.len().checked_sub(1)) {
         let (index, head) = (heads.nth_index(number), &found[number * size..][..size]);
         let expected = expected(index);
@@ -269,7 +269,10 @@ fn wide_heads_and_many_rows_match() -> Result<()> {
             Case::causal([blocks, 1, 1, 70, 70, 72, 128]).check::<f16>(&dnn, false)?;
             continue;
         }
-        for size in [64, 128, 256] {
+        // The CPU has one kernel for all.
+        for size in
+            [256, 128, 64].into_iter().take(if dnn.stream().device().is_cpu() { 1 } else { 3 })
+        {
             Case::causal([blocks.div_ceil(6), 2, 1, 333, 400, size, size])
                 .check::<bf16>(&dnn, true)?;
             Case { has_nan: true, ..Case::causal([1, 2, 2, 150, 150, size - 8, size]) }

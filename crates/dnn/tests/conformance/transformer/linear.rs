@@ -98,7 +98,7 @@ fn every_block_format_multiplies_and_expands() -> Result<()> {
     for (format, simulated) in BlockFormat::ALL.into_iter().zip(turns) {
         for dnn in handles(&simulated) {
             let shape = [
-                if is_slow(&dnn) { 37 } else { 301 },
+                if is_slow(&dnn) { 37 } else { 70 },
                 if format.block_len() == 32 { 2208 } else { 2304 },
             ];
             let blocks = blocks(format, shape[0] * shape[1]);

@@ -449,6 +449,6 @@ fn every_case_in_our_types_passes() {
             }
             passed += 1;
         }
-        assert_eq!((passed, cases.len()), (if is_slow(&dnn) { 0 } else { 0 }, 0));
+        assert_eq!((passed, cases.len()), (if is_slow(&dnn) { 277 } else { 349 }, 443));
     }
 }

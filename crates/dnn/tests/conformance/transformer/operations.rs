@@ -113,11 +113,8 @@ fn the_elementary_functions_hold_for_any_argument() {
         }
         Ok(())
     }
-    fn both<T>(dnn: &Dnn) -> Result<()> {
-        check::<f32>(dnn).and(check::<f64>(dnn))
-    }
-    in_types!(&["gfx942"], both: ());
-    in_types!(&[], check: f16, bf16);
+    in_types!(&["gfx942"], check: f32, f16);
+    in_types!(&["gfx942"], check: f64, bf16);
 }
 
 fn cast<T: Element, U: Element>(dnn: &Dnn, values: &[T]) -> Vec<U> {
