@@ -60,12 +60,12 @@ pub(crate) fn widen_halves<V: Simd>(halves: [f16; 16]) -> [f32; 16] {
 
 /// Asks for the cache line of an address, which need not exist.
 #[inline(always)]
-pub(crate) fn prefetch(_address: DevicePtr) {
+pub(crate) fn prefetch(_address: *const u8) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has the instruction, and it cannot fault.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(_address.as_ptr());
+        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
     }
 }
 

@@ -144,13 +144,12 @@ impl<D: Decode> Dots<'_, D> {
         }
         let (halves, group_bytes) =
             (Halves::table(), self.planes.pitch / (self.x.len() / GROUP).max(1) as isize);
-        let mut ahead = rows[0]
-            .codes
-            .byte_offset(self.planes.pitch.wrapping_mul(N as isize).wrapping_add(AHEAD));
+        let distance = self.planes.pitch.wrapping_mul(N as isize).wrapping_add(AHEAD);
+        let mut ahead = rows[0].codes.as_ptr::<u8>().cast_const().wrapping_offset(distance);
         for (group, x) in self.x.as_chunks::<GROUP>().0.iter().enumerate() {
             for i in 0..N {
                 prefetch(ahead);
-                ahead = ahead.byte_offset(group_bytes);
+                ahead = ahead.wrapping_offset(group_bytes);
                 // SAFETY: the row has this group.
                 let weights = unsafe { self.decoder.group::<V>(&rows[i], group, halves) };
                 for lane in 0..GROUP / V::F32_LANES {
