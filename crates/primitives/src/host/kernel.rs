@@ -187,7 +187,6 @@ pub(super) fn prefetch(address: *const i8) {
 }
 
 /// The same, but only as far as the second cache.
-#[cfg(feature = "gemm")]
 #[inline(always)]
 pub(super) fn prefetch_far(_address: *const i8) {
     #[cfg(target_arch = "x86_64")]
@@ -199,16 +198,6 @@ pub(super) fn prefetch_far(_address: *const i8) {
 
 #[cfg(not(target_arch = "x86_64"))]
 pub(super) fn prefetch(_address: *const i8) {}
-
-/// As [`prefetch`], but only into the second-level cache.
-#[inline(always)]
-pub(super) fn prefetch_far(_address: *const i8) {
-    // SAFETY: as there.
-    #[cfg(target_arch = "x86_64")]
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address)
-    }
-}
 
 /// Made only by [`Multiply::run`].
 struct Vouched<'a, S, const IS_EXACT: bool, const IS_DEPTHWISE: bool>(&'a Multiply<'a, S>);
