@@ -9,8 +9,11 @@ struct Merge {
   using T = typename Config::Result;
   using Sum = Wide<T>;
   static constexpr int threads = 128, blocks_per_unit = 8;
+  // No longer than a pack of the inputs, so that it never reaches from one padded run into the
+  // next.
+  static constexpr int width = 16 / sizeof(Sum);
 
-  // Each four sums of a slot have `lanes` neighbouring threads, a power of two.
+  // Each pack of a slot has `lanes` neighbouring threads, a power of two.
   struct Params {
     TileGrid grid;
     Output<T> output;
@@ -29,20 +32,20 @@ struct Merge {
     const auto [shared_tile, in_slot] = p.packs_in_slot.divide(smaller(pack, p.packs - 1));
     const auto [coarse, fine] = p.finer.divide(in_slot);
     const int row = p.output.runs_down ? fine : coarse;
-    const int column = (p.output.runs_down ? coarse : fine) * 4;
+    const int column = (p.output.runs_down ? coarse : fine) * width;
     const u32 first_step = shared_tile * stream_k.steps_in_tile.value;
     const u32 first_run = stream_k.steps_in_run.divide(first_step).quotient;
     const u32 last_run =
         stream_k.steps_in_run.divide(first_step + stream_k.steps_in_tile.value - 1).quotient;
 
     // Rows and columns past the output hold anything, and are dropped below.
-    Pack<Sum, 4> sums[1] = {};
+    Pack<Sum, width> sums[1] = {};
 #pragma unroll 4
     for (u32 run = first_run + lane; run <= last_run; run += p.lanes.value) {
       const Sum* const slot = stream_k.slot<Sum>(stream_k.slot_of(run, shared_tile));
-      const auto part = load<4>(slot + row * p.tile_columns + column);
+      const auto part = load<width>(slot + row * p.tile_columns + column);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) sums[0].at[i] = plus(sums[0].at[i], part.at[i]);
+      for (int i = 0; i < width; ++i) sums[0].at[i] = plus(sums[0].at[i], part.at[i]);
     }
 #pragma unroll
     for (Sum& sum : sums[0].at) sum = group_sum(sum, p.lanes.value);

@@ -39,7 +39,7 @@ pub fn handle(stream: &Stream) -> Dnn {
 /// simulator runs costs a run of the host's compiler.
 pub fn handles_for(element: ElementType) -> Vec<Dnn> {
     let simulated = match element {
-        ElementType::F32 => "gfx942",
+        ElementType::F32 | ElementType::F64 => "gfx942",
         ElementType::F16 => "sm_90a",
         _ => "gfx1100",
     };

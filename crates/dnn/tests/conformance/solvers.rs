@@ -309,6 +309,25 @@ fn matrix_cores() {
     check::<i8>();
 }
 
+/// Each tap's channels are padded to whole packs, which hold only two in f64.
+#[test]
+fn weight_gradients_whose_taps_end_within_a_pack() {
+    for element in [F64, F32, F16] {
+        for dnn in handles_for(element).iter().filter(|dnn| !is_cpu(dnn)) {
+            for (channels, arrangement) in [(1, NHWC), (2, NCHW), (5, NHWC), (6, NCHW)] {
+                let case = Case::square([2, channels, 4, 5], [17, 3, 1, 1], arrangement);
+                let case = case.going(Direction::BackwardWeights);
+                if let Some(first) =
+                    case.solutions(dnn, element, "implicit-gemm/matrix-cores").first()
+                {
+                    case.check(dnn, element, first);
+                }
+                case.check_default(dnn, element);
+            }
+        }
+    }
+}
+
 #[test]
 fn tensor_cores() {
     let is_on = |dnn: &Dnn| dnn.stream().device().properties().architecture.is_hopper();

@@ -4,14 +4,12 @@ use wavelane_hal::{ElementType, Geometry};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::{OutputParams, Product, Schedule, TileGrid, template};
-use crate::Place;
 use crate::counting::{Counter, Divisor};
 use crate::plan::{Plan, Running};
+use crate::{PACK_BYTES, Place};
 
 static SOURCE: Source = embed!("epilogue/", "merge.hip");
 const THREADS: usize = 128;
-/// Sums that a thread loads at once.
-const PACK: usize = 4;
 /// Loads that a thread has in flight.
 const UNROLLED: usize = 4;
 
@@ -44,8 +42,9 @@ pub(super) fn write(
     let (&Product { tile, output, .. }, stream_k) = (product, schedule.stream_k);
     let units = plan.device.compute_units as usize;
     plan.launch(product.merge_seconds(schedule, plan.device), move || {
+        let width = PACK_BYTES / output.element().compute().size();
         let (packs_in_slot, packs_in_row) =
-            (stream_k.slot_elements as usize / PACK, tile.columns as usize / PACK);
+            (stream_k.slot_elements as usize / width, tile.columns as usize / width);
         let packs = stream_k.shared_tiles() * packs_in_slot;
         // Few outputs with many shares each would leave the GPU waiting on one load after another.
         let shares = (stream_k.runs as usize).div_ceil(stream_k.shared_tiles());
