@@ -59,8 +59,8 @@ struct Engine {
     i64 line_step;
     Teams teams;
     Phase phase;
-    // A bit for each input whose pack is one element, repeated.
-    u64 repeated;
+    // A bit for each input whose pack is one element, repeated, and for each that has no gaps.
+    u32 repeated, dense;
   };
   struct Params : Work {
     Function function;
@@ -115,8 +115,40 @@ struct Engine {
     return Loaded<T, pack>::of(values);
   }
 
+  // The packs are those of an output with no gaps, and may reach into the next run of the finest
+  // axis. That is no shorter than they are, and `along` counts elements.
+  static WL_DEVICE void load_straddling(const Params& p, u32 first, Chunk& chunk) {
+    chunk.count = 0;
+#pragma unroll
+    for (int u = 0; u < unroll; ++u) {
+      const u32 start = (first + (u << p.teams.size_bits)) * pack;
+      if (start >= u32(p.along.count)) break;
+      const InnerAxis<inputs>& finest = p.along.finest;
+      const int left = finest.extent.divisor.value - finest.extent.divisor.divide(start).remainder;
+      const Offsets<inputs> head = p.along.locate(p.axes, start),
+                            tail = p.along.locate(p.axes, start + pack - 1);
+#pragma unroll
+      for (int input = 0; input < inputs; ++input) {
+        if (p.dense >> input & 1) {
+          chunk.packs[u][input] = Loaded<T, pack>::from(at_byte(p.sources[input], head.output));
+          continue;
+        }
+        const i64 stride = finest.strides.inputs[input];
+        const i64 later = tail.inputs[input] - (pack - 1) * stride;
+        Pack<T, pack> values;
+#pragma unroll
+        for (int i = 0; i < pack; ++i)
+          values.at[i] =
+              *at_byte(p.sources[input], (i < left ? head.inputs[input] : later) + i * stride);
+        chunk.packs[u][input] = Loaded<T, pack>::of(values);
+      }
+      chunk.outputs[u] = head.output, chunk.count = u + 1;
+    }
+  }
+
   static WL_DEVICE void load_chunk(const Params& p, Offsets<inputs> line, u32 index, Chunk& chunk) {
     const u32 first = (index * unroll << p.teams.size_bits) + p.teams.member();
+    if constexpr (Config::straddles) return load_straddling(p, first, chunk);
     const int skipped =
         Config::is_ragged ? u64(at_byte(p.target, line.output)) % 16 / sizeof(T) : 0;
 #pragma unroll

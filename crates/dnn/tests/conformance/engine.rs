@@ -1,7 +1,7 @@
 //! The corners of the engine for map and reduce, and calls that compute nothing.
 
 use wavelane_dnn::kcache::verify::{Expected, Specimen, random};
-use wavelane_dnn::{Activation, Convolution, Dnn, Layout, Softmax};
+use wavelane_dnn::{Activation, Blend, Convolution, Dnn, Layout, Softmax};
 
 use crate::layers::dnn_on;
 
@@ -64,5 +64,23 @@ fn warming_up_and_a_size_query_compute_nothing() {
         dnn.set_workspace_size(needed).unwrap();
         dnn.backward_bias(x.view(shape).unwrap(), &mut sum).unwrap();
         assert_eq!(stream.download(&sum).unwrap(), [65536.0]);
+    }
+}
+
+#[test]
+fn a_broadcast_over_odd_planes_reaches_every_element() {
+    for dnn in testkit::streams().iter().map(dnn_on).take(2) {
+        let stream = dnn.stream();
+        let (x, mut y) = (
+            testkit::operand::<f32, 3>(stream, Layout::row_major([1, 6, 1]), 1),
+            testkit::operand::<f32, 3>(stream, Layout::row_major([14, 6, 49]), 2),
+        );
+        dnn.add(x.view().unwrap(), y.view_mut().unwrap(), Blend::new(1.0, 1.0)).unwrap();
+        testkit::assert_matches(stream, &y, "add", |at| {
+            let mut sum = Expected::default();
+            sum.add_product(x.initial().unwrap().get([0, at[1], 0]).unwrap(), 1.0);
+            sum.add_product(y.initial().unwrap().get(at).unwrap(), 1.0);
+            sum
+        });
     }
 }

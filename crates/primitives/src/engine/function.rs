@@ -19,7 +19,7 @@ pub struct DeviceFunction {
     name: &'static str,
     pub(super) inputs: u32,
     pub(super) job: Job,
-    pub(super) has_padding: bool,
+    has_padding: bool,
     /// Its fields where it computes in `f32`, and in `f64`.
     params: Option<[&'static Mirror; 2]>,
 }
@@ -87,21 +87,28 @@ impl DeviceFunction {
     pub fn kernels(&'static self) -> impl Iterator<Item = Kernel> {
         let walks: &[bool] = if self.job == Job::Elementwise { &[false] } else { &[false, true] };
         let of_type = move |element: ElementType| {
-            let variant = move |pack, is_across, is_ragged| Variant {
+            let variant = move |pack, is_across, fit| Variant {
                 function: self,
                 element,
                 pack,
                 is_across,
-                is_ragged,
+                fit,
             };
             let of_walk = move |&is_across| {
-                self.packs(element, is_across).map(move |pack| variant(pack, is_across, false))
+                self.packs(element, is_across).map(move |pack| variant(pack, is_across, Fit::Whole))
             };
-            let ragged =
-                self.has_padding.then(|| variant(PACK_BYTES / element.size(), false, true));
-            walks.iter().flat_map(of_walk).chain(ragged).map(Variant::kernel)
+            let odd = self.odd_fit().map(|fit| variant(PACK_BYTES / element.size(), false, fit));
+            walks.iter().flat_map(of_walk).chain(odd).map(Variant::kernel)
         };
         ElementType::FLOATS.iter().copied().flat_map(of_type)
+    }
+
+    /// How it can move packs where the finest axis is not made of them.
+    pub(super) fn odd_fit(&self) -> Option<Fit> {
+        match self.job {
+            Job::Elementwise => Some(Fit::Straddling),
+            _ => self.has_padding.then_some(Fit::Ragged),
+        }
     }
 
     /// The elements that one access may move, the most first.
@@ -202,8 +209,18 @@ pub(crate) struct Variant {
     pub element: ElementType,
     pub pack: usize,
     pub is_across: bool,
-    /// Whether lines may start and end inside a pack.
-    pub is_ragged: bool,
+    pub fit: Fit,
+}
+
+/// How packs lie along the finest axis.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Fit {
+    /// It is made of them.
+    Whole,
+    /// Lines may start and end inside one.
+    Ragged,
+    /// The output has no gaps, and one of its packs may reach from one run into the next.
+    Straddling,
 }
 
 impl Variant {
@@ -259,7 +276,8 @@ impl Variant {
             .with_int("threads", self.threads() as u32)
             .with_int("resident", self.resident() as u32)
             .with_flag("is_across", self.is_across)
-            .with_flag("is_ragged", self.is_ragged)
+            .with_flag("is_ragged", self.fit == Fit::Ragged)
+            .with_flag("straddles", self.fit == Fit::Straddling)
     }
 }
 

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use wavelane_hal::{Access, DevicePtr, Properties};
 use wavelane_kcache::{Result, apply, mirrored};
 
-use super::function::{Job, Variant};
+use super::function::{Fit, Job, Variant};
 use super::space::{AxisGroup, AxisTable, Offsets, PACK_BYTES, Space, empty_table};
 use super::{Accesses, DeviceFunction, EngineKernel, Radix, Teams};
 use crate::Context;
@@ -50,7 +50,8 @@ pub(super) struct Work<const N: usize> {
     line_step: isize,
     teams: Teams,
     phase: Phase,
-    repeated: u64,
+    repeated: u32,
+    dense: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -83,10 +84,11 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
     };
     let pack = device_function.packs(element, is_across).find(fits).unwrap_or(1);
     let whole = PACK_BYTES / element.size();
-    let is_ragged = pack == 1
-        && device_function.has_padding
-        && finest.extent >= RAGGED_PACKS * whole
-        && space.is_evenly_misaligned(whole);
+    let suits = |fit: &Fit| match fit {
+        Fit::Straddling => space.has_straddling_packs(whole),
+        _ => finest.extent >= RAGGED_PACKS * whole && space.is_evenly_misaligned(whole),
+    };
+    let fit = device_function.odd_fit().filter(|fit| pack == 1 && suits(fit)).unwrap_or(Fit::Whole);
     if !finest.extent.is_multiple_of(pack) {
         let odd_ones = split_off(&mut space, finest.extent / pack * pack);
         // SAFETY: the caller's promise, for a part of the indices.
@@ -95,16 +97,19 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
 
     let lines = space.across.count();
     let near = if is_across { &mut space.across } else { &mut space.along };
-    let pack = if is_ragged { whole } else { pack };
-    near.0[0].extent += if is_ragged { pack - 1 } else { 0 };
-    near.0[0] = near.0[0].in_groups_of(pack);
-    let variant = Variant { function: device_function, element, pack, is_across, is_ragged };
+    let pack = if fit == Fit::Whole { pack } else { whole };
+    near.0[0].extent += if fit == Fit::Ragged { pack - 1 } else { 0 };
+    // The positions of a space that is straddled stay elements.
+    let [in_position, positions_in_pack] =
+        if fit == Fit::Straddling { [1, pack] } else { [pack, 1] };
+    near.0[0] = near.0[0].in_groups_of(in_position);
+    let variant = Variant { function: device_function, element, pack, is_across, fit };
     let bytes_per_share = lines.saturating_mul(TOTAL_VALUES * element.compute().size());
     let affordable =
         context.workspace().limit().map_or(usize::MAX, |limit| limit / bytes_per_share);
     let (groups, mut pieces) = (space.across.count(), SmallVec::<[_; 1]>::new());
     cut(space, &mut pieces);
-    let sizes = [groups, pieces[0].along.count()];
+    let sizes = [groups, pieces[0].along.count() / positions_in_pack];
     let (teams, shares) =
         divide(&variant, context.device().properties(), sizes, affordable / pieces.len());
     let stored_shares = shares * pieces.len();
@@ -112,6 +117,8 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
     let launch = |phase, teams: Teams, tasks, piece: usize, totals, accesses: &[Access<'_>]| {
         let (space, mut axes): (&Space<N>, _) = (&pieces[piece], empty_table());
         let along = space.along.params(element.size(), &mut axes, 0);
+        let in_share = teams.size() * variant.unroll() * positions_in_pack * shares;
+        let bits = |holds: &dyn Fn(usize) -> bool| (0..N).map(|i| u32::from(holds(i)) << i).sum();
         let work = Work {
             across: space.across.params(element.size(), &mut axes, along.end),
             axes,
@@ -123,12 +130,13 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
             shares: shares as u32,
             first_share: (piece * shares) as u32,
             stored_shares: stored_shares as u32,
-            chunks: space.along.count().div_ceil(teams.size() * variant.unroll() * shares) as u32,
+            chunks: space.along.count().div_ceil(in_share) as u32,
             length: finest.extent as u32,
             line_step: finest.strides.line,
             teams,
             phase,
-            repeated: (0..N).map(|i| u64::from(finest.strides.inputs[i] == 0) << i).sum(),
+            repeated: bits(&|i| finest.strides.inputs[i] == 0),
+            dense: bits(&|i| space.is_dense(space.inputs[i], |strides| strides.inputs[i])),
         };
         let params = Params { work, function };
         let kernel = (&*context.kernels, EngineKernel::Function(variant));

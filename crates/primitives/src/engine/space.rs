@@ -283,6 +283,23 @@ impl<const N: usize> Space<N> {
             && self.across.0.iter().all(|axis| keeps_phase(axis.strides))
     }
 
+    /// Whether an operand is aligned, and has its elements in the order of `along` without gaps.
+    pub fn is_dense(&self, first: DevicePtr, stride: impl Fn(&Offsets<N>) -> isize) -> bool {
+        let next = |count: isize, axis: &Axis<N>| {
+            (stride(&axis.strides) == count).then(|| count.saturating_mul(axis.extent as isize))
+        };
+        first.is_aligned_to(PACK_BYTES) && self.along.0.iter().try_fold(1, next).is_some()
+    }
+
+    /// Whether the output is made of packs, each within two runs of the finest axis.
+    pub fn has_straddling_packs(&self, pack: usize) -> bool {
+        let count = self.along.count();
+        self.along.finest().extent >= pack
+            && count.is_multiple_of(pack)
+            && count < 1 << 30
+            && self.output.is_some_and(|output| self.is_dense(output, |strides| strides.output))
+    }
+
     /// Whether the finest axis is made of aligned packs of this many elements, but for a short one
     /// at its end. If `may_repeat`, an input may instead have one element all along it.
     pub fn is_aligned_to(&self, pack: usize, may_repeat: bool) -> bool {
