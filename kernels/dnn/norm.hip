@@ -16,8 +16,8 @@ struct NormSettings {
   }
 };
 
-template <class T, int N>
-WL_DEVICE void add_strip(Moments<Wide<T>>& moments, const Strip<N>& strip, const Values<T>& x) {
+template <class T, class Part>
+WL_DEVICE void add_strip(Moments<Wide<T>>& moments, const Part& strip, const Values<T>& x) {
   moments.add([&](auto visit) { strip.each([&](int i) { visit(widen(x[i])); }); });
 }
 
@@ -28,42 +28,55 @@ struct Normalize : RowFunction<5>, NormSettings<S> {
   static constexpr int kept = is_packed && sizeof(T) < 8 ? 8 / sizeof(T) : 1;
 
   WL_DEVICE void operator()(const Row<5>& row) const {
+    if constexpr (is_packed) {
+      const auto is_plain = [&](int operand) { return row.is_plain<T>(operand); };
+      if (is_plain(0) && is_plain(1) && is_plain(2) && (!this->has_scale || is_plain(3)) &&
+          (!this->has_shift || is_plain(4)))
+        return normalize(row.as_plain());
+    }
+    normalize(row);
+  }
+
+  template <class Part>
+  WL_DEVICE void normalize(const Row<5, Part>& row) const {
     Values<T> x[kept] = {};
-    row.each_of_first<kept>([&](const Strip<5>& strip, int turn) {
-      x[turn] = strip.read<T>(1);
-      if (this->has_residual) prefetch(strip.address(2, 0));
+    row.template each_of_first<kept>([&](const Part& strip, int turn) {
+      x[turn] = strip.template read<T>(1);
+      if (this->has_residual) prefetch(strip.template first<T>(2));
     });
     Moments<S> moments = {};
-    row.each_of_first<kept>(
-        [&](const Strip<5>& strip, int turn) { take(strip, x[turn], moments); });
+    row.template each_of_first<kept>(
+        [&](const Part& strip, int turn) { take(strip, x[turn], moments); });
     row.each(
-        [&](const Strip<5>& strip) {
-          Values<T> later = strip.read<T>(1);
+        [&](const Part& strip) {
+          Values<T> later = strip.template read<T>(1);
           take(strip, later, moments);
         },
         kept);
 
     const auto statistics = this->statistics(row.over_team(moments));
-    row.each_of_first<kept>(
-        [&](const Strip<5>& strip, int turn) { write(strip, x[turn], statistics); });
+    row.template each_of_first<kept>(
+        [&](const Part& strip, int turn) { write(strip, x[turn], statistics); });
     // Without a residual, that operand is x.
-    row.each([&](const Strip<5>& strip) { write(strip, strip.read<T>(2), statistics); }, kept);
+    row.each([&](const Part& strip) { write(strip, strip.template read<T>(2), statistics); }, kept);
   }
 
-  WL_DEVICE void take(const Strip<5>& strip, Values<T>& x, Moments<S>& moments) const {
+  template <class Part>
+  WL_DEVICE void take(const Part& strip, Values<T>& x, Moments<S>& moments) const {
     if (this->has_residual) {
-      const Values<T> residual = strip.read<T>(2);
+      const Values<T> residual = strip.template read<T>(2);
       x = Values<T>::of([&](int i) { return narrow<T>(widen(x[i]) + widen(residual[i])); });
-      strip.write<T>(2, [&](int i) { return x[i]; });
+      strip.template write<T>(2, [&](int i) { return x[i]; });
     }
     add_strip<T>(moments, strip, x);
   }
 
-  WL_DEVICE void write(const Strip<5>& strip, const Values<T>& x, Pack<S, 2> statistics) const {
+  template <class Part>
+  WL_DEVICE void write(const Part& strip, const Values<T>& x, Pack<S, 2> statistics) const {
     Values<T> scale = {}, shift = {};
-    if (this->has_scale) scale = strip.read<T>(3);
-    if (this->has_shift) shift = strip.read<T>(4);
-    strip.write<T>(0, [&](int i) {
+    if (this->has_scale) scale = strip.template read<T>(3);
+    if (this->has_shift) shift = strip.template read<T>(4);
+    strip.template write<T>(0, [&](int i) {
       const S normal = (widen(x[i]) - statistics.at[0]) * statistics.at[1];
       return narrow<T>(fma(normal, this->has_scale ? widen(scale[i]) : S(1), widen(shift[i])));
     });

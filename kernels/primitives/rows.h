@@ -147,6 +147,11 @@ struct Strip {
     return at_byte(work.operands[operand], start.inputs[operand] + i * work.step.inputs[operand]);
   }
 
+  template <class T>
+  WL_DEVICE T* first(int operand) const {
+    return at<T>(operand, 0, 0);
+  }
+
   template <class Visit>
   WL_DEVICE void each(Visit visit) const {
 #pragma unroll
@@ -213,6 +218,40 @@ struct Strip {
   }
 };
 
+// A strip whose operands are each one run of aligned packs, which takes far less work to address.
+template <int N>
+struct PlainStrip {
+  const RowWork<N>& work;
+  const Offsets<N>& row;
+  u32 position;
+
+  WL_DEVICE PlainStrip(const RowWork<N>& work, const Offsets<N>& row, i64 position)
+      : work(work), row(row), position(u32(position)) {}
+
+  template <class T>
+  WL_DEVICE T* first(int operand) const {
+    T* const start = reinterpret_cast<T*>(at_byte(work.operands[operand], row.inputs[operand]));
+    return start + u64(position) * strip_width;
+  }
+
+  template <class Visit>
+  WL_DEVICE void each(Visit visit) const {
+#pragma unroll
+    for (int i = 0; i < strip_width; ++i) visit(i);
+  }
+
+  template <class T>
+  WL_DEVICE Values<T> read(int operand) const {
+    return {
+        load<Values<T>::word_count>(reinterpret_cast<const u32*>(first<T>(operand))), {}, false};
+  }
+
+  template <class T, class Value>
+  WL_DEVICE void write(int operand, Value value) const {
+    store(reinterpret_cast<u32*>(first<T>(operand)), Values<T>::of(value).words);
+  }
+};
+
 // Sets `a` from itself and `b`. One copy of a long function serves the elements as they rotate
 // past.
 template <class S, class Function>
@@ -227,7 +266,7 @@ WL_DEVICE void map_in_turn(Pack<S, strip_width>& a, Pack<S, strip_width> b, Func
 }
 
 // One share of a row, as a member of its team sees it.
-template <int N>
+template <int N, class Part = Strip<N>>
 struct Row {
   const RowWork<N>& work;
   Offsets<N> start;
@@ -237,6 +276,13 @@ struct Row {
 
   WL_DEVICE const Teams& teams() const { return work.teams; }
   WL_DEVICE bool is_leader() const { return exists && teams().member() == 0; }
+
+  // Whether an operand suits a `PlainStrip`.
+  template <class T>
+  WL_DEVICE bool is_plain(int operand) const {
+    return is_packed && !work.along.has_inner && work.step.inputs[operand] == sizeof(T);
+  }
+  WL_DEVICE Row<N, PlainStrip<N>> as_plain() const { return {work, start, share, exists}; }
 
   // Where an operand starts. For one that is the same all along the row, that is its element.
   template <class T = u8>
@@ -249,18 +295,19 @@ struct Row {
   template <class Visit>
   WL_DEVICE void each(Visit visit, int skipped = 0) const {
 #pragma unroll 1
-    for (i64 at = position(skipped); at < end(); at += teams().size())
-      visit(Strip<N>(work, start, at));
+    for (i64 at = position(skipped); at < end(); at += teams().size()) visit(Part(work, start, at));
   }
 
   // Visits its first few with their turns, which can index registers.
   template <int Count, class Visit>
   WL_DEVICE void each_of_first(Visit visit) const {
+    const i64 first = position(0);
+    const int left = int(smaller(larger(end() - first, i64(0)), i64(Count) * teams().size()));
 #pragma unroll
     for (int turn = 0; turn < Count; ++turn) {
       // Working out its addresses again takes fewer registers than keeping them.
-      const i64 at = position(pinned(turn));
-      if (at < end()) visit(Strip<N>(work, start, at), turn);
+      const int offset = pinned(turn) * teams().size();
+      if (offset < left) visit(Part(work, start, first + offset), turn);
     }
   }
 

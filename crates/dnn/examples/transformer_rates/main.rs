@@ -138,10 +138,9 @@ fn main() -> Result<()> {
     ensure!(dnn.stream().can_capture(), "this needs a GPU, with about 20 GB of memory");
     println!("{}", dnn.stream().device());
     let (copy, weights) = (rows(&dnn)?, (32 * (3 * INNER + 10 * 1024) + 128_256) * WIDTH);
-    for (format, name, bytes_each) in
-        [(None, "bf16", 2.0), (Some(BlockFormat::Q4_0), "Q4_0", 18.0 / 32.0)]
-    {
-        products(&dnn, format, name)?;
+    let formats = [(None, "bf16", 2.0), (Some(BlockFormat::Q4_0), "Q4_0", 18.0 / 32.0)];
+    formats.iter().try_for_each(|&(format, name, _)| products(&dnn, format, name))?;
+    for (format, name, bytes_each) in formats {
         let rate = decode(&dnn, format)?;
         let share = rate * weights as f64 * bytes_each / copy;
         println!(
