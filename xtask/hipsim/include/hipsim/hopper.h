@@ -75,8 +75,17 @@ void wait_products() {
   machine->wait_groups(products, Pending);
   sync_wave();
 }
+template <class Sum, int N>
+void pin(Sum (&)[N]) {}
+
 template <int N>
-void pin(f32 (&)[N]) {}
+void leave_unset(f32 (&sums)[N]) {
+  for (f32& sum : sums) sum = __builtin_nanf("");
+}
+
+inline void begin_turns(int) {}
+inline void await_turn(int) {}
+inline void pass_turn(int) {}
 
 // Two rounds of operands, so that a lane may start one while others still read the last.
 __attribute__((noinline)) inline void product_in_f64(f64 (&sums)[4], const f64 (&a)[4],
@@ -94,19 +103,39 @@ __attribute__((noinline)) inline void product_in_f64(f64 (&sums)[4], const f64 (
   }
 }
 
-constexpr bool is_bf16(f16) { return false; }
-constexpr bool is_bf16(bf16) { return true; }
+// Mirrors `WarpgroupProduct` and `Factor` in machine/wgmma.rs.
+struct Product {
+  void* sums;
+  u64 a, b;
+  u32 count, factor;
+  bool a_transposed, b_transposed, accumulate, has_rows;
+  u32 rows[2][8];
+};
+
+template <class T>
+constexpr u32 factor_of = is_same<T, f16>      ? 0
+                          : is_same<T, bf16>   ? 1
+                          : is_same<T, i8>     ? 2
+                          : is_same<T, f8e4m3> ? 3
+                                               : 4;
 
 template <class T, bool ATransposed, bool BTransposed, int N>
-void product(f32 (&sums)[N], u32 a, u32 b, bool accumulate) {
-  // Mirrors `Product` in machine/wgmma.rs.
-  const struct {
-    f32* sums;
-    u64 a, b;
-    u32 count;
-    bool a_transposed, b_transposed, is_bf16, accumulate;
-  } product = {sums,        whole_descriptor(a), whole_descriptor(b), N,
-               ATransposed, BTransposed,         is_bf16(T{}),        accumulate};
+void product(Wide<T> (&sums)[N], u32 a, u32 b, bool accumulate) {
+  const Product product = {
+      sums,        whole_descriptor(a), whole_descriptor(b), N,     factor_of<T>,
+      ATransposed, BTransposed,         accumulate,          false, {}};
+  machine->product(&product);
+}
+
+// A lane has two pairs of each of its rows, and the three lanes beside it the others.
+template <class T, bool BTransposed, int N>
+__attribute__((noinline)) void product_from_registers(f32 (&sums)[N], const u32 (&a)[4], u32 b) {
+  Product product = {sums, 0, whole_descriptor(b), N, factor_of<T>, false, BTransposed, true,
+                     true, {}};
+  for (int i = 0; i < 4; ++i) {
+    const u32* const pairs = machine->exchange(a[i]) + lane_id() / 4 * 4;
+    for (int lane = 0; lane < 4; ++lane) product.rows[i % 2][i / 2 * 4 + lane] = pairs[lane];
+  }
   machine->product(&product);
 }
 

@@ -97,6 +97,7 @@ unsafe fn array(
     swizzle: c_int,
 ) -> Result<TensorMap> {
     let size = match data_type {
+        0 => 1,
         6 | 9 => 2,
         7 => 4,
         8 => 8,
