@@ -38,6 +38,9 @@ struct StreamK {
   u32 steps, runs, slot_elements;
   // One if a run may reach into the next tile. Otherwise a tile's steps are padded to whole runs.
   u32 straddles;
+  // The tiles whose runs start at the same steps, and the runs of each. In stream-K, one and none.
+  Divisor tiles_abreast;
+  u32 shares;
 
   WL_DEVICE u32 slot_of(u32 run, u32 shared_tile) const { return run + shared_tile * straddles; }
 
@@ -61,14 +64,16 @@ struct TileGrid {
   Divisor tiles_in_member, tiles_in_band, last_band_height;
   // Blocks are dealt to the chiplets in turn, and each of those has an L2 cache of its own.
   Divisor chiplets;
-  u32 tiles_in_chiplet;
+  u32 tiles_in_chiplet, runs_in_chiplet;
 
-  // Gives each chiplet tiles that follow each other.
+  // Neighbouring blocks take the same steps of different tiles, and so share their inputs.
+  WL_DEVICE u32 run(u32 turn) const {
+    const Division at = stream_k.tiles_abreast.divide(by_chiplet(turn, runs_in_chiplet));
+    return at.remainder * stream_k.shares + at.quotient;
+  }
+
   WL_DEVICE WorkTile whole_tile(i64 turn) const {
-    if (turn < tiles_in_chiplet * chiplets.value) {
-      const Division dealt = chiplets.divide(u32(turn));
-      turn = dealt.remainder * tiles_in_chiplet + dealt.quotient;
-    }
+    turn = by_chiplet(turn, tiles_in_chiplet);
     u32 own_steps = steps[0];
 #pragma unroll
     for (int i = 1; i < most_phases; ++i)
@@ -89,6 +94,14 @@ struct TileGrid {
   }
 
  private:
+  // Gives each chiplet so many turns that follow each other.
+  template <class Count>
+  WL_DEVICE Count by_chiplet(Count turn, u32 in_chiplet) const {
+    if (turn >= in_chiplet * chiplets.value) return turn;
+    const Division dealt = chiplets.divide(u32(turn));
+    return dealt.remainder * in_chiplet + dealt.quotient;
+  }
+
   // Slow, and with no bands, but for any count.
   WL_DEVICE Tile locate_among_many(u64 index, int tile_rows, int tile_columns) const {
     const u64 line = index / u64(tiles_across), member = line / u64(tiles_down);
@@ -114,7 +127,8 @@ class WorkTiles {
       return true;
     }
     if (turn - stream_k.whole_tiles >= stream_k.runs) return false;
-    const u32 run = u32(turn - stream_k.whole_tiles), length = stream_k.steps_in_run.value;
+    const u32 run = grid.run(u32(turn - stream_k.whole_tiles)),
+              length = stream_k.steps_in_run.value;
     const u32 start = run * length + steps_done, end = smaller((run + 1) * length, stream_k.steps);
     const auto [tile, first] = stream_k.steps_in_tile.divide(start);
     const u32 steps = smaller(end - start, stream_k.steps_in_tile.value - first);

@@ -62,6 +62,8 @@ pub(super) struct StreamK {
     pub runs: u32,
     pub slot_elements: u32,
     straddles: u32,
+    tiles_abreast: Divisor,
+    shares: u32,
 }
 
 impl StreamK {
@@ -90,6 +92,7 @@ pub struct TileGrid {
     last_band_height: Divisor,
     chiplets: Divisor,
     tiles_in_chiplet: u32,
+    runs_in_chiplet: u32,
 }
 
 impl TileGrid {
@@ -137,7 +140,13 @@ impl Product {
         let (shared, fewest) =
             if is_whole { (tiles % room, 2) } else { (tiles, steps.div_ceil(chain)) };
         let filling = |blocks: usize| (blocks / shared.max(1)).min(most_shares);
-        let splits = [if is_whole { 0 } else { fewest }, filling(units), filling(room)];
+        // If the chains need more runs than there is room for, the last turn is filled too.
+        let turns = if is_whole { 1 } else { shared.saturating_mul(fewest).div_ceil(room) };
+        let splits = [
+            if is_whole { 0 } else { fewest },
+            filling(units),
+            filling(room.saturating_mul(turns)),
+        ];
         let mut last = 0;
         for shares in splits.into_iter().filter(|&shares| shared > 0 && shares >= fewest) {
             if shares > last {
@@ -167,6 +176,8 @@ impl Product {
             runs: 0,
             slot_elements: 0,
             straddles: 0,
+            tiles_abreast: one,
+            shares: 0,
         };
         Schedule {
             sharing: Sharing::Whole,
@@ -192,6 +203,8 @@ impl Product {
             runs: runs as u32,
             slot_elements: slot as u32,
             straddles: straddles.into(),
+            tiles_abreast: Divisor::new(if straddles { 1 } else { tiles }),
+            shares: if straddles { 0 } else { (runs / tiles) as u32 },
         };
         let blocks =
             (whole_tiles + runs).min(if self.tile.is_persistent() { room } else { usize::MAX });
@@ -230,6 +243,11 @@ impl Product {
             last_band_height: Divisor::new(down % band),
             chiplets: Divisor::new(chiplets),
             tiles_in_chiplet: if chiplets > 1 { (whole / chiplets) as u32 } else { 0 },
+            runs_in_chiplet: if chiplets > 1 {
+                schedule.stream_k.runs / chiplets as u32
+            } else {
+                0
+            },
         }
     }
 }
