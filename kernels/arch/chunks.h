@@ -45,6 +45,19 @@ namespace wl {
 
 WL_DEVICE u32 pinned_lane() { return u32(pinned(thread_id())) % wave_size; }
 
+// The first `count` elements of a chunk of 16-bit ones, which need not be aligned. The rest are
+// zero.
+WL_DEVICE Chunk gather_chunk(Buffer buffer, u32 offset, int count) {
+  const u16* const from = reinterpret_cast<const u16*>(buffer.start + offset);
+  u32 elements[8];
+#pragma unroll
+  for (int i = 0; i < 8; ++i) elements[i] = offset < buffer.bound && i < count ? from[i] : 0;
+  Chunk chunk;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) chunk.at[i] = halves(elements[2 * i], elements[2 * i + 1], false);
+  return chunk;
+}
+
 WL_DEVICE const u8* uniform(const u8* address) {
   const u64 bits = reinterpret_cast<u64>(address);
   return in_global_memory(

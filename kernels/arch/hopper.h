@@ -14,10 +14,13 @@
 //   fence_for_copies(), store_tile(map, from, x, y, z), commit_stores(), wait_store_reads<N>()
 //   claim_registers<N>(), release_registers<N>()         N is what each thread of a warpgroup keeps
 //   begin_products(), product<T, ATransposed, BTransposed>(sums, a, b, accumulate),
-//   commit_products(), wait_products<N>(), pin(sums)
+//   commit_products(), wait_products<N>(), pin(sums)     a product takes 32 bytes of each line
+//   product_from_registers<T, BTransposed>(sums, a, b)    `a` is a wave's 16 x 16, in pairs
+//   leave_unset(sums)                                    for a product that does not accumulate
+//   begin_turns(group), await_turn(group), pass_turn(group)   hints for two warpgroups to alternate
 //   product_in_f64(sums, a, b)                           one wave's 16 x 8 x 8, from registers
 #pragma once
-#include "prelude.h"
+#include "fp8.h"
 
 namespace wl::hopper {
 

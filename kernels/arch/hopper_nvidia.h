@@ -165,7 +165,29 @@ WL_DEVICE void wait_products() {
 template <int N>
 WL_DEVICE void pin(f32 (&sums)[N]) {
 #pragma unroll
-  for (f32& sum : sums) asm volatile("" : "+f"(sum)::"memory");
+  for (int i = 0; i < N; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+template <int N>
+WL_DEVICE void pin(i32 (&sums)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+}
+
+template <int N>
+WL_DEVICE void leave_unset(f32 (&sums)[N]) {
+#pragma unroll
+  for (int i = 0; i < N; ++i) asm volatile("" : "=f"(sums[i]));
+}
+
+WL_DEVICE void await_turn(int group) {
+  asm volatile("bar.sync %0, 256;" ::"r"(1 + group) : "memory");
+}
+WL_DEVICE void pass_turn(int group) {
+  asm volatile("bar.arrive %0, 256;" ::"r"(2 - group) : "memory");
+}
+WL_DEVICE void begin_turns(int group) {
+  if (group == 1) pass_turn(group);
 }
 
 WL_DEVICE void product_in_f64(f64 (&sums)[4], const f64 (&a)[4], const f64 (&b)[2]) {
@@ -191,36 +213,55 @@ WL_DEVICE void product_in_f64(f64 (&sums)[4], const f64 (&a)[4], const f64 (&b)[
   ", %107, %108, %109, %110, %111" \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122" \
   ", %123, %124, %125, %126, %127"
-#define WL_SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
-#define WL_SUMS_16(i) WL_SUMS_4(i), WL_SUMS_4(i + 4), WL_SUMS_4(i + 8), WL_SUMS_4(i + 12)
-#define WL_SUMS_32(i) WL_SUMS_16(i), WL_SUMS_16(i + 16)
-#define WL_SUMS_64(i) WL_SUMS_32(i), WL_SUMS_32(i + 32)
-#define WL_SUMS_96(i) WL_SUMS_64(i), WL_SUMS_32(i + 64)
-#define WL_SUMS_128(i) WL_SUMS_64(i), WL_SUMS_64(i + 64)
+#define WL_SUMS_4(k, i) k(sums[i]), k(sums[i + 1]), k(sums[i + 2]), k(sums[i + 3])
+#define WL_SUMS_16(k, i) WL_SUMS_4(k, i), WL_SUMS_4(k, i + 4), WL_SUMS_4(k, i + 8), WL_SUMS_4(k, i + 12)
+#define WL_SUMS_32(k, i) WL_SUMS_16(k, i), WL_SUMS_16(k, i + 16)
+#define WL_SUMS_64(k, i) WL_SUMS_32(k, i), WL_SUMS_32(k, i + 32)
+#define WL_SUMS_96(k, i) WL_SUMS_64(k, i), WL_SUMS_32(k, i + 64)
+#define WL_SUMS_128(k, i) WL_SUMS_64(k, i), WL_SUMS_64(k, i + 64)
 
-#define WL_PRODUCT(Type, columns, count, descriptors, flag, transposes)                         \
+// The numbers after `count` are those of the operands that follow the sums.
+#define WL_PRODUCT(T, kind, types, rest, columns, count, a, b, flag)                            \
   template <bool ATransposed, bool BTransposed>                                                 \
-  WL_DEVICE void product_of(Type, f32 (&sums)[count], u64 a, u64 b, u32 accumulate) {           \
-    asm volatile("{ .reg .pred add; setp.ne.b32 add, " flag ", 0;\n"                            \
-                 "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." #Type "." #Type        \
-                 " {" WL_NAMES_##count "}, " descriptors ", add, 1, 1, " transposes "; }"       \
-                 : WL_SUMS_##count(0)                                                           \
-                 : "l"(a), "l"(b), "r"(accumulate), "n"(+ATransposed), "n"(+BTransposed));      \
+  WL_DEVICE void product_of(T, Wide<T> (&sums)[count], u64 left, u64 right, u32 accumulate) {   \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #flag ", 0;\n"                          \
+                 "wgmma.mma_async.sync.aligned.m64n" #columns types                             \
+                 " {" WL_NAMES_##count "}, %" #a ", %" #b ", add" rest "; }"                    \
+                 : WL_SUMS_##count(kind, 0)                                                     \
+                 : "l"(left), "l"(right), "r"(accumulate), "n"(+ATransposed), "n"(+BTransposed)); \
   }
-WL_PRODUCT(f16, 64, 32, "%32, %33", "%34", "%35, %36")
-WL_PRODUCT(bf16, 64, 32, "%32, %33", "%34", "%35, %36")
-WL_PRODUCT(f16, 128, 64, "%64, %65", "%66", "%67, %68")
-WL_PRODUCT(bf16, 128, 64, "%64, %65", "%66", "%67, %68")
-WL_PRODUCT(f16, 192, 96, "%96, %97", "%98", "%99, %100")
-WL_PRODUCT(bf16, 192, 96, "%96, %97", "%98", "%99, %100")
-WL_PRODUCT(f16, 256, 128, "%128, %129", "%130", "%131, %132")
-WL_PRODUCT(bf16, 256, 128, "%128, %129", "%130", "%131, %132")
+#define WL_PRODUCTS_OF_HALVES(T, columns, count, p, q, r, s, t, u)                              \
+  WL_PRODUCT(T, "+f", "k16.f32." #T "." #T, ", 1, 1, %" #s ", %" #t, columns, count, p, q, r)   \
+  template <bool BTransposed>                                                                   \
+  WL_DEVICE void product_of(T, f32 (&sums)[count], const u32 (&a)[4], u64 b) {                  \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." #T "." #T              \
+                 " {" WL_NAMES_##count "}, {%" #p ", %" #q ", %" #r ", %" #s "}, %" #t          \
+                 ", 1, 1, 1, %" #u ";"                                                          \
+                 : WL_SUMS_##count("+f", 0)                                                     \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(+BTransposed));      \
+  }
+#define WL_PRODUCTS(columns, count, p, q, r, s, t, u)                                           \
+  WL_PRODUCTS_OF_HALVES(f16, columns, count, p, q, r, s, t, u)                                  \
+  WL_PRODUCTS_OF_HALVES(bf16, columns, count, p, q, r, s, t, u)                                 \
+  WL_PRODUCT(f8e4m3, "+f", "k32.f32.e4m3.e4m3", ", 1, 1", columns, count, p, q, r)              \
+  WL_PRODUCT(f8e5m2, "+f", "k32.f32.e5m2.e5m2", ", 1, 1", columns, count, p, q, r)              \
+  WL_PRODUCT(i8, "+r", "k32.s32.s8.s8", "", columns, count, p, q, r)
+WL_PRODUCTS(64, 32, 32, 33, 34, 35, 36, 37)
+WL_PRODUCTS(128, 64, 64, 65, 66, 67, 68, 69)
+WL_PRODUCTS(192, 96, 96, 97, 98, 99, 100, 101)
+WL_PRODUCTS(256, 128, 128, 129, 130, 131, 132, 133)
 // clang-format on
 
 template <class T, bool ATransposed, bool BTransposed, int N>
-WL_DEVICE void product(f32 (&sums)[N], u32 a, u32 b, bool accumulate) {
+WL_DEVICE void product(Wide<T> (&sums)[N], u32 a, u32 b, bool accumulate) {
+  static_assert(is_half<T> || !(ATransposed || BTransposed));
   product_of<ATransposed, BTransposed>(T{}, sums, whole_descriptor(a), whole_descriptor(b),
                                        accumulate);
+}
+
+template <class T, bool BTransposed, int N>
+WL_DEVICE void product_from_registers(f32 (&sums)[N], const u32 (&a)[4], u32 b) {
+  product_of<BTransposed>(T{}, sums, a, whole_descriptor(b));
 }
 
 }  // namespace wl::hopper

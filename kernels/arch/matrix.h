@@ -22,10 +22,11 @@ constexpr bool is_mma(Unit unit) { return unit == Unit::ampere || unit == Unit::
 
 // What each lane gives AMD's full-rate instruction of each operand.
 template <Unit U, class T>
-constexpr int operand_bytes = is_wmma(U) ? (U == Unit::rdna_3 ? 16 : 8) * sizeof(T)
-                              : !is_half<T> && !is_same<T, i8> ? sizeof(T)
-                              : U == Unit::cdna_4              ? 16
-                              : U == Unit::cdna_3              ? 8
+constexpr int operand_bytes = is_wmma(U)          ? (U == Unit::rdna_3 ? 16 : 8) * sizeof(T)
+                              : sizeof(T) > 2     ? sizeof(T)
+                              : is_fp8<T>         ? 8
+                              : U == Unit::cdna_4 ? 16
+                              : U == Unit::cdna_3 ? 8
                               : is_same<T, i8> || (U == Unit::cdna_1 && is_same<T, bf16>) ? 4
                                                                                           : 8;
 

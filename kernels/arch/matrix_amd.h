@@ -1,5 +1,6 @@
 // MFMA on CDNA, and WMMA on RDNA 3 and 4 at wave size 32.
 #pragma once
+#include "fp8.h"
 
 namespace wl::matrix {
 
@@ -25,6 +26,13 @@ WL_DEVICE void instruction(Pack<Sum, Sums>& sums, const Pack<T, Items>& a,
     WL_MFMA(f32_16x16x4f32, T);
   } else if constexpr (is_same<T, f64>) {
     WL_MFMA(f64_16x16x4f64, T);
+  } else if constexpr (is_same<T, f8e4m3> || is_same<T, f8e4m3fnuz>) {
+    // The same instructions take the one kind of fp8 on CDNA 3, and the other kind later.
+    if constexpr (is_mfma(U)) WL_MFMA(f32_16x16x32_fp8_fp8, i64);
+    if constexpr (is_wmma(U)) WL_WMMA(f32_16x16x16_fp8_fp8_w32_gfx12, Words);
+  } else if constexpr (is_fp8<T>) {
+    if constexpr (is_mfma(U)) WL_MFMA(f32_16x16x32_bf8_bf8, i64);
+    if constexpr (is_wmma(U)) WL_WMMA(f32_16x16x16_bf8_bf8_w32_gfx12, Words);
 #if defined(__gfx950__)
   } else if constexpr (U == Unit::cdna_4) {
     using Brains [[maybe_unused]] = Vector<__bf16, Items>;

@@ -17,6 +17,8 @@ constexpr bool is_same<T, T> = true;
 
 template <class T>
 constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
+template <class T>
+constexpr bool is_fp8 = sizeof(T) == 1 && !is_same<T, i8> && !is_same<T, u8>;
 
 // Converts to the type that sums are kept in.
 WL_DEVICE f32 widen(f16 value) { return f16_to_f32(value.bits); }

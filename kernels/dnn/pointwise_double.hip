@@ -5,8 +5,8 @@
 namespace wl::hopper {
 
 template <class Config>
-struct PointwiseDouble : DoubleLoop<Config, Staged::bytes> {
-  using Base = DoubleLoop<Config, Staged::bytes>;
+struct PointwiseDouble : DoubleLoop<Config, staging_bytes> {
+  using Base = DoubleLoop<Config, staging_bytes>;
   static constexpr int side = Base::step_depth;
 
   // The lines or the depth may count pixels, in runs of one image each that are padded to whole

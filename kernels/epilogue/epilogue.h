@@ -86,14 +86,22 @@ struct Epilogue {
   WL_DEVICE Affine<N> affine(const Outputs<T>& outputs) const {
     Affine<N> affine = {};
     if (!is_fused) return affine;
+    const auto channel = [&](int i) {
+      return outputs.channel + smaller(i, outputs.run.count - 1) * outputs.channel_step;
+    };
+    // Apart from the branches, the loads are all in flight at once.
+    Pack<T, N> biases = {};
+    if (bias) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) biases.at[i] = bias[channel(i)];
+    }
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      const i64 channel =
-          outputs.channel + smaller(i, outputs.run.count - 1) * outputs.channel_step;
-      affine.factor[i] = from_parts<Sum>(1);
-      if (bias) affine.offset[i] = widen(bias[channel]);
-      if (scale) normalize(channel, affine.factor[i], affine.offset[i]);
+      affine.factor[i] = from_parts<Sum>(1), affine.offset[i] = widen(biases.at[i]);
     }
+    if (!scale) return affine;
+#pragma unroll
+    for (int i = 0; i < N; ++i) normalize(channel(i), affine.factor[i], affine.offset[i]);
     return affine;
   }
 

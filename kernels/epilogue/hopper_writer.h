@@ -1,16 +1,20 @@
 // How a wave's 16 rows of sums leave Hopper's registers.
 #pragma once
 #include "hopper.h"
+#include "matrix.h"
 #include "piece_writer.h"
 
 namespace wl::hopper {
 
-using Staged = tile::StagedSums<f32, line_elements>;
+// What a wave has of shared memory.
+constexpr int staging_bytes = tile::StagedSums<f32, line_elements>::bytes;
 
 template <class T, int Columns>
 class WaveWriter {
  public:
-  using Sums = f32[Columns / 2];
+  using Sum = Wide<T>;
+  using Sums = Sum[Columns / 2];
+  using Staged = tile::StagedSums<Sum, line_elements>;
 
   // `memory` is the wave's own, and has room for one staged piece.
   WL_DEVICE WaveWriter(const Output<T>& output, u8* memory) : output(output), memory(memory) {}
@@ -18,6 +22,11 @@ class WaveWriter {
   // TMA writes whole 16 bytes, and would spill over the end of a ragged line.
   WL_DEVICE bool can_map(const Tile& own) const {
     return output.epilogue.is_bare && own.columns % 8 == 0 && output.keeps(own);
+  }
+
+  // It adds no tensor that is not made of packs.
+  static WL_DEVICE bool is_quick(const QuickEpilogue<T>& quick) {
+    return quick.applies && (quick.is_packed || quick.addend_factor == 0);
   }
 
   // Rounds each 64 columns into one half of the memory, while TMA stores the other half.
@@ -30,13 +39,73 @@ class WaveWriter {
       sync_wave();
 #pragma unroll
       for (int i = 0; i < 4; ++i) put_square<T>(half, i * 16, sums + first / 2 + i * 8);
-      fence_for_copies();
+      send(map, half, own, first);
+    }
+  }
+
+  // Sums of 16 bits are finished where they are, and change lanes only once they are rounded. The
+  // map is null unless TMA can store them.
+  WL_DEVICE void write_quickly(const QuickEpilogue<T>& quick, const TensorMap* map, const Tile& own,
+                               const Sums& sums, bool is_blank) {
+    if (own.rows <= 0) return;
+    const PieceRows<T> rows(output, own, 0);
+    const Packed lanes;
+    const auto each_pack = [&](int first, auto visit) {
+#pragma unroll
+      for (int turn = 0; turn < Packed::turns; ++turn) {
+        T* const start = rows[lanes.row(turn)];
+        if (start && first + lanes.column() < own.columns)
+          visit(turn, start + first + lanes.column());
+      }
+    };
+    const auto staged = [&](int turn) -> Chunk& {
+      return reinterpret_cast<Chunk&>(rounded(lanes.row(turn), lanes.column()));
+    };
+    Chunk addends[Packed::turns] = {};
+    const auto fetch_addends = [&](int first) {
+      each_pack(first,
+                [&](int turn, T* place) { addends[turn] = quick.template addend<8>(place).words; });
+    };
+
+    const bool adds = quick.addend_factor != 0, is_bare = output.epilogue.is_bare;
+    if (adds) fetch_addends(0), fetch_residual(own);
+    finish();
+    if (!is_bare) tabulate(quick, own);
+#pragma unroll 1
+    for (int first = 0; first < own.columns; first += line_elements) {
+      Squares squares = {};
+      if (!is_blank) pick(squares, first, sums);
+      if (!is_bare) {
+        scale(squares, first);
+        if (adds) {
+          finish();
+#pragma unroll
+          for (int turn = 0; turn < Packed::turns; ++turn) staged(turn) = addends[turn];
+          fetch_addends(first + line_elements);
+          add_staged(squares, quick.addend_factor);
+        }
+        quick.activate(squares);
+      }
+      finish();
+#pragma unroll
+      for (int i = 0; i < 4; ++i) put_square<T>(memory, i * 16, squares[i].at);
+      if (map && quick.is_packed) {
+        send(*map, memory, own, first);
+        continue;
+      }
       sync_wave();
-      if (lane_id() == 0) {
-        store_tile(map, half, int(own.column) + first, int(own.row), int(own.batch));
-        commit_stores();
+      if (quick.is_packed) {
+        Chunk packs[Packed::turns];
+#pragma unroll
+        for (int turn = 0; turn < Packed::turns; ++turn) packs[turn] = staged(turn);
+        each_pack(first,
+                  [&](int turn, T* place) { *reinterpret_cast<Chunk*>(place) = packs[turn]; });
+      } else {
+        store_elements(rows, first, smaller(first + line_elements, own.columns));
       }
     }
+    // `write_mapped` waits only for the half that it sent to before last.
+    mapped_pieces = 1;
   }
 
   // A blank tile, of a phase with no taps, has stale sums. To clear them would stall all products.
@@ -46,10 +115,10 @@ class WaveWriter {
       return scatter(own, sums);
     fetch_residual(own);
     finish();
-    const Staged staged = {reinterpret_cast<f32*>(memory)};
+    const Staged staged = {reinterpret_cast<Sum*>(memory)};
 #pragma unroll 1
     for (int first = 0; first < own.columns; first += line_elements) {
-      const PieceWriter<T, Staged> writer(output, own.part(0, first, 16, line_elements));
+      const Tile piece = own.part(0, first, 16, line_elements);
       sync_wave();
 #pragma unroll 1
       for (int i = lane_id(); is_blank && i < 16 * line_elements / 4; i += wave_size) {
@@ -61,12 +130,16 @@ class WaveWriter {
         store(staged.at(own_row(i % 2), own_column() + i % 16 / 2 * 8), pair(sums, i / 2, i % 2));
       }
       sync_wave();
-      writer.write(0, staged);
+      if constexpr (is_half<T>) {
+        PieceWriter<T, Staged>::write_runs(output, piece, staged);
+      } else {
+        PieceWriter<T, Staged>(output, piece).write(0, staged);
+      }
     }
     sync_wave();
   }
 
-  WL_DEVICE void set_aside(f32* slot, int pitch, const Tile& own, const Sums& sums) const {
+  WL_DEVICE void set_aside(Sum* slot, int pitch, const Tile& own, const Sums& sums) const {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       if (own_row(half) >= own.rows) break;
@@ -77,13 +150,103 @@ class WaveWriter {
     }
   }
 
-  // TMA may still be reading the memory.
+  // TMA or other lanes may still be reading the memory.
   WL_DEVICE void finish() const {
     if (lane_id() == 0) wait_store_reads<0>();
+    sync_wave();
   }
 
  private:
-  static WL_DEVICE Pack<f32, 2> pair(const Sums& sums, int eighth, int half) {
+  // A lane's sums of 64 columns.
+  using Squares = Pack<f32, 8>[4];
+  using Packed = PieceLanes<line_elements, chunk_bytes / sizeof(T)>;
+
+  // In the first half of the memory.
+  WL_DEVICE T& rounded(int row, int column) const {
+    return *reinterpret_cast<T*>(memory + swizzled(row, column * sizeof(T)));
+  }
+
+  static WL_DEVICE void send(const TensorMap& map, const u8* lines, const Tile& own, int first) {
+    fence_for_copies();
+    sync_wave();
+    if (lane_id() != 0) return;
+    store_tile(map, lines, int(own.column) + first, int(own.row), int(own.batch));
+    commit_stores();
+  }
+
+  WL_DEVICE void store_elements(const PieceRows<T>& rows, int first, int end) const {
+    const i64 stride = output.column_stride;
+    if (output.runs_down) {
+      return store_down(rows, stride, first, end,
+                        [&](int row, int column) { return rounded(row, column); });
+    }
+    const PieceLanes<line_elements, 1> lanes;
+#pragma unroll 8
+    for (int row = 0; row < 16; ++row) {
+      T* const start = rows[row];
+#pragma unroll
+      for (int move = 0; move < 2; ++move) {
+        const int column = first + lanes.column(move);
+        const T value = rounded(row, lanes.column(move));
+        if (start && column < end) start[column * stride] = value;
+      }
+    }
+  }
+
+  // Registers cannot be indexed, and a branch costs less than the selections that would replace it.
+  static WL_DEVICE void pick(Squares& squares, int first, const Sums& sums) {
+#pragma unroll
+    for (int piece = 0; piece < Columns / line_elements; ++piece) {
+      if (piece * line_elements != first) continue;
+#pragma unroll
+      for (int i = 0; i < 32; ++i) squares[i / 8].at[i % 8] = sums[piece * 32 + i];
+#pragma unroll
+      for (auto& square : squares) pin(square.at);
+    }
+  }
+
+  // Each two columns' bias and normalization lie in the second half of the memory.
+  WL_DEVICE Pack<f32, 4>& entry(int column) const {
+    return reinterpret_cast<Pack<f32, 4>*>(memory + Staged::bytes / 2)[column / 2];
+  }
+
+  WL_DEVICE void tabulate(const QuickEpilogue<T>& quick, const Tile& own) const {
+    const int column = lane_id() * 8;
+    if (column < own.columns) {
+      const auto [factor, offset] = quick.template affine<8>(own, column, own.columns - column);
+#pragma unroll
+      for (int i = 0; i < 8; i += 2)
+        entry(column + i) = {factor[i], factor[i + 1], offset[i], offset[i + 1]};
+    }
+    sync_wave();
+  }
+
+  WL_DEVICE void scale(Squares& squares, int first) const {
+#pragma unroll
+    for (int eighth = 0; eighth < 8; ++eighth) {
+      const Pack<f32, 4> both = entry(first + eighth * 8 + own_column());
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        f32& sum = squares[eighth / 2].at[eighth % 2 * 4 + i];
+        sum = fma(sum, both.at[i % 2], both.at[2 + i % 2]);
+      }
+    }
+  }
+
+  WL_DEVICE void add_staged(Squares& squares, f32 factor) const {
+    sync_wave();
+#pragma unroll
+    for (int square = 0; square < 4; ++square) {
+      const int row = lane_id() % 16, column = square * 16 + lane_id() / 16 * 8;
+      const auto terms = bit_cast<Pack<T, 8>>(
+          matrix::read_squares<false>(reinterpret_cast<const u8*>(&rounded(row, column))));
+#pragma unroll
+      for (int i = 0; i < 8; ++i)
+        squares[square].at[i] = fma(factor, widen(terms.at[i]), squares[square].at[i]);
+    }
+  }
+
+  static WL_DEVICE Pack<Sum, 2> pair(const Sums& sums, int eighth, int half) {
     return {sums[eighth * 4 + half * 2], sums[eighth * 4 + half * 2 + 1]};
   }
 

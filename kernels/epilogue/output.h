@@ -64,19 +64,25 @@ struct Output {
            keeps(tile.row, tile.column + tile.columns - 1);
   }
 
-  // Evenly spaced outputs of one of a tile's rows, from one of its columns on.
-  WL_DEVICE Outputs<T> across(const Tile& tile, int down, int first, int step_log_2 = 0) const {
+  // Whether a tile's rows are nothing but aligned packs.
+  WL_DEVICE bool is_whole_packs(const Tile& tile) const {
+    constexpr int pack = 16 / sizeof(T);
+    return has_packs && tile.columns % pack == 0 &&
+           (!origin.is_listed || is_aligned<pack>(origin[tile.batch]));
+  }
+
+  // The outputs of one of a tile's rows, from one of its columns on.
+  WL_DEVICE Outputs<T> across(const Tile& tile, int down, int first) const {
     const i64 row = tile.row + down, column = tile.column + first;
     T* const start = down < tile.rows ? line(tile.batch, row) : nullptr;
     const auto before = [&](i64 columns) {
-      return (int(larger<i64>(capped(columns, tile.columns - first), 0)) + (1 << step_log_2) - 1) >>
-             step_log_2;
+      return larger(capped(larger<i64>(columns, 0), tile.columns - first), 0);
     };
     const int count = !start ? 0 : before(part == Part::lower ? row + 1 - column : tile.columns);
-    return {{start + column * column_stride, column_stride * (1 << step_log_2), count,
+    return {{start + column * column_stride, column_stride, count,
              part == Part::upper ? before(row - column) : 0},
             channel(tile.batch, row, column),
-            channels_per_column * (1 << step_log_2)};
+            channels_per_column};
   }
 
   WL_DEVICE void write(i64 batch, i64 row, i64 column, Sum sum) const {

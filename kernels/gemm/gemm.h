@@ -1,6 +1,7 @@
 // What every GEMM kernel is given.
 #pragma once
 #include "output.h"
+#include "scales.h"
 
 namespace wl {
 
@@ -21,6 +22,7 @@ struct TiledGemm {
   TileGrid grid;
   Output<typename Config::Result> output;
   Lines<typename Config::Element> a, b;
+  ProductScales scales;
 };
 
 }  // namespace wl

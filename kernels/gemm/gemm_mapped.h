@@ -1,7 +1,8 @@
 // A product whose operands Hopper's TMA can address.
 #pragma once
-#include "output.h"
 #include "hopper.h"
+#include "output.h"
+#include "scales.h"
 
 namespace wl::hopper {
 
@@ -20,6 +21,7 @@ struct MappedGemm {
   TensorMap a_map, b_map, output_map;
   TileGrid grid;
   Output<typename Config::Result> output;
+  ProductScales scales;
   MappedInput a, b;
   u32 output_is_mapped;
 

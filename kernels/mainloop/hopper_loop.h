@@ -1,7 +1,7 @@
 // Hopper's main loop of GEMM and implicit-GEMM convolution, with a warpgroup for every 64 rows.
 //
-// It multiplies 16-bit elements. If the element is f32, each step is instead three stages of bf16,
-// which are the planes of split.h.
+// It multiplies elements of 16 bits, and those of 8 that lie along the depth. If the element is
+// f32, each step is instead three stages of bf16, which are the planes of split.h.
 //
 // A problem has `grid`, `output`, `output_map` and `output_is_mapped`. For its Loader, see
 // hopper_pipeline.h.
@@ -18,8 +18,8 @@ constexpr int slab_bytes = line_elements * line_bytes;
 
 template <class Config>
 using LoopPipeline =
-    Pipeline<Config, line_elements, is_same<typename Config::Element, f32> ? split_planes : 1,
-             Staged::bytes>;
+    Pipeline<Config, Config::tile_depth, is_same<typename Config::Element, f32> ? split_planes : 1,
+             staging_bytes>;
 
 template <class Config, bool ATransposed, bool BTransposed>
 struct WarpgroupLoop : LoopPipeline<Config> {
@@ -36,7 +36,8 @@ struct WarpgroupLoop : LoopPipeline<Config> {
 
  private:
   using Ring = typename LoopPipeline<Config>::Ring;
-  using Sums = f32[tile_columns / 2];
+  using Sum = Wide<T>;
+  using Sums = Sum[tile_columns / 2];
   using Result = typename Config::Result;
 
   template <class Problem>
@@ -51,25 +52,35 @@ struct WarpgroupLoop : LoopPipeline<Config> {
         own = problem.grid.tile(work.tile, tile_rows, tile_columns)
                   .part(wave * 16, 0, 16, tile_columns);
       };
-      add_in_chains<f32, Config::carries>(sums, work.steps, problem.grid.chain_steps,
-                                          [&](int steps) {
-                                            if constexpr (is_split) {
-                                              sum_planes(sums, ring, wave, steps);
-                                              locate();
-                                            } else {
-                                              sum(sums, ring, wave, steps, locate);
-                                            }
-                                          });
+      const auto add = [&](int steps) {
+        if constexpr (is_split) {
+          sum_planes(sums, ring, wave, steps), locate();
+        } else if constexpr (is_fp8<T>) {
+          sum_steps(sums, ring, wave, steps), locate();
+        } else {
+          sum(sums, ring, wave, steps, locate);
+        }
+      };
+      add_in_chains<Sum, Config::carries>(sums, work.steps, problem.grid.chain_steps, add);
+      if constexpr (Config::is_scaled) scale(sums, problem.scales, own);
 
       if (work.slot >= 0) {
-        f32* const slot = problem.grid.stream_k.template slot<f32>(work.slot);
+        Sum* const slot = problem.grid.stream_k.template slot<Sum>(work.slot);
         writer.set_aside(slot + wave * 16 * tile_columns, tile_columns, own, sums);
-      } else if (is_half<Result> && work.steps > 0 && problem.output_is_mapped &&
-                 writer.can_map(own)) {
-        if constexpr (is_half<Result>) writer.write_mapped(problem.output_map, own, sums);
-      } else {
-        writer.write(own, sums, work.steps == 0);
+        continue;
       }
+      if constexpr (is_half<Result>) {
+        if (work.steps > 0 && problem.output_is_mapped && writer.can_map(own)) {
+          writer.write_mapped(problem.output_map, own, sums);
+          continue;
+        }
+        if (const QuickEpilogue<Result> quick(problem.output, own); writer.is_quick(quick)) {
+          const TensorMap* const map = problem.output_is_mapped ? &problem.output_map : nullptr;
+          writer.write_quickly(quick, map, own, sums, work.steps == 0);
+          continue;
+        }
+      }
+      writer.write(own, sums, work.steps == 0);
     }
     writer.finish();
   }
@@ -91,6 +102,41 @@ struct WarpgroupLoop : LoopPipeline<Config> {
     wait_products<0>();
     pin(sums);
     if (steps > 0) ring.give_back(previous);
+  }
+
+  // Tensor cores keep only 13 bits of a sum of fp8, so the steps are added in ordinary arithmetic.
+  // Meanwhile the other warpgroup has the cores.
+  static WL_DEVICE void sum_steps(Sums& sums, Ring& ring, int wave, int steps) {
+    constexpr int columns = tile_columns < 128 ? tile_columns : 128;
+    f32 part[columns / 2] = {};
+#pragma unroll
+    for (f32& sum : sums) sum = 0;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      const u32 stage = ring.take();
+#pragma unroll
+      for (int first = 0; first < tile_columns; first += columns) {
+        begin_products();
+        multiply<T>(part, ring, {stage, stage}, wave, false, first);
+        commit_products();
+        wait_products<0>();
+        pin(part);
+        if (first + columns == tile_columns) ring.give_back(stage);
+#pragma unroll
+        for (int i = 0; i < columns / 2; ++i) sums[first / 2 + i] += part[i];
+      }
+    }
+  }
+
+  template <class Scales>
+  static WL_DEVICE void scale(Sums& sums, const Scales& scales, const Tile& own) {
+    if (own.rows <= 0) return;
+    const f32 of_rows[] = {scales.of_row(own, own_row(0)), scales.of_row(own, own_row(1))};
+#pragma unroll
+    for (int i = 0; i < tile_columns / 2; ++i) {
+      sums[i] =
+          sums[i] * of_rows[i / 2 % 2] * scales.of_column(own, i / 4 * 8 + own_column() + i % 2);
+    }
   }
 
   // Three of the nine products of planes are below f32's precision. Tensor cores truncate what they
@@ -126,16 +172,17 @@ struct WarpgroupLoop : LoopPipeline<Config> {
   }
 
   // `from` has the stage of each operand.
-  template <class Factor>
-  static WL_DEVICE void multiply(Sums& sums, const Ring& ring, const u32 (&from)[2], int wave,
-                                 bool accumulate) {
+  template <class Factor, int N>
+  static WL_DEVICE void multiply(Sum (&sums)[N], const Ring& ring, const u32 (&from)[2], int wave,
+                                 bool accumulate, int first_column = 0) {
     const auto& stages = ring.memory.stage;
     const u32 a = describe(shared_address(stages[from[0]].a) + wave / 4 * slab_bytes, slab_bytes);
-    const u32 b = describe(shared_address(stages[from[1]].b), slab_bytes);
-    // A descriptor counts in 16 bytes, and each product takes 16 of the depth.
+    const u32 b =
+        describe(shared_address(stages[from[1]].b) + first_column * line_bytes, slab_bytes);
+    // A descriptor counts in 16 bytes, and each product takes 32 bytes of the depth.
     constexpr int a_step = ATransposed ? line_bytes : 2, b_step = BTransposed ? line_bytes : 2;
 #pragma unroll
-    for (int i = 0; i < line_elements / 16; ++i) {
+    for (int i = 0; i < line_bytes / 32; ++i) {
       product<Factor, ATransposed, BTransposed>(sums, a + i * a_step, b + i * b_step,
                                                 accumulate || i > 0);
     }

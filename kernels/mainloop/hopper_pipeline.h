@@ -7,7 +7,7 @@
 // A Loader is made from the problem, a tile and its first step, and each `load(a, b, barrier)`
 // starts the copies of the next stage.
 #pragma once
-#include "hopper.h"
+#include "hopper_ring.h"
 #include "tile_grid.h"
 
 namespace wl::hopper {
@@ -33,47 +33,21 @@ struct Pipeline {
   struct Memory {
     Stage stage[stages];
     u8 own[multiplying_waves][OwnBytes];
-    Barrier filled[stages], emptied[stages];
+    RingBarriers<stages> barriers;
   };
   static_assert(sizeof(Memory) + atom_bytes <= Config::shared_bytes);
 
-  struct Ring {
+  struct Ring : StageRing<stages> {
     Memory& memory;
-    u32 stage = 0, lap = 0;
 
-    WL_DEVICE void advance() {
-      if (++stage == stages) stage = 0, lap ^= 1;
-    }
-
-    // Waits for the next stage, and returns its number.
-    WL_DEVICE u32 take() {
-      // The shuffle lets the compiler keep the stage's addresses in the wave's uniform registers.
-      const u32 taken = shuffle_bits(stage, 0);
-      wait(memory.filled[taken], lap);
-      advance();
-      return taken;
-    }
-
-    // No lane of the wave may still be reading it. Ordinary reads need `fence_for_copies` too.
-    WL_DEVICE void give_back(u32 taken) {
-      if constexpr (is_paired) {
-        arrive_in_pair(memory.emptied[taken]);
-      } else if (lane_id() == 0) {
-        arrive(memory.emptied[taken]);
-      }
-    }
+    WL_DEVICE explicit Ring(Memory& memory) : StageRing<stages>{memory.barriers}, memory(memory) {}
   };
 
   // Calls `consume(ring, wave)` in each multiplying wave.
   template <class Loader, class Problem, class Consume>
   static WL_DEVICE void feed(const Problem& problem, Consume consume) {
-    u8* const start = dynamic_shared();
-    Memory& memory = *reinterpret_cast<Memory*>(start + (0u - shared_address(start)) % atom_bytes);
-    if (thread_id() < stages) {
-      init(memory.filled[thread_id()], 1);
-      init(memory.emptied[thread_id()], multiplying_waves * (is_paired ? 2 : 1));
-      fence_barrier_init();
-    }
+    Memory& memory = atoms_of_shared<Memory>();
+    memory.barriers.prepare(1, multiplying_waves * (is_paired ? 2 : 1));
     sync_block();
     if constexpr (is_paired) sync_pair();
 
@@ -99,18 +73,14 @@ struct Pipeline {
       await_earlier_kernels();
       Loader loader(problem, tile, work.first_step);
 #pragma unroll 1
-      for (int left = work.steps * Planes; left > 0; --left, ring.advance()) {
-        Barrier& filled = ring.memory.filled[ring.stage];
-        Stage& stage = ring.memory.stage[ring.stage];
-        wait(ring.memory.emptied[ring.stage], ring.lap ^ 1);
-        arrive_expecting(filled, bytes);
-        loader.load(stage.a, stage.b, filled);
+      for (int left = work.steps * Planes; left > 0; --left) {
+        const u32 claimed = ring.claim();
+        Stage& stage = ring.memory.stage[claimed];
+        loader.load(stage.a, stage.b, ring.expect(claimed, bytes));
       }
     }
     // The block must outlast its partner's arrivals.
-    for (int left = is_paired ? stages : 0; left > 0; --left, ring.advance()) {
-      wait(ring.memory.emptied[ring.stage], ring.lap ^ 1);
-    }
+    for (int left = is_paired ? stages : 0; left > 0; --left) ring.claim();
   }
 };
 

@@ -3,7 +3,8 @@
 // A ring of stages in shared memory is filled some steps ahead of the products. A problem has a
 // `grid` and an `output`. Its `Loader<A, B>` is made from it, a tile and a work tile, for two
 // shared tiles. That has a `buffer` and an `offset` for each chunk of either operand in one step,
-// and can `advance`. What lies past an edge is `absent`, so the loop knows of none.
+// and can `advance`. What lies past an edge is `absent`, so the loop knows of none. A loader whose
+// chunks are not whole and aligned also has the `count` of each one's elements.
 #pragma once
 #include "chains.h"
 #include "piece_writer.h"
@@ -11,7 +12,7 @@
 
 namespace wl {
 
-template <class Config, bool AAlongDepth, bool BAlongDepth>
+template <class Config, bool AAlongDepth, bool BAlongDepth, bool IsAligned = true>
 struct MatrixLoop {
   using T = typename Config::Element;
   static constexpr int tile_rows = Config::tile_rows, tile_columns = Config::tile_columns;
@@ -53,7 +54,7 @@ struct MatrixLoop {
 
   // Whether chunks go straight to shared memory, and not through registers.
   static constexpr bool is_direct = (matrix::is_mma(unit) || unit == matrix::Unit::cdna_4) &&
-                                    !A::is_transposed && !B::is_transposed;
+                                    IsAligned && !A::is_transposed && !B::is_transposed;
   // A turn multiplies one slice of some of the wave's rows. Its fragments are read a turn ahead,
   // but on RDNA, whose other waves fill the wait and whose registers are too few.
   static constexpr int slices = depth / tile::Lanes<unit, T>::slice_depth;
@@ -136,11 +137,19 @@ struct MatrixLoop {
    private:
     WL_DEVICE void fetch(bool is_first) {
 #pragma unroll
-      for (int i = 0; i < A::chunks; ++i)
-        a[i] = load_chunk(loader.buffer_a(), loader.offset_a(i, is_first));
-#pragma unroll
-      for (int i = 0; i < B::chunks; ++i)
-        b[i] = load_chunk(loader.buffer_b(), loader.offset_b(i, is_first));
+      for (int i = 0; i < chunks; ++i) {
+        const int of_b = i - A::chunks;
+        const Buffer buffer = of_b < 0 ? loader.buffer_a() : loader.buffer_b();
+        const u32 offset =
+            of_b < 0 ? loader.offset_a(i, is_first) : loader.offset_b(of_b, is_first);
+        Chunk& chunk = of_b < 0 ? a[i] : b[of_b];
+        if constexpr (IsAligned) {
+          chunk = load_chunk(buffer, offset);
+        } else {
+          const int count = of_b < 0 ? loader.count_a(i, is_first) : loader.count_b(of_b, is_first);
+          chunk = gather_chunk(buffer, offset, count);
+        }
+      }
     }
 
     Loader loader;
@@ -241,8 +250,10 @@ struct MatrixLoop {
 #pragma unroll
       for (int i = 0; i < down; ++i) {
         if (i * tile::side != top) continue;
-        sums.each_run(i,
-                      [&](int row, int column, auto run) { store(staged.at(row, column), run); });
+        sums.each_run(i, [&](int row, int column, auto run) {
+          if constexpr (Config::is_scaled) problem.scales.apply(own, top + row, column, run);
+          store(staged.at(row, column), run);
+        });
       }
       sync_wave();
       if (work.slot < 0) {

@@ -173,6 +173,10 @@ struct PortableLoop {
       const int left = first_column() + turn % patches_across * column_pitch;
       Pack<Sum, 4> patch[4];
       take_patch(sums, patch);
+      if constexpr (Config::is_scaled) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) problem.scales.apply(tile, top + i, left, patch[i]);
+      }
       if (work.slot < 0) {
         problem.output.write(tile.part(top, left, 4, 4), patch);
         continue;

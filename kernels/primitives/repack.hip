@@ -1,6 +1,7 @@
 // Copies a strided tensor into lines of whole, aligned packs, for kernels that need them. It pads
 // the lines with zeros, and can widen the elements or split them into planes on the way.
 #include "elementary.h"
+#include "fp8.h"
 #include "operands.h"
 #include "split.h"
 
@@ -57,8 +58,8 @@ struct Repack {
     }
     if constexpr (is_same<T, Into>) {
       p.into[into] = values;
-    } else if constexpr (is_half<T>) {
-      p.into[into] = widened(values);
+    } else if constexpr (sizeof(T) < sizeof(Into)) {
+      p.into[into] = narrowed<Into>(widened(values));
     } else {
       const Split<pack> split(values);
 #pragma unroll

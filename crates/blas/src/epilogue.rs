@@ -1,6 +1,9 @@
 //! What `gemm_ex` does to a sum before it stores it.
 
-use wavelane_hal::{Element, ElementType, Vector, bf16, c32, c64, f16};
+use wavelane_hal::{
+    Access, Element, ElementType, Float, Vector, bf16, c32, c64, f8e4m3, f8e4m3fnuz, f8e5m2,
+    f8e5m2fnuz, f16,
+};
 
 use crate::engine::accesses;
 use crate::gemm::GemmCall;
@@ -18,6 +21,10 @@ impl SummedInto<f64> for f64 {}
 impl SummedInto<c32> for c32 {}
 impl SummedInto<c64> for c64 {}
 impl SummedInto<i32> for i8 {}
+impl<U: Float<Wide = f32>> SummedInto<U> for f8e4m3 {}
+impl<U: Float<Wide = f32>> SummedInto<U> for f8e5m2 {}
+impl<U: Float<Wide = f32>> SummedInto<U> for f8e4m3fnuz {}
+impl<U: Float<Wide = f32>> SummedInto<U> for f8e5m2fnuz {}
 
 #[derive(Debug, Clone, Copy)]
 enum Bias<'a, U> {
@@ -29,12 +36,13 @@ enum Bias<'a, U> {
 #[derive(Debug, Clone, Copy)]
 pub struct Epilogue<'a, U> {
     bias: Option<Bias<'a, U>>,
+    scales: [Option<Vector<'a, f32>>; 2],
     activation: Activation,
 }
 
 impl<U> Default for Epilogue<'_, U> {
     fn default() -> Self {
-        Self { bias: None, activation: Activation::Identity }
+        Self { bias: None, scales: [None; 2], activation: Activation::Identity }
     }
 }
 
@@ -52,6 +60,16 @@ impl<'a, U: Element> Epilogue<'a, U> {
     /// Adds `bias[j]` to all of column `j`, in every member of a batch.
     pub fn bias_per_column(self, bias: impl Into<Vector<'a, U>>) -> Self {
         Self { bias: Some(Bias::PerColumn(bias.into())), ..self }
+    }
+
+    /// For fp8: multiplies row `i` of `a` by `scales[i]`. A single scale is for all of `a`.
+    pub fn scale_per_row(self, scales: impl Into<Vector<'a, f32>>) -> Self {
+        Self { scales: [Some(scales.into()), self.scales[1]], ..self }
+    }
+
+    /// For fp8: multiplies column `j` of `b` by `scales[j]`. A single scale is for all of `b`.
+    pub fn scale_per_column(self, scales: impl Into<Vector<'a, f32>>) -> Self {
+        Self { scales: [self.scales[0], Some(scales.into())], ..self }
     }
 
     /// Applies this function last. Integers have only [`Activation::Relu`], and complex numbers none.
@@ -72,29 +90,48 @@ impl<'a, U: Element> Epilogue<'a, U> {
                 reason: format!("{activation:?} is not defined for {}", U::TYPE),
             });
         }
-        let Some(which @ (Bias::PerRow(vector) | Bias::PerColumn(vector))) = self.bias else {
-            return Ok(GemmCall { activation, ..product });
-        };
-        let vector = Vectors::from(vector).array;
-        let stride = vector.form.strides[0];
-        let (side, count, strides) = match which {
-            Bias::PerRow(_) => ("row", c.rows(), [stride, 0]),
-            Bias::PerColumn(_) => ("column", c.columns(), [0, stride]),
-        };
-        blas.stream().check_operands(&accesses(&[&vector], &[]))?;
-        if vector.rows() != count {
-            return Err(Error::Shape {
-                routine: "gemm",
-                first: "the length of the bias".to_owned(),
-                first_size: vector.rows(),
-                second: format!("the {side} count of c"),
-                second_size: count,
-            });
+        let mut product = GemmCall { activation, ..product };
+        if let Some(bias) = self.bias {
+            let (axis, vector) = match bias {
+                Bias::PerRow(vector) => (0, vector),
+                Bias::PerColumn(vector) => (1, vector),
+            };
+            let strides = |stride| if axis == 0 { [stride, 0] } else { [0, stride] };
+            let bias = per_line(blas, "bias", vector, axis, c.form.shape[axis])?;
+            product.bias = bias.map(|(first, stride)| (first, strides(stride)));
         }
-        Ok(GemmCall {
-            bias: vector.spacing().map(|(first, _)| (first, strides)),
-            activation,
-            ..product
-        })
+        for (axis, scales) in self.scales.into_iter().enumerate() {
+            let Some(scales) = scales else { continue };
+            if !product.a.element.is_fp8() {
+                let reason = format!("they are for fp8, and not for {}", product.a.element);
+                return Err(Error::Invalid { field: "scales", reason });
+            }
+            let count = if scales.len() == 1 { 1 } else { c.form.shape[axis] };
+            product.scales[axis] = per_line(blas, "scales", scales, axis, count)?;
+        }
+        Ok(product)
     }
+}
+
+/// The start and the stride of a vector that has one number for each of `count` rows or columns.
+fn per_line<'a, T: Element>(
+    blas: &Blas,
+    name: &str,
+    vector: Vector<'a, T>,
+    axis: usize,
+    count: usize,
+) -> Result<Option<(Access<'a>, isize)>> {
+    let vector = Vectors::from(vector).array;
+    blas.stream().check_operands(&accesses(&[&vector], &[]))?;
+    if vector.rows() != count {
+        return Err(Error::Shape {
+            routine: "gemm",
+            first: format!("the length of the {name}"),
+            first_size: vector.rows(),
+            second: format!("the {} count of c", ["row", "column"][axis]),
+            second_size: count,
+        });
+    }
+    let stride = if count == 1 { 0 } else { vector.form.strides[0] };
+    Ok(vector.spacing().map(|(first, _)| (first, stride)))
 }

@@ -25,6 +25,8 @@ pub(crate) struct GemmCall<'a> {
     pub part: Option<Triangle>,
     /// With its strides along the rows and the columns of `c`.
     pub bias: Option<(Access<'a>, [isize; 2])>,
+    /// Of the rows and the columns of a product of fp8, with their strides.
+    pub scales: [Option<(Access<'a>, isize)>; 2],
     pub activation: Activation,
 }
 
@@ -36,7 +38,8 @@ impl<'a> GemmCall<'a> {
         beta: Factor<'a>,
         c: Array<'a>,
     ) -> Self {
-        Self { alpha, a, b, beta, c, part: None, bias: None, activation: Activation::Identity }
+        let (scales, activation) = ([None; 2], Activation::Identity);
+        Self { alpha, a, b, beta, c, part: None, bias: None, scales, activation }
     }
 
     pub fn with_input(self, side: Side, input: Array<'a>) -> Self {
@@ -50,16 +53,18 @@ impl<'a> GemmCall<'a> {
 
     /// What a plan is chosen by, and what it then runs on. A column-major output becomes Cᵀ = Bᵀ Aᵀ.
     pub fn lowered(&self) -> (Problem, Call<'a>) {
-        let Self { alpha, a, b, beta, c, mut part, bias, activation } = *self;
+        let Self { alpha, a, b, beta, c, mut part, bias, mut scales, activation } = *self;
         let (mut arrays, mut bias_strides) =
             ([a, b.transposed(), c], bias.map_or([0; 2], |it| it.1));
         if !c.form.is_along_rows() {
             (arrays, part) = ([b.transposed(), a, c.transposed()], part.map(Triangle::t));
             bias_strides.reverse();
+            scales.reverse();
         }
         let depth = if alpha.is(0.0) { 0 } else { a.columns() };
         let factors = [if depth == 0 { Factor::ZERO } else { alpha }, beta];
         let epilogue = wavelane_primitives::Epilogue {
+            scales,
             bias: bias.map(|it| it.0),
             activation,
             ..wavelane_primitives::Epilogue::blending(factors)
@@ -113,9 +118,9 @@ impl Blas {
         let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, b.into().array, c.into().array];
         let call = Routine::Gemm.of(&factors, &operands);
-        self.watched(&call, || {
-            self.general_product(&call, |product| epilogue.added_to(self, product))
-        })
+        let work = || self.general_product(&call, |product| epilogue.added_to(self, product));
+        // rocBLAS's log has no line for it.
+        if T::TYPE.is_fp8() { work() } else { self.watched(&call, work) }
     }
 
     /// The operands' types are a pair that [`SummedInto`] allows.

@@ -3,6 +3,9 @@
 use wavelane_hal::{Element, Vector, View};
 use wavelane_kcache::verify::{Expected, value_at};
 
+/// Hopper's tensor cores keep 13 bits of a sum of 128 products of fp8.
+const FP8_ERROR: f64 = 1.0 / 512.0;
+
 /// One element of a batch of products `a · b`. [`Expected::blend`] adds alpha and beta.
 pub fn gemm<T: Element>(
     a: View<'_, T, 3>,
@@ -13,7 +16,7 @@ pub fn gemm<T: Element>(
     for depth in 0..a.shape()[2] {
         sum.add_product(value_at(&a, [batch, row, depth]), value_at(&b, [batch, depth, column]));
     }
-    sum
+    if T::TYPE.is_fp8() { sum.within(FP8_ERROR) } else { sum }
 }
 
 /// One element of `alpha · x + y`.

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use wavelane_hal::{Element, ElementType, Layout, View, bf16, c32, c64, f16};
+use wavelane_hal::{
+    Element, ElementType, Layout, View, bf16, c32, c64, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16,
+};
 use wavelane_kcache::select::{Explanation, Solution};
 use wavelane_kcache::verify::Specimen;
 use wavelane_primitives::{Factor, PACK_BYTES, gemm};
@@ -91,9 +93,24 @@ impl Blas {
             (F64, _) => Self::tune_as::<f64, f64>,
             (C32, _) => Self::tune_as::<c32, c32>,
             (C64, _) => Self::tune_as::<c64, c64>,
+            (F8E4M3, _) => Self::tune_fp8::<f8e4m3>,
+            (F8E5M2, _) => Self::tune_fp8::<f8e5m2>,
+            (F8E4M3Fnuz, _) => Self::tune_fp8::<f8e4m3fnuz>,
+            (F8E5M2Fnuz, _) => Self::tune_fp8::<f8e5m2fnuz>,
             _ => Self::tune_as::<i8, i32>,
         };
         tune(self, problem, budget)
+    }
+
+    fn tune_fp8<T>(&self, problem: &Problem, budget: Duration) -> Result<Vec<Solution>>
+    where
+        T: SummedInto<f16> + SummedInto<bf16> + SummedInto<f32>,
+    {
+        match problem.output {
+            ElementType::F16 => self.tune_as::<T, f16>(problem, budget),
+            ElementType::Bf16 => self.tune_as::<T, bf16>(problem, budget),
+            _ => self.tune_as::<T, f32>(problem, budget),
+        }
     }
 
     fn tune_as<T: SummedInto<U>, U: Element>(

@@ -25,7 +25,6 @@ pub mod guide {}
 
 pub use wavelane_hal as hal;
 pub use wavelane_hal::prelude::*;
-pub use wavelane_hal::{f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz};
 pub use wavelane_kcache as kcache;
 pub use wavelane_kcache::Options;
 pub use wavelane_kcache::select::{Find, Policy, Solution};

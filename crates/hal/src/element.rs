@@ -100,6 +100,11 @@ impl ElementType {
         }
     }
 
+    /// Whether it is one of the [floats of eight bits](Self::FP8).
+    pub const fn is_fp8(self) -> bool {
+        matches!(self, Self::F8E4M3 | Self::F8E5M2 | Self::F8E4M3Fnuz | Self::F8E5M2Fnuz)
+    }
+
     /// Whether there is an imaginary part.
     pub const fn is_complex(self) -> bool {
         matches!(self, Self::C32 | Self::C64)

@@ -11,6 +11,9 @@ use crate::{Activation, ActivationParams, Factor, Flag, ScalarParams, Wide};
 pub struct Epilogue<'a> {
     /// Alpha and beta. A zero ignores what it multiplies, even NaN.
     pub factors: [Factor<'a>; 2],
+    /// For a product of fp8, the `f32` that each row's and each column's sums are first multiplied by,
+    /// with their strides.
+    pub scales: [Option<(Access<'a>, isize)>; 2],
     /// One for each channel, in the output's type.
     pub bias: Option<Access<'a>>,
     /// The scale, shift, mean and variance of each channel, in the type of the sums.
@@ -44,8 +47,16 @@ impl<'a> Epilogue<'a> {
 
     /// Only alpha and beta.
     pub const fn blending(factors: [Factor<'a>; 2]) -> Self {
-        let activation = Activation::Identity;
-        Self { factors, bias: None, statistics: None, epsilon: 0.0, residual: None, activation }
+        let (scales, activation) = ([None; 2], Activation::Identity);
+        Self {
+            factors,
+            scales,
+            bias: None,
+            statistics: None,
+            epsilon: 0.0,
+            residual: None,
+            activation,
+        }
     }
 
     /// Adds all that it reads.
@@ -54,6 +65,7 @@ impl<'a> Epilogue<'a> {
         accesses.extend(self.factors.iter().filter_map(Factor::access));
         accesses.extend(self.bias.into_iter().chain(self.residual.map(|(access, _)| access)));
         accesses.extend(self.statistics.into_iter().flatten());
+        accesses.extend(self.scales.into_iter().flatten().map(|(access, _)| access));
     }
 
     /// Whether there is more to do than to blend.
@@ -69,6 +81,15 @@ impl<'a> Epilogue<'a> {
     #[inline]
     pub fn overwrites(&self) -> bool {
         self.factors[0].is(1.0) && self.factors[1].is(0.0)
+    }
+
+    /// The scales of the rows and of the columns, as a kernel parameter.
+    #[inline]
+    pub(crate) fn scales_params(&self) -> [ScalesParams; 2] {
+        self.scales.map(|scales| {
+            let (data, stride) = scales.map_or((DevicePtr::NULL, 0), |it| (it.0.address(), it.1));
+            ScalesParams { data, stride }
+        })
     }
 
     /// The kernel parameter, for an output of this type.
@@ -113,4 +134,27 @@ pub struct EpilogueParams {
     is_fused: Flag,
     is_bare: Flag,
     is_simple: Flag,
+}
+
+/// Mirrors `Scales` in scales.h.
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct ScalesParams {
+    data: DevicePtr,
+    stride: isize,
+}
+
+impl ScalesParams {
+    /// # Safety
+    /// They are on the host, and have this line.
+    pub unsafe fn of(self, line: usize) -> f64 {
+        let first = self.data.as_ptr::<f32>();
+        if first.is_null() {
+            1.0
+        } else {
+            // SAFETY: the caller's promise.
+            unsafe { *first.offset(line as isize * self.stride) }.into()
+        }
+    }
 }

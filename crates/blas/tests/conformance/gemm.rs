@@ -232,6 +232,14 @@ fn every_solver_on_short_sums_in_whole_packs() {
 }
 
 #[test]
+fn unaligned_inputs_are_read_where_they_lie_in_every_order() {
+    for (a, b) in [(ROWS, ROWS), (COLUMNS, COLUMNS)] {
+        let case = Case::new([2, 67, 35, 139], [a, b, ROWS].map(Arrangement::packed));
+        Case { beta: 1.25, ..case }.check_solvers::<bf16>(0, |name| name.starts_with("unaligned"));
+    }
+}
+
+#[test]
 fn short_sums_in_f64() {
     for (orders, sizes) in [([ROWS; 3], [3, 37, 64, 22]), ([COLUMNS, ROWS, ROWS], [2, 32, 46, 40])]
     {

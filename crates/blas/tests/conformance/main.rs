@@ -3,6 +3,7 @@
 mod batches;
 mod errors;
 mod extensions;
+mod fp8;
 mod gemm;
 mod handle;
 mod level1;

@@ -54,6 +54,12 @@ impl Expected {
         Self { may_be_nan: true, ..self }
     }
 
+    /// Also lets a sum that is kept in `f32` be off by this share of its terms' absolute sum.
+    pub fn within(self, share: f64) -> Self {
+        let usual = Self::of_sum(0.0, 1.0, self.terms).tolerance::<f32>();
+        Self { magnitude: self.magnitude * (1.0 + share / usual), ..self }
+    }
+
     /// Adds `a · b`.
     #[inline]
     pub fn add_product(&mut self, a: impl Element, b: impl Element) {

@@ -71,6 +71,11 @@ pub struct ProductCosts {
     pub merge_seconds: f64,
     /// The time of writing and reading slots, against the memory's peak.
     pub merge_streaming: f64,
+    /// How many times as long a line takes under stream-K, whose blocks are at different depths and
+    /// so share no load.
+    pub unshared_loading: f64,
+    /// The share of those loads that go on to memory, for operands larger than the L2 cache.
+    pub unshared_misses: f64,
     /// To form clusters.
     pub pairing_seconds: f64,
     /// How many times as long a line takes that straddles two of the cache's.
@@ -97,8 +102,12 @@ pub struct ProductCosts {
     pub narrow_loads: f64,
     /// How many times as long a step on matrix cores takes if it gathers windows,
     pub matrix_gathering: f64,
-    /// or a weight gradient's pixels.
+    /// or a weight gradient's pixels,
     pub matrix_gathering_pixels: f64,
+    /// or loads element by element.
+    pub unaligned_slowdown: f64,
+    /// How many times as long a line then takes.
+    pub unaligned_line: f64,
     /// How many times their size outputs cost that have gaps between them.
     pub gapped_writes: f64,
 }

@@ -1,6 +1,8 @@
 //! The CPU solver.
 
-use wavelane_hal::{ElementType, Properties, bf16, c32, c64, f16};
+use wavelane_hal::{
+    ElementType, Properties, bf16, c32, c64, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16,
+};
 use wavelane_kcache::select::{Declined, Solver};
 
 use super::{Offers, Problem, Types};
@@ -24,6 +26,10 @@ impl Solver<Problem> for Cpu {
         let multiply = match element {
             F16 => multiply::<f16, f32>,
             Bf16 => multiply::<bf16, f32>,
+            F8E4M3 => multiply::<f8e4m3, f32>,
+            F8E5M2 => multiply::<f8e5m2, f32>,
+            F8E4M3Fnuz => multiply::<f8e4m3fnuz, f32>,
+            F8E5M2Fnuz => multiply::<f8e5m2fnuz, f32>,
             I8 => multiply::<i8, f64>,
             F32 => multiply::<f32, f32>,
             F64 => multiply::<f64, f64>,

@@ -45,6 +45,7 @@ impl Solver<Problem> for Deep {
     fn offers(&self, &problem: &Problem, device: &Properties) -> Offers {
         let (types, Extents { batch, rows, columns, depth }) = (problem.types(), problem.extents());
         require_gpu(device)?;
+        problem.require_unscaled()?;
         Declined::unless(rows.max(columns) <= LARGEST_OUTPUT_SIDE, "needs a tiny output")?;
         Declined::unless(depth >= DEPTH_PER_SHARE, "needs long sums")?;
 

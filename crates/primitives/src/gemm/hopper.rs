@@ -5,11 +5,10 @@ use wavelane_kcache::select::{Accuracy, Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::matrix::repacked;
-use super::problem::{Lines, distinct, fine_and_coarse};
-use super::{
-    HALVES, Offers, Orders, Problem, Types, offer_schedules, template, write_quickest_tile,
-};
+use super::problem::{Lines, distinct, order_for};
+use super::{Offers, Orders, Problem, Types, offer_schedules, template, write_quickest_tile};
 use crate::Flag;
+use crate::epilogue::ScalesParams;
 use crate::plan::{Outcome, Plan, Running, any_of};
 use crate::product::hopper::{self, LARGEST_EXTENT, Map, SPLIT_PLANES};
 use crate::product::{
@@ -18,6 +17,11 @@ use crate::product::{
 
 static WARPGROUP_SOURCE: Source = embed!("gemm/", "gemm_hopper.hip");
 static DOUBLE_SOURCE: Source = embed!("gemm/", "gemm_double.hip");
+
+const NARROW: [ElementType; 5] = {
+    use ElementType::*;
+    [F16, Bf16, I8, F8E4M3, F8E5M2]
+};
 
 /// Whether each two blocks form a cluster, and share their loads of B by multicast.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +43,9 @@ fn kernel(types: Types, tile: Tile, orders: Orders, blocks: Blocks) -> Kernel {
 }
 
 fn can_pair(tile: Tile) -> bool {
+    // Each block of a pair loads as many columns at a time as a step is deep.
     tile.main_loop == MainLoop::Warpgroup
+        && tile.columns >= 2 * tile.depth
         && matches!([tile.rows, tile.columns], [128, 256] | [128, 128] | [64, 128])
 }
 
@@ -64,7 +70,7 @@ pub(super) enum Hopper {
 impl Hopper {
     fn elements(self) -> &'static [ElementType] {
         match self {
-            Self::Narrow => &HALVES,
+            Self::Narrow => &NARROW,
             Self::Split => &[ElementType::F32],
             Self::Double => &[ElementType::F32, ElementType::F64],
         }
@@ -142,7 +148,8 @@ impl Solver<Problem> for Hopper {
                 for blocks in
                     [Blocks::Single].into_iter().chain(can_pair(tile).then_some(Blocks::Paired))
                 {
-                    kernels.extend(Orders::ALL.map(|orders| kernel(types, tile, orders, blocks)));
+                    kernels
+                        .extend(Orders::of(tile).iter().map(|&it| kernel(types, tile, it, blocks)));
                 }
             }
         }
@@ -152,7 +159,7 @@ impl Solver<Problem> for Hopper {
 
 pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
     let element = problem.types().element;
-    let solver = if HALVES.contains(&element) { Hopper::Narrow } else { Hopper::Double };
+    let solver = if element.size() <= 2 { Hopper::Narrow } else { Hopper::Double };
     solver.require_suitable(problem, plan.device)?;
     let tiles = solver.tiles(element).into_iter();
     let usual = tiles.filter(|&tile| !is_left_to_tuning(tile, Blocks::Single));
@@ -185,7 +192,7 @@ struct InputParams {
 impl Input {
     /// In place if TMA can address it, and else through the workspace.
     fn new(plan: &mut Plan<'_>, lines: Lines, tile: Tile, tile_lines: u32) -> Outcome<Self> {
-        let ([fine, coarse], own) = (fine_and_coarse(&lines), distinct(lines));
+        let ([fine, coarse], own) = (order_for(&lines, tile), distinct(lines));
         let axes: [&[usize]; 3] = [&[fine], &[coarse], &[0]];
         let map = match Map::new(own, axes) {
             _ if tile.main_loop == MainLoop::Split => {
@@ -214,6 +221,8 @@ struct Params {
     output_map: TensorMap,
     grid: TileGrid,
     output: OutputParams,
+    #[hip("scales.rows scales.columns")]
+    scales: [ScalesParams; 2],
     #[hip("a b")]
     inputs: [InputParams; 2],
     output_is_mapped: Flag,
@@ -237,7 +246,8 @@ fn write(
     if blocks == Blocks::Paired {
         plan.delay(costs.pairing_seconds);
     }
-    let (types, orders, output) = (problem.types(), problem.orders(), product.output);
+    let (types, orders, output) = (problem.types(), problem.orders_for(tile), product.output);
+    let ending = problem.ending;
     product.launch(plan, schedule, move || {
         let piece = |input: Input, is_shared: bool| {
             [
@@ -263,6 +273,7 @@ fn write(
                 output_map: hopper::output_map(output_map, running)?,
                 grid,
                 output,
+                scales: running.epilogue(ending).scales_params(),
                 inputs,
                 output_is_mapped: output_map.is_some().into(),
             })

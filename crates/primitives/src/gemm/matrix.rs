@@ -1,15 +1,18 @@
 //! The solvers on MFMA, WMMA and `mma.sync`.
 
+use std::collections::HashSet;
+
 use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 
-use super::problem::{Lines, distinct, fine_and_coarse, has_packs, shared_like};
+use super::problem::{Lines, distinct, fine_and_coarse, has_packs, order_for, shared_like};
 use super::tiled::{Params, launch};
 use super::{
     ELEMENTS, Offers, Orders, Problem, Types, offer_schedules, template, write_quickest_tile,
 };
 use crate::PACK_BYTES;
+use crate::cost::Costs;
 use crate::plan::{Outcome, Parts, Plan, any_of};
 use crate::product::hopper::LINE_BYTES;
 use crate::product::{MatrixUnit, Product, Repacking, Schedule, Tile};
@@ -19,25 +22,63 @@ static SOURCE: Source = embed!("gemm/", "gemm_matrix.hip");
 const LONGEST_PITCH: usize = (1 << 23) - 256;
 const DEEPEST_WAVE: usize = 128;
 
-fn kernel(types: Types, tile: Tile, orders: Orders) -> Kernel {
-    let kernel = template(&SOURCE, "wl::GemmMatrix").with_params::<Params>();
-    orders.configure(tile.configure(kernel, types.result))
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Matrix {
     Blocks,
     /// For short sums, which are bound by memory. Each wave is a block of its own.
     Wave,
+    /// Loads 16-bit inputs element by element, where repacking them would cost more.
+    Unaligned,
 }
 
 impl Matrix {
+    fn kernel(self, types: Types, tile: Tile, orders: Orders) -> Kernel {
+        let kernel = template(&SOURCE, "wl::GemmMatrix").with_params::<Params>();
+        let kernel = orders.configure(tile.configure(kernel, types.result));
+        kernel.with_flag("is_aligned", self != Self::Unaligned)
+    }
+
+    fn write(
+        self,
+        plan: &mut Plan<'_>,
+        mut problem: Problem,
+        product: Product,
+        schedule: Schedule,
+    ) -> Outcome {
+        for input in problem.inputs.iter_mut().filter(|_| self != Self::Unaligned) {
+            *input = loadable(plan, *input, product.tile)?;
+        }
+        let (tile, orders) = (product.tile, problem.orders_for(product.tile));
+        launch(plan, problem, &product, schedule, move || {
+            self.kernel(problem.types(), tile, orders)
+        });
+        Ok(())
+    }
+
+    fn product(self, problem: &Problem, tile: Tile, device: &Properties) -> Product {
+        let (mut product, costs) = (problem.product(tile), &Costs::of(device).product);
+        if self == Self::Unaligned {
+            product.loading.lines *= costs.unaligned_line;
+            product.loading.slowdown = costs.unaligned_slowdown;
+        }
+        product
+    }
+
     fn tiles(self, element: ElementType, target: &Architecture) -> Vec<Tile> {
         match self {
+            // Matrix cores that lack a kind of fp8 get a copy in bf16.
+            Self::Blocks if element.is_fp8() && MatrixUnit::of(target, element).is_none() => {
+                let tiles = Tile::on_matrix_cores(ElementType::Bf16, target).into_iter();
+                tiles.map(Tile::scaled).collect()
+            }
             Self::Blocks => Tile::on_matrix_cores(element, target),
             Self::Wave => {
-                let unit = MatrixUnit::of(target, element).filter(|_| element != ElementType::I8);
+                let unit = MatrixUnit::of(target, element).filter(|_| element.size() > 1);
                 Vec::from_iter(unit.map(|unit| unit.wave_tile(element)))
+            }
+            Self::Unaligned => {
+                let unit = MatrixUnit::of(target, element).filter(|_| element.size() == 2);
+                unit.map_or(Vec::new(), |unit| unit.unaligned_tiles(element).into())
             }
         }
     }
@@ -57,6 +98,7 @@ impl Solver<Problem> for Matrix {
         match self {
             Self::Blocks => "matrix-cores",
             Self::Wave => "wave",
+            Self::Unaligned => "unaligned",
         }
     }
 
@@ -70,11 +112,22 @@ impl Solver<Problem> for Matrix {
             )?;
             let product = problem.product(tiles[0]);
             let schedule = product.best_schedule(device, true)?;
-            vec![Plan::offer("", device, |plan| write(plan, problem, product, schedule))?]
+            vec![Plan::offer("", device, |plan| self.write(plan, problem, product, schedule))?]
         } else {
+            if *self == Self::Unaligned {
+                Declined::unless(
+                    !problem.inputs.iter().all(has_packs),
+                    "is for inputs that lack packs",
+                )?;
+                Declined::unless(
+                    problem.inputs.iter().all(is_addressable),
+                    "needs contiguous lines of up to 8 MB",
+                )?;
+            }
             any_of(tiles.into_iter().flat_map(|tile| {
-                offer_schedules(&problem.product(tile), device, |plan, schedule| {
-                    write(plan, problem, problem.product(tile), schedule)
+                let product = self.product(&problem, tile, device);
+                offer_schedules(&product, device, |plan, schedule| {
+                    self.write(plan, problem, product.clone(), schedule)
                 })
             }))?
         };
@@ -84,36 +137,47 @@ impl Solver<Problem> for Matrix {
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
         let of_types = |types: Types| {
             let tiles = self.tiles(types.element, target).into_iter();
-            tiles.flat_map(move |tile| Orders::ALL.map(|orders| kernel(types, tile, orders)))
+            tiles.flat_map(move |tile| {
+                Orders::of(tile).iter().map(move |&it| self.kernel(types, tile, it))
+            })
         };
-        Types::all(ELEMENTS).flat_map(of_types).collect()
+        let fp8 = || ElementType::FP8.iter().copied().filter(|_| *self == Self::Blocks);
+        let repacks =
+            fp8().flat_map(|it| [Repacking::Same.kernel(it), Repacking::Widened.kernel(it)]);
+        let all = Types::all(ELEMENTS.into_iter().chain(fp8())).flat_map(of_types).chain(repacks);
+        // The kinds of fp8 that are widened share their kernels.
+        let mut names = HashSet::new();
+        all.filter(|kernel| names.insert(kernel.name().to_owned())).collect()
     }
 }
 
 pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
     let tiles = Matrix::Blocks.tiles_for(problem, plan.device)?;
     write_quickest_tile(plan, problem, tiles, |plan, product, schedule| {
-        write(plan, *problem, product, schedule)
+        Matrix::Blocks.write(plan, *problem, product, schedule)
     })
 }
 
-fn write(plan: &mut Plan<'_>, problem: Problem, product: Product, schedule: Schedule) -> Outcome {
-    let inputs = [loadable(plan, problem.inputs[0])?, loadable(plan, problem.inputs[1])?];
-    launch(plan, Problem { inputs, ..problem }, &product, schedule, kernel);
-    Ok(())
+/// Whether the loader's offsets reach all of a tile.
+fn is_addressable(lines: &Lines) -> bool {
+    let [fine, coarse] = fine_and_coarse(lines);
+    let pitches = 0..(LONGEST_PITCH / lines.element.size()) as isize;
+    (lines.shape[fine] == 1 || lines.strides[fine] == 1)
+        && (lines.shape[coarse] == 1 || pitches.contains(&lines.strides[coarse]))
 }
 
-/// The input where it lies, if the loader can address it there, and else a copy.
-fn loadable(plan: &mut Plan<'_>, mut lines: Lines) -> Outcome<Lines> {
-    let order @ [_, coarse] = fine_and_coarse(&lines);
-    let is_near = |lines: &Lines| {
-        let pitch = 0..(LONGEST_PITCH / lines.element.size()) as isize;
-        lines.shape[coarse] == 1 || pitch.contains(&lines.strides[coarse])
-    };
-    if !has_packs(&lines) || !is_near(&lines) {
-        lines = shared_like(lines, repacked(plan, lines, order, Repacking::Same)?.first);
+/// The input where it lies, if the loader can take its packs there, and else a copy.
+fn loadable(plan: &mut Plan<'_>, mut lines: Lines, tile: Tile) -> Outcome<Lines> {
+    let (order, is_widened) = (order_for(&lines, tile), lines.element != tile.element);
+    if is_widened
+        || order != fine_and_coarse(&lines)
+        || !has_packs(&lines)
+        || !is_addressable(&lines)
+    {
+        let repacking = if is_widened { Repacking::Widened } else { Repacking::Same };
+        lines = shared_like(lines, repacked(plan, lines, order, repacking)?.first);
     }
-    Declined::unless(is_near(&lines), "takes lines of up to 8 MB")?;
+    Declined::unless(is_addressable(&lines), "takes lines of up to 8 MB")?;
     Ok(lines)
 }
 

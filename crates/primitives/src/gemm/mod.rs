@@ -19,7 +19,7 @@ use wavelane_kcache::{Kernel, Source};
 
 use crate::HEADERS;
 use crate::plan::{Outcome, Plan};
-use crate::product::{Product, Schedule, Sharing, Tile, usual_result};
+use crate::product::{MainLoop, Product, Schedule, Sharing, Tile, usual_result};
 
 /// Of two equal estimates the earlier wins.
 pub static SOLVERS: &[&dyn Solver<Problem>] = &[
@@ -27,6 +27,7 @@ pub static SOLVERS: &[&dyn Solver<Problem>] = &[
     &hopper::Hopper::Split,
     &hopper::Hopper::Double,
     &matrix::Matrix::Blocks,
+    &matrix::Matrix::Unaligned,
     &tiled::Tiled,
     &complex::Complex,
     &deep::Deep,
@@ -37,7 +38,7 @@ pub static SOLVERS: &[&dyn Solver<Problem>] = &[
     &cpu::Cpu,
 ];
 
-/// The types that products take as inputs.
+/// The types that products take as inputs, besides fp8.
 const ELEMENTS: [ElementType; 7] = {
     use ElementType::*;
     [F16, Bf16, F32, F64, C32, C64, I8]
@@ -56,11 +57,14 @@ struct Types {
 impl Types {
     fn all(elements: impl IntoIterator<Item = ElementType>) -> impl Iterator<Item = Self> {
         elements.into_iter().flat_map(|element| {
-            let wide = HALVES.contains(&element).then_some(element.compute());
-            [usual_result(element)]
-                .into_iter()
-                .chain(wide)
-                .map(move |result| Self { element, result })
+            let results = match element {
+                ElementType::F16 | ElementType::Bf16 => vec![element, ElementType::F32],
+                _ if element.is_fp8() => {
+                    vec![ElementType::F16, ElementType::Bf16, ElementType::F32]
+                }
+                _ => vec![usual_result(element)],
+            };
+            results.into_iter().map(move |result| Self { element, result })
         })
     }
 
@@ -71,12 +75,21 @@ impl Types {
 }
 
 /// Whether each input is contiguous along the depth. Kernels are built for each combination.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Orders([bool; 2]);
 
 impl Orders {
     const ALL: [Self; 4] =
         [Self([false; 2]), Self([true, false]), Self([false, true]), Self([true; 2])];
+
+    const ALONG_DEPTH: Self = Self([true; 2]);
+
+    /// Those that a tile has kernels for.
+    fn of(tile: Tile) -> &'static [Self] {
+        let is_fixed =
+            tile.is_scaled || (tile.main_loop == MainLoop::Warpgroup && tile.element.size() == 1);
+        if is_fixed { &[Self::ALONG_DEPTH] } else { &Self::ALL }
+    }
 
     fn configure(self, kernel: Kernel) -> Kernel {
         kernel.with_flag("a_along_depth", self.0[0]).with_flag("b_along_depth", self.0[1])

@@ -46,6 +46,11 @@ pub(super) fn fine_and_coarse(
     if is_along_lines(shape, strides) { [2, 1] } else { [1, 2] }
 }
 
+/// The same, as the tile's kernel wants them.
+pub(super) fn order_for(lines: &Lines, tile: Tile) -> [usize; 2] {
+    if Orders::of(tile).len() == 1 { [2, 1] } else { fine_and_coarse(lines) }
+}
+
 /// Whether it is made of whole, aligned packs.
 pub(super) fn has_packs(lines: &Lines) -> bool {
     lines.has_packs(&fine_and_coarse(lines)[..1], PACK_BYTES / lines.element.size())
@@ -93,6 +98,18 @@ impl Problem {
 
     pub(super) fn orders(&self) -> Orders {
         Orders(self.inputs.each_ref().map(|lines| fine_and_coarse(lines)[0] == 2))
+    }
+
+    /// The same, or those that the tile's kernel has instead.
+    pub(super) fn orders_for(&self, tile: Tile) -> Orders {
+        Some(self.orders())
+            .filter(|own| Orders::of(tile).contains(own))
+            .unwrap_or(Orders::ALONG_DEPTH)
+    }
+
+    /// For a kernel that applies no scales.
+    pub(super) fn require_unscaled(&self) -> Outcome {
+        Declined::unless(!self.types().element.is_fp8(), "does not take fp8")
     }
 
     /// Of the three operands, each moved once.

@@ -1,11 +1,12 @@
 //! The portable GPU solver, which accepts every problem and needs no workspace.
 
-use wavelane_hal::{Architecture, Properties};
+use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::problem::LinesParams;
 use super::{ELEMENTS, Offers, Orders, Problem, Types, offer_schedules, require_gpu, template};
+use crate::epilogue::ScalesParams;
 use crate::plan::{Plan, Running, any_of};
 use crate::product::{OutputParams, Product, Schedule, Tile, TileGrid, helper_kernels};
 
@@ -20,6 +21,8 @@ pub(super) struct Params {
     output: OutputParams,
     #[hip("a b")]
     inputs: [LinesParams; 2],
+    #[hip("scales.rows scales.columns")]
+    scales: [ScalesParams; 2],
 }
 
 fn kernel(types: Types, tile: Tile, orders: Orders) -> Kernel {
@@ -33,14 +36,14 @@ pub(super) fn launch(
     problem: Problem,
     product: &Product,
     schedule: Schedule,
-    kernel: fn(Types, Tile, Orders) -> Kernel,
+    kernel: impl FnOnce() -> Kernel + Send + 'static,
 ) {
-    let tile = product.tile;
     product.launch(plan, schedule, move || {
         let params = move |running: &Running<'_>, grid, output| {
-            Ok(Params { grid, output, inputs: problem.lines(running) })
+            let scales = running.epilogue(problem.ending).scales_params();
+            Ok(Params { grid, output, inputs: problem.lines(running), scales })
         };
-        (kernel(problem.types(), tile, problem.orders()), params)
+        (kernel(), params)
     });
 }
 
@@ -58,6 +61,7 @@ impl Solver<Problem> for Tiled {
         let offers = any_of(Tile::portable(element).flat_map(|tile| {
             let product = problem.product(tile);
             offer_schedules(&product, device, |plan, schedule| {
+                let kernel = move || kernel(problem.types(), tile, problem.orders_for(tile));
                 launch(plan, problem, &product, schedule, kernel);
                 Ok(())
             })
@@ -74,10 +78,11 @@ impl Solver<Problem> for Tiled {
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
         let of_types = |types: Types| {
-            Tile::portable(types.element)
-                .flat_map(move |tile| Orders::ALL.map(|orders| kernel(types, tile, orders)))
+            Tile::portable(types.element).flat_map(move |tile| {
+                Orders::of(tile).iter().map(move |&orders| kernel(types, tile, orders))
+            })
         };
-        Types::all(ELEMENTS)
+        Types::all(ELEMENTS.iter().chain(ElementType::FP8).copied())
             .flat_map(of_types)
             .chain(ELEMENTS.into_iter().flat_map(helper_kernels))
             .collect()

@@ -44,6 +44,7 @@ impl Solver<Problem> for Tiny {
     fn offers(&self, &problem: &Problem, device: &Properties) -> Offers {
         let Extents { batch, rows, columns, depth } = problem.extents();
         require_gpu(device)?;
+        problem.require_unscaled()?;
         Declined::unless(rows * columns <= LARGEST_OUTPUT, "needs a tiny output")?;
         Declined::unless((1..=DEEPEST).contains(&depth), "needs short sums")?;
         let outputs = batch * rows * columns;

@@ -382,7 +382,16 @@ impl Member {
             totals
         };
         let parts = blocks(0..self.depth, CHAIN_GRAIN * longest_chain(self.depth));
-        let sums = parts.map(sums_over).reduce(add).unwrap_or_else(zeros);
+        let mut sums = parts.map(sums_over).reduce(add).unwrap_or_else(zeros);
+        if const { T::TYPE.is_fp8() } {
+            let [of_rows, of_columns] = product.epilogue.scales_params();
+            let places = rows.clone().flat_map(|row| columns.clone().map(move |it| (row, it)));
+            for (sum, (row, column)) in sums.iter_mut().zip(places) {
+                // SAFETY: the caller's promise.
+                let scale = unsafe { of_rows.of(row) * of_columns.of(column) };
+                *sum = S::from_c64(sum.to_c64().scale(scale));
+            }
+        }
         let Problem { output, part, bias_strides, .. } = *product.problem;
         let bytes = product.origins[2].scaled(output.element.size());
         // SAFETY: the caller's promise.

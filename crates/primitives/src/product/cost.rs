@@ -4,7 +4,7 @@ use wavelane_hal::{ElementType, Properties, Vendor};
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 
 use super::hopper::{LINE_BYTES, LINE_ELEMENTS};
-use super::{Extents, MainLoop, MatrixUnit, Product, Schedule, Tile};
+use super::{Extents, MainLoop, MatrixUnit, Product, Schedule, Sharing, Tile};
 use crate::cost::{Costs, LoopCosts};
 
 /// What a kernel's loaders ask of a step.
@@ -34,7 +34,9 @@ const WARPGROUP_PEAK: f64 = 2048.0;
 /// The most that a GPU can do in a second, counting a multiply-add as two operations.
 pub fn peak_flops(device: &Properties, element: ElementType) -> f64 {
     let per_unit = match MatrixUnit::of(&device.architecture, element) {
-        Some(MatrixUnit::Hopper) if element.size() == 2 => Some(WARPGROUP_PEAK),
+        Some(MatrixUnit::Hopper) if element.size() <= 2 => {
+            Some(WARPGROUP_PEAK * 2.0 / element.size() as f64)
+        }
         unit => unit.and_then(|unit| unit.peak(element)),
     };
     // The runtime counts two of RDNA's compute units as one.
@@ -49,7 +51,9 @@ impl Tile {
     fn rates(&self, costs: &'static Costs) -> (&'static LoopCosts, f64) {
         const PRODUCTS_OF_PLANES: f64 = 6.0;
         match self.main_loop {
-            MainLoop::Warpgroup => (&costs.warpgroup, WARPGROUP_PEAK),
+            MainLoop::Warpgroup => {
+                (&costs.warpgroup, WARPGROUP_PEAK * 2.0 / self.element.size() as f64)
+            }
             MainLoop::Split => (&costs.split, WARPGROUP_PEAK / PRODUCTS_OF_PLANES),
             MainLoop::Double { .. } => (&costs.double, 128.0),
             MainLoop::Matrix { unit, .. } => {
@@ -95,15 +99,34 @@ impl Product {
             turns = so_far;
         }
         let runs = per_unit(stream_k.runs as usize).ceil();
-        busiest += runs * stream_k.steps_in_run.get() as f64;
+        let in_runs = runs * stream_k.steps_in_run.get() as f64;
+        busiest += in_runs;
 
         let together = (turns + runs).clamp(1.0, self.tile.resident_blocks(device) as f64);
-        let step = self.step_cycles(costs, per_unit(schedule.blocks).min(1.0), together);
+        let busy = per_unit(schedule.blocks).min(1.0);
+        let step = self.step_cycles(costs, busy, together);
+        let (mut delay, mut traffic) = (0.0, self.loading.traffic);
+        if schedule.sharing == Sharing::StreamK {
+            delay = self.step_cycles(costs, busy * costs.product.unshared_loading, together) - step;
+            traffic += self.reloaded_bytes(schedule, device);
+        }
         let cycles = (busiest - rates.idle_gain.min(1.0) * (busiest - average)) * step
+            + in_runs * delay
             + (turns + runs) * rates.per_tile
             + turns * self.writing_cycles(costs);
-        let moving = rates.streaming * bytes_to_seconds(device, self.loading.traffic);
+        let moving = rates.streaming * bytes_to_seconds(device, traffic);
         rates.start_seconds + overlapped([cycles_to_seconds(device, cycles), moving])
+    }
+
+    /// What stream-K reads from memory again, where whole tiles would find it in the cache.
+    fn reloaded_bytes(&self, schedule: &Schedule, device: &Properties) -> usize {
+        let (tiles, traffic) = (schedule.stream_k.shared_tiles(), self.loading.traffic as f64);
+        let depth_bytes = self.extents.depth * self.tile.element.size();
+        let loaded = tiles as f64 * depth_bytes as f64 * self.loading.lines;
+        let own_traffic = traffic * tiles as f64 / self.tiles() as f64;
+        let overflow = (traffic / device.l2_cache.max(1) as f64 - 0.5).clamp(0.0, 1.0);
+        let misses = Costs::of(device).product.unshared_misses * overflow;
+        ((loaded - own_traffic).max(0.0) * misses) as usize
     }
 
     /// `busy` is the share of the compute units that have a block. `together` blocks share one.

@@ -28,6 +28,8 @@ const WARPGROUP: &[[u32; 3]] = &[
     [64, 256, 5],
     [64, 128, 8],
 ];
+/// For 8-bit elements.
+const BYTES: &[[u32; 3]] = &[[128, 256, 4], [128, 128, 6], [128, 64, 8], [64, 128, 6], [64, 64, 8]];
 /// For `f32`, in split precision or widened.
 const SINGLE: &[[u32; 3]] = &[[128, 128, 6], [128, 64, 8], [64, 64, 12]];
 /// With the rows of a wave.
@@ -43,15 +45,25 @@ const DOUBLE: &[([u32; 3], u32)] = &[
 ];
 
 fn tile(element: ElementType, main_loop: MainLoop, [rows, columns, stages]: [u32; 3]) -> Tile {
-    let is_double = matches!(main_loop, MainLoop::Double { .. });
-    let depth = if is_double { LINE_BYTES / element.size() as u32 } else { LINE_ELEMENTS };
-    Tile { element, rows, columns, depth, main_loop, stages, blocks_per_unit: 1 }
+    let is_split = main_loop == MainLoop::Split;
+    let depth = if is_split { LINE_ELEMENTS } else { LINE_BYTES / element.size() as u32 };
+    Tile {
+        element,
+        rows,
+        columns,
+        depth,
+        main_loop,
+        is_scaled: element.is_fp8(),
+        stages,
+        blocks_per_unit: 1,
+    }
 }
 
-/// The tiles for warpgroup products: of 16-bit elements, or of the planes of `f32`.
+/// The tiles for warpgroup products: of elements of 8 or 16 bits, or of the planes of `f32`.
 pub fn warpgroup_tiles(element: ElementType) -> impl Iterator<Item = Tile> + Clone {
     let (main_loop, shapes) = match element {
         ElementType::F32 => (MainLoop::Split, SINGLE),
+        _ if element.size() == 1 => (MainLoop::Warpgroup, BYTES),
         _ => (MainLoop::Warpgroup, WARPGROUP),
     };
     shapes.iter().map(move |&shape| tile(element, main_loop, shape))
@@ -100,6 +112,7 @@ fn claimed_registers(tile: &Tile) -> Option<u32> {
     let waves = multiplying_waves(tile);
     let sums = tile.rows * tile.columns / (waves * 32);
     match tile.main_loop {
+        MainLoop::Warpgroup if waves == 8 && sums >= 64 && tile.element.is_fp8() => Some(240),
         MainLoop::Warpgroup if waves == 8 && sums >= 96 => Some(232),
         MainLoop::Split if waves == 8 && sums >= 64 => Some(224),
         MainLoop::Double { .. } if sums >= 64 => Some(232),
@@ -114,7 +127,7 @@ pub(super) fn threads(tile: &Tile) -> u32 {
 pub(super) fn shared_lines(tile: &Tile) -> u32 {
     let (rows, staged_sums) = match tile.main_loop {
         MainLoop::Double { stages_sums: false, .. } => (tile.rows.max(32), 0),
-        _ => (tile.rows, 2 * ROWS_PER_WAVE * multiplying_waves(tile)),
+        _ => (tile.rows.max(tile.depth), 2 * ROWS_PER_WAVE * multiplying_waves(tile)),
     };
     let barriers_and_alignment = 16;
     tile.stages * (rows + tile.columns) + staged_sums + barriers_and_alignment
@@ -137,7 +150,8 @@ impl<const N: usize> Map<N> {
         for axis in 1..N {
             let stride = tensor.merged_stride(axes[axis])?;
             // The stride of an axis with one index is never used, but is checked.
-            strides[axis] = if shape[axis] == 1 { 8 } else { usize::try_from(stride).ok()? };
+            strides[axis] =
+                if shape[axis] == 1 { PACK_BYTES } else { usize::try_from(stride).ok()? };
         }
         let is_valid = |stride: &usize| {
             stride.is_multiple_of(PACK_BYTES / size) && (1..(1 << 40) / size).contains(stride)

@@ -61,6 +61,8 @@ impl MatrixUnit {
         let unit = match target.processor() {
             "gfx908" => Self::Cdna1,
             "gfx90a" => Self::Cdna2,
+            // The two cards that it is for have different kinds of fp8.
+            "gfx9-4-generic" if element.is_fp8() => return None,
             "gfx942" | "gfx9-4-generic" => Self::Cdna3,
             "gfx950" => Self::Cdna4,
             "sm_90" | "sm_90a" => Self::Hopper,
@@ -93,6 +95,12 @@ impl MatrixUnit {
             ElementType::I8 => i8,
             ElementType::F32 => f32,
             ElementType::F64 => f64,
+            ElementType::F8E4M3Fnuz | ElementType::F8E5M2Fnuz if self == Self::Cdna3 => 2048,
+            ElementType::F8E4M3 | ElementType::F8E5M2
+                if matches!(self, Self::Cdna4 | Self::Rdna4) =>
+            {
+                2048
+            }
             _ => 0,
         };
         (peak > 0).then_some(peak.into())
@@ -152,6 +160,12 @@ impl MatrixUnit {
         self.tile(element, ([32, 32], [32, 32], 64, 2, 16))
     }
 
+    /// The tiles that load element by element, which takes a register for each.
+    pub fn unaligned_tiles(self, element: ElementType) -> [Tile; 2] {
+        [([64, 64], [32, 32], 64, 2, 4), ([32, 32], [32, 32], 64, 2, 12)]
+            .map(|it| self.tile(element, it))
+    }
+
     fn tile(self, element: ElementType, shape: Shape) -> Tile {
         let ([rows, columns], wave, mut line_bytes, mut stages, blocks_per_unit) = shape;
         match self {
@@ -164,6 +178,15 @@ impl MatrixUnit {
         }
         let (depth, main_loop) =
             (line_bytes / element.size() as u32, MainLoop::Matrix { unit: self, wave });
-        Tile { element, rows, columns, depth, main_loop, stages, blocks_per_unit }
+        Tile {
+            element,
+            rows,
+            columns,
+            depth,
+            main_loop,
+            is_scaled: element.is_fp8(),
+            stages,
+            blocks_per_unit,
+        }
     }
 }

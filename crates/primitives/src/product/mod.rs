@@ -83,6 +83,7 @@ impl Product {
             MainLoop::Double { .. } if self.tile.element == ElementType::F32 => usize::MAX,
             // It adds each step's sum in one rounding.
             MainLoop::Split => self.longest_chain,
+            MainLoop::Warpgroup if self.tile.element.is_fp8() => self.longest_chain,
             _ if self.extents.depth <= self.longest_chain => usize::MAX,
             _ => (self.longest_chain / self.tile.depth as usize).max(1),
         }

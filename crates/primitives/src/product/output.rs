@@ -59,7 +59,8 @@ impl Output {
         Self { tensor, ending, channel_steps: [0; 3], part: None, lattices, padded_run }
     }
 
-    /// Has the columns count each run along their finest axis up to a multiple of this.
+    /// Has the columns count each run along their finest axis up to a multiple of this, which
+    /// is whole packs of the inputs.
     pub fn with_padded_runs(self, multiple: usize) -> Self {
         let is_one_run = self.tensor.count(&COLUMNS[1..]) == 1;
         if is_one_run {

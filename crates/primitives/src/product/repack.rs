@@ -22,7 +22,7 @@ const PACKS_TOGETHER: usize = 4;
 pub enum Repacking {
     /// Nothing.
     Same,
-    /// It converts 16 bits to `f32`.
+    /// It converts fp8 to `bf16`, and 16 bits to `f32`. Both are exact.
     Widened,
     /// It splits `f32` into the planes of split.h.
     Split,
@@ -55,6 +55,7 @@ impl Repacking {
     fn copied(self, element: ElementType) -> ElementType {
         match self {
             Self::Same => element,
+            Self::Widened if element.is_fp8() => ElementType::Bf16,
             Self::Widened => element.compute(),
             Self::Split => ElementType::Bf16,
         }

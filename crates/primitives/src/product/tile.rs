@@ -26,7 +26,7 @@ pub enum MainLoop {
         /// The rows and columns that one wave sums.
         wave: [u32; 2],
     },
-    /// hopper_loop.h, on 16-bit elements.
+    /// hopper_loop.h, on elements of 8 or 16 bits.
     Warpgroup,
     /// The same, on the `bf16` planes of `f32`.
     Split,
@@ -52,6 +52,8 @@ pub struct Tile {
     pub depth: u32,
     /// The main loop.
     pub main_loop: MainLoop,
+    /// Whether its sums are multiplied by the scales of a product of fp8.
+    pub is_scaled: bool,
     pub(super) stages: u32,
     /// The most that the compiler leaves registers for.
     pub(super) blocks_per_unit: u32,
@@ -73,6 +75,7 @@ impl Tile {
     /// The tiles for multiply-adds, largest first.
     pub fn portable(element: ElementType) -> impl Iterator<Item = Self> + Clone {
         let tiles: &[Portable] = match element.compute() {
+            _ if element.is_fp8() => &NARROW[2..3],
             ElementType::F32 => &NARROW,
             ElementType::I32 => &NARROW[2..],
             // Only the smallest tile's stages fit in shared memory.
@@ -80,14 +83,19 @@ impl Tile {
             _ => &WIDE,
         };
         tiles.iter().map(move |&([rows, columns, depth], thread, blocks_per_unit)| {
-            let main_loop = MainLoop::Portable { thread };
-            Self { element, rows, columns, depth, main_loop, stages: 2, blocks_per_unit }
+            let (main_loop, is_scaled) = (MainLoop::Portable { thread }, element.is_fp8());
+            Self { element, rows, columns, depth, main_loop, is_scaled, stages: 2, blocks_per_unit }
         })
     }
 
     /// The tiles on this target's matrix instructions, largest first.
     pub fn on_matrix_cores(element: ElementType, target: &Architecture) -> Vec<Self> {
         MatrixUnit::of(target, element).map_or(Vec::new(), |unit| unit.tiles(element))
+    }
+
+    /// The same tile, for fp8 that has been widened.
+    pub fn scaled(self) -> Self {
+        Self { is_scaled: true, ..self }
     }
 
     /// Adds the tile's part of `Config`, for a kernel that writes `result`.
@@ -98,7 +106,8 @@ impl Tile {
             .with_int("tile_rows", self.rows)
             .with_int("tile_columns", self.columns)
             .with_int("tile_depth", self.depth)
-            .with_flag("carries", self.carries(result));
+            .with_flag("carries", self.carries(result))
+            .with_flag("is_scaled", self.is_scaled);
         match self.main_loop {
             MainLoop::Portable { thread: [rows, columns] } => kernel
                 .with_int("thread_rows", rows)
