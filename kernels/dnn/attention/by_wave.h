@@ -126,4 +126,14 @@ struct ByWave {
   }
 };
 
+// Visits, with all the wave, each of its rows whose bit some lane has set.
+template <class Visit>
+WL_DEVICE void each_marked_row(u32 marks, Visit visit) {
+  if (ballot(marks != 0) == 0) return;
+#pragma unroll 1
+  for (int row = 0; row < 32; ++row) {
+    if (ballot(marks >> row & 1) != 0) visit(row);
+  }
+}
+
 }  // namespace wl

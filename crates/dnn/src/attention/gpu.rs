@@ -6,6 +6,7 @@ use wavelane_kcache::{Kernel, Source, embed};
 use wavelane_primitives::product::MatrixUnit;
 use wavelane_primitives::{HEADERS, PACK_BYTES};
 
+use super::hopper::{self, Mapped, MappedGradients};
 use super::problem::{Backward, Call, Forward, Heads, Problem};
 use crate::{Dnn, Result};
 
@@ -13,6 +14,7 @@ static OWN_HEADERS: &[Source] = &[
     embed!("attention/", "attention.h"),
     embed!("attention/", "by_wave.h"),
     embed!("attention/", "head_tiles.h"),
+    embed!("attention/", "hopper_heads.h"),
 ];
 static PORTABLE: Source = embed!("attention/", "portable.hip");
 static FORWARD: Source = embed!("attention/", "forward.hip");
@@ -31,12 +33,13 @@ pub(crate) struct AttentionKernel {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
+pub(super) enum Kind {
     Portable,
     Merge,
     Totals,
     PortableGradient,
     Tiled(Tile),
+    Hopper(hopper::Tile),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -48,7 +51,7 @@ enum Role {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-struct Tile {
+pub(super) struct Tile {
     unit: MatrixUnit,
     is_backward: bool,
     of_keys: bool,
@@ -128,6 +131,7 @@ impl From<AttentionKernel> for Kernel {
                 return template(&PORTABLE, "wl::AttentionPortableGradient")
                     .with_params::<Backward>();
             }
+            Kind::Hopper(tile) => return tile.kernel(template),
             Kind::Tiled(tile) => tile,
         };
         let kernel = match tile.is_backward {
@@ -157,6 +161,9 @@ pub(super) fn kernels(target: &Architecture) -> impl Iterator<Item = Kernel> {
                 kinds.extend(Some(Kind::Tiled(tile)).filter(|kind| !kinds.contains(kind)));
             }
         }
+        kinds.extend(
+            hopper::Tile::all().filter(|_| unit.is_some() && target.is_hopper()).map(Kind::Hopper),
+        );
         kinds.into_iter().map(move |kind| AttentionKernel { element, kind }.into())
     })
 }
@@ -181,7 +188,7 @@ pub(super) fn matrix_unit(dnn: &Dnn, call: &Call<'_>, others: &[Heads]) -> Optio
 impl Dnn {
     /// # Safety
     /// The parameters are the kernel's, and were made from the call.
-    unsafe fn launch_attention(
+    pub(super) unsafe fn launch_attention(
         &self,
         (call, scratch): (&Call<'_>, Option<Access<'_>>),
         kind: Kind,
@@ -200,13 +207,17 @@ impl Dnn {
     }
 }
 
-fn widest(p: &Problem) -> u32 {
+pub(super) fn widest(p: &Problem) -> u32 {
     p.head_size.max(p.value_size)
 }
 
 /// # Safety
 /// `params` was made from the call, which has rows.
 pub(super) unsafe fn forward(dnn: &Dnn, call: &Call<'_>, mut params: Forward) -> Result<()> {
+    if let Some(mapped) = Mapped::new(dnn, call, &[params.o]) {
+        // SAFETY: the caller's promise.
+        return unsafe { mapped.forward(dnn, call, params) };
+    }
     let (p, device) = (call.problem, dnn.stream().device().properties());
     let units = device.compute_units as usize;
     let blocks_of = |tile: Tile| p.sequences() * p.rows().div_ceil(tile.tokens() as usize);
@@ -278,6 +289,9 @@ pub(super) unsafe fn backward(dnn: &Dnn, call: &Call<'_>, mut params: Backward) 
                 dnn.waves_for(p.all_rows()),
                 &params,
             )?;
+            if let Some(mapped) = MappedGradients::new(dnn, call, &params) {
+                return mapped.run(dnn, (call, scratch), params);
+            }
             if tiled.contains(&None) {
                 let geometry = dnn.waves_for(p.all_rows() + p.sequences() * p.keys as usize);
                 return dnn.launch_attention(

@@ -3,6 +3,7 @@
 mod cache;
 mod cpu;
 mod gpu;
+mod hopper;
 mod problem;
 
 pub(crate) use gpu::AttentionKernel;
@@ -165,7 +166,7 @@ impl Dnn {
     }
 
     /// The kind of kernel that attention takes for these inputs, if its outputs are as aligned as
-    /// they are: `cpu`, `matrix` or `portable`.
+    /// they are: `cpu`, `hopper`, `matrix` or `portable`.
     pub fn attention_solver<T: Float>(
         &self,
         attention: &Attention<'_, T>,
@@ -174,6 +175,7 @@ impl Dnn {
         let call = Call::new(&attention.settings, [Tensor::of(q), Tensor::of(k), Tensor::of(v)])?;
         Ok(match gpu::matrix_unit(self, &call, &[]) {
             _ if self.stream().device().is_cpu() => "cpu",
+            _ if hopper::Mapped::new(self, &call, &[]).is_some() => "hopper",
             Some(_) => "matrix",
             None => "portable",
         })

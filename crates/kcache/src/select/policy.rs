@@ -131,6 +131,11 @@ impl Policy {
         Self { user_records: allowed, ..self }
     }
 
+    /// Whether no family that is [switched off](Self::exclude) has this solver.
+    pub fn allows_solver(&self, name: &str) -> bool {
+        !self.exclusions().iter().any(|family| is_in_family(name, family))
+    }
+
     /// Whether [architecture-specific](Self::architecture_specific) kernels may run.
     pub fn allows_architecture_specific(&self) -> bool {
         self.architecture_specific

@@ -256,10 +256,35 @@ fn the_portable_kernels_take_any_strides() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn hoppers_kernels_match() -> Result<()> {
+    let is_hopper = |dnn: &Dnn| dnn.stream().device().properties().architecture.is_hopper();
+    for dnn in handles(&["sm_90a"]).into_iter().filter(is_hopper) {
+        let x = dnn.stream().zeros::<bf16>(64 * 64)?;
+        assert_eq!(
+            dnn.attention_solver(&Attention::new(), [x.view([1, 1, 64, 64])?; 3])?,
+            "hopper"
+        );
+        Case { has_nan: true, ..Case::causal([1, 2, 1, 260, 150, 40, 24]) }
+            .check::<bf16>(&dnn, true)?;
+        Case { window: Some(140), ..Case::of([1, 1, 1, 50, 300, 64, 64]) }
+            .check::<bf16>(&dnn, true)?;
+        Case::of([1, 1, 1, 48, 70, 72, 128]).check::<f16>(&dnn, true)?;
+        for size in [64, 128, 256].into_iter().filter(|_| !is_slow(&dnn)) {
+            Case::causal([5, 12, 4, 650, 650, size, size]).check::<f16>(&dnn, size < 256)?;
+            Case::of([9, 8, 8, 197, 77, size - 24, size]).check::<bf16>(&dnn, size < 256)?;
+            Case { window: Some(200), has_nan: true, ..Case::of([2, 2, 1, 500, 777, size, size]) }
+                .check::<bf16>(&dnn, size < 256)?;
+        }
+    }
+    Ok(())
+}
+
 /// The larger tiles are taken only where they fill the GPU.
 #[test]
 fn wide_heads_and_many_rows_match() -> Result<()> {
     for dnn in handles(&["gfx942", "sm_90a"]) {
+        let dnn = dnn.with_policy(dnn.policy().exclude("hopper"));
         let blocks = if dnn.stream().device().is_cpu() {
             2
         } else {
