@@ -136,7 +136,11 @@ impl Diagonals {
             for row in rows * task / tasks..rows * (task + 1) / tasks {
                 for &column in host.row(row) {
                     let diagonal = column as usize + (rows - 1 - row);
-                    own.occupied[diagonal / 64] |= 1 << (diagonal % 64);
+                    let (word, bit) = (&mut own.occupied[diagonal / 64], 1 << (diagonal % 64));
+                    // Each store would wait for the last one to the same word.
+                    if *word & bit == 0 {
+                        *word |= bit;
+                    }
                     own.on_main += usize::from(column as usize == row);
                 }
             }
