@@ -28,7 +28,7 @@ struct Gmres : Stepper<T, Gmres<Config>> {
     c64 *coefficients, *cosines, *sines, *rhs;
     u32 pitch;
 
-    WL_DEVICE explicit Table(const Step<T>& v) : pitch(v.restart + 1) {
+    WL_DEVICE explicit Table(const Step<T>& v) : pitch(v.depth + 1) {
       coefficients = v.table, cosines = coefficients + pitch;
       sines = cosines + pitch, rhs = sines + pitch;
     }
@@ -56,7 +56,7 @@ struct Gmres : Stepper<T, Gmres<Config>> {
           v[Basis + j][i] = v[R][i] = times(factor, v[Q][i]);
         });
       case keep:
-        return v.each([&](i64 i) { v[Basis + v.restart + j][i] = v[Z][i]; });
+        return v.each([&](i64 i) { v[Basis + v.depth + j][i] = v[Z][i]; });
       case project:
         return project_onto(v, j + 1);
       case subtract:
@@ -68,7 +68,7 @@ struct Gmres : Stepper<T, Gmres<Config>> {
           v[Q][i] = q;
         });
       default:
-        const int first = Basis + (v.code == combine_kept ? v.restart : 0);
+        const int first = Basis + (v.code == combine_kept ? v.depth : 0);
         return v.each([&](i64 i) { v[D][i] = v[R][i] = combination(first, j, i); });
     }
   }

@@ -1,4 +1,4 @@
-// IDR(4), as in solver/idr.rs.
+// IDR(s), as in solver/idr.rs.
 #include "step.h"
 
 namespace wl::sparse {
@@ -6,67 +6,74 @@ namespace wl::sparse {
 template <class Config, class T = typename Config::Element>
 struct Idr : Stepper<T, Idr<Config>> {
   enum Code : u32 { begin, reduce, direction, project, advance };
-  enum { S = 4, V = Q + 1, W, G, U = G + S };
+  enum { V = Q + 1, W, G };
+  static constexpr int most_shadows = 8;
   static constexpr f64 least_cosine = 0.7;
 
   struct Table {
-    c64 m[S][S], f[S], c[S], alpha[S], beta, omega;
+    c64 m[most_shadows][most_shadows], f[most_shadows], c[most_shadows], alpha[most_shadows];
+    c64 beta, omega;
   };
 
-  static WL_DEVICE int column(const State& state) { return int(state.iterations % (S + 1)); }
+  static WL_DEVICE int column(const Step<T>& v) { return int(v.state->iterations % (v.depth + 1)); }
 
-  // Adds one element's terms to its products with the shadow vectors.
-  static WL_DEVICE void shadows(c64* sums, i64 index, T element) {
-    u32 bits = u32(index) + 0x9e3779b1u;
-    for (int turn = 0; turn < 2; ++turn) bits = (bits ^ bits >> 16) * 0x85ebca6bu;
-    bits ^= bits >> 16;
+  // Adds one element's terms to its products with the shadow vectors, which follow the first sum.
+  static WL_DEVICE void shadows(c64* sums, int s, i64 index, T element) {
+    u32 bits = u32(index);
 #pragma unroll
-    for (int j = 0; j < S; ++j) {
-      add_dot(sums[j], rounded<T>({f64(bits >> 8 * j & 255) / 128 - 255.0 / 256, 0}), element);
+    for (int j = 0; j < most_shadows; ++j) {
+      if (j >= s) continue;
+      if (j % 4 == 0) {
+        bits += 0x9e3779b1u;
+        for (int turn = 0; turn < 2; ++turn) bits = (bits ^ bits >> 16) * 0x85ebca6bu;
+        bits ^= bits >> 16;
+      }
+      const f64 shadow = f64(bits >> j % 4 * 8 & 255) / 128 - 255.0 / 256;
+      add_dot(sums[1 + j], rounded<T>({shadow, 0}), element);
     }
   }
 
   static WL_DEVICE int pass(const Step<T>& v) {
     const Table& t = *reinterpret_cast<const Table*>(v.table);
-    const int k = column(*v.state);
-    T weights[S];
-#pragma unroll
-    for (int j = 0; j < S; ++j) weights[j] = rounded<T>(v.code == advance ? t.alpha[j] : t.c[j]);
+    const int s = int(v.depth), k = column(v), U = G + s;
     // Only the differences before column k have an alpha, and only the others a c.
+    const c64* weights = v.code == advance ? t.alpha : t.c;
+    const int from = v.code == advance ? 0 : k, end = v.code != advance ? s : k < s ? k : 0;
     const auto blend = [&](int first, i64 i) {
       T sum = {};
-#pragma unroll
-      for (int j = 0; j < S; ++j) {
-        if (k < S && (j < k) == (v.code == advance)) sum = fma(weights[j], v[first + j][i], sum);
-      }
+#pragma unroll 4
+      for (int j = from; j < end; ++j) sum = fma(rounded<T>(weights[j]), v[first + j][i], sum);
       return sum;
+    };
+    const auto sum = [&](auto body) {
+      return v.template sum_some<most_shadows + 1>(0, s + 1, body);
     };
     switch (v.code) {
       case begin:
-        return v.template sum<S>([&](i64 i, c64* sums) {
-          shadows(sums, i, v[R][i]);
-          for (int j = 0; j < 2 * S; ++j) v[G + j][i] = T{};
+        return sum([&](i64 i, c64* sums) {
+          shadows(sums, s, i, v[R][i]);
+          for (int j = 0; j < 2 * s; ++j) v[G + j][i] = T{};
         });
       case reduce:
         return v.each([&](i64 i) { v[V][i] = v[R][i] - blend(G, i); });
       case direction: {
-        const T omega = rounded<T>({k == S ? 1 : t.omega.re, k == S ? 0 : t.omega.im});
+        const T omega = rounded<T>({k == s ? 1 : t.omega.re, k == s ? 0 : t.omega.im});
         const T* z = v[v.is_preconditioned() ? int(W) : int(V)];
         return v.each([&](i64 i) { v[W][i] = fma(omega, z[i], blend(U, i)); });
       }
       case project:
-        return v.template sum<S>([&](i64 i, c64* sums) {
-          if (k < S) return shadows(sums, i, v[Q][i]);
+        return sum([&](i64 i, c64* sums) {
+          if (k < s) return shadows(sums, s, i, v[Q][i]);
           add_dot(sums[0], v[Q][i], v[R][i]);
           add_dot(sums[1], v[Q][i], v[Q][i]);
         });
       default:
-        return v.template sum<S + 1>([&, beta = rounded<T>(t.beta)](i64 i, c64* sums) {
+        return sum([&, beta = rounded<T>(t.beta)](i64 i, c64* sums) {
           const T g = v[Q][i] - blend(G, i), u = v[W][i] - blend(U, i);
           const T d = fma(beta, u, v[D][i]), r = fma(-beta, g, v[R][i]);
-          shadows(sums, i, r);
-          add_dot(sums[S], r, r);
-          if (k < S) v[G + k][i] = g, v[U + k][i] = u;
+          add_dot(sums[0], r, r);
+          shadows(sums, s, i, r);
+          if (k < s) v[G + k][i] = g, v[U + k][i] = u;
           v[D][i] = d;
           v[R][i] = r;
         });
@@ -74,31 +81,31 @@ struct Idr : Stepper<T, Idr<Config>> {
   }
 
   // Takes f, and solves m c = f from column k on.
-  static WL_DEVICE void prepare(Table& t, const c64* sums, int k) {
-    for (int i = 0; i < S; ++i) {
-      c64 rest = t.f[i] = sums[i];
+  static WL_DEVICE void prepare(Table& t, const c64* projections, int s, int k) {
+    for (int i = k; i < s; ++i) {
+      c64 rest = t.f[i] = projections[i];
       for (int j = k; j < i; ++j) rest = rest - t.m[i][j] * t.c[j];
-      t.c[i] = i < k ? c64{} : divide(rest, t.m[i][i]);
+      t.c[i] = divide(rest, t.m[i][i]);
     }
   }
 
   static WL_DEVICE void rule(const Step<T>& v, State& state) {
     Table& t = *reinterpret_cast<Table*>(v.table);
-    const int k = column(state);
+    const int s = int(v.depth), k = column(v);
+    const c64* projections = v.sums + 1;
     if (v.code == begin) {
-      for (int j = 0; j < S; ++j) t.m[j][j] = {1, 0};
+      for (int j = 0; j < s; ++j) t.m[j][j] = {1, 0};
       t.omega = {1, 0};
-      return prepare(t, v.sums, 0);
+      return prepare(t, projections, s, 0);
     }
     if (v.code == advance) {
-      state.end_iteration(square_root(v.sums[S].re));
-      if (state.halt == Halt::no) prepare(t, v.sums, column(state));
+      state.end_iteration(square_root(v.sums[0].re));
+      if (state.halt == Halt::no) prepare(t, projections, s, column(v));
       return;
     }
-    for (int j = 0; j < S; ++j) t.alpha[j] = {};
-    if (k < S) {
-      for (int i = 0; i < S; ++i) {
-        c64 rest = v.sums[i];
+    if (k < s) {
+      for (int i = 0; i < s; ++i) {
+        c64 rest = projections[i];
         for (int j = 0; j < i && j < k; ++j) rest = rest - t.m[i][j] * t.alpha[j];
         if (i < k) t.alpha[i] = divide(rest, t.m[i][i]);
         if (i >= k) t.m[i][k] = rest;

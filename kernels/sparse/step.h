@@ -66,7 +66,7 @@ struct Step {
   f64 factors[2];
   Preconditioning preconditioning;
   Phase phase;
-  u32 code, ignores_halt, restart;
+  u32 code, ignores_halt, depth;
 
   WL_DEVICE T* operator[](int vector) const { return vectors + vector * stride; }
   WL_DEVICE bool is_preconditioned() const { return preconditioning != Preconditioning::none; }
@@ -87,14 +87,22 @@ struct Step {
   // A pass whose body adds to N sums. Returns N.
   template <int N, class Body>
   WL_DEVICE int sum(Body body) const {
+    return sum_some<N>(0, N, body);
+  }
+
+  // The same for `count` of at most N sums, which are the step's from `first` on.
+  template <int N, class Body>
+  WL_DEVICE int sum_some(int first, int count, Body body) const {
     c64 own[N] = {};
 #pragma unroll 2
     for (i64 i = grid_thread(block_threads); i < length; i += grid_threads(block_threads)) {
       body(i, own);
     }
 #pragma unroll
-    for (int index = 0; index < N; ++index) deposit(index, own[index]);
-    return N;
+    for (int index = 0; index < N; ++index) {
+      if (index < count) deposit(first + index, own[index]);
+    }
+    return count;
   }
 
   // A pass without sums, and so without a rule. Returns zero.

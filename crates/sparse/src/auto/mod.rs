@@ -388,8 +388,10 @@ impl<'a, T: Field> AutoSolver<'a, T> {
         rung: Rung,
         prepared: &Prepared<T>,
     ) -> Result<Solver<T, &'a dyn Operator<T>, Shared<T>>> {
-        let solver =
-            Solver::new(&self.sparse, rung.method, self.operator)?.restart(self.options.restart)?;
+        let solver = Solver::new(&self.sparse, rung.method, self.operator)?
+            .restart(self.options.restart)?
+            .shadow_space(self.options.shadow_space)?
+            .order(self.options.order)?;
         solver
             .null_space(self.options.null_space.iter().cloned())?
             .preconditioner_if_any(prepared.operator.clone())

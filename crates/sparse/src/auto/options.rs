@@ -9,7 +9,7 @@ use super::ladder::{Effort, Rung};
 use super::{Hierarchy, PreconditionerKind as Kind};
 use crate::memory::usual_limit;
 use crate::preconditioner::Limits;
-use crate::solver::USUAL_RESTART;
+use crate::solver::{USUAL_ORDER, USUAL_RESTART, USUAL_SHADOW_SPACE};
 use crate::{
     Amg, AmgOptions, BlockJacobi, Chebyshev, Coarsening, Fsai, Ic0, Ilu0, IluP, Ilut, IlutOptions,
     Jacobi, Method, Result, SaddlePoint, Sparse, Stopping, SymmetricGaussSeidel,
@@ -33,6 +33,10 @@ pub struct AutoOptions<T> {
     pub stopping: Stopping,
     /// The iterations between the restarts of GMRES; 30.
     pub restart: usize,
+    /// The s of IDR(s); 4.
+    pub shadow_space: usize,
+    /// The l of BiCGStab(l); 2.
+    pub order: usize,
     /// The most bytes for a factorisation; half of the host's memory.
     pub memory_limit: usize,
     /// As in [`Solver::null_space`](crate::Solver::null_space).
@@ -61,6 +65,8 @@ impl<T> Default for AutoOptions<T> {
             preconditioner: None,
             stopping: Stopping::new(),
             restart: USUAL_RESTART,
+            shadow_space: USUAL_SHADOW_SPACE,
+            order: USUAL_ORDER,
             memory_limit: usual_limit(),
             null_space: Vec::new(),
             near_null_space: Vec::new(),

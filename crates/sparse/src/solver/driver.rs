@@ -212,7 +212,7 @@ impl<T: Field> Driver<'_, '_, T> {
         self.observer.tell(course.iterations, next.worst());
 
         let can_restart = match self.stepper.settings.method {
-            Method::BiCgStab | Method::BiCgStab2 | Method::QmrCgStab => {
+            Method::BiCgStab | Method::BiCgStabL | Method::QmrCgStab => {
                 end.iterations > 0 || !course.has_broken_down
             }
             Method::Idr => end.iterations > 0,

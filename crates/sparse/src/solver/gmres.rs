@@ -63,7 +63,7 @@ struct Table<'a> {
 }
 
 pub(super) fn program(
-    settings @ &MethodSettings { method, restart, .. }: &MethodSettings,
+    settings @ &MethodSettings { method, depth: restart, .. }: &MethodSettings,
 ) -> Program {
     use Action::{Operator, Preconditioner};
     use Step::{Begin, BeginLeft, CombineBasis, CombineKept, Extend, Keep, Substitute};
@@ -100,14 +100,14 @@ impl Step {
     pub fn parts(self, settings: &MethodSettings) -> Parts {
         match self {
             Self::Begin | Self::BeginLeft | Self::Conclude => Parts::PassAndRule(1),
-            Self::Project => Parts::PassAndRule(settings.restart),
+            Self::Project => Parts::PassAndRule(settings.depth),
             Self::Substitute => Parts::Rule,
             _ => Parts::Pass,
         }
     }
 
     pub fn pass<T: Field>(self, pass: Pass<'_, T>) {
-        let (j, kept) = (pass.state.iterations as usize, BASIS + pass.settings.restart);
+        let (j, kept) = (pass.state.iterations as usize, BASIS + pass.settings.depth);
         match self {
             Self::Begin => pass.sum([R, Q], |_, [r, q]| {
                 *q = *r;
@@ -133,7 +133,7 @@ impl Step {
     }
 
     pub fn rule(self, Scalars { settings, state, sums, table }: Scalars<'_>) {
-        let (mut table, j) = (Table::new(table, settings.restart + 1), state.iterations as usize);
+        let (mut table, j) = (Table::new(table, settings.depth + 1), state.iterations as usize);
         let norm = sums[0].re.sqrt();
         state.with_scalars(|own: &mut Own, state| match self {
             Self::Project => {

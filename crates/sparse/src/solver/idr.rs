@@ -1,19 +1,18 @@
-//! IDR(4) with biorthogonal differences, after van Gijzen and Sonneveld, preconditioned on the
-//! right. Each iteration is one product, and each fifth one enters the next space. idr.hip has the
+//! IDR(s) with biorthogonal differences, after van Gijzen and Sonneveld, preconditioned on the
+//! right. Each iteration is one product, and after each s of them, one enters the next space. idr.hip has the
 //! same steps.
 
-use std::array::from_fn;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use wavelane_hal::{Field, c64};
 
-use super::pass::Pass;
+use super::pass::{Elements, Pass};
 use super::program::{Action, D, MethodSettings, Parts, Program, Q, R, Scalars, Vector, actions};
 use super::state::{Halt, State};
 use crate::scalar::Scalar;
 
-/// The shadow vectors.
-const S: usize = 4;
+pub(super) const MOST_SHADOWS: usize = 8;
 /// omega is enlarged where the cosine between r and its image is below this.
 const LEAST_COSINE: f64 = 0.7;
 
@@ -21,9 +20,8 @@ const LEAST_COSINE: f64 = 0.7;
 const V: Vector = Q + 1;
 /// V preconditioned, and then the direction.
 const W: Vector = Q + 2;
-/// The differences of r, and those of d.
+/// The s differences of r. Those of d follow, as u.
 const G: Vector = Q + 3;
-const U: Vector = G + S;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Step {
@@ -44,12 +42,12 @@ pub(super) enum Step {
 #[repr(C)]
 struct Table {
     /// shadowᴴ·g, which is lower triangular.
-    m: [[c64; S]; S],
-    f: [c64; S],
-    /// Zero before the current column, and all zeros on entering a space.
-    c: [c64; S],
-    /// Zero from the current column on, and all zeros on entering a space.
-    alpha: [c64; S],
+    m: [[c64; MOST_SHADOWS]; MOST_SHADOWS],
+    f: [c64; MOST_SHADOWS],
+    /// From the current column on.
+    c: [c64; MOST_SHADOWS],
+    /// Before the current column.
+    alpha: [c64; MOST_SHADOWS],
     beta: c64,
     omega: c64,
 }
@@ -64,88 +62,93 @@ pub(super) fn program(settings: &MethodSettings) -> Program {
         Step::Advance,
     ];
     let table = size_of::<Table>() / size_of::<c64>();
-    Program { vectors: U + S, table, start: actions![Step::Begin], iteration, ..Program::default() }
+    let vectors = G + 2 * settings.depth;
+    Program { vectors, table, start: actions![Step::Begin], iteration, ..Program::default() }
 }
 
-/// One element of each shadow vector, from a byte of a hash. Mirrors `shadows` in idr.hip.
+/// Adds one element's terms to its products with the shadow vectors, whose elements are the bytes of
+/// a hash. Mirrors `shadows` in idr.hip.
 #[inline]
-fn shadows(index: usize) -> [f64; S] {
-    let mut bits = (index as u32).wrapping_add(0x9e37_79b1);
-    for _ in 0..2 {
-        bits = (bits ^ bits >> 16).wrapping_mul(0x85eb_ca6b);
+fn project(sums: &mut [c64], index: usize, element: c64) {
+    let mut bits = index as u32;
+    for sums in sums.chunks_mut(4) {
+        bits = bits.wrapping_add(0x9e37_79b1);
+        for _ in 0..2 {
+            bits = (bits ^ bits >> 16).wrapping_mul(0x85eb_ca6b);
+        }
+        bits ^= bits >> 16;
+        for (sum, byte) in sums.iter_mut().zip(bits.to_le_bytes()) {
+            *sum += element * (f64::from(byte) / 128.0 - 255.0 / 256.0);
+        }
     }
-    (bits ^ bits >> 16).to_le_bytes().map(|byte| f64::from(byte) / 128.0 - 255.0 / 256.0)
 }
 
-/// Which difference this iteration replaces. It is `S` on entering a space.
-fn column(state: &State) -> usize {
-    state.iterations as usize % (S + 1)
+/// Which difference this iteration replaces. It is s on entering a space.
+fn column(state: &State, s: usize) -> usize {
+    state.iterations as usize % (s + 1)
 }
+
+/// The products with the shadow vectors follow the first sum.
+type Sums = [c64; MOST_SHADOWS + 1];
 
 impl Step {
-    pub fn parts(self, _: &MethodSettings) -> Parts {
+    pub fn parts(self, settings: &MethodSettings) -> Parts {
         match self {
             Self::Reduce | Self::Direction => Parts::Pass,
-            Self::Begin | Self::Project => Parts::PassAndRule(S),
-            Self::Advance => Parts::PassAndRule(S + 1),
+            Self::Begin | Self::Project | Self::Advance => Parts::PassAndRule(settings.depth + 1),
         }
     }
 
     pub fn pass<T: Field>(self, pass: Pass<'_, T>) {
-        let table: Table = *bytemuck::from_bytes(bytemuck::cast_slice(pass.table));
-        let (k, is_preconditioned) = (column(pass.state), pass.settings.is_preconditioned());
-        let (c, alpha) = (table.c.map(T::from_c64), table.alpha.map(T::from_c64));
+        let table: &Table = bytemuck::from_bytes(bytemuck::cast_slice(pass.table));
+        let (s, z) = (pass.settings.depth, if pass.settings.is_preconditioned() { W } else { V });
+        let (k, u) = (column(pass.state, s), G + s);
         let (beta, omega) =
-            (T::from_c64(table.beta), if k == S { T::ONE } else { T::from_c64(table.omega) });
-        let blend = |weights: [T; S], elements: &[&mut T; S]| {
-            (0..S).fold(T::ZERO, |sum, j| sum + weights[j] * *elements[j])
+            (T::from_c64(table.beta), if k == s { T::ONE } else { T::from_c64(table.omega) });
+        let (weights, columns): (_, Range<usize>) =
+            if self == Self::Advance { (table.alpha, 0..k % s) } else { (table.c, k..s) };
+        let weights = weights.map(T::from_c64);
+        let blend = |v: &Elements<'_, T>, first: Vector| {
+            columns.clone().fold(T::ZERO, |sum, j| sum + weights[j] * v[first + j])
         };
-        let project = |i: usize, element: T| shadows(i).map(|shadow| element.to_c64() * shadow);
         match self {
-            Self::Begin => pass.sum(
-                from_fn::<_, { 2 * S + 1 }, _>(|j| if j == 0 { R } else { G + j - 1 }),
-                |i, [r, rest @ ..]| {
-                    rest.into_iter().for_each(|element| *element = T::ZERO);
-                    project(i, *r)
-                },
-            ),
-            Self::Reduce => pass
-                .each([R, V, G, G + 1, G + 2, G + 3], |_, [r, v, g @ ..]| *v = *r - blend(c, &g)),
-            Self::Direction => pass.each([V, W, U, U + 1, U + 2, U + 3], |_, [v, w, u @ ..]| {
-                *w = omega * if is_preconditioned { *w } else { *v } + blend(c, &u);
+            Self::Begin => pass.across(|mut v, sums: &mut Sums| {
+                (G..u + s).for_each(|difference| v[difference] = T::ZERO);
+                project(&mut sums[1..=s], v.position(), v[R].to_c64());
             }),
-            Self::Project if k < S => pass.sum([Q], |i, [q]| project(i, *q)),
-            Self::Project => {
-                pass.sum([R, Q], |_, [r, q]| [q.dot(*r), q.dot(*q), c64::ZERO, c64::ZERO])
-            }
-            Self::Advance => {
-                let vectors = [D, R, Q, W, G, G + 1, G + 2, G + 3, U, U + 1, U + 2, U + 3];
-                pass.sum(vectors, |i, [d, r, q, w, g0, g1, g2, g3, u @ ..]| {
-                    let g = [g0, g1, g2, g3];
-                    let (image, direction) = (*q - blend(alpha, &g), *w - blend(alpha, &u));
-                    if k < S {
-                        (*g[k], *u[k]) = (image, direction);
-                    }
-                    (*d, *r) = (*d + beta * direction, *r - beta * image);
-                    let [f0, f1, f2, f3] = project(i, *r);
-                    [f0, f1, f2, f3, r.dot(*r)]
+            Self::Reduce => pass.across(|mut v, []| v[V] = v[R] - blend(&v, G)),
+            Self::Direction => pass.across(|mut v, []| v[W] = omega * v[z] + blend(&v, u)),
+            Self::Project if k < s => {
+                pass.across(|v, sums: &mut Sums| {
+                    project(&mut sums[1..=s], v.position(), v[Q].to_c64())
                 });
             }
+            Self::Project => pass.sum([R, Q], |_, [r, q]| [q.dot(*r), q.dot(*q)]),
+            Self::Advance => pass.across(|mut v, sums: &mut Sums| {
+                let (image, direction) = (v[Q] - blend(&v, G), v[W] - blend(&v, u));
+                if k < s {
+                    (v[G + k], v[u + k]) = (image, direction);
+                }
+                let r = v[R] - beta * image;
+                (v[D], v[R]) = (v[D] + beta * direction, r);
+                sums[0] += r.dot(r);
+                project(&mut sums[1..=s], v.position(), r.to_c64());
+            }),
         }
     }
 
-    pub fn rule(self, Scalars { state, sums, table, .. }: Scalars<'_>) {
-        let (table, k): (&mut Table, _) =
-            (bytemuck::from_bytes_mut(bytemuck::cast_slice_mut(table)), column(state));
+    pub fn rule(self, Scalars { settings, state, sums, table }: Scalars<'_>) {
+        let table: &mut Table = bytemuck::from_bytes_mut(bytemuck::cast_slice_mut(table));
+        let s = settings.depth;
+        let (k, projections) = (column(state, s), &sums[1..=s]);
         match self {
             Self::Begin => {
-                (0..S).for_each(|j| table.m[j][j] = c64::ONE);
+                (0..s).for_each(|j| table.m[j][j] = c64::ONE);
                 table.omega = c64::ONE;
-                table.prepare(sums, 0);
+                table.prepare(projections, 0);
             }
-            Self::Project if k < S => {
-                table.alpha = [c64::ZERO; S];
-                for (i, &sum) in sums[..S].iter().enumerate() {
+            Self::Project if k < s => {
+                for (i, &sum) in projections.iter().enumerate() {
                     let rest =
                         (0..i.min(k)).fold(sum, |rest, j| rest - table.m[i][j] * table.alpha[j]);
                     if i < k {
@@ -164,13 +167,13 @@ impl Step {
                     let least = LEAST_COSINE * state.residual(state.iterations);
                     let phase = if dot.norm() > 0.0 { dot / dot.norm() } else { c64::ONE };
                     table.omega = phase * ((dot.norm() / image).max(least) / image);
-                    (table.beta, table.alpha) = (table.omega, [c64::ZERO; S]);
+                    table.beta = table.omega;
                 }
             }
             Self::Advance => {
-                state.end_iteration(sums[S].re.sqrt());
+                state.end_iteration(sums[0].re.sqrt());
                 if state.halt() == Halt::No {
-                    table.prepare(sums, column(state));
+                    table.prepare(projections, column(state, s));
                 }
             }
             Self::Reduce | Self::Direction => {}
@@ -180,12 +183,11 @@ impl Step {
 
 impl Table {
     /// Takes f, and solves m·c = f from column `k` on.
-    fn prepare(&mut self, sums: &[c64], k: usize) {
-        (self.f, self.c) = (from_fn(|i| sums[i]), [c64::ZERO; S]);
-        for i in k..S {
-            self.c[i] = (k..i)
-                .fold(self.f[i], |rest, j| rest - self.m[i][j] * self.c[j])
-                .divide(self.m[i][i]);
+    fn prepare(&mut self, projections: &[c64], k: usize) {
+        for (i, &f) in projections.iter().enumerate().skip(k) {
+            self.f[i] = f;
+            self.c[i] =
+                (k..i).fold(f, |rest, j| rest - self.m[i][j] * self.c[j]).divide(self.m[i][i]);
         }
     }
 }

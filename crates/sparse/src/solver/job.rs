@@ -120,10 +120,9 @@ impl<'a, T: Field> Job<'a, T> {
         Memory { steppers, weights }: &'a mut Memory<T>,
         count: usize,
     ) -> Result<(Weighed<'a, T>, &'a mut [Stepper<T>])> {
-        let Self { sparse, system, settings: Settings { method, restart, goal, .. }, .. } = self;
-        let length = system.size()?;
-        let settings =
-            |preconditioning| MethodSettings { method, restart, length, preconditioning };
+        let Self { sparse, system, settings: Settings { method, goal, .. }, .. } = self;
+        let (length, depth) = (system.size()?, self.settings.depth);
+        let settings = |preconditioning| MethodSettings { method, depth, length, preconditioning };
         // The last solve's stepper serves for the survey, whether or not it had weights.
         steppers.retain(|known| known.settings == settings(known.settings.preconditioning));
         if steppers.is_empty() {

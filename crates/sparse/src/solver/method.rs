@@ -21,12 +21,12 @@ pub enum Method {
     Cr,
     /// `bicgstab`: for any operator, at two products an iteration. It restarts on breakdown.
     BiCgStab,
-    /// `bicgstab2`: BiCGStab(l) with l = 2, at four products an iteration. It converges where
+    /// `bicgstabl`: BiCGStab(l), at 2 l products an iteration. It converges where
     /// eigenvalues near the imaginary axis stall BiCGStab, as convection makes them.
-    BiCgStab2,
+    BiCgStabL,
     /// `qmrcgstab`: BiCGStab with quasi-minimal residuals, which fall without its spikes.
     QmrCgStab,
-    /// `idr`: IDR(4) for any operator, at one product an iteration. It often converges where
+    /// `idr`: IDR(s) for any operator, at one product an iteration. It often converges where
     /// BiCGStab does not, and needs no restarts.
     Idr,
     /// `gmres`: restarted GMRES for any operator. It is preconditioned on the right, and so
@@ -50,7 +50,7 @@ impl Method {
         Self::Minres,
         Self::Cr,
         Self::BiCgStab,
-        Self::BiCgStab2,
+        Self::BiCgStabL,
         Self::QmrCgStab,
         Self::Idr,
         Self::Gmres,
@@ -75,7 +75,7 @@ impl Method {
             Self::FlexibleCg => "fcg",
             Self::Minres => "minres",
             Self::BiCgStab => "bicgstab",
-            Self::BiCgStab2 => "bicgstab2",
+            Self::BiCgStabL => "bicgstabl",
             Self::QmrCgStab => "qmrcgstab",
             Self::Cr => "cr",
             Self::Idr => "idr",

@@ -2,7 +2,7 @@
 //! device and one driver restarts from the true residual.
 
 mod bicgstab;
-mod bicgstab2;
+mod bicgstabl;
 mod cg;
 mod cr;
 mod driver;
@@ -44,6 +44,8 @@ use null_space::{NullSpace, Projected};
 use stepper::{Stepper, System};
 
 pub(crate) const USUAL_RESTART: usize = 30;
+pub(crate) const USUAL_SHADOW_SPACE: usize = 4;
+pub(crate) const USUAL_ORDER: usize = 2;
 const LONGEST_RESTART: usize = 1000;
 
 /// Solves `A · x = b` for many right-hand sides. Its first solve allocates all that it needs.
@@ -83,7 +85,8 @@ pub struct Solver<T, A, M = Identity> {
 #[derive(Debug, Clone, Copy)]
 struct Settings {
     method: Method,
-    restart: usize,
+    /// As in `MethodSettings`.
+    depth: usize,
     stopping: Stopping,
     goal: Goal,
     is_preconditioned: bool,
@@ -93,8 +96,13 @@ impl<T: Field, A: Operator<T>> Solver<T, A> {
     /// A solver for a square operator, with no preconditioner and the default [`Stopping`].
     pub fn new(sparse: &Sparse, method: Method, operator: A) -> Result<Self> {
         let preconditioner = Identity(expect_square(operator.shape())?);
-        let (restart, stopping, goal) = (USUAL_RESTART, Stopping::new(), Goal::Solution);
-        let settings = Settings { method, restart, stopping, goal, is_preconditioned: false };
+        let depth = match method {
+            Method::Idr => USUAL_SHADOW_SPACE,
+            Method::BiCgStabL => USUAL_ORDER,
+            _ => USUAL_RESTART,
+        };
+        let (stopping, goal) = (Stopping::new(), Goal::Solution);
+        let settings = Settings { method, depth, stopping, goal, is_preconditioned: false };
         let (sparse, memory) = (sparse.clone(), Mutex::default());
         Ok(Self { sparse, operator, preconditioner, settings, null_space: None, memory })
     }
@@ -151,11 +159,36 @@ impl<T: Field, A: Operator<T>, M: Operator<T>> Solver<T, A, M> {
     }
 
     /// Sets the iterations between the restarts of GMRES, from 1 to 1,000. The default is 30.
-    pub fn restart(mut self, iterations: usize) -> Result<Self> {
-        if !(1..=LONGEST_RESTART).contains(&iterations) {
-            return Err(invalid("restart", format!("{iterations} is not 1 to {LONGEST_RESTART}")));
+    pub fn restart(self, iterations: usize) -> Result<Self> {
+        let methods = [Method::Gmres, Method::LeftGmres, Method::FlexibleGmres];
+        self.deepened(&methods, "restart", iterations, LONGEST_RESTART)
+    }
+
+    /// Sets the s of IDR(s), from 1 to 8. The default is 4. Each more takes two vectors, and
+    /// brings the iterations nearer to those of GMRES without restarts.
+    pub fn shadow_space(self, vectors: usize) -> Result<Self> {
+        self.deepened(&[Method::Idr], "shadow space", vectors, idr::MOST_SHADOWS)
+    }
+
+    /// Sets the l of BiCGStab(l), from 1 to 8. The default is 2. The element type must hold the l-th
+    /// power of the preconditioned operator's norm.
+    pub fn order(self, order: usize) -> Result<Self> {
+        self.deepened(&[Method::BiCgStabL], "order", order, bicgstabl::HIGHEST_ORDER)
+    }
+
+    fn deepened(
+        mut self,
+        methods: &[Method],
+        name: &'static str,
+        depth: usize,
+        most: usize,
+    ) -> Result<Self> {
+        if !(1..=most).contains(&depth) {
+            return Err(invalid(name, format!("{depth} is not 1 to {most}")));
         }
-        self.settings.restart = iterations;
+        if methods.contains(&self.settings.method) {
+            self.settings.depth = depth;
+        }
         Ok(self)
     }
 

@@ -1,6 +1,7 @@
 //! A step's pass over the vectors, on the CPU.
 
 use std::array::from_fn;
+use std::ops::{Index, IndexMut};
 
 use wavelane_hal::{Field, c64};
 
@@ -69,5 +70,55 @@ impl<T: Field> Pass<'_, T> {
             body(i, elements);
             []
         });
+    }
+
+    /// For a step whose vectors depend on its depth. `body` adds to the sums.
+    #[inline]
+    pub fn across<const N: usize>(self, body: impl Fn(Elements<'_, T>, &mut [c64; N]) + Sync) {
+        let (memory, stride) = (&Shared::new(self.vectors), self.stride);
+        let totals = parallel::sum(0..self.settings.length, GRAIN, &|range| {
+            let mut sums = [c64::ZERO; N];
+            range.for_each(|index| body(Elements { memory, stride, index }, &mut sums));
+            sums
+        });
+        self.sums.iter_mut().zip(totals).for_each(|(sum, total)| *sum = total);
+    }
+}
+
+/// One element of every vector.
+pub(super) struct Elements<'a, T> {
+    memory: &'a Shared<'a, T>,
+    stride: usize,
+    index: usize,
+}
+
+impl<T> Elements<'_, T> {
+    pub fn position(&self) -> usize {
+        self.index
+    }
+
+    #[inline]
+    fn place(&self, vector: Vector) -> *mut T {
+        let at = vector * self.stride + self.index;
+        // SAFETY: no other task has this index.
+        unsafe { self.memory.part(at..at + 1) }.as_mut_ptr()
+    }
+}
+
+impl<T> Index<Vector> for Elements<'_, T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, vector: Vector) -> &T {
+        // SAFETY: the element is reached only through `self`.
+        unsafe { &*self.place(vector) }
+    }
+}
+
+impl<T> IndexMut<Vector> for Elements<'_, T> {
+    #[inline]
+    fn index_mut(&mut self, vector: Vector) -> &mut T {
+        // SAFETY: as for `index`.
+        unsafe { &mut *self.place(vector) }
     }
 }

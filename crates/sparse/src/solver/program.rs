@@ -6,7 +6,7 @@ use wavelane_kcache::{apply, mirrored};
 use super::pass::Pass;
 use super::state::State;
 use super::{
-    Method, bicgstab, bicgstab2, cg, cr, gmres, idr, minres, qmrcgstab, restart,
+    Method, bicgstab, bicgstabl, cg, cr, gmres, idr, minres, qmrcgstab, restart,
     single_reduction_cg,
 };
 use crate::kernels::Family;
@@ -36,7 +36,8 @@ pub(super) enum Preconditioning {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct MethodSettings {
     pub method: Method,
-    pub restart: usize,
+    /// GMRES's restart, IDR's s or BiCGStab's l.
+    pub depth: usize,
     pub length: usize,
     pub preconditioning: Preconditioning,
 }
@@ -62,6 +63,17 @@ pub(super) struct Program {
     pub finish: Vec<Action>,
 }
 
+impl Program {
+    /// Of any one step.
+    pub fn most_sums(&self, settings: &MethodSettings) -> usize {
+        let sums = self.start.iter().chain(&self.iteration).map(|action| match action {
+            Action::Step(step) if let Parts::PassAndRule(sums) = step.parts(settings) => sums,
+            _ => 0,
+        });
+        sums.max().unwrap_or(0)
+    }
+}
+
 impl MethodSettings {
     pub fn program(&self) -> Program {
         match self.method {
@@ -69,7 +81,7 @@ impl MethodSettings {
             Method::SingleReductionCg => single_reduction_cg::program(self),
             Method::Minres => minres::program(self),
             Method::BiCgStab => bicgstab::program(self),
-            Method::BiCgStab2 => bicgstab2::program(self),
+            Method::BiCgStabL => bicgstabl::program(self),
             Method::QmrCgStab => qmrcgstab::program(self),
             Method::Cr => cr::program(self),
             Method::Idr => idr::program(self),
@@ -156,7 +168,7 @@ steps!(
     SingleReductionCg: single_reduction_cg,
     Minres: minres,
     BiCgStab: bicgstab,
-    BiCgStab2: bicgstab2,
+    BiCgStabL: bicgstabl,
     QmrCgStab: qmrcgstab,
     Cr: cr,
     Idr: idr,

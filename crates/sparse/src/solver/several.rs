@@ -49,11 +49,20 @@ fn iterate<T: Field>(
     steppers: &mut [&mut Stepper<T>],
 ) -> Result<()> {
     let extras = steppers[0].extras(system);
-    for position in 0..steppers[0].program.iteration.len() {
-        let (operator, from, into) = match steppers[0].program.iteration[position] {
-            Action::Step(step) => {
-                (steppers.iter_mut())
-                    .try_for_each(|own| own.step(sparse, system, step, OnHalt::Skip, extras))?;
+    let mut position = 0;
+    while let Some(&action) = steppers[0].program.iteration.get(position) {
+        let first = position;
+        position += 1;
+        let (operator, from, into) = match action {
+            // A stepper takes all the steps before the next operator while its vectors are cached.
+            Action::Step(_) => {
+                for own in steppers.iter_mut() {
+                    position = first;
+                    while let Some(&Action::Step(step)) = own.program.iteration.get(position) {
+                        own.step(sparse, system, step, OnHalt::Skip, extras)?;
+                        position += 1;
+                    }
+                }
                 continue;
             }
             Action::Operator(from, into) => (Some(system.operator), from, into),

@@ -17,8 +17,8 @@ use crate::{Operator, Result, Sparse};
 /// Vectors start on multiples of this many elements, and an odd number of them apart, so that
 /// they do not compete for the same cache sets.
 const VECTOR_ALIGNMENT: usize = 64;
-/// Of a step, in any method but GMRES.
-const MOST_SUMS: usize = 5;
+/// Enough for the steps between runs.
+const LEAST_SUMS: usize = 5;
 /// The iterations in a graph, unless a preconditioner makes each of them long.
 const SHORT_ITERATIONS_AT_ONCE: usize = 4;
 
@@ -101,7 +101,7 @@ pub(crate) struct Params {
     code: u32,
     #[hip("ignores_halt")]
     on_halt: OnHalt,
-    restart: u32,
+    depth: u32,
 }
 
 pub(super) struct Stepper<T> {
@@ -123,7 +123,7 @@ impl<T: Field> Stepper<T> {
         let (stream, program) = (sparse.stream(), settings.program());
         let stride =
             (settings.length.div_ceil(VECTOR_ALIGNMENT) | 1).saturating_mul(VECTOR_ALIGNMENT);
-        let sums = program.cycle.unwrap_or(0).max(MOST_SUMS);
+        let sums = program.most_sums(&settings).max(LEAST_SUMS);
         let blocks = sparse.blocks_for(settings.length);
         Ok(Self {
             vectors: stream.zeros(stride.saturating_mul(program.vectors + 1))?,
@@ -304,7 +304,7 @@ impl<T: Field> Stepper<T> {
             phase,
             code,
             on_halt,
-            restart: self.settings.restart as u32,
+            depth: self.settings.depth as u32,
         };
         let blocks = if phase == Phase::Rule { 1 } else { self.blocks };
         // SAFETY: the memory was sized for this program and these blocks, and the extras checked.

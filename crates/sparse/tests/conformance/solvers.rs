@@ -7,7 +7,7 @@ use testkit::heap_allocations;
 use wavelane_sparse::hal::{Allocator, DevicePtr};
 use wavelane_sparse::{
     Amg, Buffer, Device, Double, Error, Field, HostCsr, Jacobi, Method, Operator, Result,
-    SinglePrecision, Slice, SliceMut, Solver, Sparse, Stopping, Stream, c64,
+    SinglePrecision, Slice, SliceMut, Solver, Sparse, Stopping, Stream, c64, reference,
 };
 
 use crate::kit::{Trial, attainable, cpu, dense, drawn, handles, in_every_type, model};
@@ -86,7 +86,7 @@ fn bicgstab_restarts_on_breakdown() {
 }
 
 #[test]
-fn bicgstab2_converges_where_imaginary_eigenvalues_stall_bicgstab() {
+fn bicgstabl_converges_where_imaginary_eigenvalues_stall_bicgstab() {
     // Nearly skew: each pair of unknowns turns at a rate of its own.
     let turn = |i: usize| (i, i ^ 1, (1.0 + (i / 2) as f64 / 20.0) * [1.0, -1.0][i % 2]);
     let entries = (0..200).flat_map(|i| [(i, i, 1e-3), turn(i)]);
@@ -94,7 +94,42 @@ fn bicgstab2_converges_where_imaginary_eigenvalues_stall_bicgstab() {
     let stopping = Stopping::new().max_iterations(200);
     let trial = Trial { sparse: &sparse, host: &host, b: &drawn(200, 1), stopping };
     assert!(!trial.solve(Method::BiCgStab, None).0.converged());
-    assert!(trial.iterations(Method::BiCgStab2, None) <= 100);
+    assert!(trial.iterations(Method::BiCgStabL, None) <= 100);
+}
+
+#[test]
+fn idr_and_bicgstabl_take_any_depth() {
+    fn check<T: Field>() {
+        for sparse in handles::<T>() {
+            let (stream, host) = (sparse.stream(), model::<T>(17, 3.0, 0.5));
+            let (a, jacobi) = (sparse.upload(&host).unwrap(), Jacobi::new(&sparse, &host).unwrap());
+            let b = drawn::<T>(host.shape()[0], 1);
+            let iterations = |method, depth| {
+                let solver = Solver::new(&sparse, method, &a).unwrap().stopping(attainable::<T>());
+                let solver = solver.shadow_space(depth).unwrap().order(depth).unwrap();
+                let mut x = stream.zeros(b.len()).unwrap();
+                let mut solver = solver.preconditioner(&jacobi).unwrap();
+                let report = solver.solve(&stream.upload(&b).unwrap(), &mut x).unwrap();
+                let truly = reference::relative_residual(&host, &stream.download(&x).unwrap(), &b);
+                assert!(
+                    report.converged() && truly < 2e-4,
+                    "{method} {depth}: {report:?}, {truly}"
+                );
+                report.iterations
+            };
+            // In products before the last iteration, each is about as good as BiCGStab.
+            let most = 3 * iterations(Method::BiCgStab, 1);
+            for depth in [1, 3, 5, 8] {
+                let products = [
+                    iterations(Method::Idr, depth),
+                    2 * depth * (iterations(Method::BiCgStabL, depth) - 1),
+                ];
+                assert!(products.iter().all(|&it| it <= most), "{depth}: {products:?} of {most}");
+            }
+        }
+    }
+    check::<f32>();
+    check::<c64>();
 }
 
 #[test]
@@ -222,6 +257,7 @@ fn bad_input_names_its_cause() {
         let a = sparse.upload(&dense(&[[2.0]])).unwrap();
         let new = || Solver::new(&sparse, Method::Gmres, &a).unwrap();
         assert!(matches!(new().preconditioner(&wide), Err(Error::Shape { .. })));
+        assert!(new().shadow_space(9).is_err() && new().order(0).is_err());
         assert!(new().restart(0).is_err() && "qmr".parse::<Method>().is_err());
 
         let (b, mut x) = (stream.upload(&[4.0, 4.0]).unwrap(), stream.zeros(1).unwrap());

@@ -39,7 +39,7 @@ fn resolved<K, L>(own: Option<Choice<K>>, other: Option<Choice<L>>, usual: K) ->
 
 #[derive(clap::Args)]
 pub struct SolverChoice {
-    /// auto, cg, srcg, fcg, minres, cr, bicgstab, bicgstab2, qmrcgstab, idr, gmres, gmres-left, fgmres
+    /// auto, cg, srcg, fcg, minres, cr, bicgstab, bicgstabl, qmrcgstab, idr, gmres, gmres-left, fgmres
     /// or refinement [default: auto, or cg if --precond names one]
     #[arg(long)]
     solver: Option<Choice<Method>>,
@@ -62,6 +62,12 @@ pub struct SolverChoice {
     /// The iterations between the restarts of GMRES
     #[arg(long, default_value_t = RESTART)]
     pub restart: usize,
+    /// The s of idr [default: 4]
+    #[arg(long, value_name = "S")]
+    shadow_space: Option<usize>,
+    /// The l of bicgstabl [default: 2]
+    #[arg(long, value_name = "L")]
+    order: Option<usize>,
     /// The side of block-jacobi's blocks [default: 4], or amg's unknowns to a node [default: 1]
     #[arg(long)]
     block_size: Option<usize>,
@@ -96,6 +102,8 @@ impl SolverChoice {
             atol: 0.0,
             max_iter: MAX_ITER,
             restart: RESTART,
+            shadow_space: None,
+            order: None,
             block_size: None,
             degree: DEGREE,
             strength: None,
@@ -122,7 +130,7 @@ impl SolverChoice {
         Stopping::new().relative(self.rtol).absolute(self.atol).max_iterations(self.max_iter)
     }
 
-    /// Refuses a flag that the named preconditioner would ignore.
+    /// Refuses a flag that the named method or preconditioner would ignore.
     pub fn check(&self, has_near_null_space: bool) -> Result<()> {
         use PreconditionerKind::{Amg, ClassicalAmg, IluP, Ilut, SaddlePoint};
         let flags: [(_, _, &[_]); 4] = [
@@ -136,6 +144,10 @@ impl SolverChoice {
                 self.preconditioner().map_or(users != [IluP], |kind| users.contains(&kind));
             ensure!(!is_given || is_used, "{flag} needs --precond {}", users[0]);
         }
+        let takes_shadows = self.method().is_none_or(|method| method == Method::Idr);
+        ensure!(self.shadow_space.is_none() || takes_shadows, "--shadow-space needs --solver idr");
+        let takes_order = self.method() == Some(Method::BiCgStabL);
+        ensure!(self.order.is_none() || takes_order, "--order needs --solver bicgstabl");
         Ok(())
     }
 
@@ -146,6 +158,8 @@ impl SolverChoice {
         (options.stopping, options.restart) = (self.stopping(), self.restart);
         (options.block_size, options.degree, options.strength) =
             (self.block_size, self.degree, self.strength);
+        options.shadow_space = self.shadow_space.unwrap_or(options.shadow_space);
+        options.order = self.order.unwrap_or(options.order);
         options.fill_level = self.fill_level.unwrap_or(options.fill_level);
         options.ilut =
             self.drop_tolerance.into_iter().fold(options.ilut, IlutOptions::drop_tolerance);
