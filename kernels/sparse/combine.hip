@@ -7,7 +7,7 @@ namespace wl::sparse {
 template <class Config>
 struct Combine {
   using T = typename Config::Element;
-  static constexpr int threads = block_threads, blocks_per_unit = 4;
+  static constexpr int threads = block_threads, blocks_per_unit = 8;
 
   enum class Task : u32 { sum, product, gather, gather_conjugates };
 

@@ -9,17 +9,20 @@ struct Factorise {
   using T = typename Config::Element;
   static constexpr int threads = block_threads, blocks_per_unit = 4;
 
-  enum class Task : u32 { spread, mirror, eliminate, refill };
+  enum class Task : u32 { spread, mirror, eliminate, refill, adjoint, permute, schur };
 
   struct Params {
     Csr<T> a;
     Pattern result;
     const u32* order;
     const T *row_scales, *inverse;
+    const u32* column_order;
+    const T* column_scales;
+    const u32* is_primal;
     T *into, *inverse_into;
     // `done` has a flag for each row, and then the ticket counter.
     u32 *done, *figures;
-    f64 shift, sign;
+    f64 shift, sign, least_pivot;
     Task task;
   };
 
@@ -34,15 +37,32 @@ struct Factorise {
         p.into[entry] = p.row_scales ? p.row_scales[p.order[i]] * value : value;
       });
     }
-    result.each_entry([&](u32 row, u32 entry) {
-      const u32 column = result.columns[entry];
-      const bool is_mirrored = p.task == Task::mirror && column > row;
-      const T value = is_mirrored ? conjugate_if(true, p.a.at(column, row)) : p.a.at(row, column);
-      p.into[entry] = column == row ? times(1 + p.shift, value) : value;
-    });
+    result.each_entry(
+        [&](u32 row, u32 entry) { p.into[entry] = at(p, row, result.columns[entry]); });
   }
 
  private:
+  static WL_DEVICE T at(const Params& p, u32 row, u32 column) {
+    if (p.task == Task::permute) {
+      const T value = p.a.at(p.order[row], p.column_order[column]);
+      return p.row_scales[row] * value * p.column_scales[column];
+    }
+    if (p.task == Task::schur && !p.is_primal[row]) return from_parts<T>(RealOf<T>(schur(p, row)));
+    const bool is_mirrored = p.task == Task::adjoint || (p.task == Task::mirror && column > row);
+    const T value = is_mirrored ? conjugate_if(true, p.a.at(column, row)) : p.a.at(row, column);
+    return times(p.task == Task::adjoint ? p.sign : column == row ? 1 + p.shift : 1, value);
+  }
+
+  static WL_DEVICE f64 schur(const Params& p, u32 row) {
+    f64 sum = modulus(p.a.at(row, row));
+    for (u32 entry = p.a.pattern.begin(row); entry < p.a.pattern.end(row); ++entry) {
+      const u32 column = p.a.pattern.columns[entry];
+      const f64 size = modulus(p.a.values[entry]);
+      if (p.is_primal[column]) sum += size * size / modulus(p.a.at(column, column));
+    }
+    return sum;
+  }
+
   static WL_DEVICE T read(const T* address) {
     if constexpr (is_complex<T>) {
       return {load_coherent(&address->re), load_coherent(&address->im)};
@@ -88,7 +108,8 @@ struct Factorise {
         store_coherent(p.done + row, 1u);
         const T pivot = read(p.into + diagonal), inverse = divide(from_parts<T>(1), pivot);
         const bool has_sign = p.sign == 0 || p.sign * real_part(pivot) > 0;
-        if (!(has_finite_parts(pivot) && has_finite_parts(inverse) && has_sign)) {
+        const bool is_sound = has_sign && modulus(pivot) >= p.least_pivot;
+        if (!(has_finite_parts(pivot) && has_finite_parts(inverse) && is_sound)) {
           note_first(p.figures, row);
         }
         p.inverse_into[row] = inverse;

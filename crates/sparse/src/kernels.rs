@@ -7,7 +7,7 @@ use wavelane_kcache::mirror::{Mirror, Mirrored};
 use wavelane_kcache::{Kernel, Source, embed};
 
 use crate::matrix::TILE_CAPACITY;
-use crate::preconditioner::{amg, refactor, single_precision, spectrum, sweep};
+use crate::preconditioner::{amg, inverses, refactor, single_precision, spectrum, sweep};
 use crate::solver::stepper;
 use crate::{Result, Sparse, device, elementwise, matrix, product};
 
@@ -56,6 +56,7 @@ families! {
         Elementwise: "elementwise.hip" Elementwise elementwise::Params,
         Sweep: "sweep.hip" Sweep sweep::Params,
         Factorise: "factorise.hip" Factorise refactor::Params,
+        Inverses: "inverses.hip" Inverses inverses::Params,
         Spectrum: "spectrum.hip" Spectrum spectrum::device::Params,
         Coarsen: "coarsen.hip" Coarsen amg::device::coarsen::Params,
         Classical: "classical.hip" Classical amg::device::classical::Params,
@@ -63,7 +64,7 @@ families! {
         Cg: "cg.hip" Cg stepper::Params,
         SingleReductionCg: "single_reduction_cg.hip" SingleReductionCg stepper::Params,
         BiCgStab: "bicgstab.hip" BiCgStab stepper::Params,
-        BiCgStab2: "bicgstab2.hip" BiCgStab2 stepper::Params,
+        BiCgStabL: "bicgstabl.hip" BiCgStabL stepper::Params,
         QmrCgStab: "qmrcgstab.hip" QmrCgStab stepper::Params,
         Cr: "cr.hip" Cr stepper::Params,
         Minres: "minres.hip" Minres stepper::Params,
@@ -101,6 +102,10 @@ impl From<Variant> for Kernel {
                 .with_type("Element", element)
                 .with_int("capacity", TILE_CAPACITY)
                 .with_flag("lists_rows", family == Family::TiledByRows),
+            Family::Inverses => {
+                let double = if element.is_complex() { ElementType::C64 } else { ElementType::F64 };
+                kernel.with_type("Element", element).with_type("Double", double)
+            }
             _ if Family::UNTYPED.contains(&family) => kernel,
             _ => kernel.with_type("Element", element),
         }

@@ -1,6 +1,7 @@
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use super::dense::Inverse;
+use super::inverses::Parts;
 use super::{Origin, Preconditioner, replayable_operator};
 use crate::error::invalid;
 use crate::{Error, HostCsr, Result, Source, Sparse, SparseMatrix};
@@ -31,14 +32,17 @@ impl<T: Field> BlockJacobi<T> {
     }
 }
 
+fn singular(row: usize) -> Error {
+    Error::Pivot { what: "block Jacobi", row, reason: "its block is singular or not finite" }
+}
+
 fn inverse_blocks<T: Field>(matrix: &HostCsr<T>, block: usize) -> Result<HostCsr<T>> {
     let size = matrix.shape()[0];
     HostCsr::from_rows([size; 2], &|rows, part| {
         for top in (rows.start - rows.start % block..rows.end).step_by(block) {
             let inverse = Inverse::new(matrix, top..size.min(top + block));
             if let Some(within) = inverse.first_singular {
-                let reason = "its block is singular or not finite";
-                return Err(Error::Pivot { what: "block Jacobi", row: top + within, reason });
+                return Err(singular(top + within));
             }
             for row in top.max(rows.start)..rows.end.min(top + block) {
                 part.push_row((top..).zip(inverse.row(row - top)))?;
@@ -52,6 +56,18 @@ impl<T: Field> Preconditioner<T> for BlockJacobi<T> {
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
         self.origin.expect(&matrix.pattern)?;
         sparse.write_values(&mut self.inverse, inverse_blocks(matrix, self.block)?.values())
+    }
+
+    /// On a GPU, the values stay there.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        if !self.origin.admits(sparse, matrix)? {
+            return self.refresh(sparse, &sparse.download(matrix)?);
+        }
+        // SAFETY: the inverse is made of these blocks, and the origin has the matrix's size.
+        let values = unsafe {
+            Parts::Blocks(self.block).invert(sparse, matrix, self.inverse.skeleton.csr())
+        }?;
+        sparse.set_sorted_values(&mut self.inverse, &values.map_err(singular)?)
     }
 }
 

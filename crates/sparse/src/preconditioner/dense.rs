@@ -8,8 +8,10 @@ use wavelane_hal::{Field, c64};
 use crate::HostCsr;
 use crate::scalar::Scalar;
 
-/// A pivot below this many roundings of its row's entries is taken for zero.
-const ROUNDINGS: f64 = 64.0;
+/// A smaller pivot is taken for zero, in a block whose lines have been scaled to one.
+pub(super) fn least_pivot<T: Field>(side: usize) -> f64 {
+    64.0 * T::EPSILON * (side as f64).sqrt()
+}
 
 /// The inverse of a diagonal block, in double precision.
 pub(super) struct Inverse {
@@ -41,7 +43,7 @@ impl Inverse {
         );
 
         let (rows, lower, upper, columns) = dense.full_piv_lu().unpack();
-        let negligible = ROUNDINGS * T::EPSILON * (side as f64).sqrt();
+        let negligible = least_pivot::<T>(side);
         let rank = upper.diagonal().iter().take_while(|pivot| pivot.l1_norm() > negligible).count();
         let (mut values, pivoted) = (DMatrix::identity(side, side), (rank, rank));
         rows.permute_rows(&mut values);

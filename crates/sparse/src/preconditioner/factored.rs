@@ -1,5 +1,7 @@
 //! The preconditioners that are a forward and a backward substitution.
 
+use std::sync::Arc;
+
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use super::refactor::{Eliminated, Reading};
@@ -7,6 +9,7 @@ use super::spectrum::device;
 use super::sweep::Sweep;
 use super::{
     Diagonal, Origin, Preconditioner, Triangle, fill_levels, inverse_diagonal, replayable_operator,
+    sign_on_gpu,
 };
 use crate::device::{DeviceCsr, DevicePattern};
 use crate::host::{Graph, HostPattern};
@@ -22,23 +25,18 @@ pub(super) struct Factors<T> {
     forward: Sweep<T>,
     backward: Sweep<T>,
     /// On a GPU, the pattern of both, for factorising new values there.
-    both: Option<DevicePattern>,
+    pub both: Option<Arc<DevicePattern>>,
 }
 
 impl<T: Field> Factors<T> {
     /// From a unit lower triangle and an upper one, in one matrix.
     pub fn new(sparse: &Sparse, both: &HostCsr<T>) -> Result<Self> {
+        let upload = || DevicePattern::upload(sparse.stream(), &both.pattern).map(Arc::new);
         Ok(Self {
             forward: Sweep::of(sparse, both, Triangle::Lower, Diagonal::Unit)?,
             backward: Sweep::of(sparse, both, Triangle::Upper, Diagonal::Stored)?,
-            both: None,
+            both: (!sparse.is_cpu()).then(upload).transpose()?,
         })
-    }
-
-    /// The same, for factors whose pattern does not depend on the values.
-    fn refactorable(sparse: &Sparse, both: &HostCsr<T>) -> Result<Self> {
-        let upload = || DevicePattern::upload(sparse.stream(), &both.pattern);
-        Ok(Self { both: (!sparse.is_cpu()).then(upload).transpose()?, ..Self::new(sparse, both)? })
     }
 
     /// Factorises new values on a GPU. If a pivot cannot be used, it returns the first such row and
@@ -49,13 +47,22 @@ impl<T: Field> Factors<T> {
         matrix: &SparseMatrix<T>,
         reading: Reading,
     ) -> Result<Option<usize>> {
+        matrix.as_csr(sparse, |csr| self.refactor_csr(sparse, csr, reading))
+    }
+
+    pub fn refactor_csr(
+        &mut self,
+        sparse: &Sparse,
+        matrix: DeviceCsr<'_, T>,
+        reading: Reading,
+    ) -> Result<Option<usize>> {
         let Self { forward, backward, both } = self;
-        let both = both.as_ref().filter(|both| [both.rows(); 2] == matrix.shape());
+        let shape = [matrix.pattern.rows(), matrix.pattern.width];
+        let both = both.as_ref().filter(|both| [both.rows(); 2] == shape);
         let both = both.ok_or(Error::PatternChanged)?;
         // SAFETY: the sweep was made from this pattern, which was factorised and so has its diagonal.
-        let eliminate =
-            |csr: DeviceCsr<'_, T>| unsafe { forward.eliminate(sparse, csr, both, reading) };
-        let Eliminated { values, inverse, failure } = matrix.as_csr(sparse, eliminate)?;
+        let Eliminated { values, inverse, failure } =
+            unsafe { forward.eliminate(sparse, matrix, both, reading) }?;
         if failure.is_none() {
             forward.refill(sparse, both.with(&values), None, None)?;
             backward.refill(sparse, both.with(&values), None, Some(&inverse))?;
@@ -141,7 +148,7 @@ impl<T: Field> Ilu0<T> {
         let matrix = &*matrix.located().on_host(sparse)?;
         let (origin, mut both) = (Origin::new(&matrix.pattern)?, matrix.map(|value| value)?);
         unusable_pivot("ILU(0)", factorise(&mut both, &|_| true)?)?;
-        Ok(Self { origin, factors: Factors::refactorable(sparse, &both)? })
+        Ok(Self { origin, factors: Factors::new(sparse, &both)? })
     }
 
     fn made_again(&self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
@@ -188,7 +195,7 @@ impl<T: Field> IluP<T> {
         let mut both = HostCsr::new(pattern.try_clone()?, zeroed(pattern.columns.len())?);
         matrix.triplets().try_for_each(|(row, column, value)| both.add_at(row, column, value))?;
         unusable_pivot("ILU(p)", factorise(&mut both, &|_| true)?)?;
-        Factors::refactorable(sparse, &both)
+        Factors::new(sparse, &both)
     }
 
     fn made_again(&self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<Self> {
@@ -234,11 +241,7 @@ impl<T: Field> Ic0<T> {
             match factorise(&mut both, &has_sign)? {
                 Some(row) => last_failure = row,
                 None => {
-                    return Ok(Self {
-                        origin,
-                        factors: Factors::refactorable(sparse, &both)?,
-                        shift,
-                    });
+                    return Ok(Self { origin, factors: Factors::new(sparse, &both)?, shift });
                 }
             }
         }
@@ -255,9 +258,7 @@ impl<T: Field> Ic0<T> {
     }
 
     fn refresh_on_gpu(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
-        let (inverse, mut last_failure) = (device::inverse_diagonal(sparse, matrix)?, 0);
-        let first = sparse.stream().download(inverse.slice(..inverse.len().min(1))?)?;
-        let sign = first.first().map_or(1.0, |first| first.to_c64().re.signum());
+        let (sign, mut last_failure) = (sign_on_gpu(sparse, matrix)?, 0);
         for shift in SHIFTS {
             let reading = Reading::Definite { shift, sign };
             let Some(row) = self.factors.refactor(sparse, matrix, reading)? else {

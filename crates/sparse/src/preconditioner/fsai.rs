@@ -3,7 +3,9 @@
 use nalgebra::{DMatrix, DVector};
 use wavelane_hal::{Field, Slice, SliceMut, c64};
 
-use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operator};
+use super::inverses::Parts;
+use super::refactor::Arrangement;
+use super::{Origin, Preconditioner, REFRESH, inverse_diagonal, replayable_operator, sign_on_gpu};
 use crate::memory::Scratch;
 use crate::scalar::Scalar;
 use crate::{Error, HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
@@ -44,11 +46,9 @@ impl<T: Field> Fsai<T> {
                         .get(chosen[i].0, chosen[j].0)
                         .map_or(c64::ZERO, |value| value.to_c64() * sign)
                 };
-                let failure =
-                    Error::Pivot { what: "FSAI", row, reason: "the matrix is not definite" };
                 let weights =
                     last_row_of_inverse_factor(DMatrix::from_fn(chosen.len(), chosen.len(), entry))
-                        .ok_or(failure)?;
+                        .ok_or(indefinite(row))?;
                 part.push_row(
                     chosen
                         .iter()
@@ -70,6 +70,10 @@ impl<T: Field> Fsai<T> {
     }
 }
 
+fn indefinite(row: usize) -> Error {
+    Error::Pivot { what: "FSAI", row, reason: "the matrix is not definite" }
+}
+
 /// Of L⁻¹, where L·Lᴴ is the matrix.
 fn last_row_of_inverse_factor(matrix: DMatrix<c64>) -> Option<DVector<c64>> {
     let (last, factor) = (matrix.nrows() - 1, matrix.cholesky()?.unpack_dirty());
@@ -84,6 +88,24 @@ impl<T: Field> Preconditioner<T> for Fsai<T> {
         self.origin.expect(&matrix.pattern)?;
         std::mem::replace(self, Self::new(sparse, matrix)?).factors[0].slots.supersede(REFRESH);
         Ok(())
+    }
+
+    /// On a GPU, the values stay there, and a long row keeps the entries that it had.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        if !self.origin.admits(sparse, matrix)? {
+            return self.refresh(sparse, &sparse.download(matrix)?);
+        }
+        let ([lower, upper], sign) = (&mut self.factors, sign_on_gpu(sparse, matrix)?);
+        let pattern = lower.skeleton.csr();
+        let rows = Parts::FactorRows { longest: pattern.longest_row.max(1), sign };
+        // SAFETY: the factor's rows end on the diagonal, and the origin has the matrix's size.
+        let values = unsafe { rows.invert(sparse, matrix, pattern) }?.map_err(indefinite)?;
+        let adjoint = Arrangement::Adjoint { sign };
+        // SAFETY: both factors have one size.
+        let adjoint =
+            unsafe { adjoint.values(sparse, pattern.with(&values), upper.skeleton.csr()) }?;
+        sparse.set_sorted_values(lower, &values)?;
+        sparse.set_sorted_values(upper, &adjoint)
     }
 }
 

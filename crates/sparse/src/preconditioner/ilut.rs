@@ -6,7 +6,9 @@ use std::collections::BinaryHeap;
 use wavelane_hal::{Field, Slice, SliceMut};
 
 use super::factored::Factors;
+use super::refactor::{Arrangement, Reading, ScaledOrder};
 use super::{Origin, Preconditioner, replayable_operator};
+use crate::device::DeviceCsr;
 use crate::error::invalid;
 use crate::host::{HostPattern, Matching, check_size};
 use crate::memory::{
@@ -72,6 +74,8 @@ pub struct Ilut<T> {
     options: IlutOptions,
     /// Each permutes and scales a vector: into the factors' order, and back.
     ends: [SparseMatrix<T>; 2],
+    /// On a GPU, the same for the matrix's rows and columns.
+    orders: Option<[ScaledOrder<T>; 2]>,
     factors: Factors<T>,
     scratch: Scratch<T>,
 }
@@ -115,16 +119,30 @@ impl<T: Field> Ilut<T> {
                 HostPattern { width: size, offsets: collected(0..size as u32 + 1)?, columns };
             sparse.upload_as(&HostCsr::new(pattern, values), Format::Csr)
         };
-        let rows = order.iter().map(|column| row_of[column] as usize);
+        let rows = collected(order.iter().map(|column| row_of[column]))?;
+        let (places, mut columns) =
+            (collected(order.inverse()?.iter().map(|column| pivots[column]))?, zeroed(size)?);
+        (0..).zip(&places).for_each(|(column, &place)| columns[place as usize] = column);
         let ends = [
-            end(&mut rows.map(|row| (row, row_scales[row])))?,
-            end(&mut order
-                .inverse()?
+            end(&mut rows.iter().map(|&row| (row as usize, row_scales[row as usize])))?,
+            end(&mut places
                 .iter()
-                .map(|column| pivots[column] as usize)
-                .zip(column_scales))?,
+                .map(|&place| place as usize)
+                .zip(column_scales.iter().copied()))?,
         ];
-        Ok(Self { origin, options, ends, factors, scratch: Scratch::new(sparse.stream(), size)? })
+        let scaled = |order: &[u32], scales: &[f64]| -> Result<_> {
+            let scales = collected(order.iter().map(|&line| T::from_f64(scales[line as usize])))?;
+            Ok(ScaledOrder {
+                order: sparse.stream().upload(order)?,
+                scales: sparse.stream().upload(&scales)?,
+            })
+        };
+        let orders = match sparse.is_cpu() {
+            true => None,
+            false => Some([scaled(&rows, &row_scales)?, scaled(&columns, &column_scales)?]),
+        };
+        let scratch = Scratch::new(sparse.stream(), size)?;
+        Ok(Self { origin, options, ends, orders, factors, scratch })
     }
 
     fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
@@ -144,6 +162,24 @@ impl<T: Field> Preconditioner<T> for Ilut<T> {
             .factors
             .supersede();
         Ok(())
+    }
+
+    /// On a GPU, the values stay there, and the factors keep their pattern, order and scales. Only if
+    /// a pivot then vanishes does the host find new ones.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        if self.origin.admits(sparse, matrix)?
+            && let (Some(orders), Some(both)) = (&self.orders, self.factors.both.clone())
+        {
+            // SAFETY: all have the origin's size.
+            let permute = |csr: DeviceCsr<'_, T>| unsafe {
+                Arrangement::Permuted(orders).values(sparse, csr, &both)
+            };
+            let values = matrix.as_csr(sparse, permute)?;
+            if self.factors.refactor_csr(sparse, both.with(&values), Reading::Scaled)?.is_none() {
+                return Ok(());
+            }
+        }
+        self.refresh(sparse, &sparse.download(matrix)?)
     }
 }
 

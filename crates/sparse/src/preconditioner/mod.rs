@@ -10,6 +10,7 @@ mod factored;
 mod fill_levels;
 mod fsai;
 mod ilut;
+pub(crate) mod inverses;
 mod jacobi;
 pub(crate) mod refactor;
 mod saddle_point;
@@ -49,8 +50,8 @@ pub trait Preconditioner<T: Field>: Operator<T> {
     /// captured earlier either follows the new values or refuses to be replayed.
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()>;
 
-    /// The same from a matrix on the device. Unless a type says otherwise, that is first copied to
-    /// the host.
+    /// The same from a matrix on the device. Unless a type says that its values stay there, they are
+    /// first copied to the host.
     fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
         self.refresh(sparse, &*matrix.located().on_host(sparse)?)
     }
@@ -102,6 +103,13 @@ impl Origin {
             found => Ok(found.is_some()),
         }
     }
+}
+
+/// That of a definite matrix on a GPU, whose diagonal must be regular.
+fn sign_on_gpu<T: Field>(sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<f64> {
+    let inverse = spectrum::device::inverse_diagonal(sparse, matrix)?;
+    let first = sparse.stream().download(inverse.slice(..inverse.len().min(1))?)?;
+    Ok(first.first().map_or(1.0, |first| first.to_c64().re.signum()))
 }
 
 fn inverse_diagonal<T: Field>(matrix: &HostCsr<T>) -> Result<Vec<T>> {

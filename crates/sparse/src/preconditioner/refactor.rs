@@ -1,4 +1,4 @@
-//! New values for sweeps and incomplete factors, without leaving a GPU.
+//! New values for sweeps, incomplete factors and other known patterns, without leaving a GPU.
 
 use wavelane_hal::{Buffer, DevicePtr, Field};
 use wavelane_kcache::{apply, mirrored};
@@ -21,6 +21,10 @@ enum Task {
     Eliminate,
     /// Copies a to a sweep.
     Refill,
+    /// The cases of [`Arrangement`].
+    Adjoint,
+    Permute,
+    Schur,
 }
 
 #[apply(mirrored!)]
@@ -32,12 +36,16 @@ pub(crate) struct Params {
     order: DevicePtr,
     row_scales: DevicePtr,
     inverse: DevicePtr,
+    column_order: DevicePtr,
+    column_scales: DevicePtr,
+    is_primal: DevicePtr,
     into: DevicePtr,
     inverse_into: DevicePtr,
     done: DevicePtr,
     figures: DevicePtr,
     shift: f64,
     sign: f64,
+    least_pivot: f64,
     task: Task,
 }
 
@@ -45,12 +53,68 @@ pub(crate) struct Params {
 #[derive(Clone, Copy)]
 pub(super) enum Reading {
     Whole,
+    /// Its largest entries are near one, and a pivot must be above their rounding.
+    Scaled,
     /// The lower triangle stands for both, the diagonal grows by a share of itself, and the pivots
     /// must have a sign.
     Definite {
         shift: f64,
         sign: f64,
     },
+}
+
+/// For each line of a matrix's copy, the line that it comes from and that line's scale.
+#[derive(Debug)]
+pub(super) struct ScaledOrder<T> {
+    pub order: Buffer<u32>,
+    pub scales: Buffer<T>,
+}
+
+/// How the values on a known pattern follow from a matrix.
+#[derive(Clone, Copy)]
+pub(super) enum Arrangement<'a, T> {
+    /// Its adjoint, times a sign.
+    Adjoint { sign: f64 },
+    /// With its rows and its columns permuted and scaled.
+    Permuted(&'a [ScaledOrder<T>; 2]),
+    /// The rows that are marked as they are, and for each other the diagonal of the Schur complement.
+    Schur { is_primal: &'a Buffer<u32> },
+}
+
+impl<T: Field> Arrangement<'_, T> {
+    /// # Safety
+    /// The matrix is square, and the pattern and every vector have its size.
+    pub unsafe fn values(
+        self,
+        sparse: &Sparse,
+        matrix: DeviceCsr<'_, T>,
+        pattern: &DevicePattern,
+    ) -> Result<Buffer<T>> {
+        let mut values = sparse.stream().zeros(pattern.entries())?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            sparse.launch_over(Variant(Family::Factorise, T::TYPE), pattern.entries(), |uses| {
+                let (a, result, into) =
+                    (matrix.params(uses), pattern.params(uses), uses.write(&mut values));
+                let common = Params { a, result, into, ..Params::default() };
+                match self {
+                    Self::Adjoint { sign } => Params { sign, task: Task::Adjoint, ..common },
+                    Self::Permuted([rows, columns]) => Params {
+                        order: uses.read(&rows.order),
+                        row_scales: uses.read(&rows.scales),
+                        column_order: uses.read(&columns.order),
+                        column_scales: uses.read(&columns.scales),
+                        task: Task::Permute,
+                        ..common
+                    },
+                    Self::Schur { is_primal } => {
+                        Params { is_primal: uses.read(is_primal), task: Task::Schur, ..common }
+                    }
+                }
+            })
+        }?;
+        Ok(values)
+    }
 }
 
 /// A unit lower triangle and an upper one in one matrix, and the inverses of the pivots.
@@ -79,7 +143,7 @@ impl<T: Field> Sweep<T> {
         let (mut values, mut inverse) = (stream.zeros(both.entries())?, stream.zeros(rows)?);
         let (mut done, mut figures) = (stream.zeros::<u32>(rows + 1)?, Figures::<1>::new(stream)?);
         let (copy, shift, sign) = match reading {
-            Reading::Whole => (Task::Spread, 0.0, 0.0),
+            Reading::Whole | Reading::Scaled => (Task::Spread, 0.0, 0.0),
             Reading::Definite { shift, sign } => (Task::Mirror, shift, sign),
         };
         let wave = stream.device().properties().wave_size as usize;
@@ -96,6 +160,7 @@ impl<T: Field> Sweep<T> {
                     figures: figures.address(uses),
                     shift,
                     sign,
+                    least_pivot: if matches!(reading, Reading::Scaled) { T::EPSILON } else { 0.0 },
                     task,
                     ..Params::default()
                 })

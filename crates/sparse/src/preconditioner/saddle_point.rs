@@ -1,11 +1,14 @@
 //! A block-diagonal preconditioner for saddle points.
 
-use wavelane_hal::{Field, Slice, SliceMut};
+use wavelane_hal::{Buffer, Field, Slice, SliceMut};
 
+use super::refactor::Arrangement;
 use super::{Amg, AmgOptions, Origin, Preconditioner, replayable_operator};
+use crate::device::DeviceCsr;
+use crate::matrix::Skeleton;
 use crate::memory::collected;
 use crate::scalar::Scalar;
-use crate::{Error, HostCsr, Operator, Result, Source, Sparse};
+use crate::{Error, HostCsr, Operator, Result, Source, Sparse, SparseMatrix};
 
 /// For the Hermitian matrix \[A, Bᴴ; B, −C\] of Stokes flow or a constraint, with its rows in any
 /// order. It is multigrid on A, beside the diagonal of C + B·diag(A)⁻¹·Bᴴ. That is positive definite,
@@ -14,6 +17,8 @@ use crate::{Error, HostCsr, Operator, Result, Source, Sparse};
 pub struct SaddlePoint<T> {
     origin: Origin,
     is_primal: Vec<bool>,
+    /// If the matrix was on a GPU, the same there, and the pattern of both blocks.
+    on_gpu: Option<(Buffer<u32>, Skeleton)>,
     amg: Amg<T>,
 }
 
@@ -29,11 +34,20 @@ impl<T: Field> SaddlePoint<T> {
         matrix: &dyn Source<T>,
         options: AmgOptions<T>,
     ) -> Result<Self> {
+        let is_on_gpu = matrix.located().on_gpu(sparse)?.is_some();
         let matrix = &*matrix.located().on_host(sparse)?;
         let origin = Origin::new(&matrix.pattern)?;
         let is_primal = collected(matrix.diagonal()?.iter().map(|value| value.to_c64().re > 0.0))?;
-        let amg = Amg::with_options(sparse, &blocks(matrix, &is_primal)?, options)?;
-        Ok(Self { origin, is_primal, amg })
+        let blocks = blocks(matrix, &is_primal)?;
+        if !is_on_gpu {
+            let amg = Amg::with_options(sparse, &blocks, options)?;
+            return Ok(Self { origin, is_primal, on_gpu: None, amg });
+        }
+        let marks =
+            sparse.stream().upload(&collected(is_primal.iter().map(|&it| u32::from(it)))?)?;
+        let blocks = sparse.upload(&blocks)?;
+        let amg = Amg::with_options(sparse, &blocks, options)?;
+        Ok(Self { origin, is_primal, on_gpu: Some((marks, blocks.skeleton)), amg })
     }
 
     fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {
@@ -66,6 +80,19 @@ impl<T: Field> Preconditioner<T> for SaddlePoint<T> {
     fn refresh(&mut self, sparse: &Sparse, matrix: &HostCsr<T>) -> Result<()> {
         self.origin.expect(&matrix.pattern)?;
         self.amg.refresh(sparse, &blocks(matrix, &self.is_primal)?)
+    }
+
+    /// If it was set up from a matrix on a GPU, the values stay there.
+    fn refresh_from(&mut self, sparse: &Sparse, matrix: &SparseMatrix<T>) -> Result<()> {
+        let (true, Some((is_primal, blocks))) = (self.origin.admits(sparse, matrix)?, &self.on_gpu)
+        else {
+            return self.refresh(sparse, &sparse.download(matrix)?);
+        };
+        // SAFETY: all have the origin's size.
+        let arrange = |csr: DeviceCsr<'_, T>| unsafe {
+            Arrangement::Schur { is_primal }.values(sparse, csr, blocks.csr())
+        };
+        self.amg.refresh_from(sparse, &blocks.filled(sparse, matrix.as_csr(sparse, arrange)?)?)
     }
 }
 

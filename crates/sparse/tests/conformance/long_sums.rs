@@ -26,7 +26,7 @@ fn last_row<T: Field>(shape: [usize; 2], terms: usize, value: f64) -> HostCsr<T>
 fn check_products<T: Field>(sparse: &Sparse, terms: usize) {
     let (stream, row) = (sparse.stream(), last_row::<T>([1, terms], terms, TERM));
     let (ones, context) = (vec![T::ONE; terms], |what| format!("{what} on {}", stream.device()));
-    let mut a = sparse.upload_as(&row, Format::Csr).unwrap();
+    let a = sparse.upload_as(&row, Format::Csr).unwrap();
 
     let (x, mut y) = (stream.upload(&ones).unwrap(), stream.zeros(1).unwrap());
     let [tall, single] = [terms, 1].map(|rows| Layout::row_major([rows, 1]));
@@ -39,11 +39,18 @@ fn check_products<T: Field>(sparse: &Sparse, terms: usize) {
 
     let column = sparse.upload(&row.transpose().unwrap()).unwrap();
     assert_sum(apply(sparse, &column.t(), &ones)[0], terms, &context("transposed"));
+}
 
-    use Format::{Bcsr, Coo, Csr, Dense, Dia, Ell, Hyb};
-    for format in [Csr, Coo, Ell, Hyb, Dia, Bcsr(Some(1)), Bcsr(Some(2)), Dense] {
+const PADDED: [Format; 3] = [Format::Ell, Format::Hyb, Format::Dia];
+const OTHERS: [Format; 5] =
+    [Format::Csr, Format::Coo, Format::Bcsr(Some(1)), Format::Bcsr(Some(2)), Format::Dense];
+
+fn check_formats<T: Field>(sparse: &Sparse, terms: usize, formats: &[Format]) {
+    let mut a = sparse.upload_as(&last_row::<T>([1, terms], terms, TERM), Format::Csr).unwrap();
+    let (ones, device) = (vec![T::ONE; terms], sparse.stream().device());
+    for &format in formats {
         sparse.convert(&mut a, format).unwrap();
-        assert_sum(apply(sparse, &a, &ones)[0], terms, &context(format.name()));
+        assert_sum(apply(sparse, &a, &ones)[0], terms, &format!("{format} on {device}"));
     }
 }
 
@@ -87,6 +94,7 @@ fn a_long_row_keeps_the_tolerance() {
         check_duplicates::<T>(TERMS);
         for sparse in &handles::<T>() {
             check_products::<T>(sparse, TERMS);
+            check_formats::<T>(sparse, TERMS, &[&PADDED[..], &OTHERS].concat());
             check_square::<T>(sparse, TERMS);
         }
     }
@@ -106,13 +114,29 @@ fn an_infinite_term_of_a_long_row_stays_infinite() {
     }
 }
 
+const HUNDRED_MILLION: usize = 100_000_000;
+
 #[test]
-#[ignore = "takes minutes and 12 GB of memory"]
-fn long_sums_of_a_hundred_million_terms() {
-    const TERMS: usize = 100_000_000;
-    check_duplicates::<f32>(TERMS);
-    for sparse in real_handles() {
-        check_products::<f32>(&sparse, TERMS);
-        check_square::<f32>(&sparse, TERMS);
-    }
+#[ignore = "takes a minute and gigabytes of memory"]
+fn a_hundred_million_terms_in_products() {
+    check_duplicates::<f32>(HUNDRED_MILLION);
+    real_handles().iter().for_each(|sparse| check_products::<f32>(sparse, HUNDRED_MILLION));
+}
+
+#[test]
+#[ignore = "takes a minute and gigabytes of memory"]
+fn a_hundred_million_terms_in_padded_formats() {
+    real_handles().iter().for_each(|sparse| check_formats::<f32>(sparse, HUNDRED_MILLION, &PADDED));
+}
+
+#[test]
+#[ignore = "takes a minute and gigabytes of memory"]
+fn a_hundred_million_terms_in_other_formats() {
+    real_handles().iter().for_each(|sparse| check_formats::<f32>(sparse, HUNDRED_MILLION, &OTHERS));
+}
+
+#[test]
+#[ignore = "takes a minute and gigabytes of memory"]
+fn a_hundred_million_terms_in_a_square_matrix() {
+    real_handles().iter().for_each(|sparse| check_square::<f32>(sparse, HUNDRED_MILLION));
 }

@@ -1,8 +1,9 @@
 //! Building matrices and preconditioners from what is on the device already.
 
 use wavelane_sparse::{
-    Amg, AmgOptions, Coarsening, Diagonal, Error, Field, Format, Generator, HostCsr, Ic0, Ilu0,
-    Method, Preconditioner, Source, Sparse, SparseMatrix, Stopping, Triangle, Triangular, c64,
+    Amg, AmgOptions, BlockJacobi, Coarsening, Diagonal, Error, Field, Format, Generator, HostCsr,
+    Ic0, Ilu0, Ilut, IlutOptions, Method, Preconditioner, SaddlePoint, Source, Sparse,
+    SparseMatrix, Stopping, Triangle, Triangular, c64,
 };
 
 use crate::formats::{check_product, converts, matrix};
@@ -11,8 +12,8 @@ use crate::kit::{
     multiply,
 };
 use crate::multigrid::{hub, plate, rough_problems};
-use crate::preconditioners::all;
-use crate::systems::{floating, laplacian};
+use crate::preconditioners::{SetUp, all};
+use crate::systems::{constrained, floating, laplacian};
 
 fn from_arrays<T: Field>(sparse: &Sparse, host: &HostCsr<T>) -> SparseMatrix<T> {
     let (stream, mut offsets) = (sparse.stream(), vec![0]);
@@ -127,7 +128,9 @@ fn each_preconditioner_is_built_and_refreshed_from_the_device() {
                     "{error}"
                 );
                 assert!(matches!(own.refresh_from(&sparse, &moved), Err(Error::PatternChanged)));
-                assert_close(&apply(&sparse, &*own, &b), &expected, 500.0);
+                // ILUT drops terms that its refresh on a GPU keeps.
+                let roundings = if name == "ILUT" { 1e-2 / T::EPSILON } else { 500.0 };
+                assert_close(&apply(&sparse, &*own, &b), &expected, roundings);
                 if name != "Chebyshev" {
                     own.refresh(&sparse, &host).unwrap();
                     assert_close(&apply(&sparse, &*own, &b), &expected, 500.0);
@@ -137,6 +140,28 @@ fn each_preconditioner_is_built_and_refreshed_from_the_device() {
     }
     check::<f64>();
     check::<c64>();
+}
+
+#[test]
+fn refreshes_follow_pivots_permutations_and_saddle_points() {
+    let even = model::<f64>(8, 0.0, 0.7);
+    let rotated = even.triplets().map(|(i, j, value)| (i ^ 1, j, value * (1 + i % 5) as f64));
+    let (rotated, saddle) = (HostCsr::from_triplets([64; 2], rotated).unwrap(), constrained(12));
+    let cases: [(_, SetUp<f64>); 3] = [
+        (&rotated, |sparse, a| Ok(Box::new(BlockJacobi::new(sparse, a, 38)?))),
+        (&rotated, |sparse, a| {
+            Ok(Box::new(Ilut::with_options(sparse, a, IlutOptions::new().drop_tolerance(0.0))?))
+        }),
+        (&saddle, |sparse, a| Ok(Box::new(SaddlePoint::new(sparse, a)?))),
+    ];
+    for (sparse, (host, set_up)) in handles::<f64>().iter().flat_map(|s| cases.map(|it| (s, it))) {
+        let [a, larger] =
+            [1.0, 4.0].map(|by| sparse.upload(&host.map(|v| by * v).unwrap()).unwrap());
+        let (b, mut own) = (drawn(host.shape()[0], 1), set_up(sparse, &larger).unwrap());
+        own.refresh_from(sparse, &a).unwrap();
+        let expected = apply(sparse, &*set_up(sparse, &a).unwrap(), &b);
+        assert_close(&apply(sparse, &*own, &b), &expected, 1e5);
+    }
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::kit::{
     model, multiply,
 };
 
-type SetUp<T> = fn(&Sparse, &dyn Source<T>) -> Result<Box<dyn Preconditioner<T>>>;
+pub type SetUp<T> = fn(&Sparse, &dyn Source<T>) -> Result<Box<dyn Preconditioner<T>>>;
 
 /// Each with the share of Jacobi's iterations that it may take, in percent.
 pub fn all<T: Field>() -> [(&'static str, usize, SetUp<T>); 11] {
