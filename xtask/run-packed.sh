@@ -70,9 +70,16 @@ gpu_figures() {
   step peers gemm --type bf16,f32,f64
   step peers gemm --type f32 --split
   step peers gemm --type f16,f32 --deepbench "$data/blas/deepbench_gemm.csv"
+  step peers gemm --type bf16 --without-hopper
+  step peers triton
+  step peers gelu
+  step peers fp8
   step peers conv
+  step peers conv --type f16 --without-hopper
   step peers conv --type f16 --deepbench "$data/dnn/deepbench_conv.csv"
   step peers layers
+  step peers attention
+  step peers attention --without-hopper
   step peers resnet
   step peers spmv --set generated,real
   step peers cg

@@ -1,7 +1,8 @@
 """What the PyTorch scripts that answer for one problem after another share.
 
 They are started with a device's name. A line of JSON describes a problem, and is answered with
-samples of its result. The line `time` is answered with the microseconds of one call of that problem.
+samples of its result, or `null` if the vendor's library does not take it. The line `time` is
+answered with the microseconds of one call of that problem.
 """
 
 import json
@@ -23,6 +24,7 @@ TYPES = {
     "c32": torch.complex64,
     "c64": torch.complex128,
     "i8": torch.int8,
+    "f8e4m3": torch.float8_e4m3fn,
 }
 Problem = dict[str, Any]
 Call = Callable[[], Tensor]
@@ -77,7 +79,13 @@ def serve(prepare: Callable[[Problem], tuple[Tensor, list[Call]]]) -> None:
             print(timer(), flush=True)
             continue
         problem = json.loads(line)
-        result, calls = prepare(problem)
+        try:
+            result, calls = prepare(problem)
+        except RuntimeError as error:
+            if "NOT_SUPPORTED" not in str(error):
+                raise
+            print("null", flush=True)
+            continue
         samples = result[tuple(zip(*problem["samples"], strict=True))].real.tolist()
         calls[0]()
         timer = timer_of(calls)

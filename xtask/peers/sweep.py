@@ -14,6 +14,9 @@ def product(tensors: list[Tensor]) -> Call:
     a, b, like = tensors
     if a.dtype == torch.int8:
         return lambda: torch._int_mm(b[0].T, a[0].T).T[None]
+    if a.dtype == torch.float8_e4m3fn:
+        one = torch.ones((), device=a.device)
+        return lambda: torch._scaled_mm(b[0].T, a[0].T, one, one, out_dtype=torch.bfloat16).T[None]
     c = torch.empty_strided(like.shape, like.stride(), dtype=like.dtype, device=like.device)
     if len(c) > 1:
         return lambda: torch.bmm(a, b, out=c)

@@ -1,5 +1,6 @@
 //! Times Wavelane beside the vendors' libraries. The method is in docs/performance.md.
 
+mod attention;
 mod calls;
 mod cg;
 mod conv;
@@ -39,6 +40,10 @@ enum Benchmark {
     Gelu,
     /// GEMM without Hopper's instructions beside Triton without them
     Triton,
+    /// GEMM in fp8 beside cuBLASLt
+    Fp8,
+    /// Attention beside cuDNN and FlashAttention-2
+    Attention(attention::Benchmark),
     /// Convolutions beside cuDNN
     Conv(conv::Benchmark),
     /// GEMMs or convolutions that a seed draws, beside PyTorch
@@ -80,6 +85,8 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Gemm(benchmark) => benchmark.run(),
         Benchmark::Gelu => gemm::rivals::linear_gelu(),
         Benchmark::Triton => gemm::rivals::triton(),
+        Benchmark::Fp8 => sweep::fp8(),
+        Benchmark::Attention(benchmark) => benchmark.run(),
         Benchmark::Conv(benchmark) => benchmark.run(),
         Benchmark::Sweep(benchmark) => benchmark.run(),
         Benchmark::Layers(benchmark) => benchmark.run(),

@@ -21,7 +21,7 @@ pub struct Selection {
     pub every_solver: bool,
     /// Takes only the solvers that AMD's cards are offered too
     #[arg(long)]
-    without_hopper: bool,
+    pub without_hopper: bool,
 }
 
 pub fn without_hopper(policy: Policy) -> Policy {

@@ -68,8 +68,7 @@ impl Draw {
         loop {
             let product = self.product();
             if let [1, m, n @ (17..), k] = product.sizes {
-                let sizes = [1, m.next_multiple_of(8), n, k.next_multiple_of(8)];
-                return Product { sizes, are_transposed: [true, false], padding: 0 };
+                return Product::linear([m.next_multiple_of(8), n, k.next_multiple_of(8)]);
             }
         }
     }
@@ -124,6 +123,11 @@ pub struct Product {
 }
 
 impl Product {
+    /// As PyTorch's `linear` lays it out.
+    pub fn linear([m, n, k]: [usize; 3]) -> Self {
+        Self { sizes: [1, m, n, k], are_transposed: [true, false], padding: 0 }
+    }
+
     /// Of A, B and C.
     pub fn layouts(&self) -> [Layout<3>; 3] {
         let ([batch, m, n, k], [a, b]) = (self.sizes, self.are_transposed);

@@ -9,13 +9,15 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 use wavelane_blas::{Blas, Epilogue, SummedInto};
 use wavelane_dnn::{Direction, Dnn, Float, Operand, Policy, Problem};
-use wavelane_hal::{Buffer, Device, Element, Layout, Stream, View, ViewMut, bf16, c32, c64, f16};
+use wavelane_hal::{
+    Buffer, Device, Element, Layout, Stream, View, ViewMut, bf16, c32, c64, f8e4m3, f16,
+};
 
 use crate::pytorch::{self, Pace, PyTorch};
 use crate::race::{self, Side};
 use crate::rig::{self, Selection};
 use crate::table::Table;
-use draw::{Draw, MOST_ELEMENTS};
+use draw::{Draw, MOST_ELEMENTS, Product};
 
 /// Operands start as if each had been allocated by itself.
 const ALIGNMENT: usize = 256;
@@ -88,6 +90,10 @@ impl Benchmark {
         peer.finish()
     }
 
+    fn pace(&self) -> Pace {
+        if self.brief { Pace::Brief } else { Pace::Thorough }
+    }
+
     fn policy(&self) -> Policy {
         self.selection.narrowed(Policy::new().user_records(false).installed_records(false))
     }
@@ -108,8 +114,10 @@ impl Benchmark {
         let mut products = Vec::from_iter((0..self.count).map(|_| next(&mut draw)));
         products.retain(|product| self.selection.includes("", &product.to_string()));
 
-        let (mut track, mut table) =
-            (Track::<T, U>::new(self, stream, peer)?, self.table(format!("GEMM {}", T::TYPE)));
+        let (mut track, mut table) = (
+            Track::<T, U>::new(stream, peer, self.pace())?,
+            self.table(format!("GEMM {}", T::TYPE)),
+        );
         let [one, zero] = [1.0, 0.0].map(T::Compute::from_f64);
         let call = |[a, b]: [View<'_, T, 3>; 2], c: ViewMut<'_, U, 3>| {
             Ok(blas.gemm_ex::<T, U>(one, a, b, zero, c, Epilogue::new())?)
@@ -128,6 +136,7 @@ impl Benchmark {
                 ([0, 1], 2),
                 call,
             )?;
+            let Some(times) = times else { continue };
             table.add("all", &product.to_string(), 1, solver.as_deref(), &times)?;
         }
         table.summarise();
@@ -145,7 +154,7 @@ impl Benchmark {
         let mut layers = Vec::from_iter(drawn.filter_map(|it| Some((it.layouts()?, it))));
         layers.sort_by_key(|(_, layer)| layer.layout_name());
 
-        let mut track = Track::<T, T>::new(self, stream, peer)?;
+        let mut track = Track::<T, T>::new(stream, peer, self.pace())?;
         for (number, name) in ["forward", "data", "weights"].into_iter().enumerate() {
             let direction = Direction::ALL[number];
             let is_wanted = |(_, it): &&(_, draw::Layer)| {
@@ -172,12 +181,42 @@ impl Benchmark {
                 let request = json!({"layer": layer, "direction": number});
                 let times =
                     track.race(layer, request, *layouts, direction.arrange([0, 1, 2]), call)?;
+                let Some(times) = times else { continue };
                 table.add(layer.layout_name(), &layer.to_string(), 1, solver.as_deref(), &times)?;
             }
             table.summarise();
         }
         Ok(())
     }
+}
+
+/// The linear layers of Llama-3-8B, from e4m3 with a scale for each tensor to bf16.
+pub fn fp8() -> Result<()> {
+    let (stream, script) = (rig::open()?, include_str!("../../sweep.py"));
+    let mut peer = PyTorch::start("python3", script, "cuda")?;
+    println!("{}", peer.answer()?);
+    let (blas, scale) = (Blas::new(&stream)?, stream.upload(&[1f32])?);
+    let epilogue = Epilogue::new().scale_per_row(&scale).scale_per_column(&scale);
+    let mut track = Track::<f8e4m3, bf16>::new(&stream, &mut peer, Pace::Thorough)?;
+    let mut table = Table::new("GEMM fp8");
+    for [outputs, inputs] in [[4096, 4096], [14336, 4096], [4096, 14336]] {
+        for tokens in [1, 16, 128, 4096] {
+            let product = Product::linear([outputs, tokens, inputs]);
+            let layouts @ [a, b, c] = product.layouts();
+            let explanation = blas.explain(&wavelane_blas::Problem::gemm::<f8e4m3, bf16>(a, b, c)?);
+            let times = track.race(
+                &product,
+                json!({"layer": null}),
+                layouts,
+                ([0, 1], 2),
+                |[a, b], c| Ok(blas.gemm_ex::<f8e4m3, bf16>(1.0, a, b, 0.0, c, epilogue)?),
+            )?;
+            let Some(times) = times else { continue };
+            table.add("all", &product.to_string(), 1, explanation.chosen(), &times)?;
+        }
+    }
+    table.summarise();
+    peer.finish()
 }
 
 /// The peer, and the memory that every problem's tensors are views of.
@@ -190,10 +229,9 @@ struct Track<'a, T, U> {
 }
 
 impl<'a, T: Element, U: Element> Track<'a, T, U> {
-    fn new(benchmark: &Benchmark, stream: &'a Stream, peer: &'a mut PyTorch) -> Result<Self> {
-        let count = if benchmark.cpu { MOST_ELEMENTS / 4 } else { 4 * MOST_ELEMENTS };
+    fn new(stream: &'a Stream, peer: &'a mut PyTorch, pace: Pace) -> Result<Self> {
+        let count = if stream.device().is_cpu() { MOST_ELEMENTS / 4 } else { 4 * MOST_ELEMENTS };
         let (inputs, outputs) = (stream.upload(&pytorch::inputs(count))?, stream.zeros(count)?);
-        let pace = if benchmark.brief { Pace::Brief } else { Pace::Thorough };
         Ok(Self { stream, peer, pace, inputs, outputs })
     }
 
@@ -206,7 +244,7 @@ impl<'a, T: Element, U: Element> Track<'a, T, U> {
         layouts: [Layout<N>; 3],
         (inputs, result): ([usize; 2], usize),
         call: impl Fn([View<'_, T, N>; 2], ViewMut<'_, U, N>) -> Result<()>,
-    ) -> Result<[(Side, f64); 3]> {
+    ) -> Result<Option<[(Side, f64); 3]>> {
         let [a, b, c] = layouts.map(|layout| layout.span().next_multiple_of(ALIGNMENT));
         let (pitch, is_cpu) = (a + b + c, self.stream.device().is_cpu());
         let wanted = if is_cpu { 1 } else { rig::rotations(self.stream, pitch * size_of::<T>()) };
@@ -219,7 +257,11 @@ impl<'a, T: Element, U: Element> Track<'a, T, U> {
         request["pool"] = self.inputs.len().into();
         request["layouts"] = json!(layouts.map(|it| (it.shape.to_vec(), it.strides.to_vec())));
         (request["offsets"], request["samples"]) = (json!(offsets), json!(samples));
-        let theirs: Vec<f64> = serde_json::from_str(&self.peer.ask(&request.to_string())?)?;
+        let answer: Option<Vec<f64>> = serde_json::from_str(&self.peer.ask(&request.to_string())?)?;
+        let Some(theirs) = answer else {
+            println!("{name} is left out, since the peer does not take it");
+            return Ok(None);
+        };
 
         let placed = |at: &[usize; 3], role: usize| layouts[role].shifted(at[role]);
         let call = |outputs: &mut Buffer<U>, at| {
@@ -235,6 +277,6 @@ impl<'a, T: Element, U: Element> Track<'a, T, U> {
         let calls = || offsets.iter().try_for_each(|at| call(&mut self.outputs, at));
         let [theirs, ours] = self.peer.race(self.stream, self.pace, calls)?;
         let ours = ours / offsets.len() as f64;
-        Ok([(Side::Peer, theirs), (Side::Installed, ours), (Side::Tuned, ours)])
+        Ok(Some([(Side::Peer, theirs), (Side::Installed, ours), (Side::Tuned, ours)]))
     }
 }
