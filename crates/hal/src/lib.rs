@@ -30,7 +30,7 @@ pub use fp8::{f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, round_to_odd};
 pub use long_sum::LongSum;
 pub use memory::{
     Access, Allocator, Buffer, DevicePtr, ForeignMemory, MemoryUsage, PinnedBuffer, Scratch,
-    Workspace, ask_for_huge_pages,
+    Workspace,
 };
 pub use module::{Argument, Function, Geometry, Module};
 pub use properties::{Architecture, Properties, Vendor, Version};
@@ -49,7 +49,6 @@ struct Rejected;
 pub mod prelude {
     pub use crate::{
         Buffer, Device, Element, Field, Float, Layout, Matrix, MatrixMut, Real, Slice, SliceMut,
-        Stream, Vector, VectorMut, View, ViewMut, Workspace, bf16, c32, c64, f8e4m3, f8e4m3fnuz,
-        f8e5m2, f8e5m2fnuz, f16,
+        Stream, Vector, VectorMut, View, ViewMut, Workspace, bf16, c32, c64, f16,
     };
 }

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use bytemuck::{Pod, Zeroable};
 use parking_lot::Mutex;
-use wavelane_hal::{Buffer, Device, SliceMut, Stream, ask_for_huge_pages};
+use wavelane_hal::{Buffer, Device, SliceMut, Stream};
 
 use crate::operator::Batch;
 use crate::{Error, Result};
@@ -46,7 +46,6 @@ pub(crate) fn with_room<T>(len: usize) -> Result<Vec<T>> {
     check_room::<T>(len)?;
     let mut vector = Vec::new();
     vector.try_reserve_exact(len).map_err(|_| exhausted::<T>(len))?;
-    ask_for_huge_pages(vector.spare_capacity_mut());
     Ok(vector)
 }
 
@@ -61,10 +60,7 @@ pub(crate) fn zeroed<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     // SAFETY: the layout is that of the vector and not empty, and zeros are a valid `T`.
     unsafe {
         let start = NonNull::new(alloc_zeroed(layout)).ok_or_else(|| exhausted::<T>(len))?;
-        let mut vector = Vec::from_raw_parts(start.cast().as_ptr(), 0, len);
-        ask_for_huge_pages(vector.spare_capacity_mut());
-        vector.set_len(len);
-        Ok(vector)
+        Ok(Vec::from_raw_parts(start.cast().as_ptr(), len, len))
     }
 }
 

@@ -1,7 +1,6 @@
 //! Where memory comes from.
 
 use std::alloc::Layout;
-use std::mem::MaybeUninit;
 
 use crate::driver::{OUT_OF_MEMORY, call};
 use crate::{Device, DevicePtr, Error, Result};
@@ -32,16 +31,9 @@ pub(crate) enum Kind {
     Pinned,
 }
 
-/// Advises Linux to back fresh host memory with huge pages. A pass over a large array would
-/// otherwise fault, and later miss in the page tables, every 4 KiB.
-#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
-pub fn ask_for_huge_pages<T>(memory: &mut [MaybeUninit<T>]) {
-    #[cfg(target_os = "linux")]
-    advise_huge_pages(memory.as_mut_ptr().cast(), size_of_val(memory));
-}
-
+/// A pass over a large tensor would otherwise miss in the page tables every 4 KiB.
 #[cfg(target_os = "linux")]
-fn advise_huge_pages(first: *mut u8, bytes: usize) {
+fn ask_for_huge_pages(first: *mut u8, bytes: usize) {
     const HUGE_PAGE: usize = 2 << 20;
     let skipped = first.align_offset(HUGE_PAGE);
     let whole = bytes.saturating_sub(skipped) / HUGE_PAGE * HUGE_PAGE;
@@ -59,7 +51,7 @@ pub(crate) fn allocate(device: &Device, kind: Kind, bytes: usize) -> Result<Opti
         let pointer = layout.map(|layout| unsafe { std::alloc::alloc(layout) });
         let pointer = pointer.filter(|pointer| !pointer.is_null());
         #[cfg(target_os = "linux")]
-        pointer.inspect(|&first| advise_huge_pages(first, bytes));
+        pointer.inspect(|&first| ask_for_huge_pages(first, bytes));
         return Ok(pointer.map(|p| DevicePtr::from_ptr(p)));
     };
     let mut address = DevicePtr::NULL;

@@ -11,7 +11,7 @@ mod workspace;
 
 pub use allocation::{Access, DevicePtr};
 pub(crate) use allocation::{Allocation, Mode, byte_size};
-pub use allocator::{Allocator, ask_for_huge_pages};
+pub use allocator::Allocator;
 pub use buffer::Buffer;
 pub use foreign::ForeignMemory;
 pub use pinned::PinnedBuffer;

@@ -136,11 +136,7 @@ impl Diagonals {
             for row in rows * task / tasks..rows * (task + 1) / tasks {
                 for &column in host.row(row) {
                     let diagonal = column as usize + (rows - 1 - row);
-                    let (word, bit) = (&mut own.occupied[diagonal / 64], 1 << (diagonal % 64));
-                    // Each store would wait for the last one to the same word.
-                    if *word & bit == 0 {
-                        *word |= bit;
-                    }
+                    own.occupied[diagonal / 64] |= 1 << (diagonal % 64);
                     own.on_main += usize::from(column as usize == row);
                 }
             }
