@@ -49,6 +49,7 @@ struct Rejected;
 pub mod prelude {
     pub use crate::{
         Buffer, Device, Element, Field, Float, Layout, Matrix, MatrixMut, Real, Slice, SliceMut,
-        Stream, Vector, VectorMut, View, ViewMut, Workspace, bf16, c32, c64, f16,
+        Stream, Vector, VectorMut, View, ViewMut, Workspace, bf16, c32, c64, f8e4m3, f8e4m3fnuz,
+        f8e5m2, f8e5m2fnuz, f16,
     };
 }
