@@ -8,10 +8,17 @@ struct Bits {
   static constexpr int threads = 256, blocks_per_unit = 4;
   enum Fault { not_a_number, infinite, subnormal };
 
+  // Where each kind of number starts, among the bits of a float without its sign.
+  struct Bounds {
+    u64 normal, infinite, not_a_number;
+    u32 has_unsigned_zero;
+  };
+
   // The arrays count in elements, and their finer stride is along the rows.
   struct Params {
     Array<u8> source, target;
-    i64 members, element_bytes, part_bytes, mantissa_bits;
+    i64 members, element_bytes, part_bytes;
+    Bounds bounds;
     // One flag for each fault. If it is null, the kernel copies.
     u32* findings;
   };
@@ -23,10 +30,11 @@ struct Bits {
       *reinterpret_cast<Part*>(target) = part;
       return;
     }
-    const u64 sign = u64(1) << (8 * sizeof(Part) - 1), lowest_normal = u64(1) << p.mantissa_bits;
-    const u64 size = part & (sign - 1), infinity = sign - lowest_normal;
-    if (size >= infinity) p.findings[size == infinity ? infinite : not_a_number] = 1;
-    if (size != 0 && size < lowest_normal) p.findings[subnormal] = 1;
+    const u64 sign = u64(1) << (8 * sizeof(Part) - 1);
+    const u64 size = part == sign && p.bounds.has_unsigned_zero ? sign : part & (sign - 1);
+    if (size >= p.bounds.infinite)
+      p.findings[size < p.bounds.not_a_number ? infinite : not_a_number] = 1;
+    if (size != 0 && size < p.bounds.normal) p.findings[subnormal] = 1;
   }
 
   static WL_DEVICE void run(const Params& p) {

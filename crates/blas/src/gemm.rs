@@ -118,9 +118,9 @@ impl Blas {
         let factors = [factor(alpha)?, factor(beta)?];
         let operands = [a.into().array, b.into().array, c.into().array];
         let call = Routine::Gemm.of(&factors, &operands);
-        let work = || self.general_product(&call, |product| epilogue.added_to(self, product));
-        // rocBLAS's log has no line for it.
-        if T::TYPE.is_fp8() { work() } else { self.watched(&call, work) }
+        self.watched(&call, || {
+            self.general_product(&call, |product| epilogue.added_to(self, product))
+        })
     }
 
     /// The operands' types are a pair that [`SummedInto`] allows.

@@ -1,6 +1,6 @@
 //! Plain loops in higher precision, to check results against. Views must be on the CPU.
 
-use wavelane_hal::{Element, Vector, View};
+use wavelane_hal::{Element, ElementType, Vector, View};
 use wavelane_kcache::verify::{Expected, value_at};
 
 /// Hopper's tensor cores keep 13 bits of a sum of 128 products of fp8.
@@ -16,7 +16,12 @@ pub fn gemm<T: Element>(
     for depth in 0..a.shape()[2] {
         sum.add_product(value_at(&a, [batch, row, depth]), value_at(&b, [batch, depth, column]));
     }
-    if T::TYPE.is_fp8() { sum.within(FP8_ERROR) } else { sum }
+    of_inputs(T::TYPE, sum)
+}
+
+/// A sum of products, with the tolerance that inputs of this type give it.
+pub fn of_inputs(input: ElementType, sum: Expected) -> Expected {
+    if input.is_fp8() { sum.within(FP8_ERROR) } else { sum }
 }
 
 /// One element of `alpha · x + y`.

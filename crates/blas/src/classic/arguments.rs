@@ -11,7 +11,7 @@ use crate::{Diagonal, Side, Triangle};
 enum Value {
     Letter(char),
     Integer(i64),
-    Type(ElementType),
+    Type(&'static str),
     Factor(c64),
     Address(DevicePtr),
 }
@@ -69,8 +69,17 @@ impl Call {
                     named(&format!("stride_{}", name.letter()), Integer(self[name].stride))
                 }
                 Parameter::Count => named("batch_count", Integer(self.batch_count)),
-                Parameter::Type(Role::Compute) => named("compute_type", Type(self.types.compute)),
-                Parameter::Type(role) => Argument(type_keys.next(), Type(self.types.of(role))),
+                Parameter::Type(Role::Compute) if function.is_of_fp8() => {
+                    named("compute_type", Type("f32"))
+                }
+                Parameter::Type(role) => {
+                    let key = if role == Role::Compute {
+                        Some("compute_type".into())
+                    } else {
+                        type_keys.next()
+                    };
+                    Argument(key, Type(type_name(self.types.of(role))))
+                }
                 Parameter::Semiring => named("geam_ex_op", Integer(self.semiring as i64)),
                 Parameter::Algo => named("algo", Integer(0)),
                 Parameter::Solution => named("solution_index", Integer(0)),
@@ -95,7 +104,7 @@ impl Call {
         match *value {
             Value::Letter(letter) => letter.to_string(),
             Value::Integer(integer) => integer.to_string(),
-            Value::Type(element) => type_name(element).to_owned(),
+            Value::Type(name) => name.to_owned(),
             Value::Factor(z) if self.types.input.is_complex() => {
                 format!("({},{})", self.part(z.re), self.part(z.im))
             }
@@ -130,6 +139,9 @@ impl Call {
                     write!(line, " --{key} {} --{key}i {}", self.part(z.re), self.part(z.im))
                 }
                 Value::Factor(z) => write!(line, " --{key} {}", self.part(z.re)),
+                Value::Type(name) if key == "compute_type" && self.function.is_of_fp8() => {
+                    write!(line, " --composite_compute_type {name}")
+                }
                 _ if key.len() == 1 => {
                     write!(line, " -{} {}", key.to_lowercase(), self.text(&value))
                 }

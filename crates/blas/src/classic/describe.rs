@@ -59,7 +59,7 @@ fn function(routine: Routine, arrays: &[Array<'_>]) -> Function {
     let twin = real_twins.find(|pair| pair.0 == routine && !element.is_complex());
     let plain = Function::new(twin.map_or(routine, |pair| pair.1), variant, batching);
     let is_mixed = routine == Gemm && !ElementType::FIELDS.contains(&element);
-    if is_mixed { plain.extended() } else { plain }
+    if is_mixed { plain.extended(element) } else { plain }
 }
 
 impl Call {

@@ -53,11 +53,12 @@ impl Function {
         Self { entry: TABLE.iter().min_by_key(rank).unwrap_or(&TABLE[0]), batching }
     }
 
-    /// Its `_ex` twin, if it has one.
-    pub fn extended(self) -> Self {
+    /// Its `_ex` twin that takes this input, if it has one.
+    pub fn extended(self, input: ElementType) -> Self {
         let is_twin = |other: &Self| {
             other.is_extended()
                 && (other.routine(), other.variant()) == (self.routine(), self.variant())
+                && other.types().any(|types| types.input == input)
         };
         Self::all().find(is_twin).map_or(self, |twin| Self { entry: twin.entry, ..self })
     }
@@ -84,12 +85,17 @@ impl Function {
 
     /// Whether its types are among its arguments.
     pub fn is_extended(self) -> bool {
-        self.entry.name.ends_with("_ex")
+        self.stem() != self.entry.name
     }
 
     /// Its name, without any suffix.
     pub fn stem(self) -> &'static str {
-        self.entry.name.trim_end_matches("_ex")
+        self.entry.name.split_once("_ex").map_or(self.entry.name, |(stem, _)| stem)
+    }
+
+    /// Whether it is `gemm_ex3`.
+    pub fn is_of_fp8(self) -> bool {
+        self.types().all(|types| types.input.is_fp8())
     }
 
     /// Its arrays, in order. The last is the output.
@@ -175,6 +181,7 @@ impl Function {
         match self.routine() {
             _ if self.types().any(|types| (types.input, types.output) == (input, output)) => true,
             Routine::Rotm | Routine::Rotmg | Routine::MinProduct => false,
+            _ if self.is_of_fp8() => false,
             _ if output != self.usual_types(input).output => false,
             _ if matches!(input, F16 | Bf16) => takes_halves(),
             _ => ElementType::FIELDS.contains(&input),
@@ -216,8 +223,8 @@ impl Routine {
 
 impl fmt::Display for Function {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let extension = if self.is_extended() { "_ex" } else { "" };
-        write!(f, "{}{}{extension}", self.stem(), self.batching.suffix())
+        let (stem, extension) = self.entry.name.split_at(self.stem().len());
+        write!(f, "{stem}{}{extension}", self.batching.suffix())
     }
 }
 

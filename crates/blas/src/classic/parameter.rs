@@ -76,7 +76,7 @@ impl Types {
 }
 
 /// Each type's prefix, its name in logs, and its number in C.
-pub(super) const DATATYPES: [(ElementType, &str, &str, i64); 8] = [
+pub(super) const DATATYPES: [(ElementType, &str, &str, i64); 10] = [
     (ElementType::F16, "h", "f16_r", 150),
     (ElementType::Bf16, "bf", "bf16_r", 168),
     (ElementType::F32, "s", "f32_r", 151),
@@ -85,6 +85,8 @@ pub(super) const DATATYPES: [(ElementType, &str, &str, i64); 8] = [
     (ElementType::C64, "z", "f64_c", 155),
     (ElementType::I8, "i8", "i8_r", 160),
     (ElementType::I32, "i32", "i32_r", 162),
+    (ElementType::F8E4M3Fnuz, "f8", "f8_r", 170),
+    (ElementType::F8E5M2Fnuz, "bf8", "bf8_r", 171),
 ];
 
 pub(super) fn type_prefix(element: ElementType) -> &'static str {
@@ -96,13 +98,15 @@ pub fn type_name(element: ElementType) -> &'static str {
     DATATYPES.iter().find(|names| names.0 == element).map_or(element.name(), |names| names.2)
 }
 
-/// The type that rocblas-bench calls so, such as `s` or `f32_r`.
+/// The type that rocblas-bench calls so, such as `s` or `f32_r`. OCP's fp8 has only our names.
 pub fn type_from_name(name: &str) -> Result<ElementType, String> {
-    let found = DATATYPES
-        .iter()
-        .find(|names| [names.1, names.2].iter().any(|it| it.eq_ignore_ascii_case(name)));
-    found.map(|names| names.0).ok_or_else(|| {
-        format!("the types are h, s, d, c, z, {}", DATATYPES.map(|names| names.2).join(", "))
+    let all =
+        || DATATYPES.iter().map(|names| names.0).chain([ElementType::F8E4M3, ElementType::F8E5M2]);
+    let is_named = |&element: &ElementType| {
+        [type_prefix(element), type_name(element)].iter().any(|it| it.eq_ignore_ascii_case(name))
+    };
+    all().find(is_named).ok_or_else(|| {
+        format!("the types are h, s, d, c, z, {}", Vec::from_iter(all().map(type_name)).join(", "))
     })
 }
 

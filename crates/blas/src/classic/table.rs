@@ -1,6 +1,8 @@
 //! rocBLAS's functions. The C symbols, their header, the logs and the command line all read this.
 
-use wavelane_hal::ElementType::{self, Bf16, C32, C64, F16, F32, F64, I8, I32};
+use wavelane_hal::ElementType::{
+    self, Bf16, C32, C64, F8E4M3, F8E4M3Fnuz, F8E5M2, F8E5M2Fnuz, F16, F32, F64, I8, I32,
+};
 
 use super::{Name, Parameter, Role, Routine, Types, Variant};
 
@@ -110,6 +112,16 @@ const GEMM_EX: &[Row] = &[
     EX[0], EX[1], EX[2], EX[3], WIDE_FACTORS[0], WIDE_FACTORS[1], ex([F16; 4]),
     ex([F16, F32, F32, F32]), ex([Bf16, F32, F32, F32]), ex([I8, I32, I32, I32]),
 ];
+const fn widened(input: ElementType, output: ElementType) -> Row {
+    ex([input, output, F32, F32])
+}
+#[rustfmt::skip]
+const GEMM_EX3: &[Row] = &[
+    widened(F8E4M3Fnuz, F32), widened(F8E4M3Fnuz, F16), widened(F8E4M3Fnuz, Bf16),
+    widened(F8E5M2Fnuz, F32), widened(F8E5M2Fnuz, F16), widened(F8E5M2Fnuz, Bf16),
+    widened(F8E4M3, F32), widened(F8E4M3, F16), widened(F8E4M3, Bf16),
+    widened(F8E5M2, F32), widened(F8E5M2, F16), widened(F8E5M2, Bf16),
+];
 const GEAM_EX: &[Row] = &[EX[0], EX[1], ex([F16; 4])];
 
 #[rustfmt::skip]
@@ -193,6 +205,9 @@ pub(super) static TABLE: &[Entry] = {
         entry("nrm2_ex", Nrm2, Plain, NRM2_EX, &[N, X, Count, Results, OUTPUT, COMPUTE]),
         entry("gemm_ex", Gemm, Plain, GEMM_EX,
             &[TransA, TransB, M, N, K, Alpha, A, B, Beta, C, D, Count, COMPUTE, Algo, Solution, Flags]),
+        entry("gemm_ex3", Gemm, Plain, GEMM_EX3,
+            &[TransA, TransB, M, N, K, Alpha, A, B, Beta, C, D, Count, COMPUTE, Algo, Solution, Flags])
+            .only(Unexported),
         entry("geam_ex", MinProduct, Plain, GEAM_EX,
             &[TransA, TransB, M, N, K, Alpha, A, B, Beta, C, D, Count, COMPUTE, Semiring]).only(One),
         entry("trsm_ex", Trsm, Plain, &EX,

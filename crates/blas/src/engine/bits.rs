@@ -2,8 +2,8 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::{Source, apply, embed, mirrored};
-use wavelane_primitives::Fixed;
 use wavelane_primitives::plan::Accesses;
+use wavelane_primitives::{Fixed, Flag};
 
 use super::{accesses, template};
 use crate::array::{Array, ArrayParams};
@@ -18,6 +18,41 @@ const THREADS: u32 = 256;
 const FAULTS: [NumericsFault; 3] =
     [NumericsFault::Nan, NumericsFault::Infinity, NumericsFault::Subnormal];
 
+/// Where each kind of number starts, among the bits of a float without its sign.
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Bounds {
+    normal: u64,
+    infinite: u64,
+    not_a_number: u64,
+    /// Whether the bits of a negative zero are NaN.
+    has_unsigned_zero: Flag,
+}
+
+impl Bounds {
+    fn of(real: ElementType) -> Self {
+        use ElementType::*;
+        let normal = 1
+            << match real {
+                F8E5M2 | F8E5M2Fnuz => 2,
+                F8E4M3 | F8E4M3Fnuz => 3,
+                Bf16 => 7,
+                F16 => 10,
+                F32 => 23,
+                _ => 52,
+            };
+        let sign = 1u64 << (8 * real.size() - 1);
+        let has_unsigned_zero = matches!(real, F8E4M3Fnuz | F8E5M2Fnuz);
+        let [infinite, not_a_number] = match real {
+            _ if has_unsigned_zero => [sign; 2],
+            F8E4M3 => [sign - 1; 2],
+            _ => [0, 1].map(|fraction| sign.wrapping_sub(normal) + fraction),
+        };
+        Self { normal, infinite, not_a_number, has_unsigned_zero: has_unsigned_zero.into() }
+    }
+}
+
 /// Mirrors `Params` in bits.hip. With `findings` it scans the source, and else it copies.
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
@@ -28,7 +63,7 @@ struct Params {
     members: usize,
     element_bytes: usize,
     part_bytes: usize,
-    mantissa_bits: usize,
+    bounds: Bounds,
     findings: DevicePtr,
 }
 
@@ -37,19 +72,13 @@ impl Params {
         let (element, is_flipped) = (source.element, !target.form.is_along_rows());
         let oriented =
             |array: Array<'_>| if is_flipped { array.transposed() } else { array }.params();
-        let mantissa_bits = match element.real() {
-            ElementType::F16 => 10,
-            ElementType::Bf16 => 7,
-            ElementType::F32 => 23,
-            _ => 52,
-        };
         Self {
             source: oriented(source),
             target: oriented(target),
             members: target.members,
             element_bytes: element.size(),
             part_bytes: element.real().size(),
-            mantissa_bits,
+            bounds: Bounds::of(element.real()),
             findings: DevicePtr::NULL,
         }
     }
@@ -75,13 +104,12 @@ impl Params {
     fn classify(&self, part: &[u8]) -> Option<NumericsFault> {
         let mut bytes = [0; 8];
         bytes[..part.len()].copy_from_slice(part);
-        let sign = 1u64 << (8 * part.len() - 1);
-        let (size, lowest_normal) =
-            (u64::from_le_bytes(bytes) & (sign - 1), 1 << self.mantissa_bits);
-        match sign - lowest_normal {
-            infinity if size > infinity => Some(NumericsFault::Nan),
-            infinity if size == infinity => Some(NumericsFault::Infinity),
-            _ => (1..lowest_normal).contains(&size).then_some(NumericsFault::Subnormal),
+        let (bits, sign) = (u64::from_le_bytes(bytes), 1u64 << (8 * part.len() - 1));
+        let Bounds { normal, infinite, not_a_number, has_unsigned_zero } = self.bounds;
+        match if bits == sign && has_unsigned_zero.get() { sign } else { bits & (sign - 1) } {
+            size if size >= not_a_number => Some(NumericsFault::Nan),
+            size if size >= infinite => Some(NumericsFault::Infinity),
+            size => (1..normal).contains(&size).then_some(NumericsFault::Subnormal),
         }
     }
 }

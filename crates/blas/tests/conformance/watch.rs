@@ -4,8 +4,8 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use wavelane_blas::{
-    Blas, Conjugate, Device, Diagonal, Error, Layout, Log, NumericsCheck, NumericsFault, Slice,
-    Stored, Triangle, bf16, c32, c64, f16,
+    Blas, Conjugate, Device, Diagonal, Epilogue, Error, Layout, Log, NumericsCheck, NumericsFault,
+    Slice, Stored, SummedInto, Triangle, bf16, c32, c64, f8e4m3, f8e4m3fnuz, f8e5m2, f16,
 };
 
 use crate::{blas_on, handles};
@@ -149,6 +149,33 @@ fn the_numerics_check_names_the_operand_and_the_fault() {
         assert_eq!(multiply(Triangle::Upper), Some(("the input a".to_owned(), Nan)));
         assert_eq!(multiply(Triangle::Lower), None);
         assert_eq!(multiply(Triangle::Lower), Some(("the output x".to_owned(), Infinity)));
+    }
+}
+
+#[test]
+fn the_numerics_check_knows_each_kind_of_fp8() {
+    fn faults<T: SummedInto<f32, Compute = f32>>(
+        blas: &Blas,
+        from_bits: fn(u8) -> T,
+    ) -> [Option<NumericsFault>; 4] {
+        [0x01, 0x7c, 0x7f, 0x80].map(|bits| {
+            let [a, b] = [bits, 0].map(|bits| blas.stream().upload(&[from_bits(bits)]).unwrap());
+            let mut c = blas.stream().zeros::<f32>(1).unwrap();
+            let (a, b, c) =
+                (a.matrix(1, 1).unwrap(), b.matrix(1, 1).unwrap(), c.matrix_mut(1, 1).unwrap());
+            finding(blas.gemm_ex(0.5, a, b, 0.0, c, Epilogue::new())).map(|(_, fault)| fault)
+        })
+    }
+
+    for mut blas in handles().into_iter().take(2) {
+        use NumericsFault::*;
+        blas.set_numerics_check(NumericsCheck::new().fail().find_subnormals());
+        assert_eq!(faults(&blas, f8e4m3::from_bits), [Some(Subnormal), None, Some(Nan), None]);
+        assert_eq!(
+            faults(&blas, f8e5m2::from_bits),
+            [Some(Subnormal), Some(Infinity), Some(Nan), None]
+        );
+        assert_eq!(faults(&blas, f8e4m3fnuz::from_bits), [Some(Subnormal), None, None, Some(Nan)]);
     }
 }
 

@@ -1,7 +1,8 @@
 //! hipblaslt-bench's flags, as those of `wavelane blas`.
 
-use wavelane_blas::classic::{Batching, Function, Routine, Variant, type_from_name};
+use wavelane_blas::classic::Batching;
 
+use super::gemm_types::GemmTypes;
 use super::words::{Flag, value_of};
 
 /// Its flags that need no value, beyond those that rocblas-bench has too.
@@ -22,6 +23,10 @@ const DROPPED: &str = "api_method algo_method solution_index requested_solution 
     scaleBBlockRowSize scaleBBlockColSize \
     f function r precision compute_type batch_mode bias_type bias_source bias_stride";
 
+/// rocBLAS's `f8_r` is gfx942's kind, and hipBLASLt's is OCP's.
+const FP8_NAMES: [(&str, &str); 4] =
+    [("f8_r", "f8e4m3"), ("bf8_r", "f8e5m2"), ("f8_fnuz_r", "f8_r"), ("bf8_fnuz_r", "bf8_r")];
+
 fn is_among(names: &str, flag: &Flag) -> bool {
     flag.name.starts_with('-')
         && names.split(' ').any(|name| name == flag.name.trim_start_matches('-'))
@@ -33,7 +38,12 @@ fn is_on(flag: &Flag) -> bool {
 }
 
 /// The error is the name of an operation that we lack. Unknown flags stay, to be refused.
-pub fn translate(flags: Vec<Flag>) -> Result<Vec<Flag>, String> {
+pub fn translate(mut flags: Vec<Flag>) -> Result<Vec<Flag>, String> {
+    for value in flags.iter_mut().filter_map(|flag| flag.value.as_mut()) {
+        if let Some((_, ours)) = FP8_NAMES.iter().find(|names| names.0 == value) {
+            *value = (*ours).to_owned();
+        }
+    }
     let value = |name| value_of(&flags, &[name]);
     let with = |what: &str| Err(format!("matmul with {what}"));
     if let Some(other) = value_of(&flags, &["-f", "--function"]).filter(|&name| name != "matmul") {
@@ -52,16 +62,9 @@ pub fn translate(flags: Vec<Flag>) -> Result<Vec<Flag>, String> {
         (_, None | Some("0")) => Batching::Strided,
         _ => Batching::Listed,
     };
-    let function = Function::new(Routine::Gemm, Variant::Plain, batching).extended();
     let precision = value_of(&flags, &["-r", "--precision"]).unwrap_or("f16_r");
-    let names @ [a, b, c, d] = ["--a_type", "--b_type", "--c_type", "--d_type"]
-        .map(|name| value(name).unwrap_or(precision));
-    let takes = |input, output| {
-        Some(function.takes(type_from_name(input).ok()?, type_from_name(output).ok()?))
-    };
-    if a != b || c != d || takes(a, c) != Some(true) {
-        return Err(format!("matmul of {}", names.join("/")));
-    }
+    let types @ GemmTypes([a, _, _, d]) = GemmTypes::of(&flags, precision);
+    let function = types.function(batching).ok_or_else(|| format!("matmul of {types}"))?;
     if flags.iter().any(|flag| flag.name == "--bias_vector" && is_on(flag)) {
         let source = value("--bias_source").unwrap_or("d");
         let own_type = value("--bias_type").filter(|&name| name != "default" && name != d);

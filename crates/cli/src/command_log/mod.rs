@@ -1,5 +1,6 @@
 //! Finding the vendors' command lines and our own in a log. No shell ever sees them.
 
+mod gemm_types;
 mod hipblaslt;
 mod words;
 mod yaml;
@@ -12,12 +13,13 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Parser, Subcommand};
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use wavelane_blas::classic::Function;
+use wavelane_blas::classic::{Batching, Function};
 use wavelane_dnn::find_db::{FindDb, Skipped};
 
 use crate::commands::{blas, conv};
 use crate::report::Report;
 use crate::run::Run;
+use gemm_types::GemmTypes;
 use words::{Flag, value_of};
 
 /// A longer line is read in pieces of this size.
@@ -172,6 +174,12 @@ impl CommandLog {
     fn add_blas(&mut self, number: usize, flags: Result<Vec<Flag>, String>) {
         let known = flags.and_then(|flags| match value_of(&flags, &["-f", "--function"]) {
             Some(name) if name.parse::<Function>().is_err() => Err(name.to_owned()),
+            // It has more pairs of types than we multiply.
+            Some(name) if name.ends_with("_ex3") => {
+                let types = GemmTypes::of(&flags, "s");
+                let is_ours = types.function(Batching::Single).is_some_and(Function::is_of_fp8);
+                if is_ours { Ok(flags) } else { Err(format!("{name} of {types}")) }
+            }
             _ => Ok(flags),
         });
         match known {

@@ -184,7 +184,8 @@ fn hipblaslt_s_lines_and_the_vendors_yaml_replay_and_tune_or_are_counted() {
          - {{ rocblas_function: \"rocblas_sgemm\", M: [1, 2] }}\n"
     ));
     let skipped = "skipped 4 (1 YAML that is not one { } of single values, \
-        1 matmul of f8_r/bf16_r/bf16_r/bf16_r, 1 matmul with scaleC, 1 rocblas_gemm_ex3)\n";
+        1 gemm_ex3 of s/s/s/s, \
+        1 matmul of f8e4m3/bf16_r/bf16_r/bf16_r, 1 matmul with scaleC)\n";
     let Outcome { status, stdout, stderr } = shell.run_with("replay log", &[]);
     assert!(
         status == 0 && stdout.ends_with(&format!("ran 5, failed 0, {skipped}")),
@@ -197,6 +198,31 @@ fn hipblaslt_s_lines_and_the_vendors_yaml_replay_and_tune_or_are_counted() {
     assert!(tuned.contains("tuned 5 of 5") && tuned.ends_with(skipped), "{tuned}");
     let explained = shell.run_with("replay log --dry-run --explain", &[]).stdout;
     assert_eq!(explained.matches("your tuning records").count(), 4, "{explained}");
+}
+
+#[test]
+fn products_of_fp8_replay_and_log_lines_that_replay() {
+    let sizes = "--transposeA T --transposeB N -m 40 -n 24 -k 144 --alpha 2 --beta 1";
+    let rest = "--c_type f16_r --d_type f16_r --algo 0 --solution_index 0 --flags 0";
+    let shell = shell_with(format!(
+        "./rocblas-bench -f gemm_ex3 {sizes} --a_type f8_r --b_type f8_r {rest} --composite_compute_type f32\n\
+         ./rocblas-bench -f gemm_strided_batched_ex3 {sizes} --a_type bf8_r --b_type bf8_r {rest} \
+         --batch_count 3 --composite_compute_type bf8_bf8_f32\n\
+         - {{ rocblas_function: \"rocblas_gemm_batched_ex3\", a_type: \"f8_r\", b_type: \"f8_r\", \
+         c_type: \"f32_r\", d_type: \"f32_r\", compute_type: \"f8_f8_f32\", M: 5, N: 6, K: 7, call_count: 1 }}\n\
+         hipblaslt-bench -m 8 -n 9 -k 16 -r bf16_r --a_type f8_r --b_type f8_r --bias_vector\n\
+         ./rocblas-bench -f gemm_ex3 {sizes} --a_type f8_r --b_type bf8_r {rest}\n"
+    ));
+    let logging = [("WAVELANE_BLAS_LOG", "2"), ("WAVELANE_BLAS_BENCH_PATH", "logged")];
+    let Outcome { stdout, stderr, .. } = shell.run_with("replay log", &logging);
+    let summary = "ran 4, failed 0, skipped 1 (1 gemm_ex3 of f8_r/bf8_r/f16_r/f16_r)\n";
+    assert!(stdout.ends_with(summary), "{stdout}{stderr}");
+    for problem in ["f8e4m3fnuz to f16 40×24×144", "f8e5m2fnuz to f16", "f8e4m3 to bf16 8×9×16"]
+    {
+        assert!(stdout.contains(problem), "{problem}: {stdout}");
+    }
+    let Outcome { stdout, stderr, .. } = shell.run_with("replay logged", &[]);
+    assert!(stdout.ends_with("ran 4, failed 0, skipped 0\n"), "{stdout}{stderr}");
 }
 
 #[test]

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result};
 use wavelane_blas::classic::{Batching, Call, Name, Routine, Shape};
-use wavelane_blas::{Buffer, Element, Slice, bf16, c32, c64, f16};
+use wavelane_blas::{
+    Buffer, Element, Slice, bf16, c32, c64, f8e4m3, f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16,
+};
 use wavelane_hal::{DevicePtr, ElementType};
 use wavelane_kcache::verify::{Comparison, Expected, Specimen, random, value_at};
 
@@ -85,6 +87,10 @@ impl Array {
                 ElementType::C32 => fill::<c32>,
                 ElementType::C64 => fill::<c64>,
                 ElementType::I8 => fill::<i8>,
+                ElementType::F8E4M3 => fill::<f8e4m3>,
+                ElementType::F8E5M2 => fill::<f8e5m2>,
+                ElementType::F8E4M3Fnuz => fill::<f8e4m3fnuz>,
+                ElementType::F8E5M2Fnuz => fill::<f8e5m2fnuz>,
                 _ => fill::<i32>,
             };
             let (filled, lowest) = fill(run, call, &shape)?;

@@ -49,6 +49,13 @@ fn semiring(text: &str) -> Result<Semiring, String> {
     letter(text, &[("0", Semiring::MinPlus), ("1", Semiring::PlusMin)])
 }
 
+/// `gemm_ex3` has names of its own for sums in f32.
+fn compute_type(text: &str) -> Result<ElementType, String> {
+    let is_composite =
+        ["f32", "f8_f8_f32", "f8_bf8_f32", "bf8_f8_f32", "bf8_bf8_f32"].contains(&text);
+    if is_composite { Ok(ElementType::F32) } else { type_from_name(text) }
+}
+
 fn size(text: &str) -> Result<i64, String> {
     let size: u64 = text.parse().map_err(|_| "expected a size: a whole number, zero or more")?;
     size.try_into().map_err(|_| "it is too large".to_owned())
@@ -160,7 +167,7 @@ pub struct Flags {
     c_type: Option<ElementType>,
     #[arg(long, value_parser = type_from_name)]
     d_type: Option<ElementType>,
-    #[arg(long, value_parser = type_from_name)]
+    #[arg(long, alias = "composite_compute_type", value_parser = compute_type)]
     compute_type: Option<ElementType>,
     /// The bytes of a fixed workspace, or 0 for one that grows
     #[arg(long, alias = "workspace_size", default_value_t = 0)]

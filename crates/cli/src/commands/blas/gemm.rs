@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use wavelane_blas::classic::{Batching, Call, Name, Operation, Routine};
 use wavelane_blas::{
-    Activation, Blas, Element, Epilogue, Problem, SummedInto, View, bf16, c32, c64, f16,
+    Activation, Blas, Element, Epilogue, Problem, SummedInto, View, bf16, c32, c64, f8e4m3,
+    f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16,
 };
 use wavelane_hal::{DevicePtr, ElementType, Exclusive, ForeignMemory, Layout, Mutability, Shared};
 use wavelane_kcache::verify::{Expected, Specimen, value_at};
@@ -13,6 +14,13 @@ use crate::run::Run;
 
 /// Calls a function that is generic over the types of a GEMM's inputs and output.
 macro_rules! for_types {
+    (@from $input:ty, $call:expr, $function:ident($($argument:expr),*)) => {
+        match $call.types.output {
+            ElementType::F16 => $function::<$input, f16>($($argument),*),
+            ElementType::Bf16 => $function::<$input, bf16>($($argument),*),
+            _ => $function::<$input, f32>($($argument),*),
+        }
+    };
     ($call:expr, $function:ident($($argument:expr),*)) => {{
         use ElementType::*;
         match ($call.types.input, $call.types.output) {
@@ -24,6 +32,10 @@ macro_rules! for_types {
             (F64, _) => $function::<f64, f64>($($argument),*),
             (C32, _) => $function::<c32, c32>($($argument),*),
             (C64, _) => $function::<c64, c64>($($argument),*),
+            (F8E4M3, _) => for_types!(@from f8e4m3, $call, $function($($argument),*)),
+            (F8E5M2, _) => for_types!(@from f8e5m2, $call, $function($($argument),*)),
+            (F8E4M3Fnuz, _) => for_types!(@from f8e4m3fnuz, $call, $function($($argument),*)),
+            (F8E5M2Fnuz, _) => for_types!(@from f8e5m2fnuz, $call, $function($($argument),*)),
             _ => $function::<i8, i32>($($argument),*),
         }
     }};

@@ -11,7 +11,7 @@ pub use flags::Flags;
 
 use anyhow::Result;
 use wavelane_blas::classic::{Batching, Call, Function, Integers, Name, Results, Routine, Variant};
-use wavelane_blas::{Blas, Buffer, Element, Side, bf16, c32, c64, f16};
+use wavelane_blas::{Blas, Buffer, Element, Side, bf16, c32, c64, f16, reference};
 use wavelane_hal::{ElementType, ForeignMemory};
 use wavelane_kcache::median_time;
 use wavelane_kcache::verify::{Comparison, Coverage};
@@ -178,6 +178,7 @@ fn collect(
             .outputs(index, sample.into_iter().flat_map(|sample| sample.indices(shape)).collect());
         new_output.unwrap_or(&arrays[index]).collect(run, call, file, &|at| {
             let plain = known.get(&at).copied().unwrap_or_else(|| formula.output(index, at));
+            let plain = reference::of_inputs(call.types.input, plain);
             fused.map_or(plain, |fused| fused.finished(plain, at[1]))
         })
     };
