@@ -117,6 +117,10 @@ pub unsafe fn copy<T: Field>(len: usize, x: Line<T>, y: Line<T>) {
 pub unsafe fn swap<T: Field>(len: usize, x: Line<T>, y: Line<T>) {
     // SAFETY: the caller's promise.
     unsafe {
+        if len.is_multiple_of(4) && !fits_registers(len, x, y) && x.stride == 1 && y.stride == 1 {
+            let [x, y] = [x, y].map(|line| line.first.cast::<[T; 4]>());
+            return (0..len / 4).for_each(|i| x.add(i).swap(y.add(i)));
+        }
         each!(
             len,
             x,

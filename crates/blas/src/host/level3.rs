@@ -93,6 +93,14 @@ unsafe fn expand<T: Field>(
             lower.from(rows.start, columns.start).copy_to(to, shape);
         } else if columns.start >= rows.end {
             lower.t().from(rows.start, columns.start).copy_to(to, shape);
+        } else if rows == columns && shape[0] <= 2 * SMALL {
+            let square = lower.from(rows.start, rows.start);
+            for j in 0..shape[0] {
+                for i in j..shape[0] {
+                    let value = *square.at(i, j);
+                    (*to.at(i, j), *to.at(j, i)) = (value, value);
+                }
+            }
         } else if shape[0].max(shape[1]) <= SMALL {
             for (j, column) in columns.enumerate() {
                 for (i, row) in rows.clone().enumerate() {

@@ -51,8 +51,14 @@ pub unsafe fn pass<T: Field, V: Simd<T>, const COUNT: usize, const ADDS: bool, c
             }
         },
     );
-    for j in 0..if DOTS { COUNT } else { 0 } {
-        dots[j] = simd.sum(sums[j]);
+    if DOTS {
+        for j in 0..COUNT / 4 {
+            let four = [sums[4 * j], sums[4 * j + 1], sums[4 * j + 2], sums[4 * j + 3]];
+            dots[4 * j..4 * j + 4].copy_from_slice(&simd.four_sums(four));
+        }
+        for j in COUNT / 4 * 4..COUNT {
+            dots[j] = simd.sum(sums[j]);
+        }
     }
     dots
 }
@@ -226,8 +232,15 @@ unsafe fn add_dots<T: Field, V: Simd<T>>(
         in_groups!(columns, |left, COUNT| {
             let group = (columns_from(a, left), 0..rows);
             let dots = pass::<T, V, COUNT, false, true>(simd, group, ([alpha; COUNT], x), x);
-            for j in 0..COUNT {
-                *y.at(left + j) += alpha * dots[j];
+            // The compiler adds neighbours in one register.
+            if y.stride == 1 {
+                for j in 0..COUNT {
+                    *y.first.add(left + j) += alpha * dots[j];
+                }
+            } else {
+                for j in 0..COUNT {
+                    *y.at(left + j) += alpha * dots[j];
+                }
             }
         });
     }

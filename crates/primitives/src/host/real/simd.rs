@@ -47,6 +47,12 @@ pub trait Simd<T: Field>: Copy {
     /// Copies a few rows, which lie `from.1` apart, to columns, which lie `to.1` apart.
     unsafe fn transpose(self, from: (*const T, isize), to: (*mut T, isize));
 
+    /// Four such sums at once.
+    #[inline(always)]
+    fn four_sums(self, [a, b, c, d]: [Self::Vector; 4]) -> [T; 4] {
+        [self.sum(a), self.sum(b), self.sum(c), self.sum(d)]
+    }
+
     /// The first lanes, or `None` for all of them.
     #[inline(always)]
     fn first_lanes(self, count: usize) -> Option<Self::Mask> {

@@ -124,6 +124,31 @@ impl<T: Field> Simd<T> for Avx2 {
         }
     }
 
+    #[inline(always)]
+    fn four_sums(self, [a, b, c, d]: [__m256; 4]) -> [T; 4] {
+        macro_rules! halves {
+            ($low:ident, $high:ident) => {
+                Simd::<T>::add(
+                    self,
+                    _mm256_permute2f128_ps::<0x20>($low, $high),
+                    _mm256_permute2f128_ps::<0x31>($low, $high),
+                )
+            };
+        }
+        let (ac, bd) = unsafe { (halves!(a, c), halves!(b, d)) };
+        let low = by_type!(_mm256_unpacklo_ps | _mm256_unpacklo_pd(ac, bd));
+        let high = by_type!(_mm256_unpackhi_ps | _mm256_unpackhi_pd(ac, bd));
+        let quarters = Simd::<T>::add(self, low, high);
+        unsafe {
+            if const { size_of::<T>() == 4 } {
+                let [ab, cd]: [__m128; 2] = cast(quarters);
+                cast(_mm_add_ps(_mm_movelh_ps(ab, cd), _mm_movehl_ps(cd, ab)))
+            } else {
+                cast(quarters)
+            }
+        }
+    }
+
     /// Loads put two rows into a register's halves, so no shuffle crosses between those.
     #[inline(always)]
     unsafe fn transpose(self, (from, down): (*const T, isize), (to, across): (*mut T, isize)) {
@@ -159,6 +184,13 @@ impl Avx512 {
     #[inline(always)]
     fn half(self) -> Avx2 {
         Avx2(*self.0)
+    }
+
+    /// The sum of its halves.
+    #[inline(always)]
+    fn folded<T: Field>(self, a: __m512) -> __m256 {
+        let (low, high) = unsafe { (_mm512_castps512_ps256(a), _mm512_extractf32x8_ps::<1>(a)) };
+        Simd::<T>::add(self.half(), low, high)
     }
 }
 
@@ -215,8 +247,17 @@ impl<T: Field> Simd<T> for Avx512 {
 
     #[inline(always)]
     fn sum(self, a: __m512) -> T {
-        let (low, high) = unsafe { (_mm512_castps512_ps256(a), _mm512_extractf32x8_ps::<1>(a)) };
-        self.half().sum(Simd::<T>::add(self.half(), low, high))
+        self.half().sum(self.folded::<T>(a))
+    }
+
+    #[inline(always)]
+    fn four_sums(self, [a, b, c, d]: [__m512; 4]) -> [T; 4] {
+        self.half().four_sums([
+            self.folded::<T>(a),
+            self.folded::<T>(b),
+            self.folded::<T>(c),
+            self.folded::<T>(d),
+        ])
     }
 
     #[inline(always)]
