@@ -32,7 +32,7 @@ struct Cg : Stepper<T, Cg<Config>> {
         });
       case direction:
         if (s.alpha == 0) return v.each([&](i64 i) { v[P][i] = fused(i, z[i]); });
-        return v.template sum_fetched<0>(
+        return v.template sum_fetched<0, Order::down>(
             [&](i64 i) { return Three{v[D][i], v[P][i], fused(i, z[i])}; },
             [&](i64 i, Three fetched, c64*) {
               const auto [d, p, preconditioned] = fetched;
@@ -40,7 +40,7 @@ struct Cg : Stepper<T, Cg<Config>> {
               v[P][i] = fma(beta, p, preconditioned);
             });
       case curvature:
-        return v.template sum_fetched<1>(
+        return v.template sum_fetched<1, Order::down>(
             [&](i64 i) { return Three{v[P][i], v[Q][i], {}}; },
             [&](i64, Three fetched, c64* sums) { add_dot(*sums, fetched.first, fetched.second); });
       default:

@@ -37,7 +37,7 @@ struct SingleReductionCg : Stepper<T, SingleReductionCg<Config>> {
           v[R][i] = r;
         });
       default:
-        return v.template sum_fetched<3>(
+        return v.template sum_fetched<3, Order::down>(
             [&](i64 i) { return Three{v[R][i], preconditioned[i], v[Q][i]}; },
             [&](i64, Three fetched, c64* sums) {
               add_dot(sums[0], fetched.r, fetched.r);

@@ -19,6 +19,9 @@ enum class Preconditioning : u32 { none, diagonal, general };
 // A distributed operator adds up the sums of all processes between the pass and the rule.
 enum class Phase : u32 { both, pass, rule };
 
+// A pass that starts where the last one ended finds its first elements in the cache.
+enum class Order { up, down };
+
 // The vectors of every method: the correction to x, the residual and the operator's output.
 enum Vector { D, R, Q };
 
@@ -114,21 +117,27 @@ struct Step {
 
   // A pass for a step that reads few vectors. Several elements are fetched before any is used,
   // since the compiler may not move a load above a store and too few would be in flight.
-  template <int N, class Fetch, class Body>
+  template <int N, Order Going = Order::up, class Fetch, class Body>
   WL_DEVICE int sum_fetched(Fetch fetch, Body body) const {
     constexpr int in_flight = is_complex<T> ? 2 : 4;
     const i64 step = grid_threads(block_threads);
+    const i64 last = (length - 1) / block_threads * block_threads + block_threads - 1;
     c64 own[N + 1] = {};
-    i64 i = grid_thread(block_threads);
-    for (; i + (in_flight - 1) * step < length; i += in_flight * step) {
-      decltype(fetch(i)) fetched[in_flight];
-#pragma unroll
-      for (int k = 0; k < in_flight; ++k) fetched[k] = fetch(i + k * step);
-#pragma unroll
-      for (int k = 0; k < in_flight; ++k) body(i + k * step, fetched[k], own);
-    }
 #pragma unroll 1
-    for (; i < length; i += step) body(i, fetch(i), own);
+    for (i64 first = grid_thread(block_threads); first <= last; first += in_flight * step) {
+      const auto index = [&](int k) {
+        return Going == Order::up ? first + k * step : last - first - k * step;
+      };
+      decltype(fetch(first)) fetched[in_flight] = {};
+#pragma unroll
+      for (int k = 0; k < in_flight; ++k) {
+        if (u64(index(k)) < u64(length)) fetched[k] = fetch(index(k));
+      }
+#pragma unroll
+      for (int k = 0; k < in_flight; ++k) {
+        if (u64(index(k)) < u64(length)) body(index(k), fetched[k], own);
+      }
+    }
 #pragma unroll
     for (int index = 0; index != N; ++index) deposit(index, own[index]);
     return N;
@@ -152,7 +161,7 @@ struct Step {
     for (int index = wave_id(); index < count; index += block_threads / wave_size) {
       const volatile c64* shares = partials + index * block_count();
       c64 total = {};
-#pragma unroll 4
+#pragma unroll 8
       for (u32 block = lane_id(); block < block_count(); block += wave_size) {
         total.re += shares[block].re;
         if constexpr (is_complex<T>) total.im += shares[block].im;

@@ -194,7 +194,8 @@ impl Sparse {
         params: &P,
         uses: &Uses<'_>,
     ) -> Result<()> {
-        let geometry = Geometry::new([blocks as u32, 1, 1], [THREADS as u32, 1, 1]);
+        let geometry =
+            Geometry::new([blocks as u32, 1, 1], [THREADS as u32, 1, 1]).starting_early();
         // SAFETY: the caller's promise.
         Ok(unsafe { self.handle.launch((&self.kernels, variant), geometry, params, &uses.0) }?)
     }

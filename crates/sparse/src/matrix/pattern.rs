@@ -133,12 +133,19 @@ impl Diagonals {
             (host.columns.len() / (4 * words).max(4 * parallel::GRAIN)).clamp(1, threads::count());
         let mut shares = parallel::try_map(tasks, &|task| {
             let mut own = Self { occupied: zeroed(words)?, on_main: 0 };
+            let (mut above, mut on_main) = (&[][..], 0);
             for row in rows * task / tasks..rows * (task + 1) / tasks {
-                for &column in host.row(row) {
-                    let diagonal = column as usize + (rows - 1 - row);
-                    own.occupied[diagonal / 64] |= 1 << (diagonal % 64);
-                    own.on_main += usize::from(column as usize == row);
+                let columns = host.row(row);
+                // Most rows of a stencil lie on the same diagonals as the one above.
+                if !columns.iter().copied().eq(above.iter().map(|&column: &u32| column + 1)) {
+                    on_main = 0;
+                    for &column in columns {
+                        let diagonal = column as usize + (rows - 1 - row);
+                        own.occupied[diagonal / 64] |= 1 << (diagonal % 64);
+                        on_main += usize::from(column as usize == row);
+                    }
                 }
+                (above, own.on_main) = (columns, own.on_main + on_main);
             }
             Ok(own)
         })?;

@@ -181,9 +181,18 @@ impl<'a> Placement<'a> {
         let host = self.on_host()?;
         let visit_rows = |rows: Range<usize>| {
             for row in rows {
+                let entries = host.entries(row);
+                if host.kind == Kind::Dia && entries.len() == host.width {
+                    for (rank, (entry, &column)) in
+                        entries.clone().zip(&host.pattern_columns[entries]).enumerate()
+                    {
+                        visit(row, column as usize, entry, rank * host.row_count + row);
+                    }
+                    continue;
+                }
                 // A row meets the diagonals in order, so they need no search.
                 let mut rank = 0;
-                for entry in host.entries(row) {
+                for entry in entries {
                     let column = host.pattern_columns[entry] as usize;
                     let slot = if host.kind == Kind::Dia {
                         while (host.columns[rank] as usize) < column + (host.row_count - 1 - row) {

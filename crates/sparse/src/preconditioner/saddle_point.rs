@@ -39,15 +39,14 @@ impl<T: Field> SaddlePoint<T> {
         let origin = Origin::new(&matrix.pattern)?;
         let is_primal = collected(matrix.diagonal()?.iter().map(|value| value.to_c64().re > 0.0))?;
         let blocks = blocks(matrix, &is_primal)?;
-        if !is_on_gpu {
-            let amg = Amg::with_options(sparse, &blocks, options)?;
-            return Ok(Self { origin, is_primal, on_gpu: None, amg });
-        }
-        let marks =
-            sparse.stream().upload(&collected(is_primal.iter().map(|&it| u32::from(it)))?)?;
-        let blocks = sparse.upload(&blocks)?;
-        let amg = Amg::with_options(sparse, &blocks, options)?;
-        Ok(Self { origin, is_primal, on_gpu: Some((marks, blocks.skeleton)), amg })
+        let (amg, on_gpu) = if is_on_gpu {
+            let marks = collected(is_primal.iter().map(|&it| u32::from(it)))?;
+            let (marks, blocks) = (sparse.stream().upload(&marks)?, sparse.upload(&blocks)?);
+            (Amg::with_options(sparse, &blocks, options)?, Some((marks, blocks.skeleton)))
+        } else {
+            (Amg::with_options(sparse, &blocks, options)?, None)
+        };
+        Ok(Self { origin, is_primal, on_gpu, amg })
     }
 
     fn run(&self, sparse: &Sparse, x: Slice<'_, T>, y: SliceMut<'_, T>) -> Result<()> {

@@ -64,9 +64,8 @@ pub(super) fn galerkin<T: Field>(
 /// A row times a matrix. It must be emptied before it multiplies again.
 struct Accumulator<'a, T> {
     matrix: &'a HostCsr<T>,
-    sums: Vec<T>,
-    /// For each column, the last turn that listed it.
-    marks: Vec<u32>,
+    /// For each column, its sum and the last turn that listed it.
+    sums: Vec<(T, u32)>,
     turn: u32,
     listed: Vec<u32>,
     length: usize,
@@ -75,13 +74,13 @@ struct Accumulator<'a, T> {
 impl<'a, T: Field> Accumulator<'a, T> {
     fn new(matrix: &'a HostCsr<T>) -> Result<Self> {
         let width = matrix.shape()[1];
-        let (sums, marks, listed) = (zeroed(width)?, zeroed(width)?, zeroed(width + 1)?);
-        Ok(Self { matrix, sums, marks, turn: 0, listed, length: 0 })
+        let (sums, listed) = (zeroed(width)?, zeroed(width + 1)?);
+        Ok(Self { matrix, sums, turn: 0, listed, length: 0 })
     }
 
     #[inline(always)]
     fn multiply(&mut self, row: impl Iterator<Item = (usize, T)>) {
-        let (sums, marks, listed) = (&mut self.sums[..], &mut self.marks[..], &mut self.listed[..]);
+        let (sums, listed) = (&mut self.sums[..], &mut self.listed[..]);
         let (matrix, turn, mut length) = (self.matrix, self.turn + 1, 0);
         for (middle, left) in row {
             // Whether a column is new cannot be predicted, so there is no branch on it.
@@ -89,10 +88,9 @@ impl<'a, T: Field> Accumulator<'a, T> {
                 // SAFETY: a matrix's columns lie within its width, and each is listed once.
                 unsafe {
                     *listed.get_unchecked_mut(length) = column as u32;
-                    length += usize::from(
-                        std::mem::replace(marks.get_unchecked_mut(column), turn) != turn,
-                    );
-                    *sums.get_unchecked_mut(column) += left * right;
+                    let (sum, mark) = sums.get_unchecked_mut(column);
+                    length += usize::from(std::mem::replace(mark, turn) != turn);
+                    *sum += left * right;
                 }
             }
         }
@@ -103,7 +101,7 @@ impl<'a, T: Field> Accumulator<'a, T> {
     fn drain(&mut self) -> impl ExactSizeIterator<Item = (usize, T)> {
         let sums = &mut self.sums[..];
         let take = move |&column: &u32| {
-            (column as usize, std::mem::replace(&mut sums[column as usize], T::ZERO))
+            (column as usize, std::mem::replace(&mut sums[column as usize].0, T::ZERO))
         };
         self.listed[..self.length].iter().map(take)
     }
