@@ -40,6 +40,9 @@ blas_log() {
         "--transposeA $a --transposeB $b --batch_count $batch"
     done < <(tail -n +2 "$here/gemm.csv")
   done
+  for sizes in {"-m 4096 -k 4096","-m 14336 -k 4096","-m 4096 -k 14336"}" -n "{1,16,128,4096}; do
+    echo "wavelane blas -f gemm_ex3 -r bf16_r --a_type f8e4m3 --b_type f8e4m3 --transposeA T $sizes"
+  done
 }
 
 dnn_log() {

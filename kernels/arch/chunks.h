@@ -46,15 +46,31 @@ namespace wl {
 WL_DEVICE u32 pinned_lane() { return u32(pinned(thread_id())) % wave_size; }
 
 // The first `count` elements of a chunk of 16-bit ones, which need not be aligned. The rest are
-// zero.
+// zero. It reads the one or two aligned chunks that hold them, and so no other page.
 WL_DEVICE Chunk gather_chunk(Buffer buffer, u32 offset, int count) {
-  const u16* const from = reinterpret_cast<const u16*>(buffer.start + offset);
-  u32 elements[8];
+  const u32 lead = reinterpret_cast<u64>(buffer.start) % chunk_bytes,
+            shift = (offset + lead) % chunk_bytes;
+  const int bytes = 2 * smaller(count, 8);
+  const Buffer aligned = {buffer.start - lead, buffer.bound};
+  const u32 first = bytes > 0 ? offset + lead - shift : absent;
+  const u32 second = int(shift) + bytes > chunk_bytes ? first + chunk_bytes : absent;
+  auto words = bit_cast<Pack<u32, 8>>(
+      Pack<Chunk, 2>{{load_chunk(aligned, first), load_chunk(aligned, second)}});
+  // Registers cannot be indexed, so each bit of the shift moves them all.
 #pragma unroll
-  for (int i = 0; i < 8; ++i) elements[i] = offset < buffer.bound && i < count ? from[i] : 0;
+  for (int by = 2; by > 0; --by) {
+#pragma unroll
+    for (int i = 0; i < 4 + by; ++i) {
+      const u32 own = words.at[i], later = words.at[i + by];
+      words.at[i] = shift & 4 * by ? later : own;
+    }
+  }
   Chunk chunk;
 #pragma unroll
-  for (int i = 0; i < 4; ++i) chunk.at[i] = halves(elements[2 * i], elements[2 * i + 1], false);
+  for (int i = 0; i < 4; ++i) {
+    const u32 kept = count > 2 * i + 1 ? ~0u : count > 2 * i ? 0xffff : 0;
+    chunk.at[i] = u32((u64(words.at[i + 1]) << 32 | words.at[i]) >> (shift & 2) * 8) & kept;
+  }
   return chunk;
 }
 

@@ -63,6 +63,9 @@ constexpr u64 whole_descriptor(u32 description) {
   return description | u64(atom_bytes >> 4) << 32 | 1ull << 62;
 }
 
+// What the loading warpgroup keeps, if two others each claim this many registers.
+constexpr int registers_left_by(int claimed) { return 504 - 2 * claimed; }
+
 // Of each eight columns of a product's 16 rows, a lane holds two neighbours in two rows.
 WL_DEVICE int own_row(int half) { return lane_id() / 4 + half * 8; }
 WL_DEVICE int own_column() { return lane_id() % 4 * 2; }

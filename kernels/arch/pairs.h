@@ -46,4 +46,51 @@ WL_DEVICE u32 narrow_pair(f32 low, f32 high) {
 #endif
 }
 
+// Whether `fma_pair` is one instruction. The simulator takes the same path.
+#if defined(__HIPSIM__) || (defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800)
+template <class T>
+constexpr bool has_pair_arithmetic = true;
+#elif defined(__CUDACC__)
+template <class T>
+constexpr bool has_pair_arithmetic = false;
+#else
+template <class T>
+constexpr bool has_pair_arithmetic = is_same<T, f16>;
+#endif
+
+// a b + c in each half of the words.
+template <class T>
+WL_DEVICE u32 fma_pair(u32 a, u32 b, u32 c) {
+  static_assert(has_pair_arithmetic<T>);
+#if defined(__HIPSIM__)
+  const auto half = [&](int shift) {
+    const auto of = [&](u32 pair) { return widen(T{u16(pair >> shift)}); };
+    return u32(narrow<T>(fma(of(a), of(b), of(c))).bits) << shift;
+  };
+  return half(0) | half(16);
+#elif defined(__CUDACC__)
+  if constexpr (is_same<T, f16>) {
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  } else {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  }
+  return a;
+#else
+  using Pair = _Float16 __attribute__((ext_vector_type(2)));
+  return bit_cast<u32>(
+      __builtin_elementwise_fma(bit_cast<Pair>(a), bit_cast<Pair>(b), bit_cast<Pair>(c)));
+#endif
+}
+
+// Exchanges the two middle bytes, so that neighbours lie alike in the two halves.
+WL_DEVICE u32 interleave_bytes(u32 word) {
+#if defined(__HIPSIM__)
+  return (word & 0xff0000ff) | (word & 0xff00) << 8 | (word >> 8 & 0xff00);
+#elif defined(__CUDACC__)
+  return __byte_perm(word, 0, 0x3120);
+#else
+  return __builtin_amdgcn_perm(0, word, 0x03010200);
+#endif
+}
+
 }  // namespace wl

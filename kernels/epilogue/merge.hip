@@ -9,8 +9,7 @@ struct Merge {
   using T = typename Config::Result;
   using Sum = Wide<T>;
   static constexpr int threads = 128, blocks_per_unit = 8;
-  // No longer than a pack of the inputs, so that it never reaches from one padded run into the
-  // next.
+  // At most a pack of the inputs, so that it never reaches from one padded run into the next.
   static constexpr int width = 16 / sizeof(Sum);
 
   // Each pack of a slot has `lanes` neighbouring threads, a power of two.

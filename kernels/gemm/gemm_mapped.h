@@ -80,8 +80,8 @@ class MappedLoader {
   // The two blocks have tiles one above the other. Each loads every other 64 columns, for both.
   WL_DEVICE void columns_for_pair(u8* into, Barrier& barrier) const {
 #pragma unroll
-    for (int first = 0; first < Config::tile_columns; first += StepDepth) {
-      if (!sends_to_pair(first / StepDepth % 2)) continue;
+    for (int first = 0; first < Config::tile_columns; first += line_elements) {
+      if (!sends_to_pair(first / line_elements % 2)) continue;
       const int x = Config::b_along_depth ? depth : column + first;
       const int y = Config::b_along_depth ? column + first : depth;
       load_tile_for_pair(into + first * line_bytes, p.b_map, barrier, x, y, member_of(p.b));

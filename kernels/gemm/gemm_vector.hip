@@ -16,41 +16,46 @@ struct GemmVector {
     Output<typename Config::Result> output;
     Lines<T> matrix, vector;
     Divisor blocks_in_member;
+    // The threads that take different lines, and those that share each. Both are powers of two.
+    Divisor line_lanes, splits;
     u32 is_row;
   };
 
   static WL_DEVICE void run(const Params& p) {
     const auto [member, block] = p.blocks_in_member.divide(block_id());
-    const int own = (along_depth ? thread_id() / splits : thread_id() % line_lanes) * own_lines;
-    const int split = along_depth ? thread_id() % splits : thread_id() / line_lanes;
+    const auto [coarse, fine] = (along_depth ? p.splits : p.line_lanes).divide(thread_id());
+    const int splits = p.splits.value, lines = p.line_lanes.value * own_lines;
+    const int own = (along_depth ? coarse : fine) * own_lines, split = along_depth ? fine : coarse;
     const i64 first = i64(block) * lines;
-    auto& parts = shared<Parts>().of;
+    Sum* const parts = shared<Parts>().of;
     Pack<Sum, own_lines> share = {};
     if (first + own < p.matrix.count) share = sum_share(p, member, first + own, split);
 #pragma unroll
-    for (int i = 0; i < own_lines; ++i) parts[own + i][split] = share.at[i];
+    for (int i = 0; i < own_lines; ++i) parts[(own + i) * (splits + 1) + split] = share.at[i];
     sync_block();
 
-    constexpr int adders = 8;
-    if (thread_id() >= lines * adders) return;
-    Sum sum = 0;
-#pragma unroll
-    for (int i = 0; i < splits; i += adders)
-      sum += parts[thread_id() / adders][i + thread_id() % adders];
-    sum = group_sum(sum, adders);
-    const i64 line = first + thread_id() / adders;
-    if (thread_id() % adders != 0 || line >= p.matrix.count) return;
-    p.output.write(member, p.is_row ? 0 : line, p.is_row ? line : 0, sum);
+    // Whole waves take part in the shuffles.
+    const int adders = smaller(larger(splits / own_lines, 1), 16);
+#pragma unroll 1
+    for (int task = thread_id(); task - lane_id() < lines * adders; task += threads) {
+      const int line = smaller(task / adders, lines - 1), adder = task & (adders - 1);
+      Sum sum = {};
+#pragma unroll 4
+      for (int i = adder; i < splits; i += adders) sum += parts[line * (splits + 1) + i];
+      sum = group_sum(sum, adders);
+      if (task != line * adders || first + line >= p.matrix.count) continue;
+      p.output.write(member, p.is_row ? 0 : first + line, p.is_row ? first + line : 0, sum);
+    }
   }
 
  private:
   static constexpr bool along_depth = Config::along_depth;
-  static constexpr int pack = Config::pack, in_flight = pack > 1 ? 4 : 8, lines = Config::lines;
+  static constexpr int pack = Config::pack, in_flight = Config::in_flight;
   static constexpr int own_lines = along_depth ? 1 : pack, own_depth = along_depth ? pack : 1;
-  static constexpr int line_lanes = lines / own_lines, splits = threads / line_lanes;
 
+  // A line has at least four splits, and a gap.
   struct Parts {
-    Sum of[lines][splits + 1];
+    Sum of[own_lines * threads * 5 / 4];
   };
 
   // Narrow elements stay whole registers until they are used, so that nothing waits for a load.
@@ -73,7 +78,7 @@ struct GemmVector {
   static WL_DEVICE Pack<Sum, own_lines> sum_share(const Params& p, u32 member, i64 line,
                                                   int split) {
     const T *left = p.matrix.at(member, line), *right = p.vector.at(member, 0);
-    constexpr int step = splits * own_depth;
+    const int step = p.splits.value * own_depth;
     Pack<Sum, own_lines> sums = {};
 #pragma unroll 1
     for (i64 start = split * own_depth; start < p.matrix.depth; start += in_flight * step) {
@@ -90,7 +95,8 @@ struct GemmVector {
       for (int i = 0; i < in_flight * pack; ++i) {
         const int turn = i / pack, j = i % pack;
         Sum& sum = sums.at[j % own_lines];
-        sum = fma(values[turn][j], factors[turn][j % own_depth], sum);
+        sum = fma(conjugate_if(p.matrix.is_conjugated, values[turn][j]),
+                  conjugate_if(p.vector.is_conjugated, factors[turn][j % own_depth]), sum);
       }
     }
     return sums;

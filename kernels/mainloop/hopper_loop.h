@@ -105,37 +105,60 @@ struct WarpgroupLoop : LoopPipeline<Config> {
   }
 
   // Tensor cores keep only 13 bits of a sum of fp8, so the steps are added in ordinary arithmetic.
-  // Meanwhile the other warpgroup has the cores.
   static WL_DEVICE void sum_steps(Sums& sums, Ring& ring, int wave, int steps) {
-    constexpr int columns = tile_columns < 128 ? tile_columns : 128;
-    f32 part[columns / 2] = {};
+    // The widest tile has registers for a part of its columns at a time.
+    constexpr int columns = tile_columns > 128 ? 64 : tile_columns, together = 4;
+    f32 parts[2][columns / 2] = {};
 #pragma unroll
     for (f32& sum : sums) sum = 0;
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      const u32 stage = ring.take();
+    for (; steps >= together; steps -= together) add_steps<together>(sums, parts, ring, wave);
+#pragma unroll 1
+    for (; steps > 0; --steps) add_steps<1>(sums, parts, ring, wave);
+  }
+
+  // While one part is added, the cores multiply the other.
+  template <int Steps, int N>
+  static WL_DEVICE void add_steps(Sums& sums, f32 (&parts)[2][N], Ring& ring, int wave) {
+    constexpr int in_step = tile_columns / 2 / N, turns = Steps * in_step;
+    u32 stages[Steps];
 #pragma unroll
-      for (int first = 0; first < tile_columns; first += columns) {
+    for (int turn = 0; turn <= turns; ++turn) {
+      if (turn < turns) {
+        u32& stage = stages[turn / in_step];
+        if (turn % in_step == 0) stage = ring.take();
         begin_products();
-        multiply<T>(part, ring, {stage, stage}, wave, false, first);
+        multiply<T>(parts[turn % 2], ring, {stage, stage}, wave, false, turn % in_step * 2 * N);
         commit_products();
-        wait_products<0>();
-        pin(part);
-        if (first + columns == tile_columns) ring.give_back(stage);
-#pragma unroll
-        for (int i = 0; i < columns / 2; ++i) sums[first / 2 + i] += part[i];
       }
+      if (turn == 0) continue;
+      turn < turns ? wait_products<1>() : wait_products<0>();
+      const int done = turn - 1;
+      pin(parts[done % 2]);
+      if (turn % in_step == 0) ring.give_back(stages[done / in_step]);
+#pragma unroll
+      for (int i = 0; i < N; ++i) sums[done % in_step * N + i] += parts[done % 2][i];
     }
   }
 
   template <class Scales>
   static WL_DEVICE void scale(Sums& sums, const Scales& scales, const Tile& own) {
     if (own.rows <= 0) return;
-    const f32 of_rows[] = {scales.of_row(own, own_row(0)), scales.of_row(own, own_row(1))};
+    if (scales.rows.data) {
+      const f32 of_rows[] = {scales.of_row(own, own_row(0)), scales.of_row(own, own_row(1))};
 #pragma unroll
-    for (int i = 0; i < tile_columns / 2; ++i) {
-      sums[i] =
-          sums[i] * of_rows[i / 2 % 2] * scales.of_column(own, i / 4 * 8 + own_column() + i % 2);
+      for (int i = 0; i < tile_columns / 2; ++i) sums[i] *= of_rows[i / 2 % 2];
+    }
+    if (!scales.columns.data) return;
+    f32 of_columns[tile_columns / wave_size];
+#pragma unroll
+    for (int i = 0; i < tile_columns / wave_size; ++i)
+      of_columns[i] = scales.of_column(own, i * wave_size + pinned_lane());
+#pragma unroll
+    for (int i = 0; i < tile_columns / 4; ++i) {
+      const int column = i / 2 * 8 + i % 2, at = i / 2 * 4 + i % 2;
+      const f32 factor = shuffle(of_columns[column / wave_size], column % wave_size + own_column());
+      sums[at] *= factor, sums[at + 2] *= factor;
     }
   }
 

@@ -58,7 +58,7 @@ struct Pipeline {
       await_earlier_kernels();
       consume(Ring{memory}, wave);
     } else {
-      if constexpr (trades_registers) release_registers<504 - 2 * Config::registers>();
+      if constexpr (trades_registers) release_registers<registers_left_by(Config::registers)>();
       if (wave == multiplying_waves && elect()) produce<Loader>(problem, Ring{memory});
     }
   }

@@ -44,9 +44,11 @@ struct Lanes {
   static WL_DEVICE int sharer(u32 lane = lane_id()) {
     return is_mma(U) ? lane % 4 : lane / side % sharers;
   }
+  static WL_DEVICE int column_of(int own, int sharer) {
+    return is_woven ? (own / run * sharers + sharer) * run + own % run : sharer * columns + own;
+  }
   static WL_DEVICE int column(int own, u32 lane = lane_id()) {
-    return is_woven ? (own / run * sharers + sharer(lane)) * run + own % run
-                    : sharer(lane) * columns + own;
+    return column_of(own, sharer(lane));
   }
   // Who has a column, and which of its own that is.
   static WL_DEVICE int sharer_of(int column) {

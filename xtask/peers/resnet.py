@@ -1,10 +1,12 @@
 """The peer of `peers resnet`: ResNet-50 in f16 with its channels last, as a CUDA graph.
 
-Usage: resnet.py FOLDER. It writes its random weights there. To "batch N" it writes images and their
-logits, and answers "ready". To "time N" it answers with the mean microseconds of N replays.
+Usage: resnet.py FOLDER. It writes its random weights there. To "eager N" or "compiled N" it writes N
+images and their logits, and answers "ready". To "time N" it answers with the mean microseconds of N
+replays.
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -12,6 +14,7 @@ import torchvision
 from safetensors.torch import save_file
 
 WARM_UP = 3
+Forward = Callable[[torch.Tensor], torch.Tensor]
 
 
 def random_network() -> torch.nn.Module:
@@ -26,7 +29,7 @@ def random_network() -> torch.nn.Module:
     return network.half()
 
 
-def record(network: torch.nn.Module, images: torch.Tensor, folder: Path) -> torch.cuda.CUDAGraph:
+def record(network: Forward, images: torch.Tensor, folder: Path) -> torch.cuda.CUDAGraph:
     for _ in range(WARM_UP):
         network(images)
     graph = torch.cuda.CUDAGraph()
@@ -57,10 +60,11 @@ def main(folder: Path) -> None:
     network = network.to("cuda", memory_format=torch.channels_last)
     print(f"PyTorch {torch.__version__}", flush=True)
     for request, number in map(str.split, sys.stdin):
-        if request == "batch":
+        if request != "time":
             images = torch.randn(int(number), 3, 224, 224, device="cuda", dtype=torch.half)
             images = images.contiguous(memory_format=torch.channels_last)
-            graph = record(network, images, folder)
+            forward = torch.compile(network, dynamic=False) if request == "compiled" else network
+            graph = record(forward, images, folder)
             print("ready", flush=True)
         else:
             print(microseconds(graph, int(number)), flush=True)

@@ -34,6 +34,9 @@ pub struct Task {
     /// Its compute units [default: those of a well-known card]
     #[arg(long, value_name = "COUNT")]
     compute_units: Option<u32>,
+    /// Fits only the constants whose names start with one of these [default: all]
+    #[arg(long, value_delimiter = ',', value_name = "PREFIX")]
+    only: Vec<String>,
     /// The steps of the search
     #[arg(long, default_value_t = 6)]
     rounds: usize,
@@ -89,13 +92,16 @@ fn seconds(solution: &Solution) -> f64 {
 /// The constants are searched for as the logarithms of their changes.
 struct Fit {
     start: &'static Costs,
+    /// The places of those that may change.
+    free: Vec<usize>,
     problems: Vec<Timed>,
 }
 
 impl Fit {
     fn costs(&self, changes: &DVector<f64>) -> &'static Costs {
         let costs = Box::leak(Box::new(self.start.clone()));
-        costs.constants().into_iter().zip(changes).for_each(|((_, it), by)| *it *= by.exp());
+        let mut constants = costs.constants();
+        self.free.iter().zip(changes).for_each(|(&place, by)| *constants[place].1 *= by.exp());
         costs
     }
 
@@ -140,8 +146,14 @@ impl Fit {
 impl Task {
     pub fn run(self) -> Result<()> {
         let family = Family::of(&self.arch);
-        let fit = Fit { start: family.costs(), problems: self.problems()? };
-        let mut changes = DVector::zeros(fit.start.clone().constants().len());
+        let is_free =
+            |name: &str| self.only.is_empty() || self.only.iter().any(|it| name.starts_with(it));
+        let mut start = family.costs().clone();
+        let names = start.constants().into_iter().enumerate();
+        let free = Vec::from_iter(names.filter(|(_, it)| is_free(&it.0)).map(|it| it.0));
+        ensure!(!free.is_empty(), "no constant starts with {}", self.only.join(" or "));
+        let mut changes = DVector::zeros(free.len());
+        let fit = Fit { start: family.costs(), free, problems: self.problems()? };
         println!("{} problems: {}", fit.problems.len(), fit.describe(&changes));
         for round in 1..=self.rounds {
             changes = fit.improved(changes);

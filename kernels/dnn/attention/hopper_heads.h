@@ -158,7 +158,7 @@ WL_DEVICE void divide_roles(Own own, Feed feed) {
     await_earlier_kernels();
     own(wave);
   } else {
-    release_registers<504 - 2 * owners_registers>();
+    release_registers<registers_left_by(owners_registers)>();
     await_earlier_kernels();
     feed(wave - owning_waves);
   }

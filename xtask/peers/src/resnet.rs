@@ -26,6 +26,9 @@ const LARGEST_RELATIVE_GAP: f64 = 0.01;
 pub struct Benchmark {
     #[arg(long, value_delimiter = ',', default_value = "1,64")]
     batch: Vec<usize>,
+    /// Passes the peer's network through torch.compile
+    #[arg(long)]
+    compiled: bool,
     /// A Python that has PyTorch, torchvision and safetensors
     #[arg(long, default_value = "python3")]
     python: String,
@@ -42,9 +45,13 @@ impl Benchmark {
         let weights = std::fs::read(folder.join("weights"))?;
         let network = ResNet::<f16>::load(&untuned, &weights, Layout::channels_last)?;
 
-        let mut table = Table::new("ResNet-50 f16");
+        let mut table = Table::new(if self.compiled {
+            "ResNet-50 f16 beside torch.compile"
+        } else {
+            "ResNet-50 f16"
+        });
         for &batch in &self.batch {
-            peer.ask(&format!("batch {batch}"))?;
+            peer.ask(&format!("{} {batch}", if self.compiled { "compiled" } else { "eager" }))?;
             let images = stream.upload(&read_halves(&folder.join("images"))?)?;
             let images = images.view(Layout::channels_last([batch, 3, SIDE, SIDE]))?;
             let mut logits = stream.zeros(batch * network.classes())?;

@@ -203,6 +203,14 @@ fn a_single_row_or_column_in_one_launch() {
             case.check_solvers::<f32>(1, |name| name == "vector");
         }
     }
+    // Short sums and long ones give a block many lines or few.
+    for (sizes, order) in
+        [([1, 1, 1100, 5], ROWS), ([1, 700, 1, 16], ROWS), ([1, 1, 8, 9000], COLUMNS)]
+    {
+        let case = Case::new(sizes, [Arrangement::aligned(order); 3]);
+        case.check_solvers::<bf16>(1, |name| name.starts_with("vector"));
+        case.check_solvers::<c32>(1, |name| name.starts_with("vector"));
+    }
 }
 
 #[test]
@@ -236,6 +244,26 @@ fn unaligned_inputs_are_read_where_they_lie_in_every_order() {
     for (a, b) in [(ROWS, ROWS), (COLUMNS, COLUMNS)] {
         let case = Case::new([2, 67, 35, 139], [a, b, ROWS].map(Arrangement::packed));
         Case { beta: 1.25, ..case }.check_solvers::<bf16>(0, |name| name.starts_with("unaligned"));
+    }
+}
+
+#[test]
+fn shallow_products_store_packs_at_any_pitch() {
+    let is_shallow = |name: &str| name.starts_with("shallow");
+    for (sizes, a) in [([2, 70, 301, 3], ROWS), ([3, 300, 5, 1], COLUMNS), ([1, 9, 256, 32], ROWS)]
+    {
+        let case = Case::new(sizes, [a, a, ROWS].map(Arrangement::packed));
+        case.check_solvers::<bf16>(0, is_shallow);
+        Case { alpha: -0.5, beta: 1.25, ..case }.check_solvers::<f32>(0, is_shallow);
+    }
+}
+
+#[test]
+fn a_complex_product_as_a_real_one_with_either_input_the_larger() {
+    for sizes in [[1, 3, 900, 70], [1, 900, 3, 70]] {
+        let case = Case::new(sizes, [ROWS, COLUMNS, ROWS].map(Arrangement::packed));
+        Case { alpha: -0.5, beta: 1.25, ..case }
+            .check_solvers::<c32>(0, |name| name.starts_with("complex"));
     }
 }
 

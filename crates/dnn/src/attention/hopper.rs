@@ -4,7 +4,7 @@ use wavelane_hal::{Access, DevicePtr, Geometry, TensorMap, TensorMapSource};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::Flag;
 use wavelane_primitives::counting::Divisor;
-use wavelane_primitives::product::hopper::{LINE_ELEMENTS, require_hopper};
+use wavelane_primitives::product::hopper::{LINE_ELEMENTS, mapped_stride, require_hopper};
 
 use super::gpu::{Kind, matrix_unit, widest};
 use super::problem::{Backward, Call, Forward, Heads, Problem};
@@ -124,17 +124,19 @@ impl Side {
         let shape = [size as usize, self.tokens, self.heads, call.problem.batch as usize];
         let ([batch, head, token, _], mut strides) = (heads.strides, [1; 4]);
         for (axis, stride) in (1..).zip([token, head, batch]) {
-            // The stride of an axis with one index is never used, but is checked.
-            let stride = if shape[axis] == 1 { 8 } else { usize::try_from(stride).ok()? };
-            strides[axis] = Some(stride).filter(|stride| (1..1 << 39).contains(stride))?;
+            strides[axis] = mapped_stride(call.element, shape[axis], stride)?;
         }
         Some(TensorMapSource { address: heads.data, element: call.element, shape, strides })
     }
 
+    /// Those of all members, and the tiles of each.
+    fn heads_and_tiles(self, p: &Problem) -> (usize, usize) {
+        (self.heads * p.batch as usize, self.tokens.div_ceil(OWN_TOKENS as usize))
+    }
+
     fn tiles(self, dnn: &Dnn, p: &Problem) -> (HeadTiles, Geometry) {
         let units = dnn.stream().device().properties().compute_units as usize;
-        let (heads, tiles) =
-            (self.heads * p.batch as usize, self.tokens.div_ceil(OWN_TOKENS as usize));
+        let (heads, tiles) = self.heads_and_tiles(p);
         let is_folded = p.is_causal.get() && heads * tiles > units;
         let in_head = if is_folded { tiles.div_ceil(2) } else { tiles };
         let dealt = HeadTiles {
@@ -169,7 +171,8 @@ impl Mapped {
             && p.keys > 0
             && p.batch > 0
             && p.sequences() * (p.keys as usize) < Divisor::LIMIT;
-        let is_sparse = || 3 * queries.tiles(dnn, p).0.tasks < device.compute_units;
+        let (heads, tiles) = queries.heads_and_tiles(p);
+        let is_sparse = || 3 * heads * tiles < device.compute_units as usize;
         if !suits || (p.keys.min(p.window) > MOST_KEYS_UNSPLIT && is_sparse()) {
             return None;
         }

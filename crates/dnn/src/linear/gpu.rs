@@ -19,6 +19,8 @@ const PORTABLE_THREADS: u32 = 256;
 /// The tokens of a wave in portable.hip, and the rows and tokens of a block in matrix.hip.
 const PORTABLE_TOKENS: usize = 4;
 const TILE: [usize; 2] = [32, 16];
+/// Mirrors `most_scaled_tokens` in matrix.hip.
+const MOST_SCALED_TOKENS: usize = 2;
 /// The threads of matrix.hip that a compute unit has registers for.
 const RESIDENT_THREADS: usize = 512;
 /// The most workspace that expanded weights take.
@@ -47,6 +49,10 @@ impl Encoding {
         }
     }
 
+    fn has_one_scale(self) -> bool {
+        matches!(self, Self::Blocks(BlockFormat::Q8_0 | BlockFormat::Q4_0))
+    }
+
     /// Whether matrix.hip takes it beside these activations. Other floats would lose bits there.
     fn suits_matrix_cores(self, element: ElementType) -> bool {
         element.size() == 2 && (self.in_chunk() >= 16 || self == Self::Plain(element))
@@ -58,6 +64,8 @@ enum Kind {
     Portable,
     Dequantize,
     Matrix(MatrixUnit),
+    /// The same for very few tokens, which applies the scales to sums and not to weights.
+    MatrixOfCodes(MatrixUnit),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -76,7 +84,9 @@ impl From<LinearKernel> for Kernel {
         let kernel = match kind {
             Kind::Portable => Self::template(&PORTABLE, "wl::LinearPortable"),
             Kind::Dequantize => Self::template(&PORTABLE, "wl::Dequantize"),
-            Kind::Matrix(unit) => unit.configure(Self::template(&MATRIX, "wl::LinearMatrix")),
+            Kind::Matrix(unit) | Kind::MatrixOfCodes(unit) => unit
+                .configure(Self::template(&MATRIX, "wl::LinearMatrix"))
+                .with_flag("scales_sums", kind != Kind::Matrix(unit)),
         };
         let kernel = kernel.with_params::<Params>().with_headers(HEADERS).with_header(&WEIGHTS);
         kernel
@@ -93,8 +103,10 @@ pub(crate) fn kernels(target: &Architecture) -> impl Iterator<Item = Kernel> {
         FLOATS.into_iter().flat_map(move |element| {
             let unit =
                 MatrixUnit::of(target, element).filter(|_| encoding.suits_matrix_cores(element));
-            let kinds =
-                [Kind::Portable, Kind::Dequantize].into_iter().chain(unit.map(Kind::Matrix));
+            let kinds = [Kind::Portable, Kind::Dequantize]
+                .into_iter()
+                .chain(unit.map(Kind::Matrix))
+                .chain(unit.filter(|_| encoding.has_one_scale()).map(Kind::MatrixOfCodes));
             kinds.map(move |kind| LinearKernel { kind, element, encoding }.into())
         })
     })
@@ -177,7 +189,13 @@ pub(super) unsafe fn multiply<'a>(
             // The waves that fill the GPU with all the blocks at once.
             let room = RESIDENT_THREADS * device.compute_units as usize / blocks;
             let threads = 1 << room.clamp(128, RESIDENT_THREADS).ilog2();
-            (Kind::Matrix(unit), blocks, threads, passes * TILE[1])
+            let scales_sums = encoding.has_one_scale() && tokens <= MOST_SCALED_TOKENS;
+            (
+                if scales_sums { Kind::MatrixOfCodes(unit) } else { Kind::Matrix(unit) },
+                blocks,
+                threads,
+                passes * TILE[1],
+            )
         }
         None => {
             let blocks = rows.div_ceil((PORTABLE_THREADS / device.wave_size) as usize)

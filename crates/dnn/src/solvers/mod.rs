@@ -34,6 +34,7 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &gpu::strips::ONE_BY_ONE,
     &gpu::strips::THREE_BY_THREE,
     &gpu::strips::LARGE_FILTER,
+    &gpu::shallow::Shallow,
     &gpu::winograd::Winograd,
     &gpu::fft::Fft,
     &gpu::general::General,

@@ -227,6 +227,13 @@ fn direct_strips() {
 }
 
 #[test]
+fn direct_shallow() {
+    let shapes = Shapes { groups: &[1, 3, 10], channels: &[1, 1, 2, 5], images: 1..7, ..ANY };
+    let (directions, elements) = (&Direction::ALL[..2], [&EVERY_TYPE[..4], &[F32, Bf16]]);
+    Trial { solver: "direct/shallow", shapes, directions, elements, ..ON_GPUS }.run();
+}
+
+#[test]
 fn direct_halo() {
     let is_on = |dnn: &Dnn| {
         let architecture = &dnn.stream().device().properties().architecture;
@@ -252,15 +259,48 @@ fn gemm() {
     Trial { solver: "gemm/im2col", elements, ..ON_GPUS }.run();
 }
 
+fn col2im(shapes: Shapes, elements: [&'static [ElementType]; 2]) {
+    let directions = &[Direction::BackwardData];
+    let trial = Trial { solver: "gemm/col2im", shapes, directions, elements, ..ON_GPUS };
+    trial.run();
+    Trial { solver: "gemm/cpu-col2im", is_on: is_cpu, ..trial }.run();
+}
+
 #[test]
-fn col2im() {
-    let (directions, elements) = (&[Direction::BackwardData], [&EVERY_TYPE[..4], &[F32, Bf16]]);
-    let patches =
-        Shapes { pixels: 9..40, taps: &[4, 9, 12], stride: 9..13, channels: &[1, 3, 8], ..PATCHES };
-    for shapes in [Shapes { dilation: 1..2, ..ANY }, patches] {
-        let trial = Trial { solver: "gemm/col2im", shapes, directions, elements, ..ON_GPUS };
-        trial.run();
-        Trial { solver: "gemm/cpu-col2im", is_on: is_cpu, ..trial }.run();
+fn col2im_of_any_shape() {
+    col2im(Shapes { dilation: 1..2, ..ANY }, [&EVERY_TYPE[..4], &[F32, Bf16]]);
+}
+
+/// The reference is slow on these, so each type is a test that can run beside the others.
+mod col2im_of_patches {
+    use super::*;
+
+    fn check(elements: [&'static [ElementType]; 2]) {
+        let (pixels, stride) = (9..40, 9..13);
+        col2im(
+            Shapes { pixels, taps: &[4, 9, 12], stride, channels: &[1, 3, 8], ..PATCHES },
+            elements,
+        );
+    }
+
+    #[test]
+    fn in_f16() {
+        check([&[F16], &[]]);
+    }
+
+    #[test]
+    fn in_bf16() {
+        check([&[Bf16]; 2]);
+    }
+
+    #[test]
+    fn in_f32() {
+        check([&[F32]; 2]);
+    }
+
+    #[test]
+    fn in_f64() {
+        check([&[F64], &[]]);
     }
 }
 

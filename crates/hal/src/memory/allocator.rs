@@ -58,7 +58,10 @@ pub(crate) fn allocate(device: &Device, kind: Kind, bytes: usize) -> Result<Opti
     // SAFETY: the out-pointer is valid.
     let outcome = unsafe {
         match kind {
-            Kind::Device => call!(context, allocate(&mut address, bytes.max(1))),
+            Kind::Device => {
+                // Kernels may read the rest of an aligned 16 bytes, and checkers should not mind.
+                call!(context, allocate(&mut address, bytes.max(1).saturating_add(15) & !15))
+            }
             Kind::Pinned => call!(context, allocate_pinned(&mut address, bytes.max(1), 0)),
         }
     };

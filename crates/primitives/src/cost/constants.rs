@@ -13,6 +13,8 @@ pub struct Costs {
     pub unhidden_share: f64,
     /// Hopper's loop, in 16 bits.
     pub warpgroup: LoopCosts,
+    /// The same in fp8, whose steps are added one by one.
+    pub fp8: LoopCosts,
     /// The same, in split precision.
     pub split: LoopCosts,
     /// Hopper's loop in `f64`.
@@ -131,8 +133,26 @@ pub struct GemmCosts {
     pub vector_streaming: f64,
     /// and that if it loads whole packs.
     pub vector_pack_streaming: f64,
+    /// The bytes that it wastes on each run of neighbours that it reads.
+    pub vector_sector: f64,
     /// A compute unit's cycles for one term of one of `tiny`'s outputs.
     pub tiny_term: f64,
+    /// To start `shallow`.
+    pub shallow_seconds: f64,
+    /// Cycles that a round of its blocks waits for memory.
+    pub shallow_round: f64,
+    /// Cycles for each element that a block brings to shared memory,
+    pub shallow_staging: f64,
+    /// for each word that all its threads read from there,
+    pub shallow_term: f64,
+    /// for a turn of its writing,
+    pub shallow_writing: f64,
+    /// and for that in packs.
+    pub shallow_pack_writing: f64,
+    /// Its time against the memory's peak,
+    pub shallow_streaming: f64,
+    /// and that in packs.
+    pub shallow_pack_streaming: f64,
     /// What a block of `deep` spends on reducing its square.
     pub deep_seconds: f64,
 }
@@ -166,6 +186,14 @@ pub struct ConvolutionCosts {
     pub strips_rate: f64,
     /// Cycles that a strip's turn waits for its loads.
     pub strips_latency: f64,
+    /// A compute unit's cycles for a block of `direct/shallow`,
+    pub shallow_block: f64,
+    /// for each turn of its loads,
+    pub shallow_turn: f64,
+    /// and for each cache line that one of its waves touches.
+    pub shallow_line: f64,
+    /// Cycles that such a turn waits.
+    pub shallow_latency: f64,
     /// Cycles of `direct/general` for a tap,
     pub general_tap: f64,
     /// and for each channel of it.

@@ -136,7 +136,10 @@ pub(super) unsafe fn run<F: Copy, const N: usize>(
             teams,
             phase,
             repeated: bits(&|i| finest.strides.inputs[i] == 0),
-            dense: bits(&|i| space.is_dense(space.inputs[i], |strides| strides.inputs[i])),
+            dense: bits(&|i| {
+                fit == Fit::Straddling
+                    && space.is_dense(space.inputs[i], |strides| strides.inputs[i])
+            }),
         };
         let params = Params { work, function };
         let kernel = (&*context.kernels, EngineKernel::Function(variant));

@@ -62,11 +62,20 @@ impl Solver<Problem> for Complex {
     fn offers(&self, problem: &Problem, device: &Properties) -> Offers {
         Declined::unless(problem.types().element.is_complex(), "takes only complex types")?;
         Declined::unless(problem.extents().depth > 0, "has nothing to multiply")?;
-        let largest = distinct(problem.inputs[1]).len().max(problem.output.len());
+        let largest = problem
+            .inputs
+            .iter()
+            .map(|&it| distinct(it).len())
+            .fold(problem.output.len(), usize::max);
         Declined::unless(largest < Divisor::LIMIT / 2, "has 32-bit indices")?;
         let offer = |name, multiply: Multiply| {
-            let offer = Plan::offer(name, device, |plan| write(plan, problem, multiply))?;
-            Ok(offer.architecture_specific())
+            // B is doubled, so the transposed product is quicker if A is much the smaller.
+            let either = |plan: &mut Plan<'_>| {
+                let ways = [*problem, problem.transposed()]
+                    .map(|it| plan.part(|plan| write(plan, &it, multiply)));
+                plan.append_quickest(ways.into())
+            };
+            Ok(Plan::offer(name, device, either)?.architecture_specific())
         };
         any_of([
             offer("hopper", hopper::write_quickest),
@@ -141,7 +150,9 @@ fn embedded(plan: &mut Plan<'_>, problem: Problem) -> Lines {
 
 fn finish(plan: &mut Plan<'_>, problem: &Problem, sums: Lines) {
     let output = problem.output();
-    plan.launch(plan.streaming_seconds(2 * sums.bytes()), move || {
+    // Stores across the output's lines each fill a part of a sector.
+    let passes = if fine_and_coarse(&problem.output) == [2, 1] { 2 } else { 6 };
+    plan.launch(plan.streaming_seconds(passes * sums.bytes()), move || {
         let output = output.prepared();
         let params = move |running: &Running<'_>| {
             Ok(FinishParams {

@@ -10,7 +10,7 @@ use super::{Offers, Orders, Problem, Types, offer_schedules, template, write_qui
 use crate::Flag;
 use crate::epilogue::ScalesParams;
 use crate::plan::{Outcome, Plan, Running, any_of};
-use crate::product::hopper::{self, LARGEST_EXTENT, Map, SPLIT_PLANES};
+use crate::product::hopper::{self, LARGEST_EXTENT, LINE_ELEMENTS, Map, SPLIT_PLANES};
 use crate::product::{
     Extents, MainLoop, OutputParams, Product, Repacking, Schedule, Tile, TileGrid,
 };
@@ -43,9 +43,7 @@ fn kernel(types: Types, tile: Tile, orders: Orders, blocks: Blocks) -> Kernel {
 }
 
 fn can_pair(tile: Tile) -> bool {
-    // Each block of a pair loads as many columns at a time as a step is deep.
     tile.main_loop == MainLoop::Warpgroup
-        && tile.columns >= 2 * tile.depth
         && matches!([tile.rows, tile.columns], [128, 256] | [128, 128] | [64, 128])
 }
 
@@ -53,6 +51,7 @@ fn can_pair(tile: Tile) -> bool {
 /// shape's wait for the compiler.
 fn is_left_to_tuning(tile: Tile, blocks: Blocks) -> bool {
     match (tile.main_loop, [tile.rows, tile.columns]) {
+        (MainLoop::Warpgroup, [128, 128]) if tile.element.is_fp8() => false,
         (MainLoop::Warpgroup, [_, 128]) => blocks == Blocks::Paired,
         (MainLoop::Warpgroup, shape) => matches!(shape, [64, 256] | [128, 64]),
         (MainLoop::Double { .. }, shape) => matches!(shape, [16 | 32, 64] | [32, 32]),
@@ -249,12 +248,9 @@ fn write(
     let (types, orders, output) = (problem.types(), problem.orders_for(tile), product.output);
     let ending = problem.ending;
     product.launch(plan, schedule, move || {
-        let piece = |input: Input, is_shared: bool| {
-            [
-                tile.depth,
-                if input.is_along_depth && !is_shared { input.loaded_lines } else { tile.depth },
-                1,
-            ]
+        let piece = |input: Input, is_shared: bool| match input.is_along_depth {
+            true => [tile.depth, if is_shared { LINE_ELEMENTS } else { input.loaded_lines }, 1],
+            false => [tile.depth, tile.depth, 1],
         };
         let (output_map, pieces) =
             (output.map(), [piece(a, false), piece(b, blocks == Blocks::Paired)]);

@@ -27,7 +27,7 @@ pub(super) enum Matrix {
     Blocks,
     /// For short sums, which are bound by memory. Each wave is a block of its own.
     Wave,
-    /// Loads 16-bit inputs element by element, where repacking them would cost more.
+    /// Shifts 16-bit inputs into line as it loads them, where repacking them would cost more.
     Unaligned,
 }
 

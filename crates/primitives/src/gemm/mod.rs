@@ -6,6 +6,7 @@ mod deep;
 mod hopper;
 mod matrix;
 mod problem;
+mod shallow;
 mod skinny;
 mod tiled;
 mod tiny;
@@ -32,6 +33,7 @@ pub static SOLVERS: &[&dyn Solver<Problem>] = &[
     &complex::Complex,
     &deep::Deep,
     &tiny::Tiny,
+    &shallow::Shallow,
     &vector::Vector,
     &matrix::Matrix::Wave,
     &skinny::Skinny,

@@ -92,6 +92,14 @@ impl Problem {
         Extents { batch, rows, columns, depth: self.inputs[0].shape[2] }
     }
 
+    /// The same sums, as `cᵀ = bᵀ · aᵀ`. Not for fp8, whose scales would change places.
+    pub(super) fn transposed(mut self) -> Self {
+        self.inputs.reverse();
+        self.are_conjugated.reverse();
+        self.bias_strides.reverse();
+        Self { output: self.output.swapped(1, 2), part: self.part.map(Triangle::t), ..self }
+    }
+
     pub(super) fn types(&self) -> Types {
         Types { element: self.inputs[0].element, result: self.output.element }
     }

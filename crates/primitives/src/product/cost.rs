@@ -51,6 +51,7 @@ impl Tile {
     fn rates(&self, costs: &'static Costs) -> (&'static LoopCosts, f64) {
         const PRODUCTS_OF_PLANES: f64 = 6.0;
         match self.main_loop {
+            MainLoop::Warpgroup if self.element.is_fp8() => (&costs.fp8, WARPGROUP_PEAK * 2.0),
             MainLoop::Warpgroup => {
                 (&costs.warpgroup, WARPGROUP_PEAK * 2.0 / self.element.size() as f64)
             }
@@ -61,6 +62,9 @@ impl Tile {
             }
             MainLoop::Portable { .. } => match self.element.compute() {
                 ElementType::F32 | ElementType::I32 => (&costs.portable, 128.0),
+                // A complex multiply-add is four real ones.
+                ElementType::C32 => (&costs.portable_wide, 128.0 / 4.0),
+                ElementType::C64 => (&costs.portable_wide, 64.0 / 4.0),
                 _ => (&costs.portable_wide, 64.0),
             },
         }

@@ -47,16 +47,7 @@ const DOUBLE: &[([u32; 3], u32)] = &[
 fn tile(element: ElementType, main_loop: MainLoop, [rows, columns, stages]: [u32; 3]) -> Tile {
     let is_split = main_loop == MainLoop::Split;
     let depth = if is_split { LINE_ELEMENTS } else { LINE_BYTES / element.size() as u32 };
-    Tile {
-        element,
-        rows,
-        columns,
-        depth,
-        main_loop,
-        is_scaled: element.is_fp8(),
-        stages,
-        blocks_per_unit: 1,
-    }
+    Tile::new(element, [rows, columns, depth], main_loop, [stages, 1])
 }
 
 /// The tiles for warpgroup products: of elements of 8 or 16 bits, or of the planes of `f32`.
@@ -133,6 +124,14 @@ pub(super) fn shared_lines(tile: &Tile) -> u32 {
     tile.stages * (rows + tile.columns) + staged_sums + barriers_and_alignment
 }
 
+/// What a map says of an axis other than its first, if TMA can step along it.
+pub fn mapped_stride(element: ElementType, extent: usize, stride: isize) -> Option<usize> {
+    // The stride of an axis with one index is never used, but is checked.
+    let stride = if extent == 1 { PACK_BYTES } else { usize::try_from(stride).ok()? };
+    let bytes = stride.checked_mul(element.size())?;
+    (bytes.is_multiple_of(PACK_BYTES) && (1..1 << 40).contains(&bytes)).then_some(stride)
+}
+
 /// A tensor that TMA can address, with the first axis along its lines.
 #[derive(Debug, Clone, Copy)]
 pub struct Map<const N: usize> {
@@ -146,19 +145,13 @@ impl<const N: usize> Map<N> {
     /// Each of the map's axes runs through some of the tensor's.
     pub fn new<const M: usize>(tensor: Tensor<Place, M>, axes: [&[usize]; N]) -> Option<Self> {
         let (Tensor { at, element, .. }, shape) = (tensor, axes.map(|axes| tensor.count(axes)));
-        let (mut strides, size) = ([1; N], element.size());
+        let mut strides = [1; N];
         for axis in 1..N {
             let stride = tensor.merged_stride(axes[axis])?;
-            // The stride of an axis with one index is never used, but is checked.
-            strides[axis] =
-                if shape[axis] == 1 { PACK_BYTES } else { usize::try_from(stride).ok()? };
+            strides[axis] = mapped_stride(element, shape[axis], stride)?;
         }
-        let is_valid = |stride: &usize| {
-            stride.is_multiple_of(PACK_BYTES / size) && (1..(1 << 40) / size).contains(stride)
-        };
         let has_lines = shape[0] == 1 || tensor.merged_stride(axes[0]) == Some(1);
-        (has_lines && at.is_aligned_to(PACK_BYTES) && strides[1..].iter().all(is_valid))
-            .then_some(Self { at, element, shape, strides })
+        (has_lines && at.is_aligned_to(PACK_BYTES)).then_some(Self { at, element, shape, strides })
     }
 
     /// The same for the first of some planes. The others follow it along the last axis.

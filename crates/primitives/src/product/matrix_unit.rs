@@ -160,7 +160,7 @@ impl MatrixUnit {
         self.tile(element, ([32, 32], [32, 32], 64, 2, 16))
     }
 
-    /// The tiles that load element by element, which takes a register for each.
+    /// The tiles that shift what they load, which takes twice the registers.
     pub fn unaligned_tiles(self, element: ElementType) -> [Tile; 2] {
         [([64, 64], [32, 32], 64, 2, 4), ([32, 32], [32, 32], 64, 2, 12)]
             .map(|it| self.tile(element, it))
@@ -178,15 +178,6 @@ impl MatrixUnit {
         }
         let (depth, main_loop) =
             (line_bytes / element.size() as u32, MainLoop::Matrix { unit: self, wave });
-        Tile {
-            element,
-            rows,
-            columns,
-            depth,
-            main_loop,
-            is_scaled: element.is_fp8(),
-            stages,
-            blocks_per_unit,
-        }
+        Tile::new(element, [rows, columns, depth], main_loop, [stages, blocks_per_unit])
     }
 }

@@ -72,6 +72,16 @@ const WIDE: [Portable; 3] =
     [([128, 128, 8], [8, 8], 1), ([64, 64, 8], [8, 4], 3), ([32, 32, 16], [4, 4], 4)];
 
 impl Tile {
+    pub(super) fn new(
+        element: ElementType,
+        [rows, columns, depth]: [u32; 3],
+        main_loop: MainLoop,
+        [stages, blocks_per_unit]: [u32; 2],
+    ) -> Self {
+        let is_scaled = element.is_fp8();
+        Self { element, rows, columns, depth, main_loop, is_scaled, stages, blocks_per_unit }
+    }
+
     /// The tiles for multiply-adds, largest first.
     pub fn portable(element: ElementType) -> impl Iterator<Item = Self> + Clone {
         let tiles: &[Portable] = match element.compute() {
@@ -82,9 +92,8 @@ impl Tile {
             ElementType::C64 => &WIDE[2..],
             _ => &WIDE,
         };
-        tiles.iter().map(move |&([rows, columns, depth], thread, blocks_per_unit)| {
-            let (main_loop, is_scaled) = (MainLoop::Portable { thread }, element.is_fp8());
-            Self { element, rows, columns, depth, main_loop, is_scaled, stages: 2, blocks_per_unit }
+        tiles.iter().map(move |&(shape, thread, blocks_per_unit)| {
+            Self::new(element, shape, MainLoop::Portable { thread }, [2, blocks_per_unit])
         })
     }
 

@@ -12,6 +12,7 @@ mod multiplier;
 pub(super) mod pointwise;
 mod portable;
 mod product;
+pub(super) mod shallow;
 pub(super) mod strips;
 pub(super) mod transfer;
 mod transforms;

@@ -94,9 +94,9 @@ fn check<T: Float>(dnn: &Dnn, weights: Weights<'_>, exact: &[f64], counts: &[usi
 
 #[test]
 fn every_block_format_multiplies_and_expands() -> Result<()> {
-    let turns = [["gfx1100"], ["sm_90a"], ["gfx942"], ["gfx942"]];
+    let turns = [&["gfx1100", "gfx942"][..], &["sm_90a", "gfx942"], &["gfx942"], &["gfx942"]];
     for (format, simulated) in BlockFormat::ALL.into_iter().zip(turns) {
-        for dnn in handles(&simulated) {
+        for dnn in handles(simulated) {
             let shape = [
                 if is_slow(&dnn) { 37 } else { 70 },
                 if format.block_len() == 32 { 2208 } else { 2304 },
@@ -105,7 +105,7 @@ fn every_block_format_multiplies_and_expands() -> Result<()> {
             let exact =
                 Vec::from_iter(reference::dequantize(format, &blocks).into_iter().map(f64::from));
             let matrix = QuantizedMatrix::upload(dnn.stream(), format, shape, &blocks)?;
-            check::<bf16>(&dnn, (&matrix).into(), &exact, &[1, 17])?;
+            check::<bf16>(&dnn, (&matrix).into(), &exact, &[1, 2, 17])?;
             if is_slow(&dnn) && format != BlockFormat::Q6_K {
                 continue;
             }
@@ -117,7 +117,7 @@ fn every_block_format_multiplies_and_expands() -> Result<()> {
             );
             check::<f32>(&dnn, (&matrix).into(), &exact, &[3, 18])?;
             if !is_slow(&dnn) {
-                check::<f16>(&dnn, (&matrix).into(), &exact, &[3, 70])?;
+                check::<f16>(&dnn, (&matrix).into(), &exact, &[2, 3, 70])?;
             }
         }
     }
@@ -188,6 +188,21 @@ fn a_fixed_workspace_expands_the_weights_in_panels() -> Result<()> {
             QuantizedMatrix::upload(dnn.stream(), format, [701, 256], &blocks),
             "blocks",
         );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_huge_input_does_not_overflow_before_its_weight_is_scaled() -> Result<()> {
+    for format in [BlockFormat::Q8_0, BlockFormat::Q4_0] {
+        for dnn in handles(&["sm_90a"]) {
+            let blocks = format.quantize(&[1.0 / 64.0; 64])?;
+            let matrix = QuantizedMatrix::upload(dnn.stream(), format, [1, 64], &blocks)?;
+            let x = dnn.stream().upload(&[bf16::from_f32(2f32.powi(126)); 64])?;
+            let mut y = dnn.stream().zeros::<bf16>(1)?;
+            dnn.linear(x.matrix(1, 64)?, &matrix, y.matrix_mut(1, 1)?)?;
+            assert_eq!(dnn.stream().download(&y)?[0].to_f32(), 2f32.powi(126), "{format}");
+        }
     }
     Ok(())
 }

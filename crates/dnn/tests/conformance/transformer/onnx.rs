@@ -1,9 +1,9 @@
 //! ONNX's node cases for the tensor operations and a transformer's layers.
 
 use wavelane_dnn::{
-    Attention, Binary, Buffer, Comparison, Dnn, Element, Float, Layout, Norm, Number, Order,
-    Pairing, Reduce, Result, Rope, TensorView, TensorViewMut, Unary, bf16, f8e4m3, f8e4m3fnuz,
-    f8e5m2, f8e5m2fnuz, f16,
+    Attention, Binary, Buffer, Comparison, Dnn, Dropout, Element, Float, Layout, Norm, Number,
+    Order, Pairing, Reduce, Result, Rope, TensorView, TensorViewMut, Unary, bf16, f8e4m3,
+    f8e4m3fnuz, f8e5m2, f8e5m2fnuz, f16,
 };
 
 use super::{handles, is_slow};
@@ -58,7 +58,8 @@ const REDUCTIONS: [(&str, Reduce); 4] = [
 ];
 const OF_NUMBERS: [&str; 7] =
     ["Where", "ArgMax", "ArgMin", "TopK", "Gather", "GatherElements", "ScatterElements"];
-const OF_FLOATS: [&str; 6] = [
+const OF_FLOATS: [&str; 7] = [
+    "Dropout",
     "LayerNormalization",
     "RMSNormalization",
     "GroupNormalization",
@@ -323,6 +324,7 @@ fn of_floats<T: Float>(dnn: &Dnn, case: &Case) -> Result<Vec<Vec<f64>>> {
     let input = |i: usize| Array::<T>::of(dnn, &case.inputs[i]);
     let (x, mut y) = (input(0), Array::<T>::blank(dnn, shape(&case.outputs[0])));
     match &*case.node.operator {
+        "Dropout" => dnn.dropout(Dropout { probability: 0.0, seed: 1 }, x.view(), y.view_mut())?,
         "Attention" => attention(dnn, case, &mut y)?,
         "SoftmaxCrossEntropyLoss" => return Ok(vec![cross_entropy(dnn, case, &x)?]),
         "RotaryEmbedding" => {
@@ -389,6 +391,10 @@ fn run(dnn: &Dnn, case: &Case) -> Option<Result<Vec<Vec<f64>>>> {
         (&*case.node.operator, case.inputs[usize::from(case.node.operator == "Where")].data_type);
     let is_lacking = match operator {
         "Pow" => case.inputs[1].data_type != code,
+        // Those that drop anything expect NumPy's random numbers.
+        "Dropout" => {
+            [1, 2].iter().all(|&i| given(case, i).and_then(values).is_some_and(|it| it[0] != 0.0))
+        }
         "Cast" => case.integer("saturate", 1) == 0,
         "ScatterElements" => case.attribute("reduction").is_none_or(|it| it.text != "add"),
         "Attention" => case.float("softcap", 0.0) != 0.0,
@@ -449,6 +455,6 @@ fn every_case_in_our_types_passes() {
             }
             passed += 1;
         }
-        assert_eq!((passed, cases.len()), (if is_slow(&dnn) { 277 } else { 349 }, 443));
+        assert_eq!((passed, cases.len()), (if is_slow(&dnn) { 285 } else { 357 }, 455));
     }
 }
