@@ -81,9 +81,12 @@ impl Solver<Problem> for Shallow {
         let pack = pack(problem.types()).filter(|_| problem.output.strides[2] == 1);
         let variants = [("", 1)].into_iter().chain(pack.map(|pack| ("packs", pack)));
         any_of(variants.map(|(name, width)| {
-            Plan::offer(name, device, |plan| {
+            let offer = Plan::offer(name, device, |plan| {
                 write(plan, problem, Tiling::quickest(plan, &problem, width)?)
-            })
+            })?;
+            // Stores of two bytes seldom gain enough to pay for compiling a second kernel.
+            let is_outdone = width == 1 && pack.is_some() && problem.types().result.size() < 4;
+            Ok(if is_outdone { offer.tuning_only() } else { offer })
         }))
     }
 
