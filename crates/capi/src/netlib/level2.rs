@@ -156,10 +156,16 @@ unsafe fn general<T: Field>(
 ) -> Outcome {
     let op = call.op(trans);
     let shape = op.stored(a.shape);
-    let kernel = |a, x, y| level2::product(alpha.0, &operated(op, a), x, beta.0, y);
-    multiply(call, a, shape, vectors, kernel, |blas, a, x, y| {
-        blas.gemv(alpha.0, op.of_stored(a), x, beta.0, y)
-    })
+    multiply(
+        call,
+        a,
+        shape,
+        vectors,
+        // Passed through the stack, the operands would wait for their own stores.
+        #[inline(always)]
+        |a, x, y| level2::product(alpha.0, &operated(op, a), x, beta.0, y),
+        |blas, a, x, y| blas.gemv(alpha.0, op.of_stored(a), x, beta.0, y),
+    )
 }
 
 /// A real Hermitian matrix is a symmetric one.
