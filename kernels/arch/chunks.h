@@ -11,6 +11,7 @@
 //   sync_shared()                         a barrier that does not wait for global memory
 //   uniform(value)                        tells the compiler that all lanes have the same
 //   pinned(value)                         keeps what follows from it from being hoisted
+//   pinned_shared()                       dynamic_shared(), worked out once
 //   keep_order(), raise_priority(on)      hints to the compiler's scheduler, and to the wave's
 //   halves(first, second, are_upper)      the lower or the upper 16 bits of two words
 //   has_spare_registers                   whether a second set of sums costs less than memory
@@ -43,35 +44,6 @@ struct Buffer {
 namespace wl {
 
 WL_DEVICE u32 pinned_lane() { return u32(pinned(thread_id())) % wave_size; }
-
-// The first `count` elements of a chunk of 16-bit ones, which need not be aligned. The rest are
-// zero. It reads the one or two aligned chunks that hold them, and so no other page.
-WL_DEVICE Chunk gather_chunk(Buffer buffer, u32 offset, int count) {
-  const u32 lead = reinterpret_cast<u64>(buffer.start) % chunk_bytes,
-            shift = (offset + lead) % chunk_bytes;
-  const int bytes = 2 * smaller(count, 8);
-  const Buffer aligned = {buffer.start - lead, buffer.bound};
-  const u32 first = bytes > 0 ? offset + lead - shift : absent;
-  const u32 second = int(shift) + bytes > chunk_bytes ? first + chunk_bytes : absent;
-  auto words = bit_cast<Pack<u32, 8>>(
-      Pack<Chunk, 2>{{load_chunk(aligned, first), load_chunk(aligned, second)}});
-  // Registers cannot be indexed, so each bit of the shift moves them all.
-#pragma unroll
-  for (int by = 2; by > 0; --by) {
-#pragma unroll
-    for (int i = 0; i < 4 + by; ++i) {
-      const u32 own = words.at[i], later = words.at[i + by];
-      words.at[i] = shift & 4 * by ? later : own;
-    }
-  }
-  Chunk chunk;
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    const u32 kept = count > 2 * i + 1 ? ~0u : count > 2 * i ? 0xffff : 0;
-    chunk.at[i] = u32((u64(words.at[i + 1]) << 32 | words.at[i]) >> (shift & 2) * 8) & kept;
-  }
-  return chunk;
-}
 
 WL_DEVICE const u8* uniform(const u8* address) {
   const u64 bits = reinterpret_cast<u64>(address);

@@ -29,6 +29,8 @@ WL_DEVICE int pinned(int value) {
   return value;
 }
 
+WL_DEVICE u8* pinned_shared() { return dynamic_shared(); }
+
 WL_DEVICE Chunk load_chunk(Buffer buffer, u32 offset) {
   return bit_cast<Chunk>(amd::buffer_load(amd::resource_of(buffer), offset, 0, 0));
 }

@@ -55,6 +55,10 @@ WL_DEVICE int pinned(int value) {
   asm volatile("" : "+r"(value));
   return value;
 }
+WL_DEVICE u8* pinned_shared() {
+  const u32 start = pinned(int(__cvta_generic_to_shared(dynamic_shared())));
+  return static_cast<u8*>(__cvta_shared_to_generic(start));
+}
 WL_DEVICE void keep_order() {}
 WL_DEVICE void raise_priority(bool) {}
 

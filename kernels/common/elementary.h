@@ -25,14 +25,32 @@ WL_DEVICE f32 square_root(f32 x) { return ::sqrtf(x); }
 WL_DEVICE f32 logarithm(f32 x) { return ::logf(x); }
 WL_DEVICE f32 binary_exponential(f32 x) { return ::exp2f(x); }
 WL_DEVICE f32 reciprocal(f32 x) { return __fdividef(1, x); }
+WL_DEVICE f32 reciprocal_root(f32 x) { return ::rsqrtf(x); }
 #else
 WL_DEVICE f32 square_root(f32 x) { return __builtin_sqrtf(x); }
 WL_DEVICE f32 logarithm(f32 x) { return __builtin_logf(x); }
 WL_DEVICE f32 binary_exponential(f32 x) { return __builtin_exp2f(x); }
 WL_DEVICE f32 reciprocal(f32 x) { return 1 / x; }
+WL_DEVICE f32 reciprocal_root(f32 x) { return 1 / square_root(x); }
 #endif
+
+// NaN stays.
+template <class T>
+WL_DEVICE T clamped(T x, T least, T most) {
+  return smaller(larger(x, least), most);
+}
+#if __CUDA_ARCH__ >= 800
+template <>
+WL_DEVICE f32 clamped(f32 x, f32 least, f32 most) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(least));
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(most));
+  return x;
+}
+#endif
+
 // For numbers of moderate size, to within a rounding or two.
 WL_DEVICE f64 reciprocal(f64 x) { return 1 / x; }
+WL_DEVICE f64 reciprocal_root(f64 x) { return 1 / square_root(x); }
 
 template <class S>
 WL_DEVICE S negative_infinity() {

@@ -76,7 +76,7 @@ struct HaloDepthwise : Depthwise<Config> {
             Quad sums[Base::height] = {};
             slide(p, buffer + p.input.place(x, y), own.remainder, sums);
             p.epilogue.write_alike(
-                sums, channel, p.output.channels - channel, p.output.has_packs, [&](int row) {
+                sums, channel, p.output.channels - channel, 1, p.output.has_packs, [&](int row) {
                   return p.output.run({tile.x + x, tile.y + y + row, tile.image}, 0, channel);
                 });
           });

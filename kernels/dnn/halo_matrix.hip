@@ -5,7 +5,7 @@ namespace wl::halo {
 
 // A set is a few groups, or a slice of one group's filters, which stay in shared memory as
 // fragments. A wave has as many windows as lanes. Filters are dealt out so that each lane ends with
-// neighbouring channels.
+// neighbouring channels if those are packs, and else so that neighbouring lanes do.
 template <class Config>
 struct HaloMatrix {
   using T = typename Config::Element;
@@ -38,8 +38,12 @@ struct HaloMatrix {
 #pragma unroll 1
                      for (u32 i = 0; i < groups; ++i) {
                        Sums sums = {};
-                       sums.add([&](Sums& into, auto way) { accumulate(p, buffer, i, into, way); });
-                       write(p, tile, group + i, filter, sums);
+                       accumulate(p, buffer, i, sums);
+                       if (sums.are_in_doubt()) {
+                         write_joined(p, tile, buffer, group, i, filter);
+                       } else {
+                         write(p, tile, group + i, filter, sums);
+                       }
                      }
                    });
   }
@@ -53,7 +57,8 @@ struct HaloMatrix {
                        pack = own_filters < 8 ? own_filters : 8;
 
   // Which filter a lane's ith is.
-  static WL_DEVICE int dealt(int sharer, int i) {
+  static WL_DEVICE int dealt(const Params& p, int sharer, int i) {
+    if (!p.output.has_packs) return i * Layout::sharers + sharer;
     return (i / pack * Layout::sharers + sharer) * pack + i % pack;
   }
 
@@ -86,7 +91,7 @@ struct HaloMatrix {
         const int line = Layout::line(i % each / Sums::own_quads);
         const int own = index % across * Layout::columns + Layout::own_of(line);
         quads[i / each][i % each] =
-            read_filter(p, group + later, filter + dealt(Layout::sharer_of(line), own),
+            read_filter(p, group + later, filter + dealt(p, Layout::sharer_of(line), own),
                         own_quad(step, i % Sums::own_quads));
       }
 #pragma unroll
@@ -115,9 +120,7 @@ struct HaloMatrix {
                                    Layout::line(i % Layout::lines));
   }
 
-  template <bool IsQuick>
-  static WL_DEVICE void accumulate(const Params& p, u32 buffer, u32 group, Sums& sums,
-                                   Way<IsQuick> way) {
+  static WL_DEVICE void accumulate(const Params& p, u32 buffer, u32 group, Sums& sums) {
     const Quads<T> quads = {p.tiling.end_of_buffers(), p.input.plane_bytes};
     u32 windows[down * Layout::lines];
 #pragma unroll
@@ -131,7 +134,6 @@ struct HaloMatrix {
     for (u32 step = 0; step < p.steps.value; ++step) {
       const auto places = shared_at<Pack<u32, Sums::own_quads>>(own_quad(step, 0) * sizeof(u32));
       typename Sums::A pixels[down];
-      Weights own[across];
 #pragma unroll
       for (int square = 0; square < down; ++square) {
         typename Sums::OwnQuads read;
@@ -142,19 +144,69 @@ struct HaloMatrix {
         }
         pixels[square] = Sums::of_rows(read);
       }
-#pragma unroll
-      for (int i = 0; i < across; ++i)
-        own[i] = weights(p, (group * p.steps.value + step) * across + i);
-      sums.add(way, pixels, own);
+      multiply(p, sums, pixels, (group * p.steps.value + step) * across);
     }
     matrix::settle();
+  }
+
+  static WL_DEVICE void multiply(const Params& p, Sums& sums,
+                                 const typename Sums::A (&pixels)[down], u32 first) {
+    if constexpr (Sums::is_split) {
+      // One square of filters at a time, since three planes leave room for no more.
+#pragma unroll
+      for (int i = 0; i < across; ++i) {
+        const Weights own = weights(p, first + i);
+#pragma unroll
+        for (int j = 0; j < down; ++j)
+          sums.squares.template multiply_square<true>(pixels[j], own, j, i);
+      }
+    } else {
+      Weights own[across];
+#pragma unroll
+      for (int i = 0; i < across; ++i) own[i] = weights(p, first + i);
+      sums.squares.multiply(pixels, own);
+    }
+  }
+
+  // The slow way of split precision, which shares no registers with the quick one. A lane takes
+  // one window, for one filter after another.
+  static WL_DEVICE void write_joined(const Params& p, const Spot& tile, u32 buffer, u32 first_group,
+                                     u32 in_set, u32 first_filter) {
+    if constexpr (Sums::is_split) {
+      const auto [y, x] = p.tiling.columns.divide(thread_id());
+      if (y >= p.tiling.rows) return;
+      const Quads<T> quads = {p.tiling.end_of_buffers(), p.input.plane_bytes};
+      const u32 group = first_group + in_set,
+                end = smaller(first_filter + filters, p.output.channels);
+      const u32 corner =
+          buffer + p.input.place(x, y) + in_set * p.input.quads_in_group.value * quad_bytes;
+#pragma unroll 1
+      for (u32 filter = first_filter; filter < end; ++filter) {
+        f64 sum = 0;
+#pragma unroll 1
+        for (u32 quad = 0; quad < p.depth.count; ++quad) {
+          const auto factors = bit_cast<Pack<f32, 4>>(read_filter(p, group, filter, quad));
+          const Planes<T, Quad> pixels = quads[corner + shared_at<u32>(quad * sizeof(u32))];
+#pragma unroll
+          for (int i = 0; i < 4; ++i) {
+            const f32 pixel = joined(
+                [&](Plane plane) { return pixels.of[plane].at[i / 2] >> i % 2 * 16 & 0xffff; });
+            sum = fma(f64(pixel), f64(factors.at[i]), sum);
+          }
+        }
+        Pack<f32, 1> sums[1] = {{{f32(sum)}}};
+        const Run<T> run = p.output.run({tile.x + x, tile.y + y, tile.image}, group, filter);
+        p.epilogue.write(
+            sums, 1, [&](int) { return Outputs<T>{run, group * p.output.channels + filter, 1}; });
+      }
+    }
   }
 
   static WL_DEVICE void write(const Params& p, const Spot& tile, u32 group, u32 first_filter,
                               const Sums& sums) {
 #pragma unroll
     for (int first = 0; first < own_filters; first += pack) {
-      const u32 filter = first_filter + dealt(Layout::sharer(), first);
+      const u32 filter = first_filter + dealt(p, Layout::sharer(), first);
       if (filter >= p.output.channels) return;
       Pack<f32, pack> packs[down * Layout::lines];
 #pragma unroll
@@ -163,13 +215,17 @@ struct HaloMatrix {
         packs[window].at[i % pack] = sums.squares.at(window / Layout::lines, own / Layout::columns,
                                                      window % Layout::lines, own % Layout::columns);
       }
-      const int count = p.output.channels - filter;
-      p.epilogue.write_alike(packs, group * p.output.channels + filter, count, p.output.has_packs,
-                             [&](int i) {
-                               const auto [y, x] = window(p, i);
-                               const u32 row = y < p.tiling.rows ? tile.y + y : p.output.height;
-                               return p.output.run({tile.x + x, row, tile.image}, group, filter);
-                             });
+      const int step = p.output.has_packs ? 1 : Layout::sharers;
+      const u32 left = p.output.channels - filter;
+      const int count = p.output.has_packs ? left : (left - 1) / Layout::sharers + 1;
+      const auto run = [&](int i) -> Run<T> {
+        const auto [y, x] = window(p, i);
+        const u32 row = y < p.tiling.rows ? tile.y + y : p.output.height;
+        const Run<T> all = p.output.run({tile.x + x, row, tile.image}, group, filter);
+        return {all.first, all.stride * step, smaller(all.count, count)};
+      };
+      p.epilogue.write_alike(packs, group * p.output.channels + filter, count, step,
+                             p.output.has_packs, run);
     }
   }
 };

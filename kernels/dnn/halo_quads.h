@@ -92,13 +92,19 @@ struct QuadSums {
     squares.template multiply<IsQuick && is_split>(a, b);
   }
 
+  // Whether the quick way may have failed.
+  WL_DEVICE bool are_in_doubt() const {
+    if constexpr (is_split) return squares.are_in_doubt();
+    return false;
+  }
+
   // Adds what `accumulate(sums, way)` adds to any sums.
   template <class Accumulate>
   WL_DEVICE void add(Accumulate accumulate) {
     if constexpr (is_split) {
       QuadSums part = {};
       accumulate(part, Way<true>{});
-      if (part.squares.are_in_doubt()) part = {}, accumulate(part, Way<false>{});
+      if (part.are_in_doubt()) part = {}, accumulate(part, Way<false>{});
 #pragma unroll
       for (int i = 0; i < Down * Across * Layout::sums; ++i) {
         const int down = i / Layout::sums / Across, across = i / Layout::sums % Across;

@@ -93,7 +93,7 @@ struct ImplicitHopper : WarpgroupLoop<Config, false, Config::filter_is_transpose
 
   static WL_DEVICE void run(const Params& p) {
     p.fetch_maps();
-    ImplicitHopper::template solve<Loader>(p);
+    ImplicitHopper::template solve<Loader, true>(p);
   }
 };
 

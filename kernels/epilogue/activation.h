@@ -36,7 +36,8 @@ struct Activation {
     return pack;
   }
 
-  WL_DEVICE S straight(S x) const { return smaller(larger(x < 0 ? alpha * x : x, beta), gamma); }
+  WL_DEVICE S bent(S x) const { return x < 0 ? alpha * x : x; }
+  WL_DEVICE S straight(S x) const { return smaller(larger(bent(x), beta), gamma); }
 
   WL_DEVICE S straight_slope(S x) const {
     const S slope = x > 0 ? 1 : alpha, y = slope * x;

@@ -162,9 +162,9 @@ struct Epilogue {
     });
   }
 
-  // The same for packs that all have up to `channels` channels from `channel` on.
+  // The same for packs that all have up to `channels` channels from `channel` on, `step` apart.
   template <int Packs, int N, class Place>
-  WL_DEVICE void write_alike(Pack<Sum, N> (&sums)[Packs], i64 channel, int channels,
+  WL_DEVICE void write_alike(Pack<Sum, N> (&sums)[Packs], i64 channel, int channels, int step,
                              bool are_whole_packs, Place run) const {
     if (is_bare) {
 #pragma unroll
@@ -177,7 +177,7 @@ struct Epilogue {
       }
       return;
     }
-    const Affine<N> common = affine<N>({{nullptr, 0, channels}, channel, 1});
+    const Affine<N> common = affine<N>({{nullptr, 0, channels}, channel, step});
     if (is_simple && are_whole_packs) {
 #pragma unroll
       for (int i = 0; i < Packs; ++i) {
@@ -203,7 +203,7 @@ struct Epilogue {
 
   WL_DEVICE void normalize(i64 channel, Sum& factor, Sum& offset) const {
     if constexpr (is_same<Sum, f32> || is_same<Sum, f64>) {
-      factor = scale[channel] / square_root(variance[channel] + epsilon);
+      factor = scale[channel] * reciprocal_root(variance[channel] + epsilon);
       offset = fma(offset - mean[channel], factor, shift[channel]);
     }
   }

@@ -34,9 +34,7 @@ class WaveWriter {
 #pragma unroll
     for (int first = 0; first < Columns; first += line_elements) {
       if (own.rows <= 0 || first >= own.columns) break;
-      u8* const half = memory + mapped_pieces++ % 2 * (Staged::bytes / 2);
-      if (lane_id() == 0) wait_store_reads<1>();
-      sync_wave();
+      u8* const half = free_half();
 #pragma unroll
       for (int i = 0; i < 4; ++i) put_square<T>(half, i * 16, sums + first / 2 + i * 8);
       send(map, half, own, first);
@@ -58,54 +56,49 @@ class WaveWriter {
           visit(turn, start + first + lanes.column());
       }
     };
-    const auto staged = [&](int turn) -> Chunk& {
-      return reinterpret_cast<Chunk&>(rounded(lanes.row(turn), lanes.column()));
-    };
-    Chunk addends[Packed::turns] = {};
-    const auto fetch_addends = [&](int first) {
-      each_pack(first,
-                [&](int turn, T* place) { addends[turn] = quick.template addend<8>(place).words; });
+    const auto staged = [&](u8* half, int turn) -> Chunk& {
+      return reinterpret_cast<Chunk&>(rounded(half, lanes.row(turn), lanes.column()));
     };
 
     const bool adds = quick.addend_factor != 0, is_bare = output.epilogue.is_bare;
-    if (adds) fetch_addends(0), fetch_residual(own);
-    finish();
-    if (!is_bare) tabulate(quick, own);
+    if (adds) fetch_addend(own);
+    Columnwise affine = {};
+    if (const int left = own.columns - lane_id(); !is_bare && left > 0)
+      affine = quick.template affine<held_columns>(own, lane_id(), (left - 1) / wave_size + 1,
+                                                   wave_size);
 #pragma unroll 1
     for (int first = 0; first < own.columns; first += line_elements) {
+      u8* const half = free_half();
+      if (adds) {
+        each_pack(first, [&](int turn, T* place) {
+          start_copy(reinterpret_cast<u8*>(&staged(half, turn)), quick.addend_of(place), true);
+        });
+        commit_copies();
+      }
       Squares squares = {};
       if (!is_blank) pick(squares, first, sums);
       if (!is_bare) {
-        scale(squares, first);
-        if (adds) {
-          finish();
-#pragma unroll
-          for (int turn = 0; turn < Packed::turns; ++turn) staged(turn) = addends[turn];
-          fetch_addends(first + line_elements);
-          add_staged(squares, quick.addend_factor);
-        }
+        scale(squares, affine);
+        if (adds) add_staged(squares, half, quick.addend_factor);
         quick.activate(squares);
       }
-      finish();
 #pragma unroll
-      for (int i = 0; i < 4; ++i) put_square<T>(memory, i * 16, squares[i].at);
+      for (int i = 0; i < 4; ++i) put_square<T>(half, i * 16, squares[i].at);
       if (map && quick.is_packed) {
-        send(*map, memory, own, first);
+        send(*map, half, own, first);
         continue;
       }
       sync_wave();
       if (quick.is_packed) {
         Chunk packs[Packed::turns];
 #pragma unroll
-        for (int turn = 0; turn < Packed::turns; ++turn) packs[turn] = staged(turn);
+        for (int turn = 0; turn < Packed::turns; ++turn) packs[turn] = staged(half, turn);
         each_pack(first,
                   [&](int turn, T* place) { *reinterpret_cast<Chunk*>(place) = packs[turn]; });
       } else {
-        store_elements(rows, first, smaller(first + line_elements, own.columns));
+        store_elements(rows, half, first, smaller(first + line_elements, own.columns));
       }
     }
-    // `write_mapped` waits only for the half that it sent to before last.
-    mapped_pieces = 1;
   }
 
   // A blank tile, of a phase with no taps, has stale sums. To clear them would stall all products.
@@ -113,7 +106,6 @@ class WaveWriter {
     if (own.rows <= 0) return;
     if (!is_half<T> && !is_blank && output.epilogue.is_bare && output.runs_down)
       return scatter(own, sums);
-    fetch_residual(own);
     finish();
     const Staged staged = {reinterpret_cast<Sum*>(memory)};
 #pragma unroll 1
@@ -150,6 +142,18 @@ class WaveWriter {
     }
   }
 
+  // Starts bringing a tile's residual, or else its old output, into the L2 cache.
+  WL_DEVICE void fetch_addend(const Tile& own) const {
+    const int row = lane_id() % 16;
+    if (!output.is_matrix || !output.has_packs || row >= own.rows) return;
+    const T* const line = output.line(own.batch, own.row + row) + own.column;
+#pragma unroll 1
+    for (int column = lane_id() / 16 * line_elements; column < own.columns;
+         column += 2 * line_elements) {
+      wl::prefetch(reinterpret_cast<const u8*>(line + column) + output.epilogue.residual_distance);
+    }
+  }
+
   // TMA or other lanes may still be reading the memory.
   WL_DEVICE void finish() const {
     if (lane_id() == 0) wait_store_reads<0>();
@@ -161,12 +165,23 @@ class WaveWriter {
   using Squares = Pack<f32, 8>[4];
   using Packed = PieceLanes<line_elements, chunk_bytes / sizeof(T)>;
 
-  // In the first half of the memory.
-  WL_DEVICE T& rounded(int row, int column) const {
-    return *reinterpret_cast<T*>(memory + swizzled(row, column * sizeof(T)));
+  // The lanes take turns at holding each column's bias and normalization.
+  static constexpr int held_columns = Columns > 128 ? 8 : Columns / wave_size;
+  using Columnwise = typename QuickEpilogue<T>::template Affine<held_columns>;
+
+  // The half of the memory that TMA was not sent to last.
+  WL_DEVICE u8* free_half() const {
+    if (lane_id() == 0) wait_store_reads<1>();
+    sync_wave();
+    return memory + sent_pieces % 2 * (Staged::bytes / 2);
   }
 
-  static WL_DEVICE void send(const TensorMap& map, const u8* lines, const Tile& own, int first) {
+  static WL_DEVICE T& rounded(u8* half, int row, int column) {
+    return *reinterpret_cast<T*>(half + swizzled(row, column * sizeof(T)));
+  }
+
+  WL_DEVICE void send(const TensorMap& map, const u8* lines, const Tile& own, int first) {
+    ++sent_pieces;
     fence_for_copies();
     sync_wave();
     if (lane_id() != 0) return;
@@ -174,20 +189,20 @@ class WaveWriter {
     commit_stores();
   }
 
-  WL_DEVICE void store_elements(const PieceRows<T>& rows, int first, int end) const {
+  WL_DEVICE void store_elements(const PieceRows<T>& rows, u8* half, int first, int end) const {
     const i64 stride = output.column_stride;
     if (output.runs_down) {
       return store_down(rows, stride, first, end,
-                        [&](int row, int column) { return rounded(row, column); });
+                        [&](int row, int column) { return rounded(half, row, column); });
     }
     const PieceLanes<line_elements, 1> lanes;
-#pragma unroll 8
+#pragma unroll 4
     for (int row = 0; row < 16; ++row) {
       T* const start = rows[row];
 #pragma unroll
       for (int move = 0; move < 2; ++move) {
         const int column = first + lanes.column(move);
-        const T value = rounded(row, lanes.column(move));
+        const T value = rounded(half, row, lanes.column(move));
         if (start && column < end) start[column * stride] = value;
       }
     }
@@ -205,61 +220,38 @@ class WaveWriter {
     }
   }
 
-  // Each two columns' bias and normalization lie in the second half of the memory.
-  WL_DEVICE Pack<f32, 4>& entry(int column) const {
-    return reinterpret_cast<Pack<f32, 4>*>(memory + Staged::bytes / 2)[column / 2];
-  }
-
-  WL_DEVICE void tabulate(const QuickEpilogue<T>& quick, const Tile& own) const {
-    const int column = lane_id() * 8;
-    if (column < own.columns) {
-      const auto [factor, offset] = quick.template affine<8>(own, column, own.columns - column);
+  // Uses up the first 64 columns.
+  static WL_DEVICE void scale(Squares& squares, Columnwise& affine) {
 #pragma unroll
-      for (int i = 0; i < 8; i += 2)
-        entry(column + i) = {factor[i], factor[i + 1], offset[i], offset[i + 1]};
+    for (int i = 0; i < 16; ++i) {
+      const int column = i / 2 * 8 + i % 2, holder = column % wave_size + own_column();
+      const f32 factor = shuffle(affine.factor[column / wave_size], holder);
+      const f32 offset = shuffle(affine.offset[column / wave_size], holder);
+      f32* const own = squares[i / 4].at + i / 2 % 2 * 4 + i % 2;
+      own[0] = fma(own[0], factor, offset), own[2] = fma(own[2], factor, offset);
     }
-    sync_wave();
+#pragma unroll
+    for (int i = 2; i < held_columns; ++i)
+      affine.factor[i - 2] = affine.factor[i], affine.offset[i - 2] = affine.offset[i];
   }
 
-  WL_DEVICE void scale(Squares& squares, int first) const {
-#pragma unroll
-    for (int eighth = 0; eighth < 8; ++eighth) {
-      const Pack<f32, 4> both = entry(first + eighth * 8 + own_column());
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        f32& sum = squares[eighth / 2].at[eighth % 2 * 4 + i];
-        sum = fma(sum, both.at[i % 2], both.at[2 + i % 2]);
-      }
-    }
-  }
-
-  WL_DEVICE void add_staged(Squares& squares, f32 factor) const {
+  static WL_DEVICE void add_staged(Squares& squares, u8* half, f32 factor) {
+    wait_copies<0>();
     sync_wave();
 #pragma unroll
     for (int square = 0; square < 4; ++square) {
       const int row = lane_id() % 16, column = square * 16 + lane_id() / 16 * 8;
       const auto terms = bit_cast<Pack<T, 8>>(
-          matrix::read_squares<false>(reinterpret_cast<const u8*>(&rounded(row, column))));
+          matrix::read_squares<false>(reinterpret_cast<const u8*>(&rounded(half, row, column))));
 #pragma unroll
       for (int i = 0; i < 8; ++i)
         squares[square].at[i] = fma(factor, widen(terms.at[i]), squares[square].at[i]);
     }
+    sync_wave();
   }
 
   static WL_DEVICE Pack<Sum, 2> pair(const Sums& sums, int eighth, int half) {
     return {sums[eighth * 4 + half * 2], sums[eighth * 4 + half * 2 + 1]};
-  }
-
-  // Starts bringing the residual of the later pieces into the L2 cache.
-  WL_DEVICE void fetch_residual(const Tile& own) const {
-    const int row = lane_id() % 16;
-    if (!output.epilogue.has_residual || !output.is_matrix || !output.has_packs || row >= own.rows)
-      return;
-    const T* const line = output.line(own.batch, own.row + row) + own.column;
-    for (int column = lane_id() / 16 * line_elements; column < own.columns;
-         column += 2 * line_elements) {
-      wl::prefetch(reinterpret_cast<const u8*>(line + column) + output.epilogue.residual_distance);
-    }
   }
 
   // Lanes that hold one column have neighbouring rows, which suits an image whose channels are
@@ -283,7 +275,7 @@ class WaveWriter {
 
   const Output<T>& output;
   u8* memory;
-  u32 mapped_pieces = 0;
+  u32 sent_pieces = 0;
 };
 
 }  // namespace wl::hopper

@@ -40,16 +40,18 @@ class PieceWriter {
     }
   }
 
-  // The way for any epilogue and layout.
+  // The way for any epilogue and layout. Longer runs would only keep the compiler longer.
   static WL_DEVICE void write_runs(const Output<T>& output, const Tile& piece,
                                    const Staged& staged) {
+    constexpr int run = pack < 4 ? pack : 4, across = Staged::columns / run;
 #pragma unroll 1
-    for (int index = pinned_lane(); index < Staged::rows * Packed::across; index += wave_size) {
-      const int row = output.runs_down ? index % Staged::rows : index / Packed::across;
-      const int first = (output.runs_down ? index / Staged::rows : index % Packed::across) * pack;
-      Pack<Sum, pack> sums[1] = {staged.template read<pack>(row, first)};
+    for (int index = pinned_lane(); index < Staged::rows * across; index += wave_size) {
+      const int row = output.runs_down ? index % Staged::rows : index / across;
+      const int first = (output.runs_down ? index / Staged::rows : index % across) * run;
       const Outputs<T> outputs = output.across(piece, row, first);
-      output.epilogue.write(sums, 1, [&](int) { return outputs; });
+      if (outputs.run.count <= 0) continue;
+      output.epilogue.write(outputs.run, output.epilogue.template affine<run>(outputs),
+                            staged.template read<run>(row, first));
     }
   }
 
@@ -88,7 +90,7 @@ class PieceWriter {
           Loaded<T, Width> addends[together] = {};
 #pragma unroll
           for (int i = 0; i < together; ++i) {
-            if (outputs[i]) addends[i] = quick.template addend<Width>(outputs[i]);
+            if (outputs[i]) addends[i] = Loaded<T, Width>::from(quick.addend_of(outputs[i]));
           }
           each([&](Sum sum, int i, int j) {
             return fma(quick.addend_factor, widen(addends[i][j]), sum);

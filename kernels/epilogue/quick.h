@@ -47,9 +47,8 @@ class QuickEpilogue {
     return own;
   }
 
-  template <int N>
-  WL_DEVICE Loaded<T, N> addend(const T* outputs) const {
-    return Loaded<T, N>::from(at_byte(outputs, output.epilogue.residual_distance));
+  WL_DEVICE const T* addend_of(const T* outputs) const {
+    return at_byte(outputs, output.epilogue.residual_distance);
   }
 
   template <int Packs, int N>
@@ -62,7 +61,8 @@ class QuickEpilogue {
     if (activation.curve != Curve::straight) {
       if constexpr (is_half<T>) each([&](Sum sum) { return activation.roughly_gated(sum); });
     } else if (output.epilogue.is_activated) {
-      each([&](Sum sum) { return activation.straight(sum); });
+      if (activation.alpha != 1) each([&](Sum sum) { return activation.bent(sum); });
+      each([&](Sum sum) { return clamped<Sum>(sum, activation.beta, activation.gamma); });
     }
   }
 
@@ -110,7 +110,7 @@ template <class T, class At>
 WL_DEVICE void store_down(const PieceRows<T>& rows, i64 column_stride, int first, int end, At at) {
   const u32 lane = pinned_lane();
   if (!rows.own()) return;
-#pragma unroll 8
+#pragma unroll 4
   for (int column = first + lane / 16; column < end; column += wave_size / 16)
     rows.own()[column * column_stride] = at(lane % 16, column - first);
 }

@@ -5,8 +5,7 @@
 namespace wl {
 
 template <class Config>
-struct GemmMatrix
-    : MatrixLoop<Config, Config::a_along_depth, Config::b_along_depth, Config::is_aligned> {
+struct GemmMatrix : MatrixLoop<Config, Config::a_along_depth, Config::b_along_depth> {
   using T = typename Config::Element;
   using Params = TiledGemm<Config>;
   static constexpr int step_depth = Config::tile_depth;
@@ -22,17 +21,12 @@ struct GemmMatrix
               lines.at(member, first, (work.first_step + work.steps - 1) * step_depth)))),
           step_bytes((Shared::is_along_depth ? 1 : u32(lines.depth_stride)) * step_depth *
                      sizeof(T)),
-          leap(i64(step_bytes) * (1 - work.steps)),
-          lines(count) {}
+          leap(i64(step_bytes) * (1 - work.steps)) {}
 
     // The count is negative until the last step has passed, and its sign is the bound.
     WL_DEVICE Buffer buffer(int step) const { return {start, step & absent}; }
     WL_DEVICE u32 offset(int i, bool is_first, int last_depth) const {
       return is_first ? offsets(i, last_depth, Shared::pinned_thread()) : offsets(i);
-    }
-    WL_DEVICE int count(int i, bool is_first, int last_depth) const {
-      if (!Shared::is_along_depth) return lines - Shared::line(i);
-      return is_first ? last_depth - Shared::depth(i) : step_depth;
     }
     WL_DEVICE void advance() { start += leap, leap = step_bytes; }
 
@@ -41,7 +35,6 @@ struct GemmMatrix
     const u8* start;
     u32 step_bytes;
     i64 leap;
-    int lines;
   };
 
   template <class A, class B>
@@ -57,8 +50,6 @@ struct GemmMatrix
     WL_DEVICE Buffer buffer_b() const { return b.buffer(step); }
     WL_DEVICE u32 offset_a(int i, bool is_first) const { return a.offset(i, is_first, last_depth); }
     WL_DEVICE u32 offset_b(int i, bool is_first) const { return b.offset(i, is_first, last_depth); }
-    WL_DEVICE int count_a(int i, bool is_first) const { return a.count(i, is_first, last_depth); }
-    WL_DEVICE int count_b(int i, bool is_first) const { return b.count(i, is_first, last_depth); }
     WL_DEVICE void advance() { a.advance(), b.advance(), ++step; }
 
    private:

@@ -28,10 +28,10 @@ struct WarpgroupLoop : LoopPipeline<Config> {
   static constexpr bool is_split = is_same<T, f32>;
   static_assert(Config::multiplying_waves * 16 == tile_rows);
 
-  template <class Loader, class Problem>
+  template <class Loader, bool MayHaveResidual = false, class Problem>
   static WL_DEVICE void solve(const Problem& problem) {
     WarpgroupLoop::template feed<Loader>(
-        problem, [&](Ring ring, int wave) { consume(problem, ring, wave); });
+        problem, [&](Ring ring, int wave) { consume<MayHaveResidual>(problem, ring, wave); });
   }
 
  private:
@@ -40,18 +40,26 @@ struct WarpgroupLoop : LoopPipeline<Config> {
   using Sums = Sum[tile_columns / 2];
   using Result = typename Config::Result;
 
-  template <class Problem>
+  template <bool MayHaveResidual, class Problem>
   static WL_DEVICE void consume(const Problem& problem, Ring ring, int wave) {
     Sums sums = {};
     WaveWriter<Result, tile_columns> writer(problem.output, ring.memory.own[wave]);
+    const auto own_part = [&](const WorkTile& work) {
+      return problem.grid.tile(work.tile, tile_rows, tile_columns)
+          .part(wave * 16, 0, 16, tile_columns);
+    };
+    // A short product is over too soon to hide the fetch of its own residual.
+    const auto fetch_next_residual = [&](WorkTiles ahead) {
+      if (!MayHaveResidual || !problem.output.epilogue.has_residual) return;
+      if (WorkTile next; ahead.next(problem.grid, next)) writer.fetch_addend(own_part(next));
+    };
+    fetch_next_residual({});
     WorkTile work;
     for (WorkTiles work_tiles; work_tiles.next(problem.grid, work);) {
+      fetch_next_residual(work_tiles);
       Tile own;
       // The last products hide the divisions.
-      const auto locate = [&] {
-        own = problem.grid.tile(work.tile, tile_rows, tile_columns)
-                  .part(wave * 16, 0, 16, tile_columns);
-      };
+      const auto locate = [&] { own = own_part(work); };
       const auto add = [&](int steps) {
         if constexpr (is_split) {
           sum_planes(sums, ring, wave, steps), locate();

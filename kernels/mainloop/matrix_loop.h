@@ -3,8 +3,7 @@
 // A ring of stages in shared memory is filled some steps ahead of the products. A problem has a
 // `grid` and an `output`. Its `Loader<A, B>` is made from it, a tile and a work tile, for two
 // shared tiles. That has a `buffer` and an `offset` for each chunk of either operand in one step,
-// and can `advance`. What lies past an edge is `absent`, so the loop knows of none. A loader whose
-// chunks are not whole and aligned also has the `count` of each one's elements.
+// and can `advance`. What lies past an edge is `absent`, so the loop knows of none.
 //
 // The quick way to multiply fails on some numbers: on tiny ones if the matrix cores flush, and on
 // huge ones in split precision. A tile that meets one is multiplied again.
@@ -15,7 +14,7 @@
 
 namespace wl {
 
-template <class Config, bool AAlongDepth, bool BAlongDepth, bool IsAligned = true>
+template <class Config, bool AAlongDepth, bool BAlongDepth>
 struct MatrixLoop {
   using T = typename Config::Element;
   static constexpr int tile_rows = Config::tile_rows, tile_columns = Config::tile_columns;
@@ -57,8 +56,8 @@ struct MatrixLoop {
   static_assert(threads / wave_size * Staged::bytes <= Config::shared_bytes);
 
   // Whether chunks go straight to shared memory, and not through registers.
-  static constexpr bool is_direct = (matrix::is_mma(unit) || unit == matrix::Unit::cdna_4) &&
-                                    IsAligned && A::is_copied && B::is_copied;
+  static constexpr bool is_direct =
+      (matrix::is_mma(unit) || unit == matrix::Unit::cdna_4) && A::is_copied && B::is_copied;
   // A turn multiplies one slice of some of the wave's rows. Its fragments are read a turn ahead,
   // but on RDNA and in split precision, where the registers are too few.
   static constexpr int slices = depth / Sums::Layout::slice_depth;
@@ -146,13 +145,7 @@ struct MatrixLoop {
         const Buffer buffer = of_b < 0 ? loader.buffer_a() : loader.buffer_b();
         const u32 offset =
             of_b < 0 ? loader.offset_a(i, is_first) : loader.offset_b(of_b, is_first);
-        Chunk& chunk = of_b < 0 ? a[i] : b[of_b];
-        if constexpr (IsAligned) {
-          chunk = load_chunk(buffer, offset);
-        } else {
-          const int count = of_b < 0 ? loader.count_a(i, is_first) : loader.count_b(of_b, is_first);
-          chunk = gather_chunk(buffer, offset, count);
-        }
+        (of_b < 0 ? a[i] : b[of_b]) = load_chunk(buffer, offset);
       }
     }
 

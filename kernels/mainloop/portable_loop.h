@@ -51,7 +51,7 @@ struct PortableLoop {
   static WL_DEVICE void solve(const Problem& problem) {
     WorkTile work;
     for (WorkTiles work_tiles; work_tiles.next(reread(problem).grid, work);) {
-      const Tile tile = reread(problem).grid.tile(work.tile, tile_rows, tile_columns);
+      const Tile tile = reread(problem).grid.tile_of_any_grid(work.tile, tile_rows, tile_columns);
       if (reread(problem).output.skips(tile)) continue;
       Sums sums = {};
       if (work.steps > 0) {

@@ -6,6 +6,8 @@ namespace wl {
 
 // The phases of a strided data gradient that one launch can take. The batch counts them last.
 constexpr int most_phases = 4;
+// Only the portable loop takes so many. Mirrors `MANY_TILES` in grid.rs.
+constexpr i64 many_tiles = 1 << 27;
 
 struct Tile {
   i64 batch, row, column;
@@ -81,8 +83,13 @@ struct TileGrid {
     return {turn, 0, int(own_steps), -1};
   }
 
+  WL_DEVICE Tile tile_of_any_grid(i64 index, int tile_rows, int tile_columns) const {
+    return tiles < many_tiles ? tile(index, tile_rows, tile_columns)
+                              : locate_among_many(index, tile_rows, tile_columns);
+  }
+
   WL_DEVICE Tile tile(i64 index, int tile_rows, int tile_columns) const {
-    if (tiles >> 27 != 0) return locate_among_many(index, tile_rows, tile_columns);
+    expect(tiles < many_tiles);
     const Division in_member = tiles_in_member.divide(u32(index));
     const Division in_band = tiles_in_band.divide(in_member.remainder);
     const u32 band = 1 << band_log_2, top = in_band.quotient << band_log_2;
@@ -91,6 +98,14 @@ struct TileGrid {
                                                       : last_band_height.divide(in_band.remainder);
     return at_corner(in_member.quotient, i64(top + at.remainder) * tile_rows,
                      i64(at.quotient) * tile_columns, tile_rows, tile_columns);
+  }
+
+  // The inverse of `tile`.
+  WL_DEVICE u32 index(u32 member, u32 down, u32 across) const {
+    const u32 band = down >> band_log_2, top = band << band_log_2;
+    const u32 height = smaller(u32(tiles_down) - top, 1u << band_log_2);
+    return member * tiles_in_member.value + band * tiles_in_band.value + across * height + down -
+           top;
   }
 
  private:

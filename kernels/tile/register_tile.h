@@ -94,6 +94,13 @@ struct Fragment {
 
   WL_DEVICE u32 word(int own, int i) const { return registers.at[place(own, i)]; }
 
+  WL_DEVICE Fragment negated() const {
+    auto items = bit_cast<Pack<T, words * 4 / sizeof(T)>>(registers);
+#pragma unroll
+    for (T& item : items.at) item = -item;
+    return {bit_cast<Pack<u32, words>>(items)};
+  }
+
  private:
   static constexpr int place(int own, int i) {
     return alternates ? i * 2 + own : own * Layout::part_words + i;

@@ -71,14 +71,17 @@ struct SplitAccumulators : Accumulators<U, bf16, Down, Across> {
   template <bool IsQuick, int Count>
   WL_DEVICE void multiply(const A (&a)[Count], const B (&b)[Across], int top = 0) {
 #pragma unroll
-    for (int i = 0; i < Count * Across; ++i) {
-      const int down = i / Across, across = i % Across;
-      const Square part = IsQuick ? of_parts(a[down], b[across]) : of_joined(a[down], b[across]);
+    for (int i = 0; i < Count * Across; ++i)
+      multiply_square<IsQuick>(a[i / Across], b[i % Across], top + i / Across, i % Across);
+  }
+
+  template <bool IsQuick>
+  WL_DEVICE void multiply_square(const A& a, const B& b, int down, int across) {
+    const Square part = IsQuick ? of_parts(a, b) : of_joined(a, b);
 #pragma unroll
-      for (int j = 0; j < Layout::sums; ++j) {
-        f32& sum = this->squares[top + down][across].at[j];
-        sum = fma(part.at[j], IsQuick ? split_product_unit : 1, sum);
-      }
+    for (int i = 0; i < Layout::sums; ++i) {
+      f32& sum = this->squares[down][across].at[i];
+      sum = fma(part.at[i], IsQuick ? split_product_unit : 1, sum);
     }
   }
 

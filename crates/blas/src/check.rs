@@ -1,5 +1,7 @@
 //! The checks that make a routine's operands safe to hand to the engine.
 
+use wavelane_primitives::Factor;
+
 use crate::array::{Array, Origin};
 use crate::engine::accesses;
 use crate::routine::{Invocation, Routine};
@@ -40,9 +42,14 @@ impl Blas {
     pub(crate) fn begin(&self, call: &Invocation<'_>, operands: &[Named<'_, '_>]) -> Result<Check> {
         let Invocation { routine, triangle, diagonal, factors, .. } = *call;
         let check = Check { routine, triangle, diagonal };
-        self.stream().check_operands(&accesses(&[], factors))?;
+        for access in factors.iter().filter_map(Factor::access) {
+            self.stream().check_operands(&[access])?;
+        }
         for &operand @ (_, array) in operands {
-            self.stream().check_operands(&accesses(&[array], &[]))?;
+            match array.origin {
+                Origin::Spaced { first, .. } => self.stream().check_operands(&[first])?,
+                Origin::Listed { .. } => self.stream().check_operands(&accesses(&[array], &[]))?,
+            }
             if array.members != 1 || matches!(array.origin, Origin::Listed { .. }) {
                 check.equal(&[[
                     Size::Members(operand),

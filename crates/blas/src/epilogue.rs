@@ -77,8 +77,8 @@ impl<'a, U: Element> Epilogue<'a, U> {
         Self { activation, ..self }
     }
 
-    pub(crate) fn added_to(self, blas: &Blas, product: GemmCall<'a>) -> Result<GemmCall<'a>> {
-        let (activation, c) = (self.activation, product.c);
+    pub(crate) fn add_to(&self, blas: &Blas, product: &mut GemmCall<'a>) -> Result<()> {
+        let (activation, shape) = (self.activation, product.c.form.shape);
         let applies = match activation {
             Activation::Identity => true,
             Activation::Relu => !U::TYPE.is_complex(),
@@ -90,26 +90,26 @@ impl<'a, U: Element> Epilogue<'a, U> {
                 reason: format!("{activation:?} is not defined for {}", U::TYPE),
             });
         }
-        let mut product = GemmCall { activation, ..product };
+        product.activation = activation;
         if let Some(bias) = self.bias {
             let (axis, vector) = match bias {
                 Bias::PerRow(vector) => (0, vector),
                 Bias::PerColumn(vector) => (1, vector),
             };
             let strides = |stride| if axis == 0 { [stride, 0] } else { [0, stride] };
-            let bias = per_line(blas, "bias", vector, axis, c.form.shape[axis])?;
+            let bias = per_line(blas, "bias", vector, axis, shape[axis])?;
             product.bias = bias.map(|(first, stride)| (first, strides(stride)));
         }
-        for (axis, scales) in self.scales.into_iter().enumerate() {
-            let Some(scales) = scales else { continue };
+        for (axis, scales) in self.scales.iter().enumerate() {
+            let Some(scales) = *scales else { continue };
             if !product.a.element.is_fp8() {
                 let reason = format!("they are for fp8, and not for {}", product.a.element);
                 return Err(Error::Invalid { field: "scales", reason });
             }
-            let count = if scales.len() == 1 { 1 } else { c.form.shape[axis] };
+            let count = if scales.len() == 1 { 1 } else { shape[axis] };
             product.scales[axis] = per_line(blas, "scales", scales, axis, count)?;
         }
-        Ok(product)
+        Ok(())
     }
 }
 

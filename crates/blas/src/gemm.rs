@@ -31,6 +31,7 @@ pub(crate) struct GemmCall<'a> {
 }
 
 impl<'a> GemmCall<'a> {
+    #[inline]
     pub fn new(
         alpha: Factor<'a>,
         a: Array<'a>,
@@ -52,6 +53,7 @@ impl<'a> GemmCall<'a> {
     }
 
     /// What a plan is chosen by, and what it then runs on. A column-major output becomes Cᵀ = Bᵀ Aᵀ.
+    #[inline(always)]
     pub fn lowered(&self) -> (Problem, Call<'a>) {
         let Self { alpha, a, b, beta, c, mut part, bias, mut scales, activation } = *self;
         let (mut arrays, mut bias_strides) =
@@ -119,7 +121,7 @@ impl Blas {
         let operands = [a.into().array, b.into().array, c.into().array];
         let call = Routine::Gemm.of(&factors, &operands);
         self.watched(&call, || {
-            self.general_product(&call, |product| epilogue.added_to(self, product))
+            self.general_product(&call, |product| epilogue.add_to(self, product))
         })
     }
 
@@ -127,13 +129,16 @@ impl Blas {
     pub(crate) fn general_product<'a>(
         &self,
         call: &Invocation<'a>,
-        complete: impl FnOnce(GemmCall<'a>) -> Result<GemmCall<'a>>,
+        complete: impl FnOnce(&mut GemmCall<'a>) -> Result<()>,
     ) -> Result<()> {
-        let product = complete(self.checked_product(call)?)?;
+        let mut product = self.checked_product(call)?;
+        complete(&mut product)?;
         // SAFETY: the sizes have just been checked.
-        unsafe { self.product(product) }
+        unsafe { self.product(&product) }
     }
 
+    // Inlined, since a small product would spend a third of its call on copying the result.
+    #[inline(always)]
     pub(crate) fn checked_product<'a>(&self, call: &Invocation<'a>) -> Result<GemmCall<'a>> {
         let ([alpha, beta], [a, b, c]) = (call.alpha_beta(), call.arrays());
         let named @ [named_a, named_b, named_c] = [('a', &a), ('b', &b), ('c', &c)];
@@ -147,7 +152,7 @@ impl Blas {
 
     /// # Safety
     /// See the [engine](crate::engine). `a` and `b` are dense, unless they do not count.
-    pub(crate) unsafe fn product(&self, product: GemmCall<'_>) -> Result<()> {
+    pub(crate) unsafe fn product(&self, product: &GemmCall<'_>) -> Result<()> {
         let is_plain = product.bias.is_none() && product.activation == Activation::Identity;
         let adds_nothing = product.alpha.is(0.0) || product.a.columns() == 0;
         if product.c.is_empty() || (adds_nothing && product.beta.is(1.0) && is_plain) {
@@ -182,7 +187,7 @@ impl Blas {
             // SAFETY: the caller's promise. The scratch has room for every member, and for the plan.
             unsafe {
                 self.blend(&[Term(Factor::ONE, stored, None)], Old::Replaced, full)?;
-                Ok(plan.run_in(&self.context, call, plans)?)
+                Ok(plan.run_in(&self.context, &call, plans)?)
             }
         })
     }

@@ -63,7 +63,7 @@ impl Blas {
         // SAFETY: the sizes have just been checked.
         unsafe {
             if c.is_empty() || alpha.is(0.0) {
-                self.product(product)
+                self.product(&product)
             } else {
                 self.real_symmetric_product((side, call.triangle), &product)
                     .unwrap_or_else(|| self.expanded_product(side, product))
@@ -193,7 +193,7 @@ impl Blas {
         // SAFETY: the sizes have just been checked.
         unsafe {
             let add = |alpha, left, right, beta| {
-                self.product(GemmCall {
+                self.product(&GemmCall {
                     part: Some(triangle),
                     ..GemmCall::new(alpha, left, symmetry.adjoint(right), beta, c)
                 })

@@ -157,7 +157,7 @@ impl Blas {
             Gemv | Symv | Hemv => self.times_vector(&call),
             Trmv | Trsv | Trmm | Trsm => self.times_triangle(&call),
             Ger | Syr | Her | Syr2 | Her2 => self.rank_update(&call),
-            Gemm => self.general_product(&call, Ok),
+            Gemm => self.general_product(&call, |_| Ok(())),
             Symm | Hemm => self.times_mirrored(&call),
             Gemmt | Syrk | Herk | Syr2k | Her2k | Syrkx | Herkx => self.rank_k(&call),
             Trtri => self.invert_triangle(&call),

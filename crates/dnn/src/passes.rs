@@ -1,5 +1,7 @@
 //! The calls that convolve.
 
+use std::cell::Cell;
+
 use wavelane_hal::{Access, Float, View, ViewMut};
 
 use crate::command::Command;
@@ -112,8 +114,10 @@ impl Dnn {
             return Ok(());
         }
         self.apply_search(problem)?;
+        // On a full device a second plan is tried, for the same call.
+        let unlogged = Cell::new(self.command_log.filter(|_| self.context.computes()));
         Ok(self.convolutions.run(&self.context, &form, |plan| {
-            if let Some(log) = self.command_log.filter(|_| self.context.computes()) {
+            if let Some(log) = unlogged.take() {
                 let forced = (self.policy() != Policy::new()).then(|| plan.solver());
                 log(&Command { problem, epilogue: &call.epilogue, solver: forced }.to_string());
             }

@@ -256,8 +256,8 @@ impl Stream {
         let ([gx, gy, gz], [bx, by, bz]) = (grid, block);
         let early = context.table().launch_with_attributes;
         let early = early.filter(|_| starts_early && entry.can_start_early);
-        let mut pointers: SmallVec<[_; 16]> =
-            arguments.iter().map(|&value| value.bytes()).collect();
+        let mut pointers = SmallVec::<[_; 16]>::new();
+        pointers.extend(arguments.iter().map(|&value| value.bytes()));
         let (function, pointers, extra) =
             (entry.handle, pointers.as_mut_ptr(), std::ptr::null_mut());
         let node = KernelNode { block, extra, function, grid, arguments: pointers, shared_bytes };

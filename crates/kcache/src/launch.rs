@@ -2,12 +2,12 @@
 
 use std::hash::Hash;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use parking_lot::RwLock;
 use wavelane_hal::{Access, Device, Function, Geometry, Stream};
 
 use crate::cache::Origins;
-use crate::{Cache, Kernel, Result};
+use crate::{Cache, Kernel, Result, parallel};
 
 /// Loads kernels from one cache for one device.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +39,16 @@ impl<'a> Loader<'a> {
     /// Loads a kernel.
     pub fn load(&self, kernel: &Kernel) -> Result<Function> {
         self.cache.load_from(self.origins, self.device, kernel)
+    }
+
+    /// Has some kernels built side by side, so that a first call waits only for the slowest. Any
+    /// failure is kept for [`load`](Self::load).
+    pub fn load_together<'k>(&self, kernels: impl Iterator<Item = &'k Kernel> + Clone) {
+        if kernels.clone().nth(1).is_some() {
+            let is_new = |kernel: &&Kernel| self.cache.lookup(self.device, kernel).is_none();
+            let new: HashSet<_> = kernels.filter(is_new).collect();
+            parallel::map(new.into_iter(), |kernel| drop(self.load(kernel)));
+        }
     }
 
     /// Loads a kernel and fixes its geometry.

@@ -12,6 +12,9 @@ pub(crate) fn map<T, R: Send>(
     items: impl ExactSizeIterator<Item = T> + Send,
     work: impl Fn(T) -> R + Sync,
 ) -> Vec<R> {
+    if items.len() < 2 {
+        return items.map(work).collect();
+    }
     let threads = thread::available_parallelism().map_or(1, usize::from).min(items.len());
     let (queue, results) = (Mutex::new(items.enumerate()), Mutex::new(Vec::new()));
     let next = || queue.lock().next();

@@ -63,6 +63,9 @@ impl<'a> Epilogue<'a> {
     #[inline]
     pub fn declare(&self, accesses: &mut Accesses<'a>) {
         accesses.extend(self.factors.iter().filter_map(Factor::access));
+        if !self.is_fused() && self.scales.iter().all(Option::is_none) {
+            return;
+        }
         accesses.extend(self.bias.into_iter().chain(self.residual.map(|(access, _)| access)));
         accesses.extend(self.statistics.into_iter().flatten());
         accesses.extend(self.scales.into_iter().flatten().map(|(access, _)| access));

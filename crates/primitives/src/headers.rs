@@ -40,6 +40,7 @@ pub static HEADERS: &[Source] = &[
     embed!("primitives/", "teams.h"),
     embed!("primitives/", "totals.h"),
     embed!("tile/", "chained_tile.h"),
+    embed!("tile/", "loose_tile.h"),
     embed!("tile/", "register_tile.h"),
     embed!("tile/", "shared_tile.h"),
     embed!("tile/", "split.h"),

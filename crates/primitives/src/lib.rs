@@ -13,7 +13,7 @@ mod error;
 mod factor;
 mod flags;
 mod formula;
-#[cfg(feature = "gemm")]
+#[cfg(feature = "product")]
 pub mod gemm;
 mod headers;
 #[cfg(feature = "product")]

@@ -104,7 +104,7 @@ impl Blas {
             };
             let update = |alpha, beta| match b.columns() {
                 1 => self.matvec(alpha, between, from, beta, into),
-                _ => self.product(GemmCall::new(alpha, between, from, beta, into)),
+                _ => self.product(&GemmCall::new(alpha, between, from, beta, into)),
             };
             if action == Action::Solve {
                 part(alpha, leading)?;

@@ -237,12 +237,33 @@ fn every_solver_on_short_sums_in_whole_packs() {
     }
 }
 
+/// Both patches, with and without sharing the depth.
+fn check_flexible<T: SummedInto<T>>(case: Case) {
+    case.check_solvers::<T>(0, |name| name.starts_with("flexible"));
+    case.check_solvers::<T>(1, |name| name == "flexible/32x32-split-k");
+}
+
 #[test]
 fn unaligned_inputs_are_read_where_they_lie_in_every_order() {
-    for (a, b) in [(ROWS, ROWS), (COLUMNS, COLUMNS)] {
+    for (a, b) in [(ROWS, ROWS), (ROWS, COLUMNS), (COLUMNS, ROWS), (COLUMNS, COLUMNS)] {
         let case = Case::new([2, 67, 35, 139], [a, b, ROWS].map(Arrangement::packed));
-        Case { beta: 1.25, ..case }.check_solvers::<bf16>(0, |name| name.starts_with("unaligned"));
+        check_flexible::<bf16>(Case { beta: 1.25, ..case });
     }
+}
+
+#[test]
+fn flexible_tiles_take_thin_shallow_and_many_small_products() {
+    for (sizes, a) in [
+        ([1, 3, 21, 9001], COLUMNS),
+        ([1, 19, 2, 5003], ROWS),
+        ([1, 301, 290, 5], ROWS),
+        ([203, 6, 11, 35], COLUMNS),
+    ] {
+        let case = Case::new(sizes, [a, ROWS, ROWS].map(Arrangement::packed));
+        check_flexible::<f16>(case);
+        check_flexible::<f32>(Case { alpha: -0.5, beta: 1.25, ..case });
+    }
+    check_flexible::<c32>(Case::new([3, 5, 18, 701], [Arrangement::packed(COLUMNS); 3]));
 }
 
 #[test]

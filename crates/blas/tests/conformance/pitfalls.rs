@@ -80,10 +80,9 @@ fn a_tiny_output_shares_its_long_sums_across_the_device() {
             blas.stream().zeros(2).unwrap(),
         );
         let (a, b) = (ones.matrix(depth, 2).unwrap().t(), ones.matrix(depth, 1).unwrap());
-        assert_eq!(
-            blas.explain_gemm(a, b, c.matrix(2, 1).unwrap()).unwrap().chosen(),
-            Some("deep")
-        );
+        let explanation = blas.explain_gemm(a, b, c.matrix(2, 1).unwrap()).unwrap();
+        let solver = explanation.chosen().unwrap();
+        assert!(solver == "deep" || solver.ends_with("split-k"), "{solver}");
         blas.gemm(1.0, a, b, 0.0, c.matrix_mut(2, 1).unwrap()).unwrap();
         assert_eq!(blas.stream().download(&c).unwrap(), [depth as f64; 2]);
     }

@@ -21,6 +21,7 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &gpu::hopper::Hopper::Implicit,
     &gpu::hopper::Hopper::Split,
     &gpu::hopper::double::Double,
+    &gpu::flexible::Flexible,
     &gpu::pointwise::Pointwise,
     &gpu::implicit_matrix::ImplicitMatrix,
     &gpu::implicit::Implicit,

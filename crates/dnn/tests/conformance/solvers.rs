@@ -254,6 +254,7 @@ fn direct_halo() {
 fn gemm() {
     let elements = [EVERY_TYPE, &[F32, Bf16]];
     Trial { solver: "gemm/1x1", shapes: POINTWISE, elements, ..ON_GPUS }.run();
+    Trial { solver: "gemm/flexible-1x1", shapes: POINTWISE, elements, ..ON_GPUS }.run();
     Trial { solver: "gemm/im2col", elements, ..ON_GPUS }.run();
 }
 

@@ -25,12 +25,16 @@ impl Usage {
     pub fn record(&mut self, mark: &Mark, mode: Mode) {
         match mode {
             Mode::Write => {
-                self.writer = Some(mark.clone());
+                if !self.writer.as_mut().is_some_and(|writer| writer.move_on_to(mark)) {
+                    self.writer = Some(mark.clone());
+                }
                 self.readers.clear();
             }
             Mode::Read => {
-                self.readers.retain(|reader| !reader.shares_queue(mark) && !reader.is_done());
-                self.readers.push(mark.clone());
+                if !self.readers.iter_mut().any(|reader| reader.move_on_to(mark)) {
+                    self.readers.retain(|reader| !reader.is_done());
+                    self.readers.push(mark.clone());
+                }
             }
         }
     }

@@ -60,7 +60,8 @@ impl Architecture {
 
     /// The name without its features.
     pub fn processor(&self) -> &str {
-        self.0.split_once(':').map_or(&self.0, |(processor, _)| processor)
+        // Cost models ask often, and `split_once` is slow to start on so short a name.
+        self.0.bytes().position(|byte| byte == b':').map_or(&self.0, |end| &self.0[..end])
     }
 
     /// Whose instruction set this is.

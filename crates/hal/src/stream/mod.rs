@@ -167,11 +167,12 @@ impl Stream {
         }
 
         // Locked once each and in address order, so that threads cannot deadlock.
-        let mut uses: SmallVec<[_; 16]> = accesses.iter().filter_map(Access::tracked).collect();
+        let mut uses = SmallVec::<[_; 16]>::new();
+        uses.extend(accesses.iter().filter_map(Access::tracked));
         uses.sort_unstable_by_key(|&(memory, mode)| (Arc::as_ptr(memory), std::cmp::Reverse(mode)));
         uses.dedup_by_key(|(memory, _)| Arc::as_ptr(memory));
-        let mut locked: SmallVec<[_; 16]> =
-            uses.iter().map(|&(memory, mode)| (memory.usage.lock(), mode)).collect();
+        let mut locked = SmallVec::<[_; 16]>::new();
+        locked.extend(uses.iter().map(|&(memory, mode)| (memory.usage.lock(), mode)));
         locked.iter().try_for_each(|(usage, mode)| usage.order_before(queue, *mode))?;
 
         let outcome = work(queue.raw);

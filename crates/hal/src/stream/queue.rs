@@ -167,8 +167,13 @@ impl Mark {
         self.queue.raw == stream
     }
 
-    pub fn shares_queue(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.queue, &other.queue)
+    /// Becomes the other, if that is on the same queue. Unlike a clone, this counts no references.
+    pub fn move_on_to(&mut self, other: &Self) -> bool {
+        let shares_queue = Arc::ptr_eq(&self.queue, &other.queue);
+        if shares_queue {
+            self.number = other.number;
+        }
+        shares_queue
     }
 
     /// On a borrowed queue, the work must have been [published](Queue::publish).

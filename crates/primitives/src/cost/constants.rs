@@ -29,6 +29,8 @@ pub struct Costs {
     pub portable_wide: LoopCosts,
     /// What the main loops share.
     pub product: ProductCosts,
+    /// GEMM's flexible tiles.
+    pub flexible: FlexibleCosts,
     /// GEMM's kernels that have no main loop.
     pub gemm: GemmCosts,
     /// The convolutions' other kernels.
@@ -88,7 +90,9 @@ pub struct ProductCosts {
     pub lone_writing: f64,
     /// How many times as long a padded line of a weight gradient takes as a gathered one.
     pub padded_column: f64,
-    /// Cycles of a fused epilogue on Hopper, for each of a tile's columns.
+    /// Cycles of a fused epilogue on Hopper, for a tile
+    pub fused_tile: f64,
+    /// and for each of its columns.
     pub fused_column: f64,
     /// To start a repacking.
     pub repack_seconds: f64,
@@ -106,14 +110,45 @@ pub struct ProductCosts {
     pub narrow_loads: f64,
     /// How many times as long a step on matrix cores takes if it gathers windows,
     pub matrix_gathering: f64,
-    /// or a weight gradient's pixels,
+    /// or a weight gradient's pixels.
     pub matrix_gathering_pixels: f64,
-    /// or loads element by element.
-    pub unaligned_slowdown: f64,
-    /// How many times as long a line then takes.
-    pub unaligned_line: f64,
     /// How many times their size outputs cost that have gaps between them.
     pub gapped_writes: f64,
+}
+
+#[apply(listed!)]
+/// GEMM's flexible tiles, in cycles of one wave unless named otherwise.
+pub struct FlexibleCosts {
+    /// To start the launch,
+    pub start_seconds: f64,
+    /// and to end one whose blocks share tiles.
+    pub sharing_seconds: f64,
+    /// To find a wave's place.
+    pub per_wave: f64,
+    /// For a turn of its copies.
+    pub per_copy: f64,
+    /// For an element that a lane reads from shared memory.
+    pub per_read: f64,
+    /// For a cycle of all the compute unit's matrix cores.
+    pub per_product_cycle: f64,
+    /// To set a square of sums aside.
+    pub per_square: f64,
+    /// To start writing a member,
+    pub per_member: f64,
+    /// to write a row,
+    pub per_row: f64,
+    /// and to add a split to that.
+    pub per_split: f64,
+    /// A compute unit's cycles to load 128 bytes from the L2 cache.
+    pub per_loaded_line: f64,
+    /// What a block waits for each step,
+    pub step_latency: f64,
+    /// and for each cycle of a wave.
+    pub latency: f64,
+    /// The time of moving the operands, against the memory's peak.
+    pub streaming: f64,
+    /// The bytes that are wasted where a tile cuts a row of the output.
+    pub cut_row_bytes: f64,
 }
 
 #[apply(listed!)]
@@ -139,6 +174,8 @@ pub struct GemmCosts {
     pub vector_sector: f64,
     /// A compute unit's cycles for one term of one of `tiny`'s outputs.
     pub tiny_term: f64,
+    /// The same for each cache line that a wave then touches.
+    pub tiny_line: f64,
     /// To start `shallow`.
     pub shallow_seconds: f64,
     /// Cycles that a round of its blocks waits for memory.
@@ -182,6 +219,8 @@ pub struct ConvolutionCosts {
     pub halo_weights_slowdown: f64,
     /// and for one of fewer than eight channels.
     pub halo_stem_slowdown: f64,
+    /// A compute unit's cycles for an output of `direct/halo` that has no aligned neighbours.
+    pub halo_ragged_output: f64,
     /// Of the depthwise halo kernels.
     pub depthwise_slowdown: f64,
     /// The instructions of single threads that a compute unit runs in a cycle of a strip.

@@ -4,7 +4,8 @@
 mod constants;
 
 pub use constants::{
-    ConvolutionCosts, Costs, GemmCosts, HostCosts, LoopCosts, ProductCosts, SparseCosts,
+    ConvolutionCosts, Costs, FlexibleCosts, GemmCosts, HostCosts, LoopCosts, ProductCosts,
+    SparseCosts,
 };
 
 use std::cell::Cell;

@@ -12,7 +12,6 @@ use super::{
     ELEMENTS, Offers, Orders, Problem, Types, offer_schedules, template, write_quickest_tile,
 };
 use crate::PACK_BYTES;
-use crate::cost::Costs;
 use crate::plan::{Outcome, Parts, Plan, any_of};
 use crate::product::hopper::LINE_BYTES;
 use crate::product::{MatrixUnit, Product, Repacking, Schedule, Tile};
@@ -27,43 +26,28 @@ pub(super) enum Matrix {
     Blocks,
     /// For short sums, which are bound by memory. Each wave is a block of its own.
     Wave,
-    /// Shifts 16-bit inputs into line as it loads them, where repacking them would cost more.
-    Unaligned,
+}
+
+fn kernel(types: Types, tile: Tile, orders: Orders) -> Kernel {
+    let kernel = template(&SOURCE, "wl::GemmMatrix").with_params::<Params>();
+    orders.configure(tile.configure(kernel, types.result))
+}
+
+fn write(
+    plan: &mut Plan<'_>,
+    mut problem: Problem,
+    product: Product,
+    schedule: Schedule,
+) -> Outcome {
+    for input in &mut problem.inputs {
+        *input = loadable(plan, *input, product.tile)?;
+    }
+    let (tile, orders) = (product.tile, problem.orders_for(product.tile));
+    launch(plan, problem, &product, schedule, move || kernel(problem.types(), tile, orders));
+    Ok(())
 }
 
 impl Matrix {
-    fn kernel(self, types: Types, tile: Tile, orders: Orders) -> Kernel {
-        let kernel = template(&SOURCE, "wl::GemmMatrix").with_params::<Params>();
-        let kernel = orders.configure(tile.configure(kernel, types.result));
-        kernel.with_flag("is_aligned", self != Self::Unaligned)
-    }
-
-    fn write(
-        self,
-        plan: &mut Plan<'_>,
-        mut problem: Problem,
-        product: Product,
-        schedule: Schedule,
-    ) -> Outcome {
-        for input in problem.inputs.iter_mut().filter(|_| self != Self::Unaligned) {
-            *input = loadable(plan, *input, product.tile)?;
-        }
-        let (tile, orders) = (product.tile, problem.orders_for(product.tile));
-        launch(plan, problem, &product, schedule, move || {
-            self.kernel(problem.types(), tile, orders)
-        });
-        Ok(())
-    }
-
-    fn product(self, problem: &Problem, tile: Tile, device: &Properties) -> Product {
-        let (mut product, costs) = (problem.product(tile), &Costs::of(device).product);
-        if self == Self::Unaligned {
-            product.loading.lines *= costs.unaligned_line;
-            product.loading.slowdown = costs.unaligned_slowdown;
-        }
-        product
-    }
-
     fn tiles(self, element: ElementType, target: &Architecture) -> Vec<Tile> {
         match self {
             // Matrix cores that lack a kind of fp8 get a copy in bf16.
@@ -75,10 +59,6 @@ impl Matrix {
             Self::Wave => {
                 let unit = MatrixUnit::of(target, element).filter(|_| element.size() > 1);
                 Vec::from_iter(unit.map(|unit| unit.wave_tile(element)))
-            }
-            Self::Unaligned => {
-                let unit = MatrixUnit::of(target, element).filter(|_| element.size() == 2);
-                unit.map_or(Vec::new(), |unit| unit.unaligned_tiles(element).into())
             }
         }
     }
@@ -98,7 +78,6 @@ impl Solver<Problem> for Matrix {
         match self {
             Self::Blocks => "matrix-cores",
             Self::Wave => "wave",
-            Self::Unaligned => "unaligned",
         }
     }
 
@@ -112,22 +91,12 @@ impl Solver<Problem> for Matrix {
             )?;
             let product = problem.product(tiles[0]);
             let schedule = product.best_schedule(device, true)?;
-            vec![Plan::offer("", device, |plan| self.write(plan, problem, product, schedule))?]
+            vec![Plan::offer("", device, |plan| write(plan, problem, product, schedule))?]
         } else {
-            if *self == Self::Unaligned {
-                Declined::unless(
-                    !problem.inputs.iter().all(has_packs),
-                    "is for inputs that lack packs",
-                )?;
-                Declined::unless(
-                    problem.inputs.iter().all(is_addressable),
-                    "needs contiguous lines of up to 8 MB",
-                )?;
-            }
             any_of(tiles.into_iter().flat_map(|tile| {
-                let product = self.product(&problem, tile, device);
+                let product = problem.product(tile);
                 offer_schedules(&product, device, |plan, schedule| {
-                    self.write(plan, problem, product.clone(), schedule)
+                    write(plan, problem, product.clone(), schedule)
                 })
             }))?
         };
@@ -138,7 +107,7 @@ impl Solver<Problem> for Matrix {
         let of_types = |types: Types| {
             let tiles = self.tiles(types.element, target).into_iter();
             tiles.flat_map(move |tile| {
-                Orders::of(tile).iter().map(move |&it| self.kernel(types, tile, it))
+                Orders::of(tile).iter().map(move |&it| kernel(types, tile, it))
             })
         };
         let fp8 = || ElementType::FP8.iter().copied().filter(|_| *self == Self::Blocks);
@@ -154,7 +123,7 @@ impl Solver<Problem> for Matrix {
 pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
     let tiles = Matrix::Blocks.tiles_for(problem, plan.device)?;
     write_quickest_tile(plan, problem, tiles, |plan, product, schedule| {
-        Matrix::Blocks.write(plan, *problem, product, schedule)
+        write(plan, *problem, product, schedule)
     })
 }
 

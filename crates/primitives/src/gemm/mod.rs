@@ -1,8 +1,10 @@
 //! The solvers of dense products.
 
 mod complex;
+#[cfg(feature = "gemm")]
 mod cpu;
 mod deep;
+pub mod flexible;
 mod hopper;
 mod matrix;
 mod problem;
@@ -28,7 +30,7 @@ pub static SOLVERS: &[&dyn Solver<Problem>] = &[
     &hopper::Hopper::Split,
     &hopper::Hopper::Double,
     &matrix::Matrix::Blocks,
-    &matrix::Matrix::Unaligned,
+    &flexible::Flexible,
     &tiled::Tiled,
     &complex::Complex,
     &deep::Deep,
@@ -37,6 +39,7 @@ pub static SOLVERS: &[&dyn Solver<Problem>] = &[
     &vector::Vector,
     &matrix::Matrix::Wave,
     &skinny::Skinny,
+    #[cfg(feature = "gemm")]
     &cpu::Cpu,
 ];
 

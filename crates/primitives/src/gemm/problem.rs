@@ -1,5 +1,7 @@
 //! A dense product without its data.
 
+use std::hash::{Hash, Hasher};
+
 use wavelane_kcache::select::{self, Declined, ShippedRecords, Signature};
 use wavelane_kcache::{apply, mirrored};
 
@@ -13,7 +15,7 @@ use crate::{Ending, Flag, PACK_BYTES, Place, Start, Tensor, Triangle};
 pub(super) type Lines = Tensor<Place, 3>;
 
 /// `c = a · b`, where the rows of `c` are its finer lines.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Problem {
     /// The rows of A and the columns of B. One that all members share has a stride of zero.
     pub inputs: [Tensor<Place, 3>; 2],
@@ -27,6 +29,14 @@ pub struct Problem {
     pub bias_strides: [isize; 2],
     /// What is done with the sums.
     pub ending: Ending,
+}
+
+/// Every call takes one, so it leaves out what seldom tells problems apart.
+impl Hash for Problem {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let Self { inputs: [a, b], output, .. } = self;
+        (output.shape, a.shape[2], [a.strides, b.strides, output.strides]).hash(state);
+    }
 }
 
 /// Whether a matrix's neighbours in memory are in one line.
@@ -93,7 +103,7 @@ impl Problem {
     }
 
     /// The same sums, as `cᵀ = bᵀ · aᵀ`. Not for fp8, whose scales would change places.
-    pub(super) fn transposed(mut self) -> Self {
+    pub fn transposed(mut self) -> Self {
         self.inputs.reverse();
         self.are_conjugated.reverse();
         self.bias_strides.reverse();

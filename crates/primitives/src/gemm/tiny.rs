@@ -1,7 +1,9 @@
 //! The GPU solver for products much smaller than any tile, which mostly come in large batches.
 
 use wavelane_hal::{Architecture, Geometry, Properties};
-use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
+use wavelane_kcache::select::cost::{
+    LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
+};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
@@ -9,11 +11,13 @@ use super::problem::LinesParams;
 use super::{ELEMENTS, Offers, Problem, Types, require_gpu};
 use crate::counting::Divisor;
 use crate::plan::{Plan, Running};
+use crate::product::hopper::LINE_BYTES;
 use crate::product::{Extents, OutputParams};
 
 static SOURCE: Source = embed!("gemm/", "gemm_tiny.hip");
 const THREADS: u32 = 256;
 const LARGEST_OUTPUT: usize = 16 * 16;
+const WAVE: usize = 32;
 const DEEPEST: usize = 64;
 /// What an output takes besides its terms, in terms.
 const TERMS_PER_OUTPUT: usize = 10;
@@ -52,8 +56,14 @@ impl Solver<Problem> for Tiny {
 
         let terms = outputs.div_ceil(device.compute_units as usize) * (depth + TERMS_PER_OUTPUT);
         Ok(vec![Plan::offer("", device, |plan| {
-            let cycles = terms as f64 * plan.costs.gemm.tiny_term;
-            plan.launch(LAUNCH_SECONDS + cycles_to_seconds(device, cycles), move || {
+            let costs = &plan.costs.gemm;
+            let of_term =
+                costs.tiny_term.max(costs.tiny_line * touched_lines(&problem) / WAVE as f64);
+            let seconds = overlapped([
+                cycles_to_seconds(device, terms as f64 * of_term),
+                bytes_to_seconds(device, problem.bytes()),
+            ]);
+            plan.launch(LAUNCH_SECONDS + seconds, move || {
                 let (output, sides) =
                     (problem.output().prepared(), [rows, columns].map(Divisor::new));
                 let params = move |running: &Running<'_>| {
@@ -70,4 +80,15 @@ impl Solver<Problem> for Tiny {
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
         Types::all(ELEMENTS).map(kernel).collect()
     }
+}
+
+/// The cache lines that a wave reads for one term.
+fn touched_lines(problem: &Problem) -> f64 {
+    let columns = problem.extents().columns;
+    let apart = |input: usize| {
+        let lines = &problem.inputs[input];
+        let bytes = lines.strides[1].unsigned_abs().saturating_mul(lines.element.size());
+        (bytes as f64 / f64::from(LINE_BYTES)).min(1.0)
+    };
+    WAVE.div_ceil(columns) as f64 * apart(0) + WAVE.min(columns) as f64 * apart(1)
 }

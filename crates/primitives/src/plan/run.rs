@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use wavelane_hal::{Access, Device, DevicePtr, Geometry, Stream};
-use wavelane_kcache::{Kernel, Loader, Result, apply, mirrored};
+use wavelane_kcache::{Kernel, Launch, Loader, Result, apply, mirrored};
 
 use crate::{Context, Ending, Epilogue, Memory, Place, Start, Tensor};
 
@@ -10,13 +10,21 @@ use crate::{Context, Ending, Epilogue, Memory, Place, Start, Tensor};
 pub type Accesses<'a> = SmallVec<[Access<'a>; 12]>;
 
 type Work = Box<dyn Fn(&Running<'_>) -> Result<()> + Send + Sync>;
-type Load = Box<dyn FnOnce(Loader<'_>) -> Result<LoadedStep> + Send>;
+type Run = Box<dyn Fn(&Running<'_>, &Launch) -> Result<()> + Send + Sync>;
 
-pub(super) struct Step(Load);
+pub(super) enum Step {
+    Launch(Box<dyn FnOnce() -> (Kernel, Geometry, Run) + Send>),
+    OnHost(Work),
+}
 
-struct LoadedStep {
-    kernel: Option<String>,
-    work: Work,
+enum Described {
+    Launch(Box<Kernel>, Geometry, Run),
+    OnHost(Work),
+}
+
+enum LoadedStep {
+    Launch { kernel: String, launch: Launch, run: Run },
+    OnHost(Work),
 }
 
 impl Step {
@@ -26,22 +34,48 @@ impl Step {
     where
         F: Fn(&Running<'_>) -> Result<P> + Send + Sync + 'static,
     {
-        Self(Box::new(move |loader| {
+        Self::Launch(Box::new(move || {
             let (kernel, geometry, params) = describe();
-            let launch = loader.prepare(&kernel, geometry)?;
-            let work: Work = Box::new(move |running| {
+            let run: Run = Box::new(move |running, launch| {
                 // SAFETY: only `LoadedPlan::run_in` makes a `Running`, and its caller vouches for it.
-                unsafe { launch.run(running.stream, &params(running)?, running.accesses) }
+                let run = |params| unsafe { launch.run(running.stream, params, running.accesses) };
+                // They are large, and so are left where they were made.
+                params(running).as_ref().map_or_else(|error| Err(error.clone()), run)
             });
-            Ok(LoadedStep { kernel: Some(kernel.name().to_owned()), work })
+            (kernel, geometry, run)
         }))
     }
 
     pub fn on_host(work: impl Fn(&Running<'_>) + Send + Sync + 'static) -> Self {
-        let work: Work = Box::new(move |running| {
+        Self::OnHost(Box::new(move |running| {
             Ok(running.stream.run_on_host(running.accesses, || work(running))?)
-        });
-        Self(Box::new(|_| Ok(LoadedStep { kernel: None, work })))
+        }))
+    }
+
+    fn described(self) -> Described {
+        match self {
+            Self::Launch(describe) => {
+                let (kernel, geometry, run) = describe();
+                Described::Launch(Box::new(kernel), geometry, run)
+            }
+            Self::OnHost(work) => Described::OnHost(work),
+        }
+    }
+}
+
+impl Described {
+    fn kernel(&self) -> Option<&Kernel> {
+        if let Self::Launch(kernel, ..) = self { Some(kernel) } else { None }
+    }
+
+    fn loaded(self, loader: Loader<'_>) -> Result<LoadedStep> {
+        Ok(match self {
+            Self::Launch(kernel, geometry, run) => {
+                let launch = loader.prepare(&kernel, geometry)?;
+                LoadedStep::Launch { kernel: kernel.name().to_owned(), launch, run }
+            }
+            Self::OnHost(work) => LoadedStep::OnHost(work),
+        })
     }
 }
 
@@ -63,13 +97,19 @@ pub struct LoadedPlan {
 
 impl LoadedPlan {
     pub(super) fn load(loader: Loader<'_>, steps: Vec<Step>, workspace: usize) -> Result<Self> {
-        let steps = steps.into_iter().map(|Step(load)| load(loader));
+        let steps = Vec::from_iter(steps.into_iter().map(Step::described));
+        loader.load_together(steps.iter().filter_map(Described::kernel));
+        let steps = steps.into_iter().map(|step| step.loaded(loader));
         Ok(Self { steps: steps.collect::<Result<_>>()?, workspace })
     }
 
     /// The names of the kernels that it launches, in order.
     pub fn kernels(&self) -> Vec<String> {
-        self.steps.iter().filter_map(|step| step.kernel.clone()).collect()
+        let name = |step: &LoadedStep| match step {
+            LoadedStep::Launch { kernel, .. } => Some(kernel.clone()),
+            LoadedStep::OnHost(_) => None,
+        };
+        self.steps.iter().filter_map(name).collect()
     }
 
     /// Runs it in the context's workspace.
@@ -79,7 +119,6 @@ impl LoadedPlan {
     #[inline]
     pub unsafe fn run(&self, context: &Context, call: &Call<'_>) -> Result<()> {
         context.with_scratch(self.workspace, |scratch| {
-            let call = Call { accesses: call.accesses.iter().copied().collect(), ..*call };
             // SAFETY: the caller's promise.
             unsafe { self.run_in(context, call, scratch.map(|bytes| bytes.access())) }
         })
@@ -90,21 +129,28 @@ impl LoadedPlan {
     /// # Safety
     /// As for [`run`](Self::run), and `scratch` writes to as many bytes as the plan's offer stated.
     #[inline]
-    pub unsafe fn run_in<'a>(
+    pub unsafe fn run_in(
         &self,
         context: &Context,
-        mut call: Call<'a>,
-        scratch: Option<Access<'a>>,
+        call: &Call<'_>,
+        scratch: Option<Access<'_>>,
     ) -> Result<()> {
-        call.accesses.extend(scratch);
+        let mut with_scratch = Accesses::new();
+        if let Some(scratch) = scratch {
+            with_scratch.extend_from_slice(&call.accesses[..]);
+            with_scratch.push(scratch);
+        }
         let running = Running {
             stream: context.stream(),
             operands: call.operands,
             scratch: scratch.map_or(DevicePtr::NULL, |scratch| scratch.address()),
             epilogue: &call.epilogue,
-            accesses: &call.accesses,
+            accesses: if scratch.is_some() { &with_scratch[..] } else { &call.accesses[..] },
         };
-        self.steps.iter().filter(|_| context.computes()).try_for_each(|step| (step.work)(&running))
+        self.steps.iter().filter(|_| context.computes()).try_for_each(|step| match step {
+            LoadedStep::Launch { launch, run, .. } => run(&running, launch),
+            LoadedStep::OnHost(work) => work(&running),
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use wavelane_hal::{ElementType, Properties, Vendor};
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 
 use super::hopper::{LINE_BYTES, LINE_ELEMENTS};
-use super::{Extents, MainLoop, MatrixUnit, Product, Schedule, Sharing, Tile};
+use super::{Extents, MainLoop, MatrixUnit, Product, Schedule, Sharing, Tile, merge};
 use crate::cost::{Costs, LoopCosts};
 
 /// What a kernel's loaders ask of a step.
@@ -83,9 +83,7 @@ impl Product {
     }
 
     pub(super) fn merge_seconds(&self, schedule: &Schedule, device: &Properties) -> f64 {
-        let costs = &Costs::of(device).product;
-        let moving = bytes_to_seconds(device, 2 * self.slot_bytes(schedule));
-        costs.merge_seconds + costs.merge_streaming * moving
+        merge::seconds(device, self.slot_bytes(schedule))
     }
 
     /// That of the busiest compute unit, or of the memory.
@@ -130,12 +128,22 @@ impl Product {
     /// What stream-K reads from memory again, where whole tiles would find it in the cache.
     fn reloaded_bytes(&self, schedule: &Schedule, device: &Properties) -> usize {
         let (tiles, traffic) = (schedule.stream_k.shared_tiles(), self.loading.traffic as f64);
-        let depth_bytes = self.extents.depth * self.tile.element.size();
-        let loaded = tiles as f64 * depth_bytes as f64 * self.loading.lines;
-        let own_traffic = traffic * tiles as f64 / self.tiles() as f64;
-        let overflow = (traffic / device.l2_cache.max(1) as f64 - 0.5).clamp(0.0, 1.0);
-        let misses = Costs::of(device).product.unshared_misses * overflow;
-        ((loaded - own_traffic).max(0.0) * misses) as usize
+        let Self { tile, extents: Extents { batch, rows, columns, depth }, .. } = *self;
+        let overflow = |bytes: f64| (bytes / device.l2_cache.max(1) as f64 - 0.5).clamp(0.0, 1.0);
+        let line_bytes = depth as f64 * tile.element.size() as f64;
+        if tiles < self.tiles() {
+            let loaded = tiles as f64 * line_bytes * self.loading.lines;
+            let own_traffic = traffic * tiles as f64 / self.tiles() as f64;
+            let misses = Costs::of(device).product.unshared_misses * overflow(traffic);
+            return ((loaded - own_traffic).max(0.0) * misses) as usize;
+        }
+        // The blocks then lie all over the operands, and one that overflows the cache is never found.
+        let reloaded = |(lines, side): (usize, u32)| {
+            let stored = traffic.min((batch * lines) as f64 * line_bytes);
+            let loaded = (tiles * lines.min(side as usize)) as f64 * line_bytes;
+            (loaded - stored).max(0.0) * overflow(stored)
+        };
+        (reloaded((rows, tile.rows)) + reloaded((columns, tile.columns))) as usize
     }
 
     /// `busy` is the share of the compute units that have a block. `together` blocks share one.
@@ -182,9 +190,11 @@ impl Product {
             device.compute_units.max(1) as usize,
             columns.next_multiple_of(LINE_ELEMENTS as usize),
         );
-        let own = self.tiles().div_ceil(units) * columns.min(self.tile.columns as usize);
+        let (turns, costs) = (self.tiles().div_ceil(units), &Costs::of(device).product);
+        let own = turns * columns.min(self.tile.columns as usize);
         let least = (batch * rows.div_ceil(128)).saturating_mul(columns) / units;
-        let cycles = Costs::of(device).product.fused_column * own.saturating_sub(least) as f64;
+        let cycles = costs.fused_column * own.saturating_sub(least) as f64
+            + costs.fused_tile * turns.saturating_sub(1) as f64;
         cycles_to_seconds(device, cycles)
     }
 }

@@ -9,6 +9,8 @@ use crate::counting::Divisor;
 
 /// The phases of a strided data gradient that one launch can take.
 pub const MOST_PHASES: usize = 4;
+/// Only the portable loop takes so many, since finding one needs 64-bit divisions.
+const MANY_TILES: usize = 1 << 27;
 
 /// What becomes of the tiles that are too few to give every block one more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +69,23 @@ pub(super) struct StreamK {
 }
 
 impl StreamK {
+    /// None of these tiles is shared.
+    fn after(whole_tiles: usize) -> Self {
+        let one = Divisor::new(1);
+        Self {
+            whole_tiles,
+            slots: DevicePtr::NULL,
+            steps_in_tile: one,
+            steps_in_run: one,
+            steps: 0,
+            runs: 0,
+            slot_elements: 0,
+            straddles: 0,
+            tiles_abreast: one,
+            shares: 0,
+        }
+    }
+
     pub fn shared_tiles(&self) -> usize {
         self.steps as usize / self.steps_in_tile.get()
     }
@@ -81,7 +100,7 @@ pub struct TileGrid {
     extents: [usize; 3],
     #[hip("tiles_down tiles_across tiles tiles_in_phase")]
     counts: [usize; 4],
-    stream_k: StreamK,
+    pub(super) stream_k: StreamK,
     steps: [u32; MOST_PHASES],
     chain_steps: u32,
     /// The lines of a stage that lie past the operands, and that TMA leaves out.
@@ -96,6 +115,34 @@ pub struct TileGrid {
 }
 
 impl TileGrid {
+    /// Each member is one tile, with a slot for each share.
+    pub(super) fn of_shared_members(extents: Extents, shares: usize, slot_elements: u32) -> Self {
+        let (Extents { batch, rows, columns, depth }, one) = (extents, Divisor::new(1));
+        let runs = (batch * shares) as u32;
+        let steps_in_tile = Divisor::new(shares);
+        Self {
+            extents: [rows, columns, depth],
+            counts: [1, 1, batch, batch],
+            stream_k: StreamK {
+                steps_in_tile,
+                steps: runs,
+                runs,
+                slot_elements,
+                ..StreamK::after(0)
+            },
+            steps: [0; MOST_PHASES],
+            chain_steps: 0,
+            absent_lines: 0,
+            band_log_2: 0,
+            tiles_in_member: one,
+            tiles_in_band: one,
+            last_band_height: one,
+            chiplets: one,
+            tiles_in_chiplet: 0,
+            runs_in_chiplet: 0,
+        }
+    }
+
     #[inline]
     pub(super) fn with_slots(mut self, slots: DevicePtr) -> Self {
         self.stream_k.slots = slots;
@@ -121,13 +168,17 @@ impl Product {
     /// The ways to deal out the tiles, of which the first needs the least workspace.
     pub fn schedules(&self, device: &Properties) -> SmallVec<[Schedule; 4]> {
         let (tiles, steps) = (self.tiles(), self.steps());
+        let is_portable = matches!(self.tile.main_loop, MainLoop::Portable { .. });
+        if tiles >= MANY_TILES && !is_portable {
+            return SmallVec::new();
+        }
         let units = device.compute_units.max(1) as usize;
         let room = units * self.tile.resident_blocks(device);
         let chain = if self.tile.carries(self.result) { usize::MAX } else { self.chain_steps() };
         let can_share = self.output.part.is_none() && self.later_depths.is_empty() && steps > 0;
         let is_whole = self.is_direct() && steps <= chain;
         let mut all = SmallVec::from_iter(is_whole.then(|| self.whole(room)));
-        if !can_share {
+        if !can_share || !self.output.can_be_merged() {
             return all;
         }
 
@@ -155,7 +206,6 @@ impl Product {
             }
         }
         let runs = room.min(shared * most_shares);
-        let is_portable = matches!(self.tile.main_loop, MainLoop::Portable { .. });
         if !is_portable && runs > shared && !runs.is_multiple_of(shared) {
             let run = shared.saturating_mul(steps).div_ceil(runs);
             all.extend(self.sharing(Sharing::StreamK, shared, run, room).filter(|_| run <= chain));
@@ -164,25 +214,13 @@ impl Product {
     }
 
     fn whole(&self, room: usize) -> Schedule {
-        let (tiles, one) = (self.tiles(), Divisor::new(1));
+        let tiles = self.tiles();
         // Half of a triangle's tiles are skipped, so the GPU is left to deal out the others.
         let stays = self.tile.is_persistent() && self.output.part.is_none();
-        let stream_k = StreamK {
-            whole_tiles: tiles,
-            slots: DevicePtr::NULL,
-            steps_in_tile: one,
-            steps_in_run: one,
-            steps: 0,
-            runs: 0,
-            slot_elements: 0,
-            straddles: 0,
-            tiles_abreast: one,
-            shares: 0,
-        };
         Schedule {
             sharing: Sharing::Whole,
             blocks: if stays { tiles.min(room) } else { tiles },
-            stream_k,
+            stream_k: StreamK::after(tiles),
         }
     }
 

@@ -92,7 +92,7 @@ impl MatrixUnit {
 
     /// The multiply-adds that the vendor states for a compute unit in a cycle. Hopper's `mma.sync`
     /// has about five eighths of the rate of its warpgroup products.
-    pub(super) fn peak(self, element: ElementType) -> Option<f64> {
+    pub(crate) fn peak(self, element: ElementType) -> Option<f64> {
         let [f16, bf16, i8, f32, f64] = match self {
             Self::Cdna1 => [512, 256, 512, 128, 0],
             Self::Cdna2 => [512, 512, 512, 128, 128],
@@ -181,12 +181,6 @@ impl MatrixUnit {
     /// A tile of one wave, for sums so short that the product is bound by memory.
     pub fn wave_tile(self, element: ElementType) -> Tile {
         self.tile(element, ([32, 32], [32, 32], 64, 2, 16))
-    }
-
-    /// The tiles that shift what they load, which takes twice the registers.
-    pub fn unaligned_tiles(self, element: ElementType) -> [Tile; 2] {
-        [([64, 64], [32, 32], 64, 2, 4), ([32, 32], [32, 32], 64, 2, 12)]
-            .map(|it| self.tile(element, it))
     }
 
     fn tile(self, element: ElementType, shape: Shape) -> Tile {

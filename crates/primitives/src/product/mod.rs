@@ -13,6 +13,7 @@ mod tile;
 pub use cost::{Loading, peak_flops};
 pub use grid::{MOST_PHASES, Schedule, Sharing, TileGrid};
 pub use matrix_unit::MatrixUnit;
+pub use merge::Shares;
 pub use output::{Lattice, Output, OutputParams, PreparedOutput};
 pub use repack::Repacking;
 pub use tile::{MainLoop, Tile};
@@ -105,7 +106,8 @@ impl Product {
             self.schedules(device).into_iter().take(if is_lean { 1 } else { usize::MAX });
         let timed = schedules.map(|schedule| (self.seconds(&schedule, device), schedule));
         let best = timed.min_by(|a, b| a.0.total_cmp(&b.0));
-        best.map(|(_, schedule)| schedule).ok_or(Declined::new("cannot share out sums this long"))
+        best.map(|(_, schedule)| schedule)
+            .ok_or(Declined::new("cannot share out sums this long, or tiles this many"))
     }
 
     /// Adds the launch, and any merging of its slots. `describe` gives the kernel, which the tile has
@@ -129,7 +131,8 @@ impl Product {
             (kernel, tile.geometry(schedule.blocks), params)
         });
         if schedule.has_slots() {
-            merge::write(plan, self, &schedule, grid, slots);
+            let seconds = self.merge_seconds(&schedule, plan.device);
+            merge::write(plan, seconds, output, [tile.rows, tile.columns], grid, slots);
         } else if output.ending == Ending::Fused {
             plan.surcharge(self.fusion_seconds(plan.device));
         }

@@ -5,7 +5,7 @@ use wavelane_kcache::{apply, mirrored};
 
 use super::MOST_PHASES;
 use super::hopper::Map;
-use crate::counting::{Counter, Divisor};
+use crate::counting::{Counter, Divisor, Walk};
 use crate::plan::{OriginParams, Running};
 use crate::{Ending, EpilogueParams, Flag, PACK_BYTES, Place, Start, Tensor, Triangle};
 
@@ -122,11 +122,32 @@ impl Output {
         (1..self.column_stride().unsigned_abs()).contains(&self.finest_stride(ROWS).unsigned_abs())
     }
 
-    /// The runs of the columns, if they are not even: their strides, their count and their length.
-    pub(super) fn runs(&self) -> ([isize; 4], Counter, u32) {
-        let (shape, strides) = self.side(COLUMNS);
-        let length = if self.has_even_columns() { 0 } else { shape[0] as u32 };
-        (strides, Counter::new([self.padded_run, shape[1], shape[2]]), length)
+    /// Whether a merge can find every output.
+    pub(super) fn can_be_merged(&self) -> bool {
+        self.has_even_columns() || self.tensor.span() < Divisor::LIMIT
+    }
+
+    /// The packs of columns that are not even, in their order in memory. Mirrors `InRun` in merge.hip.
+    pub(super) fn packs_in_runs(&self, width: usize) -> Option<Walk<5>> {
+        let Tensor { shape, strides, .. } =
+            Some(self.tensor).filter(|_| !self.has_even_columns())?;
+        let mut axes = Vec::new();
+        for (side, own) in [MEMBERS, ROWS, COLUMNS].into_iter().enumerate() {
+            let mut index_step = 1;
+            for &axis in own {
+                let mut steps = [strides[axis], 0, 0, 0, 0];
+                steps[1 + side] = index_step as isize;
+                if axis == COLUMNS[0] {
+                    steps[4] = -1;
+                    axes.push((shape[axis].div_ceil(width), steps.map(|it| it * width as isize)));
+                    index_step *= self.padded_run;
+                } else {
+                    axes.push((shape[axis], steps));
+                    index_step *= shape[axis];
+                }
+            }
+        }
+        Some(Walk::sorted([0, 0, 0, 0, shape[COLUMNS[0]] as isize], &axes, 0))
     }
 
     fn side(&self, axes: &[usize]) -> ([usize; 3], [isize; 4]) {
@@ -179,7 +200,7 @@ pub struct PreparedOutput {
 
 impl PreparedOutput {
     /// The kernel parameter.
-    #[inline]
+    #[inline(always)]
     pub fn params(&self, running: &Running<'_>) -> OutputParams {
         OutputParams {
             epilogue: running.epilogue(self.ending).params(self.element),

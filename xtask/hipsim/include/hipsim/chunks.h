@@ -65,6 +65,7 @@ inline void sync_shared() { sync_block(); }
 
 inline u32 uniform(u32 value) { return value; }
 inline int pinned(int value) { return value; }
+inline u8* pinned_shared() { return dynamic_shared(); }
 inline void keep_order() {}
 inline void raise_priority(bool) {}
 

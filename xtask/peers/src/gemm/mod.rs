@@ -123,6 +123,12 @@ impl Benchmark {
             table.add(&workload.set, &workload.to_string(), 1, explanation.chosen(), &times)?;
             if T::TYPE == ElementType::F32 && workload.set == "square" {
                 println!("    normwise error {error:.1e}, and the peer's {peer_error:.1e}");
+                let is_split =
+                    explanation.chosen().is_some_and(|it| it.starts_with("hopper-split"));
+                ensure!(
+                    !is_split || error <= peer_error,
+                    "split precision is less accurate than the peer"
+                );
             }
         }
         table.summarise();

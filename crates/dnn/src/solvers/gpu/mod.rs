@@ -2,6 +2,7 @@
 
 pub(super) mod col2im;
 pub(super) mod fft;
+pub(super) mod flexible;
 pub(super) mod general;
 pub(super) mod halo;
 pub(super) mod hopper;

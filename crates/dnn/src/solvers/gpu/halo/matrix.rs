@@ -1,6 +1,7 @@
 //! Few channels in a group, on any matrix core: first layers, and narrow groups.
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
+use wavelane_kcache::select::cost::{cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::EpilogueParams;
@@ -19,7 +20,7 @@ use crate::Direction;
 use crate::form::Form;
 use crate::solvers::gpu::{SINGLES, require_single, template};
 use crate::solvers::{Offers, each_phase};
-use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y};
+use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, X, Y};
 
 static SOURCE: Source = embed!("halo_matrix.hip");
 /// Wider groups are better served by a main loop that streams their filters.
@@ -38,7 +39,7 @@ fn kernel(unit: MatrixUnit, element: ElementType, filters: usize) -> Kernel {
     unit.configure(kernel).with_int("filters", filters as u32)
 }
 
-/// These convolutions are so bound by memory that split precision can gain on any of NVIDIA's.
+/// These convolutions are so bound by memory that tuning may try split precision on any of NVIDIA's.
 fn unit_for(target: &Architecture, element: ElementType) -> Option<MatrixUnit> {
     let unit = MatrixUnit::of(target, ElementType::F16);
     unit.filter(|unit| planes(element) == 1 || !unit.is_amd()).or(MatrixUnit::splitting(target))
@@ -213,7 +214,11 @@ impl Slicing {
         } else {
             plan.costs.conv.halo_slowdown
         };
-        plan.launch(tiling.seconds(plan, slowdown), move || {
+        let is_ragged = form.y.is_channels_last() && !has_packs(&form, unit, filters);
+        let of_unit = form.y.len() as f64 / f64::from(plan.device.compute_units.max(1));
+        let storing = if is_ragged { of_unit * plan.costs.conv.halo_ragged_output } else { 0.0 };
+        let seconds = [tiling.seconds(plan, slowdown), cycles_to_seconds(plan.device, storing)];
+        plan.launch(overlapped(seconds), move || {
             let (input, Form { w, y, .. }) = (Self::input(&form, tiling.needs.tile, groups), form);
             let params = move |running: &Running<'_>| {
                 Ok(Params {
