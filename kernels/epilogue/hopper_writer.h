@@ -61,7 +61,7 @@ class WaveWriter {
     };
 
     const bool adds = quick.addend_factor != 0, is_bare = output.epilogue.is_bare;
-    if (adds) fetch_addend(own);
+    if (adds && !output.epilogue.has_residual) fetch_addend(own);
     Columnwise affine = {};
     if (const int left = own.columns - lane_id(); !is_bare && left > 0)
       affine = quick.template affine<held_columns>(own, lane_id(), (left - 1) / wave_size + 1,

@@ -80,7 +80,8 @@ struct GemmFlexible {
   static constexpr auto unit = matrix::Unit(Config::unit);
   static constexpr int waves = threads / wave_size, stages = Config::stages;
   static constexpr int squares = Config::squares, side = squares * tile::side;
-  static constexpr int parts = is_complex<T> ? 2 : 1, unrolled = squares * parts > 1 ? 1 : 2;
+  static constexpr int parts = is_complex<T> ? 2 : 1;
+  static constexpr int unrolled = matrix::is_mma(unit) && squares * parts == 1 ? 2 : 1;
 
   using Squares = tile::Accumulators<unit, Factor, squares, squares>;
   using Loose = tile::LooseTile<unit, T, Factor, threads>;

@@ -87,6 +87,7 @@ impl<'a> Epilogue<'a> {
     }
 
     /// The scales of the rows and of the columns, as a kernel parameter.
+    #[cfg(feature = "product")]
     #[inline]
     pub(crate) fn scales_params(&self) -> [ScalesParams; 2] {
         self.scales.map(|scales| {
@@ -140,6 +141,7 @@ pub struct EpilogueParams {
 }
 
 /// Mirrors `Scales` in scales.h.
+#[cfg(feature = "product")]
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -148,6 +150,7 @@ pub(crate) struct ScalesParams {
     stride: isize,
 }
 
+#[cfg(feature = "gemm")]
 impl ScalesParams {
     /// # Safety
     /// They are on the host, and have this line.

@@ -267,6 +267,14 @@ fn flexible_tiles_take_thin_shallow_and_many_small_products() {
 }
 
 #[test]
+fn paired_blocks_take_an_odd_count_of_tiles() {
+    let case = Case::new([2, 300, 264, 72], [Arrangement::aligned(ROWS); 3]);
+    for case in [case, Case { beta: 1.25, ..case }] {
+        case.check_solvers::<bf16>(3, |name| name == "hopper/128x256-paired");
+    }
+}
+
+#[test]
 fn shallow_products_store_packs_at_any_pitch() {
     let is_shallow = |name: &str| name.starts_with("shallow");
     for (sizes, a) in [([2, 70, 301, 3], ROWS), ([3, 300, 5, 1], COLUMNS), ([1, 9, 256, 32], ROWS)]

@@ -165,7 +165,7 @@ impl Policy {
         } else if let Some(limit) = self.workspace_limit.filter(|&limit| limit < traits.workspace) {
             Some(format!("needs {} bytes of workspace, and {limit} are allowed", traits.workspace))
         } else if traits.accuracy > self.allowed_accuracy() {
-            Some("is less accurate than the policy allows".to_owned())
+            Some(TOO_INACCURATE.to_owned())
         } else if traits.determinism > self.determinism {
             Some("does not repeat bit for bit".to_owned())
         } else {
@@ -177,6 +177,8 @@ impl Policy {
         self.excluded.as_deref().unwrap_or_default()
     }
 }
+
+pub(super) const TOO_INACCURATE: &str = "is less accurate than the policy allows";
 
 /// Whether `family` is the path `name`, or a leading part of it.
 pub(super) fn is_in_family(name: &str, family: &str) -> bool {

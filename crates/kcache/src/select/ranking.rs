@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::policy::{Traits, is_in_family};
+use super::policy::{TOO_INACCURATE, Traits, is_in_family};
 use super::solver::Build;
 use super::{Basis, Consideration, Offer, Problem, Solution, Solver, Verdict};
 use crate::records::{Case, Evidence, Kind, Layer, Outcome};
@@ -66,6 +66,11 @@ impl<'a, P: Problem> Ranking<'a, P> {
         let (mut allowed, mut rejected) =
             (Vec::with_capacity(32), Vec::with_capacity(2 * solvers.len()));
         for solver in solvers {
+            if solver.accuracy() > policy.allowed_accuracy() {
+                let verdict = Verdict::Excluded(TOO_INACCURATE.to_owned());
+                rejected.push(Consideration::without_offer(solver.name(), verdict));
+                continue;
+            }
             let offers = solver.offers(problem, device);
             let offers = offers.unwrap_or_else(|declined| {
                 let verdict = Verdict::Declined(declined.0.into());

@@ -80,6 +80,11 @@ pub trait Solver<P: Problem>: Send + Sync {
     /// The variants that can solve this problem on this device. Compiles nothing.
     fn offers(&self, problem: &P, device: &Properties) -> Result<Vec<Offer<P>>, Declined>;
 
+    /// The best that any of its offers has. A policy that wants more does not ask for them.
+    fn accuracy(&self) -> Accuracy {
+        Accuracy::Full
+    }
+
     /// Every kernel that this solver may ask for on a target.
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
         Vec::new()

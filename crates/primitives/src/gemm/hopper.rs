@@ -120,11 +120,12 @@ impl Solver<Problem> for Hopper {
             });
             offers.extend(single.into_iter().map(mark(Blocks::Single)));
 
-            let whole = product.best_schedule(device, true)?;
+            let product = product.in_pairs();
             if can_pair(tile)
                 && problem.part.is_none()
                 && columns >= tile.columns as usize
-                && rows.div_ceil(tile.rows as usize).is_multiple_of(2)
+                && rows > tile.rows as usize
+                && let Ok(whole) = product.best_schedule(device, true)
                 && whole.blocks.is_multiple_of(2)
             {
                 let write =

@@ -11,6 +11,8 @@ use crate::counting::Divisor;
 pub const MOST_PHASES: usize = 4;
 /// Only the portable loop takes so many, since finding one needs 64-bit divisions.
 const MANY_TILES: usize = 1 << 27;
+/// In steps.
+const LONG_RUN: usize = 64;
 
 /// What becomes of the tiles that are too few to give every block one more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -166,7 +168,7 @@ impl Product {
     }
 
     /// The ways to deal out the tiles, of which the first needs the least workspace.
-    pub fn schedules(&self, device: &Properties) -> SmallVec<[Schedule; 4]> {
+    pub fn schedules(&self, device: &Properties) -> SmallVec<[Schedule; 6]> {
         let (tiles, steps) = (self.tiles(), self.steps());
         let is_portable = matches!(self.tile.main_loop, MainLoop::Portable { .. });
         if tiles >= MANY_TILES && !is_portable {
@@ -193,11 +195,13 @@ impl Product {
         let filling = |blocks: usize| (blocks / shared.max(1)).min(most_shares);
         // If the chains need more runs than there is room for, the last turn is filled too.
         let turns = if is_whole { 1 } else { shared.saturating_mul(fewest).div_ceil(room) };
-        let splits = [
-            if is_whole { 0 } else { fewest },
-            filling(units),
-            filling(room.saturating_mul(turns)),
-        ];
+        let usual = filling(room.saturating_mul(turns));
+        // Long runs that leave a tenth of the room idle are worth cutting into more turns.
+        let is_loose = shared.saturating_mul(usual) < room.saturating_mul(turns) / 10 * 9
+            && steps / usual.max(1) >= LONG_RUN;
+        let finer =
+            |more: usize| if is_loose { filling(room.saturating_mul(turns + more)) } else { 0 };
+        let splits = [if is_whole { 0 } else { fewest }, filling(units), usual, finer(1), finer(2)];
         let mut last = 0;
         for shares in splits.into_iter().filter(|&shares| shared > 0 && shares >= fewest) {
             if shares > last {
@@ -269,7 +273,7 @@ impl Product {
         let chiplets = if is_even && whole < 1 << 24 { chiplets(device) } else { 1 };
         let band: usize = if chiplets > 1 { 4 } else { 16 };
         TileGrid {
-            extents: [rows, columns, depth],
+            extents: [rows - self.padding_rows, columns, depth],
             counts: [down, across, self.tiles(), tile.count(self.extents)],
             stream_k: schedule.stream_k,
             steps,

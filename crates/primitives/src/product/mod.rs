@@ -52,6 +52,8 @@ pub struct Product {
     pub result: ElementType,
     /// Those of the deepest phase, with any padding.
     pub extents: Extents,
+    /// The rows at their end that the output lacks.
+    padding_rows: usize,
     /// The depths of the later phases, each of which is a batch like the first.
     pub later_depths: SmallVec<[usize; MOST_PHASES]>,
     /// The most terms that one accumulator may add up in a row.
@@ -74,7 +76,24 @@ impl Product {
     ) -> Self {
         let (result, later_depths) = (usual_result(tile.element), SmallVec::new());
         let longest_chain = longest_chain_on_gpu(terms, output.element());
-        Self { tile, result, extents, later_depths, longest_chain, output, loading }
+        Self {
+            tile,
+            result,
+            extents,
+            padding_rows: 0,
+            later_depths,
+            longest_chain,
+            output,
+            loading,
+        }
+    }
+
+    /// The same with an even count of tiles down, for blocks that work in pairs.
+    pub fn in_pairs(mut self) -> Self {
+        let (rows, height) = (self.extents.rows, self.tile.rows as usize);
+        self.padding_rows = rows.div_ceil(height) % 2 * height;
+        self.extents.rows += self.padding_rows;
+        self
     }
 
     fn steps(&self) -> usize {

@@ -1,7 +1,7 @@
 //! Winograd's method on the host, with the channels in the vectors.
 
 use wavelane_hal::{ElementType, Properties, threads};
-use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::select::{Accuracy, Declined, Solver};
 use wavelane_primitives::host::kernel::{Line, Sum, WIDTH};
 use wavelane_primitives::host::memory::{Results, Run};
 use wavelane_primitives::host::with_lines;
@@ -22,6 +22,10 @@ pub(in crate::solvers) struct Winograd;
 impl Solver<Form> for Winograd {
     fn name(&self) -> &'static str {
         "winograd/cpu"
+    }
+
+    fn accuracy(&self) -> Accuracy {
+        Accuracy::Normwise
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {

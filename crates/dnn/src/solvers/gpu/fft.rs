@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use wavelane_hal::{Architecture, Properties};
-use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::select::{Accuracy, Declined, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 use wavelane_primitives::cost::Costs;
 use wavelane_primitives::plan::Plan;
@@ -25,6 +25,10 @@ pub(in crate::solvers) struct Fft;
 impl Solver<Form> for Fft {
     fn name(&self) -> &'static str {
         "fft/overlap-save"
+    }
+
+    fn accuracy(&self) -> Accuracy {
+        Accuracy::Normwise
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {

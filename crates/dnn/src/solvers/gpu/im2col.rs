@@ -11,7 +11,8 @@ use wavelane_primitives::product::{MatrixUnit, Repacking};
 
 use super::product::Scratch;
 use super::{
-    ELEMENTS, each_phase, hopper, implicit_matrix, pointwise, require_ordinary, template, transfer,
+    ELEMENTS, HALVES, each_phase, hopper, implicit_matrix, pointwise, require_ordinary, template,
+    transfer,
 };
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX, Slide};
@@ -59,6 +60,8 @@ impl Solver<Form> for Im2col {
             Declined::unless(is_aligned, "takes no groups this narrow")?;
         }
         require_ordinary(form, device)?;
+        let is_needless = *self != Self::Portable && suits_implicit_gemm(form);
+        Declined::unless(!is_needless, "gains nothing on the implicit GEMM here")?;
         let this = *self;
         let offer = Plan::offer("", device, |plan| {
             each_phase(plan, form, |plan, phase| this.write(plan, phase))
@@ -69,6 +72,15 @@ impl Solver<Form> for Im2col {
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
         ELEMENTS.into_iter().filter(|_| *self == Self::Portable).map(kernel).collect()
     }
+}
+
+/// Whether that multiplies the same matrices, with no copy and no padding.
+fn suits_implicit_gemm(form: &Form) -> bool {
+    HALVES.contains(&form.element())
+        && form.is_flat()
+        && form.taps() <= 7 * 7
+        && form.slides.iter().all(|slide| slide.step <= 2 && slide.dilation == 1)
+        && [form.x, form.y].iter().all(|image| image.has_packs(&[CHANNEL], hopper::LINE))
 }
 
 impl Im2col {

@@ -1,7 +1,7 @@
 //! Winograd's F(2 × 2, 3 × 3) and F(4 × 4, 3 × 3), in all three directions.
 
 use wavelane_hal::{Architecture, Properties};
-use wavelane_kcache::select::Solver;
+use wavelane_kcache::select::{Accuracy, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 use wavelane_primitives::cost::Costs;
 use wavelane_primitives::plan::Plan;
@@ -22,6 +22,10 @@ pub(in crate::solvers) struct Winograd;
 impl Solver<Form> for Winograd {
     fn name(&self) -> &'static str {
         "winograd/multi-pass"
+    }
+
+    fn accuracy(&self) -> Accuracy {
+        Accuracy::Normwise
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
