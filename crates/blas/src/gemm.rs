@@ -77,6 +77,7 @@ impl<'a> GemmCall<'a> {
         (rows.shape[2], columns.shape[2]) = (depth, depth);
         let are_conjugated = [0, 1].map(|input| arrays[input].form.is_conjugated.get());
         let ending = if epilogue.is_fused() { Ending::Fused } else { Ending::Callers };
+        let bias_strides = [0, bias_strides[0], bias_strides[1]];
         let mut accesses = Accesses::new();
         arrays.iter().for_each(|array| array.declare(&mut accesses));
         epilogue.declare(&mut accesses);

@@ -105,7 +105,7 @@ fn write(plan: &mut Plan<'_>, problem: &Problem, multiply: Multiply) -> Outcome 
         are_conjugated: [false; 2],
         output: as_reals(sums, 2),
         part: None,
-        bias_strides: [0; 2],
+        bias_strides: [0; 3],
         ending: Ending::Overwrite,
     };
     multiply(plan, &real)?;

@@ -25,8 +25,8 @@ pub struct Problem {
     pub output: Tensor<Place, 3>,
     /// The triangle that is written, unless all is.
     pub part: Option<Triangle>,
-    /// How far the bias moves with a row and with a column.
-    pub bias_strides: [isize; 2],
+    /// How far the bias moves with a member, a row and a column.
+    pub bias_strides: [isize; 3],
     /// What is done with the sums.
     pub ending: Ending,
 }
@@ -106,7 +106,7 @@ impl Problem {
     pub fn transposed(mut self) -> Self {
         self.inputs.reverse();
         self.are_conjugated.reverse();
-        self.bias_strides.reverse();
+        self.bias_strides.swap(1, 2);
         Self { output: self.output.swapped(1, 2), part: self.part.map(Triangle::t), ..self }
     }
 
@@ -139,8 +139,7 @@ impl Problem {
 
     pub(super) fn output(&self) -> Output {
         let mut output = Output::new(self.output, [&[0], &[1], &[2]], self.ending);
-        (output.part, output.channel_steps) =
-            (self.part, [0, self.bias_strides[0], self.bias_strides[1]]);
+        (output.part, output.channel_steps) = (self.part, self.bias_strides);
         output
     }
 

@@ -392,7 +392,8 @@ impl Member {
                 *sum = S::from_c64(sum.to_c64().scale(scale));
             }
         }
-        let Problem { output, part, bias_strides, .. } = *product.problem;
+        let Problem { output, part, bias_strides: [bias_step, bias_strides @ ..], .. } =
+            *product.problem;
         let bytes = product.origins[2].scaled(output.element.size());
         // SAFETY: the caller's promise.
         let results = unsafe {
@@ -412,7 +413,7 @@ impl Member {
             let run = Run {
                 offset: place(strides),
                 stride: strides[1],
-                channel: place(bias_strides),
+                channel: self.index as isize * bias_step + place(bias_strides),
                 channel_step: bias_strides[1],
             };
             // SAFETY: the caller's promise.

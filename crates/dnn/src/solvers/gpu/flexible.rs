@@ -12,7 +12,7 @@ use super::{ELEMENTS, each_phase, require_ordinary, transfer};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::Offers;
-use crate::tensor::{CHANNEL, CHANNELS_LAST_BY_GROUP, GROUP, OUTER, PIXELS, Tensor};
+use crate::tensor::{CHANNEL, CHANNELS_LAST_BY_GROUP, Channels, GROUP, OUTER, PIXELS, Tensor};
 
 /// A batch of matrices.
 type Matrices = wavelane_primitives::Tensor<Place, 3>;
@@ -44,17 +44,15 @@ fn write(plan: &mut Plan<'_>, &form: &Form) -> Outcome {
     let [x, y] = [form.x, form.y].map(|image| matrices(image, [&[batch], pixels, &[CHANNEL]]));
     let (x, y, mut w) = (x?, y?, matrices(form.w, [&[GROUP], &[OUTER], &[CHANNEL]])?);
     if form.direction == Direction::Forward {
-        let has_own_channels = form.ending == Ending::Fused && form.groups() > 1;
-        Declined::unless(!has_own_channels, "fuses nothing into groups")?;
         if !is_one_image {
             (w.shape[0], w.strides[0]) = (x.shape[0], 0);
         }
-        return multiply(plan, [x, w], y, form.ending);
+        return multiply(plan, [x, w], y, form.y.channel_step(batch), form.ending);
     }
 
     let inputs = [y, x].map(|image| image.swapped(1, 2));
     if is_one_image {
-        return multiply(plan, inputs, w, form.ending);
+        return multiply(plan, inputs, w, 0, form.ending);
     }
     let (images, sum) = (x.shape[0], form.element().compute());
     let parts = plan.scratch_copies(images, sum, form.w.shape, CHANNELS_LAST_BY_GROUP, 1);
@@ -64,7 +62,7 @@ fn write(plan: &mut Plan<'_>, &form: &Form) -> Outcome {
         images <= longest_chain_on_gpu(form.depth(), form.element()),
         "cannot share out sums this long",
     )?;
-    multiply(plan, inputs, of_images, Ending::Overwrite)?;
+    multiply(plan, inputs, of_images, 0, Ending::Overwrite)?;
     transfer::write(plan, parts, form.w, form.ending)
 }
 
@@ -77,16 +75,16 @@ fn matrices(tensor: Tensor, sides: [&[usize]; 3]) -> Outcome<Matrices> {
     Ok(Matrices { at, element, rank: 3, shape: sides.map(|axes| tensor.count(axes)), strides })
 }
 
-/// The output's channels are its columns.
+/// The output's channels are its columns, and each member's start `channel_step` further.
 fn multiply(
     plan: &mut Plan<'_>,
     inputs: [Matrices; 2],
     output: Matrices,
+    channel_step: isize,
     ending: Ending,
 ) -> Outcome {
-    let are_conjugated = [false; 2];
-    let problem =
-        Problem { inputs, are_conjugated, output, part: None, bias_strides: [0, 1], ending };
+    let (are_conjugated, bias_strides) = ([false; 2], [channel_step, 0, 1]);
+    let problem = Problem { inputs, are_conjugated, output, part: None, bias_strides, ending };
     let Matrices { shape: [_, shape @ ..], strides: [_, strides @ ..], .. } = output;
     let problem = if is_along_lines(shape, strides) { problem } else { problem.transposed() };
     flexible::write_quickest(plan, &problem)
