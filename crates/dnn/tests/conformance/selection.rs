@@ -6,7 +6,9 @@ use std::time::Duration;
 use wavelane_dnn::hal::ElementType::F32;
 use wavelane_dnn::kcache::Cache;
 use wavelane_dnn::kcache::select::Basis;
-use wavelane_dnn::{Activation, Device, Direction, Dnn, Options, Policy, Search};
+use wavelane_dnn::{
+    Activation, Convolution, Device, Direction, Dnn, Layout, Options, Policy, Problem, Search,
+};
 
 use crate::case::{Case, NCHW, NHWC, handles_for};
 
@@ -92,4 +94,22 @@ fn calls_are_logged_as_commands() {
           -b 1 --batch_norm 0.125 --residual --activation relu --algo gemm/cpu"
         ]
     );
+}
+
+#[test]
+fn a_call_that_falls_back_on_a_full_device_is_logged_once() {
+    static LINES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let simulator = testkit::Simulator::private();
+    let (mut dnn, _) = private(&simulator.device());
+    dnn.set_command_log(Some(|line| LINES.lock().unwrap().push(line.to_owned())));
+    let (layer, image, filter) = (Convolution::new(), [1, 2, 100, 200], [2, 2, 1, 1]);
+    let [x, w, y] = [image, filter, image].map(Layout::row_major);
+    let problem = Problem::new::<f32, 4>(Direction::BackwardWeights, &layer, x, w, y).unwrap();
+    assert!(dnn.solutions(&problem).unwrap()[0].workspace > 0);
+    let ones = dnn.stream().upload(&vec![1.0f32; x.len()]).unwrap();
+    let (ones, mut dw) = (ones.view(x).unwrap(), dnn.stream().zeros(w.len()).unwrap());
+    simulator.device().set_memory_limit(Some(0));
+    dnn.backward_weights(&layer, ones, ones, dw.view_mut(w).unwrap()).unwrap();
+    assert_eq!(dnn.stream().download(&dw).unwrap(), [20_000.0; 4]);
+    assert_eq!(LINES.lock().unwrap().len(), 1);
 }
