@@ -9,6 +9,8 @@
 //   prefetch(map)
 //   load_tile(into, map, barrier, coordinates...)        three or four coordinates
 //   load_windows(into, map, barrier, corner, tap_x, tap_y)
+//   start_element_copy(into, from, exists)               of 4 to 16 bytes; zeros unless it exists
+//   arrive_after_copies(barrier), finish_element_copies()   those that the thread has started
 //   sync_pair(), arrive_in_pair(barrier), sends_to_pair(half), load_tile_for_pair(...)
 //   put_square<T>(lines, column, sums)                   a wave's 16 x 16 sums, rounded
 //   fence_for_copies(), store_tile(map, from, x, y, z), commit_stores(), wait_store_reads<N>()

@@ -48,6 +48,22 @@ WL_DEVICE void wait(Barrier& barrier, u32 parity) {
       : "memory");
 }
 
+template <class T>
+WL_DEVICE void start_element_copy(u8* into, const T* from, bool exists) {
+  asm volatile(
+      "{ .reg .pred is_absent; setp.eq.u32 is_absent, %2, 0;\n"
+      "cp.async.ca.shared.global.L2::128B [%0], [%1], %3, is_absent; }" ::"r"(shared_address(into)),
+      "l"(from), "r"(u32(exists)), "n"(sizeof(T)));
+}
+
+WL_DEVICE void arrive_after_copies(Barrier& barrier) {
+  asm volatile(
+      "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(shared_address(&barrier))
+      : "memory");
+}
+
+WL_DEVICE void finish_element_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 WL_DEVICE void prefetch(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }

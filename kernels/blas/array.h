@@ -29,15 +29,26 @@ struct Array {
   }
 
   // The value that the matrix has, whether it is stored or implied.
-  WL_DEVICE T get(const T* member, i64 i, i64 j) const {
+  WL_DEVICE T get(const T* member, i64 i, i64 j) const { return implied(read(member, i, j), i, j); }
+
+  // The two halves of `get`, so that several loads can be in flight before any is used.
+  WL_DEVICE T read(const T* member, i64 i, i64 j) const {
+    const bool mirrors = is_mirrored(i, j);
+    const i64 row = mirrors ? j : i, column = mirrors ? i : j;
+    const T* const place = member + offset(row, column);
+    return is_stored(row, column) & !(i == j && has_unit_diagonal) ? *place : T{};
+  }
+
+  WL_DEVICE T implied(T value, i64 i, i64 j) const {
     const bool is_hermitian = symmetry == Symmetry::hermitian;
-    const bool is_mirrored = symmetry != Symmetry::none && !is_stored(i, j);
-    const i64 row = is_mirrored ? j : i, column = is_mirrored ? i : j;
     if (i == j && has_unit_diagonal) return from_parts<T>(1);
-    if (!is_stored(row, column)) return T{};
-    const T value = member[offset(row, column)];
     if (i == j && is_hermitian) return from_parts<T>(real_part(value));
-    return conjugate_if(bool(is_conjugated) != (is_mirrored && is_hermitian), value);
+    return conjugate_if(bool(is_conjugated) != (is_mirrored(i, j) && is_hermitian), value);
+  }
+
+ private:
+  WL_DEVICE bool is_mirrored(i64 i, i64 j) const {
+    return symmetry != Symmetry::none && !is_stored(i, j);
   }
 };
 

@@ -8,7 +8,7 @@ namespace wl {
 template <class Config>
 struct Triangle {
   using T = typename Config::Element;
-  static constexpr int threads = 256, blocks_per_unit = 4;
+  static constexpr int threads = 256, blocks_per_unit = 3;
   static constexpr int side = Config::side, lanes = 32, own_rows = side / lanes;
   static constexpr int groups = threads / lanes, own_columns = Config::own_columns;
 
@@ -28,8 +28,9 @@ struct Triangle {
       T* const b = p.b.origin[member];
       Columns values = {};
       if (!is_zero(alpha)) {
-        for_each(p, left, [&](int i, int j, i64 offset) { values[i][j] = alpha * b[offset]; });
+        for_each(p, left, [&](int i, int j, i64 offset) { values[i][j] = b[offset]; });
         const Block& block = fetch(p, p.a.origin[member]);
+        for_each(p, left, [&](int i, int j, i64) { values[i][j] = alpha * values[i][j]; });
         if (p.solves) {
           sweep<true>(p, block, values);
         } else {
@@ -43,6 +44,7 @@ struct Triangle {
 
  private:
   using Columns = T[own_rows][own_columns];
+  // Each column is followed by the reciprocal of its diagonal.
   struct Block {
     T columns[side][side + 1];
   };
@@ -67,23 +69,42 @@ struct Triangle {
   static WL_DEVICE const Block& fetch(const Params& p, const T* a) {
     auto& block = shared<Block>();
     const bool down_columns = magnitude(p.a.row_stride) <= magnitude(p.a.column_stride);
-    constexpr int batch = 4;
+    constexpr int batch = sizeof(T) > 8 ? 4 : 8;
+#pragma unroll 1
     for (int base = thread_id(); base < side * side; base += batch * threads) {
-      T values[batch];
-      const auto place = [&](int k, bool is_row) {
-        return is_row == down_columns ? (base + k * threads) % side : (base + k * threads) / side;
+      const auto each = [&](auto visit) {
+#pragma unroll
+        for (int k = 0; k < batch; ++k) {
+          const u32 fine = u32(base) % side, coarse = u32(base + k * threads) / side;
+          visit(k, down_columns ? fine : coarse, down_columns ? coarse : fine);
+        }
       };
-#pragma unroll
-      for (int k = 0; k < batch; ++k) {
-        const int row = place(k, true), column = place(k, false);
-        const bool is_inside = column <= row && row < p.a.rows;
-        values[k] = is_inside ? p.a.get(a, real_row(p, row), real_row(p, column)) : T{};
-      }
-#pragma unroll
-      for (int k = 0; k < batch; ++k) block.columns[place(k, false)][place(k, true)] = values[k];
+      T values[batch] = {};
+      each([&](int k, int row, int column) {
+        if (column <= row && row < p.a.rows)
+          values[k] = p.a.read(a, real_row(p, row), real_row(p, column));
+      });
+      each([&](int k, int row, int column) {
+        block.columns[column][row] = p.a.implied(values[k], real_row(p, row), real_row(p, column));
+      });
     }
     sync_block();
+    if (!is_complex<T> && p.solves) {
+      const int own = thread_id();
+      if (own < side) block.columns[own][side] = divide(from_parts<T>(1), block.columns[own][own]);
+      sync_block();
+    }
     return block;
+  }
+
+  // The reciprocal alone would leave 49 / 49 short of one, and overflows on a tiny diagonal.
+  static WL_DEVICE T quotient(T value, T diagonal, T reciprocal) {
+    if constexpr (!is_complex<T>) {
+      const T rough = value * reciprocal,
+              refined = fma(fma(-rough, diagonal, value), reciprocal, rough);
+      if (__builtin_expect(is_finite(refined), true)) return refined;
+    }
+    return divide(value, diagonal);
   }
 
   // A solve goes down and a product up, so that each pivot is final or untouched when it is used.
@@ -99,9 +120,9 @@ struct Triangle {
         const T diagonal = block.columns[pivot][pivot];
 #pragma unroll
         for (int j = 0; j < own_columns; ++j) {
-          // A reciprocal would overflow on a tiny diagonal, and leave 49 / 49 short of one.
           const T old = shuffle(values[part][j], first_lane + owner);
-          const T scaled = Solves ? divide(old, diagonal) : diagonal * old;
+          const T scaled =
+              Solves ? quotient(old, diagonal, block.columns[pivot][side]) : diagonal * old;
 #pragma unroll
           for (int i = part; i < own_rows; ++i) {
             const T updated =

@@ -37,6 +37,11 @@ struct ImplicitMatrixParams {
     return {phase.origin.x + step.y * dilation.x, phase.origin.y + step.z * dilation.y,
             phase.origin.z + step.rest * dilation.z, 0};
   }
+
+  WL_DEVICE bool has_pixel(const Point<u32>& corner, const Point<u32>& tap) const {
+    return (corner.x + tap.x < shape.x) & (corner.y + tap.y < shape.y) &
+           (corner.z + tap.z < shape.z);
+  }
 };
 
 // Forward. A step is some channels of one tap. A phase of a data gradient has a transposed filter.
@@ -125,6 +130,68 @@ struct ImplicitMatrix : MatrixLoop<Config, true, !Config::filter_is_transposed> 
   static WL_DEVICE void run(const Params& p) { ImplicitMatrix::template solve<Loader>(p); }
 };
 
+// Forward, for channels that fill no step. The depth counts the channels of one tap after another,
+// as the phases' `steps` do here. So a step may hold several taps, and each thread finds its own.
+template <class Config>
+struct ImplicitMatrixNarrow : MatrixLoop<Config, true, true> {
+  using Params = ImplicitMatrixParams<Config>;
+  static constexpr int step_depth = Config::tile_depth, size = sizeof(typename Config::Element);
+
+  // Lines past the tile's last repeat it.
+  template <class A, class B>
+  class Loader {
+   public:
+    WL_DEVICE Loader(const Params& p, const Tile& tile, const WorkTile& work)
+        : p(p),
+          phase(p.phases[p.output.members_in_phase.divide(u32(tile.batch)).quotient]),
+          depth(work.first_step * step_depth + A::depth(0)),
+          end(smaller((work.first_step + work.steps) * u32(step_depth),
+                      phase.steps.x.value * phase.taps.x * phase.taps.y * phase.taps.z)) {
+      const u32 group = p.output.members_in_phase.divide(u32(tile.batch)).remainder;
+      input = p.input + group * p.input_group_stride;
+      filter = p.second + phase.filter_offset + group * p.second_group_stride +
+               u32(tile.column) * p.second_pitch;
+#pragma unroll
+      for (int i = 0; i < A::chunks; ++i) {
+        corners[i] = p.corner(p.windows[u32(tile.row) + smaller(A::line(i), tile.rows - 1)]);
+        windows[i] = corners[i].offset(p.strides);
+      }
+#pragma unroll
+      for (int i = 0; i < B::chunks; ++i)
+        filters[i] = smaller(B::line(i), tile.columns - 1) * p.second_pitch;
+      find_tap();
+    }
+
+    WL_DEVICE Buffer buffer_a() const { return {input}; }
+    WL_DEVICE Buffer buffer_b() const { return {filter}; }
+    WL_DEVICE u32 offset_a(int i, bool) const {
+      return p.has_pixel(corners[i], tap) ? windows[i] + in_window : absent;
+    }
+    WL_DEVICE u32 offset_b(int i, bool) const { return filters[i] + in_filter; }
+
+    WL_DEVICE void advance() { depth += step_depth, find_tap(); }
+
+   private:
+    WL_DEVICE void find_tap() {
+      const Point<u32> at = phase.steps[depth];
+      tap = p.under(phase, at);
+      in_window = tap.offset(p.strides) + at.x * size;
+      in_filter = at.x * size + at.y * phase.tap_strides.x + at.z * phase.tap_strides.y +
+                  at.rest * phase.tap_strides.z;
+      if (depth >= end) tap.x = in_filter = absent;
+    }
+
+    const Params& p;
+    const Phase& phase;
+    u32 depth, end;
+    const u8 *input, *filter;
+    Point<u32> corners[A::chunks], tap;
+    u32 windows[A::chunks], filters[B::chunks], in_window, in_filter;
+  };
+
+  static WL_DEVICE void run(const Params& p) { ImplicitMatrixNarrow::template solve<Loader>(p); }
+};
+
 // The weight gradient. The depth counts windows, and the columns the channels of one tap after
 // another, which the first phase's `steps` count instead.
 template <class Config>
@@ -158,8 +225,7 @@ struct ImplicitMatrixWeights : MatrixLoop<Config, false, false> {
 
     WL_DEVICE u32 offset_b(int i, bool) const {
       const Point<u32> at = corner(window + B::depth(i));
-      const bool is_inside = (B::depth(i) < left) & (at.x + taps[i].x < p.shape.x) &
-                             (at.y + taps[i].y < p.shape.y) & (at.z + taps[i].z < p.shape.z);
+      const bool is_inside = (B::depth(i) < left) & p.has_pixel(at, taps[i]);
       return is_inside ? at.offset(p.strides) + offsets[i] : absent;
     }
 

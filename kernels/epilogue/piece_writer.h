@@ -86,7 +86,7 @@ class PieceWriter {
           const int own = j + i % Lanes::moves;
           return fma(sum, affine.factor[own], affine.offset[own]);
         });
-        if (quick.addend_factor != 0) {
+        if (!is_zero(quick.addend_factor)) {
           Loaded<T, Width> addends[together] = {};
 #pragma unroll
           for (int i = 0; i < together; ++i) {
@@ -96,7 +96,7 @@ class PieceWriter {
             return fma(quick.addend_factor, widen(addends[i][j]), sum);
           });
         }
-        quick.activate(sums);
+        if constexpr (!is_complex<T>) quick.activate(sums);
       }
 #pragma unroll
       for (int i = 0; i < together; ++i) {

@@ -19,7 +19,7 @@ class QuickEpilogue {
   // Whether the tile's epilogue is such a one, and whether its rows are nothing but aligned packs.
   bool applies, is_packed;
   // Of the residual, or of the old output.
-  Sum addend_factor = 0;
+  Sum addend_factor = {};
 
   WL_DEVICE QuickEpilogue(const Output<T>& output, const Tile& tile)
       : applies(output.keeps(tile)), is_packed(output.is_whole_packs(tile)), output(output) {
@@ -30,9 +30,9 @@ class QuickEpilogue {
     // The tensor is added after the normalization.
     const bool adds_once = !scaling.reads_output() || (!epilogue.has_residual && !epilogue.scale);
     is_packed &= epilogue.residual_distance % chunk_bytes == 0;
-    applies = adds_once && scaling.alpha != 0 && output.channels_per_row == 0 &&
+    applies = adds_once && !is_zero(scaling.alpha) && output.channels_per_row == 0 &&
               (curve == Curve::straight || (curve == Curve::gated && is_half<T>));
-    alpha = scaling.alpha, addend_factor = epilogue.has_residual ? 1 : scaling.beta;
+    alpha = scaling.alpha, addend_factor = epilogue.has_residual ? one() : scaling.beta;
   }
 
   // For `count` columns of the tile, `step` apart.
@@ -43,7 +43,7 @@ class QuickEpilogue {
     Affine<N> own = epilogue.template affine<N>(
         {{nullptr, 0, count}, channel, step * output.channels_per_column});
 #pragma unroll
-    for (Sum& factor : own.factor) factor = fma(epilogue.is_fused ? factor : 1, alpha, Sum(0));
+    for (Sum& factor : own.factor) factor = fma(epilogue.is_fused ? factor : one(), alpha, Sum{});
     return own;
   }
 
@@ -67,8 +67,10 @@ class QuickEpilogue {
   }
 
  private:
+  static WL_DEVICE Sum one() { return from_parts<Sum>(1); }
+
   const Output<T>& output;
-  Sum alpha = 1;
+  Sum alpha = one();
 };
 
 // Where 16 rows of a tile start. Each lane finds one, since a convolution's takes divisions.

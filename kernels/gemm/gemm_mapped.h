@@ -27,8 +27,8 @@ struct MappedGemm {
 
   // Starts fetching the maps, and says whether the block has anything to do. A triangle has a block
   // for each tile.
-  WL_DEVICE bool begin() const {
-    if (thread_id() == wave_size) prefetch(a_map), prefetch(b_map);
+  WL_DEVICE bool begin(bool has_maps = true) const {
+    if (has_maps && thread_id() == wave_size) prefetch(a_map), prefetch(b_map);
     return output.part == Part::whole || block_count() < grid.tiles ||
            !output.skips(grid.tile(block_id(), Config::tile_rows, Config::tile_columns));
   }

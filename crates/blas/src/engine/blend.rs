@@ -14,9 +14,14 @@ use crate::{Blas, Result};
 static SOURCE: Source = embed!("blend.hip");
 pub(crate) static BLEND: Fixed = Fixed {
     elements: ElementType::FIELDS,
-    kernel: |element| template(&SOURCE, "wl::Blend", element).with_params::<Params>(),
+    kernel: |element| {
+        template(&SOURCE, "wl::Blend", element)
+            .with_params::<Params>()
+            .with_int("own_rows", ROWS_PER_THREAD as u32)
+    },
 };
 const THREADS: u32 = 256;
+const ROWS_PER_THREAD: usize = 4;
 /// The CPU works in squares of this side, which keeps a transposed input in its cache.
 const SQUARE: usize = 64;
 
@@ -100,10 +105,9 @@ impl Blas {
                 for_field!(element, on_cpu(&params, scales, factors))
             });
         }
-        let geometry = Geometry::strided(
-            (output.members * form.shape[0] * params.width).div_ceil(THREADS as usize),
-            THREADS,
-        );
+        let threads = output.members * form.shape[0].div_ceil(ROWS_PER_THREAD) * params.width;
+        let geometry =
+            Geometry::strided(threads.div_ceil(THREADS as usize), THREADS).starting_early();
         // SAFETY: the caller's promise.
         unsafe { self.launch((&BLEND, element), geometry, &params, &accesses) }
     }

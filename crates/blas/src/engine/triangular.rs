@@ -141,7 +141,8 @@ impl Blas {
                 .on_host(&accesses, || unsafe { for_field!(element, on_cpu(&params, alpha)) });
         }
         let geometry =
-            Geometry::strided(b.members * b.columns().div_ceil(COLUMNS_PER_BLOCK), THREADS);
+            Geometry::strided(b.members * b.columns().div_ceil(COLUMNS_PER_BLOCK), THREADS)
+                .starting_early();
         // SAFETY: the caller's promise.
         unsafe { self.launch((&TRIANGLE, element), geometry, &params, &accesses) }
     }

@@ -295,6 +295,19 @@ fn a_complex_product_as_a_real_one_with_either_input_the_larger() {
 }
 
 #[test]
+fn hoppers_f64_loop_copies_odd_and_complex_operands_in_every_order() {
+    let is_double = |name: &str| name.starts_with("hopper-double") && !shares_depth(name);
+    let orders = [(ROWS, ROWS), (ROWS, COLUMNS), (COLUMNS, ROWS), (COLUMNS, COLUMNS)];
+    for (turn, (a, b)) in orders.into_iter().enumerate() {
+        let case = Case::new([2, 35, 67, 41], [a, b, ROWS].map(Arrangement::packed));
+        case.check_solvers::<f32>(turn, is_double);
+        Case { beta: 1.25, ..case }.check_solvers::<f64>((turn + 1) % 4, is_double);
+        Case { alpha: -0.5, beta: 1.25, ..case }.check_solvers::<c32>((turn + 2) % 4, is_double);
+        case.check_solvers::<c64>((turn + 3) % 4, is_double);
+    }
+}
+
+#[test]
 fn short_sums_in_f64() {
     for (orders, sizes) in [([ROWS; 3], [3, 37, 64, 22]), ([COLUMNS, ROWS, ROWS], [2, 32, 46, 40])]
     {

@@ -117,14 +117,17 @@ fn a_product_with_no_terms_is_still_activated() {
 }
 
 #[test]
-fn a_complex_product_as_a_real_one_takes_every_order_and_conjugation() {
-    for blas in handles() {
-        let (stream, policy) = (blas.stream(), Policy::new().only("complex-as-real"));
-        let (blas, alpha, beta) =
-            (blas.with_policy(policy), c64::new(0.5, 2.0), c64::new(-1.0, 3.0));
-        if MatrixUnit::of(&stream.device().properties().architecture, f64::TYPE).is_none() {
-            continue;
-        }
+fn complex_products_on_matrix_cores_take_every_order_and_conjugation() {
+    let (alpha, beta) = (c64::new(0.5, 2.0), c64::new(-1.0, 3.0));
+    let with_solvers = |blas: wavelane_blas::Blas| {
+        let architecture = &blas.stream().device().properties().architecture;
+        let as_real = MatrixUnit::of(architecture, f64::TYPE).map(|_| "complex-as-real");
+        let solvers =
+            as_real.into_iter().chain(architecture.is_hopper().then_some("hopper-double"));
+        Vec::from_iter(solvers.map(|solver| blas.with_policy(Policy::new().only(solver))))
+    };
+    for blas in handles().into_iter().flat_map(with_solvers) {
+        let stream = blas.stream();
         for turn in 0..16 {
             let is_on = |bit: usize| turn >> bit & 1 == 1;
             let layout = |shape, bit| {

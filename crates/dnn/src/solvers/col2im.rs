@@ -17,13 +17,18 @@ pub(super) const PACK: usize = 8;
 pub(super) fn require_suitable(form: &Form) -> Outcome {
     let is_gradient = form.direction == Direction::BackwardData && !form.is_pointwise();
     Declined::unless(is_gradient, "takes only data gradients that have a window or a stride")?;
-    let axes = || SPATIAL.into_iter().zip(form.slides);
-    let is_dense = axes().all(|(axis, slide)| slide.dilation == 1 || form.w.shape[axis] == 1);
+    let mut axes = SPATIAL.into_iter().zip(form.slides);
+    let is_dense = axes.all(|(axis, slide)| slide.dilation == 1 || form.w.shape[axis] == 1);
     Declined::unless(is_dense, "takes no dilation")?;
-    let over_a_pixel = axes().map(|(axis, slide)| form.w.shape[axis].div_ceil(slide.step.max(1)));
-    let terms = over_a_pixel.fold(1, usize::saturating_mul);
-    let is_short = terms <= longest_chain_on_gpu(form.depth(), form.x.element);
+    let is_short = terms_in_pixel(form) <= longest_chain_on_gpu(form.depth(), form.x.element);
     Declined::unless(is_short, "cannot share out sums this long")
+}
+
+/// The most values that lie over one pixel.
+pub(super) fn terms_in_pixel(form: &Form) -> usize {
+    let axes = SPATIAL.into_iter().zip(form.slides);
+    let along_axes = axes.map(|(axis, slide)| form.w.shape[axis].div_ceil(slide.step.max(1)));
+    along_axes.fold(1, usize::saturating_mul)
 }
 
 /// The order of a window's values, from the finest. It is that of the pixels which they are added to.

@@ -347,6 +347,8 @@ fn matrix_cores() {
         Trial { solver, shapes, elements, is_on, ..ON_GPUS }.run();
         if T::TYPE.size() == 2 {
             Trial { solver: "gemm/matrix-cores-im2col", elements, is_on, ..ON_GPUS }.run();
+            let (solver, directions) = ("implicit-gemm/narrow", &Direction::ALL[..2]);
+            Trial { solver, directions, elements, is_on, ..ON_GPUS }.run();
         }
     }
     check::<f16>();
@@ -354,6 +356,20 @@ fn matrix_cores() {
     check::<f32>();
     check::<f64>();
     check::<i8>();
+}
+
+#[test]
+fn narrow_tiles_take_filters_of_any_size() {
+    let has_unit = |dnn: &&Dnn| {
+        MatrixUnit::of(&dnn.stream().device().properties().architecture, Bf16).is_some()
+    };
+    for dnn in handles_for(Bf16).iter().filter(has_unit) {
+        for &direction in &Direction::ALL[..2] {
+            let case = Case::square([1, 3, 9, 10], [5, 17, 1, 1], NCHW).going(direction);
+            let solutions = case.solutions(dnn, Bf16, "implicit-gemm/narrow/128x32");
+            case.check(dnn, Bf16, &solutions[0]);
+        }
+    }
 }
 
 /// Each tap's channels are padded to whole packs, which hold only two in f64.

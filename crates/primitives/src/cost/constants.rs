@@ -19,6 +19,10 @@ pub struct Costs {
     pub split: LoopCosts,
     /// Hopper's loop in `f64`.
     pub double: LoopCosts,
+    /// The same, on `f32`,
+    pub widened: LoopCosts,
+    /// and on complex numbers.
+    pub complex: LoopCosts,
     /// The loop of the other matrix cores.
     pub matrix: LoopCosts,
     /// The same, in split precision.
@@ -56,7 +60,7 @@ pub struct LoopCosts {
     pub shortest_step: f64,
     /// To load 128 bytes from the L2 cache, when all compute units do.
     pub per_loaded_line: f64,
-    /// To load a line that is gathered from windows, or padded by TMA.
+    /// To load a line that is gathered from windows, padded by TMA, or copied by elements.
     pub per_gathered_line: f64,
     /// How much of an idle compute unit's share the others gain, as power and bandwidth.
     pub idle_gain: f64,
@@ -82,6 +86,8 @@ pub struct ProductCosts {
     pub unshared_loading: f64,
     /// The share of those loads that go on to memory, for operands larger than the L2 cache.
     pub unshared_misses: f64,
+    /// How many times as long a step of Hopper's `f64` loop takes if its elements are copied.
+    pub copying: f64,
     /// To form clusters.
     pub pairing_seconds: f64,
     /// How many times as long a line takes that straddles two of the cache's.
@@ -110,6 +116,8 @@ pub struct ProductCosts {
     pub narrow_loads: f64,
     /// How many times as long a step on matrix cores takes if it gathers windows,
     pub matrix_gathering: f64,
+    /// or several taps of them,
+    pub matrix_gathering_taps: f64,
     /// or a weight gradient's pixels.
     pub matrix_gathering_pixels: f64,
     /// How many times their size outputs cost that have gaps between them.
@@ -207,6 +215,8 @@ pub struct ConvolutionCosts {
     pub unfold_slowdown: f64,
     /// Of col2im.
     pub fold_slowdown: f64,
+    /// A compute unit's cycles for one term of one of its threads.
+    pub fold_term: f64,
     /// Of the FFT.
     pub fft_slowdown: f64,
     /// Of Winograd's transforms.

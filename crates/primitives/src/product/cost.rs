@@ -56,7 +56,11 @@ impl Tile {
                 (&costs.warpgroup, WARPGROUP_PEAK * 2.0 / self.element.size() as f64)
             }
             MainLoop::Split => (&costs.split, WARPGROUP_PEAK / PRODUCTS_OF_PLANES),
-            MainLoop::Double { .. } => (&costs.double, 128.0),
+            MainLoop::Double { .. } => match self.element {
+                ElementType::F32 => (&costs.widened, 128.0),
+                ElementType::F64 => (&costs.double, 128.0),
+                _ => (&costs.complex, 128.0 / 4.0),
+            },
             MainLoop::Matrix { unit, is_split: true, .. } => {
                 let peak = unit.peak(ElementType::Bf16).unwrap_or(1.0);
                 (&costs.matrix_split, peak / PRODUCTS_OF_PLANES)

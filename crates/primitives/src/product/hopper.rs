@@ -30,15 +30,17 @@ const WARPGROUP: &[[u32; 3]] = &[
 const BYTES: &[[u32; 3]] = &[[128, 256, 4], [128, 128, 6], [128, 64, 8], [64, 128, 6], [64, 64, 8]];
 /// For `f32`, in split precision or widened.
 const SINGLE: &[[u32; 3]] = &[[128, 128, 6], [128, 64, 8], [64, 64, 12]];
-/// With the rows of a wave.
+/// With the rows of a wave. They leave a third of the shared memory to the L1 cache, which copies of
+/// single elements pass through.
 const DOUBLE: &[([u32; 3], u32)] = &[
-    ([128, 128, 6], 64),
-    ([64, 128, 8], 32),
-    ([64, 64, 12], 32),
-    ([32, 128, 10], 32),
-    ([32, 64, 16], 16),
-    ([16, 128, 10], 16),
-    ([16, 64, 16], 16),
+    ([128, 128, 4], 64),
+    ([64, 128, 4], 32),
+    ([64, 64, 7], 32),
+    ([128, 32, 6], 32),
+    ([32, 128, 6], 32),
+    ([32, 64, 11], 16),
+    ([16, 128, 6], 16),
+    ([16, 64, 11], 16),
     ([32, 32, 16], 16),
 ];
 
@@ -66,7 +68,10 @@ pub fn flat_tile(element: ElementType) -> Tile {
 /// The tiles of GEMM on the `f64` tensor cores.
 pub fn double_tiles(element: ElementType) -> impl Iterator<Item = Tile> + Clone {
     let main_loop = |wave_rows| MainLoop::Double { wave_rows, stages_sums: false };
-    DOUBLE.iter().map(move |&(shape, wave_rows)| tile(element, main_loop(wave_rows), shape))
+    // Complex sums take twice the registers.
+    DOUBLE[usize::from(element.is_complex())..]
+        .iter()
+        .map(move |&(shape, wave_rows)| tile(element, main_loop(wave_rows), shape))
 }
 
 /// The tiles of convolutions in `f32` on the `f64` tensor cores.
@@ -84,10 +89,13 @@ pub(super) fn configure(tile: &Tile, kernel: Kernel) -> Kernel {
     let kernel = kernel
         .with_int("stages", tile.stages)
         .with_int("multiplying_waves", multiplying_waves(tile))
+        .with_int("loading_waves", loading_waves(tile))
         .with_int("registers", claimed_registers(tile).unwrap_or(0))
         .with_int("shared_bytes", tile.shared_bytes());
     match tile.main_loop {
-        MainLoop::Double { wave_rows, .. } => kernel.with_int("wave_rows", wave_rows),
+        MainLoop::Double { wave_rows, .. } => kernel
+            .with_int("wave_rows", wave_rows)
+            .with_int("wave_columns", wave_columns(tile, wave_rows)),
         _ => kernel,
     }
 }
@@ -96,10 +104,21 @@ fn multiplying_waves(tile: &Tile) -> u32 {
     if matches!(tile.main_loop, MainLoop::Double { .. }) { 8 } else { tile.rows / ROWS_PER_WAVE }
 }
 
+fn wave_columns(tile: &Tile, wave_rows: u32) -> u32 {
+    tile.rows * tile.columns / (multiplying_waves(tile) * wave_rows)
+}
+
+/// It takes a whole warpgroup to give up registers, or to copy single elements.
+fn loading_waves(tile: &Tile) -> u32 {
+    let may_copy = matches!(tile.main_loop, MainLoop::Double { stages_sums: false, .. });
+    if may_copy || claimed_registers(tile).is_some() { 4 } else { 1 }
+}
+
 /// With nine waves, an even share of the registers cannot hold 96 of sums and all the rest.
 fn claimed_registers(tile: &Tile) -> Option<u32> {
     let waves = multiplying_waves(tile);
-    let sums = tile.rows * tile.columns / (waves * 32);
+    let sums =
+        tile.rows * tile.columns / (waves * 32) * if tile.element.is_complex() { 2 } else { 1 };
     match tile.main_loop {
         MainLoop::Warpgroup if waves == 8 && sums >= 64 && tile.element.is_fp8() => Some(240),
         MainLoop::Warpgroup if waves == 8 && sums >= 96 => Some(232),
@@ -110,16 +129,19 @@ fn claimed_registers(tile: &Tile) -> Option<u32> {
 }
 
 pub(super) fn threads(tile: &Tile) -> u32 {
-    32 * (multiplying_waves(tile) + if claimed_registers(tile).is_some() { 4 } else { 1 })
+    32 * (multiplying_waves(tile) + loading_waves(tile))
 }
 
 pub(super) fn shared_lines(tile: &Tile) -> u32 {
-    let (rows, staged_sums) = match tile.main_loop {
-        MainLoop::Double { stages_sums: false, .. } => (tile.rows.max(32), 0),
-        _ => (tile.rows.max(tile.depth), 2 * ROWS_PER_WAVE * multiplying_waves(tile)),
+    let staged_row = match tile.main_loop {
+        MainLoop::Double { stages_sums: false, wave_rows } => {
+            wave_columns(tile, wave_rows) * tile.element.size() as u32
+        }
+        _ => 2 * LINE_BYTES,
     };
+    let staged_sums = multiplying_waves(tile) * ROWS_PER_WAVE * staged_row / LINE_BYTES;
     let barriers_and_alignment = 16;
-    tile.stages * (rows + tile.columns) + staged_sums + barriers_and_alignment
+    tile.stages * (tile.rows.max(tile.depth) + tile.columns) + staged_sums + barriers_and_alignment
 }
 
 /// What a map says of an axis other than its first, if TMA can step along it.

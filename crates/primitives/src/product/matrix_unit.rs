@@ -178,6 +178,19 @@ impl MatrixUnit {
         shapes.iter().map(tile).collect()
     }
 
+    /// For 16-bit products with few columns, or with loaders that need many registers.
+    pub fn narrow_tiles(self, element: ElementType) -> Vec<Tile> {
+        let narrowest = match self {
+            Self::Ampere | Self::Hopper => ([128, 32], [32, 32], 128, 3, 3),
+            Self::Rdna3 | Self::Rdna4 => ([128, 32], [32, 32], 64, 2, 5),
+            _ => ([128, 32], [64, 32], 64, 2, 6),
+        };
+        let mut tiles = self.tiles(element);
+        tiles.retain(|tile| (tile.columns..=128).contains(&tile.rows));
+        tiles.push(self.tile(element, narrowest));
+        tiles
+    }
+
     /// A tile of one wave, for sums so short that the product is bound by memory.
     pub fn wave_tile(self, element: ElementType) -> Tile {
         self.tile(element, ([32, 32], [32, 32], 64, 2, 16))

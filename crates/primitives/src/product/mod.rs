@@ -103,7 +103,7 @@ impl Product {
     /// The most steps that one accumulator may add up in a row.
     fn chain_steps(&self) -> usize {
         match self.tile.main_loop {
-            MainLoop::Double { .. } if self.tile.element == ElementType::F32 => usize::MAX,
+            MainLoop::Double { .. } if self.tile.element.real() == ElementType::F32 => usize::MAX,
             // It adds each step's sum in one rounding.
             MainLoop::Split => self.longest_chain,
             // And this one each half step's.

@@ -143,7 +143,7 @@ impl Tile {
     pub(super) fn carries(&self, result: ElementType) -> bool {
         match self.main_loop {
             _ if self.element == ElementType::I8 => false,
-            MainLoop::Double { .. } => self.element == ElementType::F64,
+            MainLoop::Double { .. } => self.element.real() == ElementType::F64,
             MainLoop::Warpgroup => result.size() > 2,
             MainLoop::Matrix { is_split: true, .. } => false,
             _ if result.size() == 2 => self.sum_registers() <= 32 * self.threads(),

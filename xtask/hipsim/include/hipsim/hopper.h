@@ -18,6 +18,13 @@ inline void arrive_expecting(Barrier& barrier, u32 bytes) {
 }
 inline void wait(Barrier& barrier, u32 parity) { machine->barrier_wait(&barrier, parity); }
 
+template <class T>
+void start_element_copy(u8* into, const T* from, bool exists) {
+  store(reinterpret_cast<T*>(into), exists ? load<1>(from) : Pack<T, 1>{});
+}
+inline void arrive_after_copies(Barrier& barrier) { arrive(barrier); }
+inline void finish_element_copies() {}
+
 inline void prefetch(const TensorMap&) {}
 
 inline void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z,

@@ -24,6 +24,8 @@ use crate::tensor::{
 static SOURCE: Source = embed!("unfold.hip");
 const THREADS: usize = 256;
 const ROWS_PER_THREAD: usize = 16;
+/// Rows are written in packs of up to this many elements.
+const SHORTEST_ROW: usize = 8;
 /// The most that the matrix of one piece takes, unless a single window needs more.
 const PIECE_BYTES: usize = 128 << 20;
 
@@ -88,18 +90,27 @@ impl Im2col {
         let multiple = match self {
             Self::Hopper => hopper::LINE,
             Self::MatrixCores => 16,
-            Self::Portable => 8,
+            Self::Portable => SHORTEST_ROW,
         };
-        let length = (form.taps() * form.channels()).next_multiple_of(multiple);
+        let (element, terms) = (form.element(), form.taps() * form.channels());
         let order = if form.x.is_channels_last() { [CHANNEL, X, Y, Z] } else { [X, Y, Z, CHANNEL] };
-        let columns = Columns { taps: form.w.shape, order, length };
-        let (element, filter_shape) = (form.element(), columns.filter_shape());
-        let pieces = form.pieces(PIECE_BYTES / (form.groups() * length * element.size()));
-
+        let padded = terms.next_multiple_of(multiple);
+        let pieces = form.pieces(PIECE_BYTES / (form.groups() * padded * element.size()));
         let is_for_weights = form.direction == Direction::BackwardWeights;
-        let filter_type = if is_for_weights { element.compute() } else { element };
-        let w = plan.scratch(filter_type, filter_shape, CHANNELS_LAST_BY_GROUP, 1);
-        if !is_for_weights {
+        // The sums of several pieces are added up before they are rounded.
+        let filter_is_matrix = form.w.merged_stride(&order) == Some(1)
+            && terms.is_multiple_of(if form.groups() == 1 { SHORTEST_ROW } else { multiple })
+            && (!is_for_weights || pieces.count() == 1);
+        let length = if filter_is_matrix { terms } else { padded };
+        let columns = Columns { taps: form.w.shape, order, length };
+
+        let mut w = form.w;
+        if filter_is_matrix {
+            (w.shape, w.strides[CHANNEL]) = (columns.filter_shape(), 1);
+        } else if is_for_weights {
+            w = plan.scratch(element.compute(), columns.filter_shape(), CHANNELS_LAST_BY_GROUP, 1);
+        } else {
+            w = plan.scratch(element, columns.filter_shape(), CHANNELS_LAST_BY_GROUP, 1);
             // Each filter is an image with one window.
             columns.unfold(plan, form.w, [Slide::NONE; 3], w, [OUTER, X, Y, Z, GROUP])?;
         }
@@ -109,7 +120,7 @@ impl Im2col {
             let x = plan.scratch(element, shape, CHANNELS_LAST, 1);
             columns.unfold(plan, piece.x, piece.slides, x, [GROUP, X, Y, Z, OUTER])?;
             let ending = match index {
-                _ if !is_for_weights => form.ending,
+                _ if !is_for_weights || filter_is_matrix => form.ending,
                 0 => Ending::Overwrite,
                 _ => Ending::Accumulate,
             };
@@ -124,7 +135,7 @@ impl Im2col {
             }
             pointwise::write(plan, &product, Scratch::Free)
         })?;
-        if !is_for_weights {
+        if !is_for_weights || filter_is_matrix {
             return Ok(());
         }
         transfer::write(plan, columns.folded(w).into(), form.w, form.ending)

@@ -1,19 +1,16 @@
-//! The solvers for Hopper's tensor cores, whose operands come through its TMA.
+//! The solvers for Hopper's tensor cores.
 
-use wavelane_hal::{Architecture, ElementType, Properties, TensorMap};
+mod double;
+mod mapped;
+
+use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
-use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_kcache::{Kernel, Source, embed};
 
-use super::matrix::repacked;
-use super::problem::{Lines, distinct, order_for};
 use super::{Offers, Orders, Problem, Types, offer_schedules, template, write_quickest_tile};
-use crate::Flag;
-use crate::epilogue::ScalesParams;
-use crate::plan::{Outcome, Plan, Running, any_of};
-use crate::product::hopper::{self, LARGEST_EXTENT, LINE_ELEMENTS, Map};
-use crate::product::{
-    Extents, MainLoop, OutputParams, Product, Repacking, SPLIT_PLANES, Schedule, Tile, TileGrid,
-};
+use crate::plan::{Outcome, Plan, any_of};
+use crate::product::hopper::{self, LARGEST_EXTENT};
+use crate::product::{Extents, MainLoop, Product, Repacking, SPLIT_PLANES, Schedule, Tile};
 
 static WARPGROUP_SOURCE: Source = embed!("gemm/", "gemm_hopper.hip");
 static DOUBLE_SOURCE: Source = embed!("gemm/", "gemm_double.hip");
@@ -32,10 +29,12 @@ enum Blocks {
 
 fn kernel(types: Types, tile: Tile, orders: Orders, blocks: Blocks) -> Kernel {
     let kernel = match tile.main_loop {
-        MainLoop::Double { .. } => template(&DOUBLE_SOURCE, "wl::hopper::GemmDouble"),
-        _ => template(&WARPGROUP_SOURCE, "wl::hopper::GemmHopper"),
+        MainLoop::Double { .. } => {
+            template(&DOUBLE_SOURCE, "wl::hopper::GemmDouble").with_params::<double::Params>()
+        }
+        _ => template(&WARPGROUP_SOURCE, "wl::hopper::GemmHopper").with_params::<mapped::Params>(),
     };
-    let kernel = orders.configure(tile.configure(kernel.with_params::<Params>(), types.result));
+    let kernel = orders.configure(tile.configure(kernel, types.result));
     match blocks {
         Blocks::Paired => kernel.with_flag("paired", true).with_option("-DWL_PAIRED"),
         Blocks::Single => kernel,
@@ -55,7 +54,9 @@ fn is_left_to_tuning(tile: Tile, blocks: Blocks) -> bool {
         (MainLoop::Warpgroup, [_, 128]) => blocks == Blocks::Paired,
         (MainLoop::Warpgroup, shape) => matches!(shape, [64, 256] | [128, 64]),
         (MainLoop::Split, shape) => shape == [64, 64],
-        (MainLoop::Double { .. }, shape) => matches!(shape, [16 | 32, 64] | [32, 32]),
+        (MainLoop::Double { .. }, shape) => {
+            tile.element == ElementType::F32 && matches!(shape, [16 | 32, 64] | [32, 32])
+        }
         _ => false,
     }
 }
@@ -72,7 +73,7 @@ impl Hopper {
         match self {
             Self::Narrow => &NARROW,
             Self::Split => &[ElementType::F32],
-            Self::Double => &[ElementType::F32, ElementType::F64],
+            Self::Double => ElementType::FIELDS,
         }
     }
 
@@ -170,116 +171,15 @@ pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome 
     })
 }
 
-/// One operand, as TMA loads it.
-#[derive(Clone, Copy)]
-struct Input {
-    map: Map<3>,
-    members: usize,
-    /// The lines of shared memory that a step fills. TMA is slow to make up zeros, so it loads no
-    /// more of a tile than the operand can have.
-    loaded_lines: u32,
-    is_along_depth: bool,
-}
-
-/// Mirrors `MappedInput` in gemm_mapped.h.
-#[apply(mirrored!)]
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct InputParams {
-    batch_step: u32,
-    plane_step: u32,
-    slabs: u32,
-}
-
-impl Input {
-    /// In place if TMA can address it, and else through the workspace.
-    fn new(plan: &mut Plan<'_>, lines: Lines, tile: Tile, tile_lines: u32) -> Outcome<Self> {
-        let ([fine, coarse], own) = (order_for(&lines, tile), distinct(lines));
-        let axes: [&[usize]; 3] = [&[fine], &[coarse], &[0]];
-        let map = match Map::new(own, axes) {
-            _ if tile.main_loop == MainLoop::Split => {
-                Map::of_planes(repacked(plan, lines, [fine, coarse], Repacking::Split)?, axes)
-            }
-            None => Map::of_planes(repacked(plan, lines, [fine, coarse], Repacking::Same)?, axes),
-            in_place => in_place,
-        };
-        // What is left in shared memory could be NaN, which would send split precision the slow way.
-        let wanted = if tile.main_loop == MainLoop::Split { usize::MAX } else { lines.shape[1] };
-        let (is_along_depth, count) = (fine == 2, wanted.min(tile_lines as usize) as u32);
-        Ok(Self {
-            map: map.ok_or(Declined::new("cannot address an operand this large"))?,
-            members: own.shape[0],
-            loaded_lines: if is_along_depth { count } else { count.next_multiple_of(tile.depth) },
-            is_along_depth,
-        })
-    }
-}
-
-/// Mirrors `MappedGemm` in gemm_mapped.h.
-#[apply(mirrored!)]
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Params {
-    a_map: TensorMap,
-    b_map: TensorMap,
-    output_map: TensorMap,
-    grid: TileGrid,
-    output: OutputParams,
-    #[hip("scales.rows scales.columns")]
-    scales: [ScalesParams; 2],
-    #[hip("a b")]
-    inputs: [InputParams; 2],
-    output_is_mapped: Flag,
-}
-
 fn write(
     plan: &mut Plan<'_>,
     problem: &Problem,
-    mut product: Product,
+    product: Product,
     schedule: Schedule,
     blocks: Blocks,
 ) -> Outcome {
-    let (tile, costs) = (product.tile, &plan.costs.product);
-    let a = Input::new(plan, problem.inputs[0], tile, tile.rows)?;
-    let b = Input::new(plan, problem.inputs[1], tile, tile.columns)?;
-    let [of_a, of_b] = [a, b].map(|input| {
-        f64::from(input.loaded_lines)
-            * if input.map.has_whole_cache_lines() { 1.0 } else { costs.straddling }
-    });
-    product.loading.lines = of_a + if blocks == Blocks::Paired { of_b / 2.0 } else { of_b };
-    if blocks == Blocks::Paired {
-        plan.delay(costs.pairing_seconds);
+    match product.tile.main_loop {
+        MainLoop::Double { .. } => double::write(plan, *problem, product, schedule),
+        _ => mapped::write(plan, problem, product, schedule, blocks, |params, _| params),
     }
-    let (types, orders, output) = (problem.types(), problem.orders_for(tile), product.output);
-    let ending = problem.ending;
-    product.launch(plan, schedule, move || {
-        let piece = |input: Input, is_shared: bool| match input.is_along_depth {
-            true => [tile.depth, if is_shared { LINE_ELEMENTS } else { input.loaded_lines }, 1],
-            false => [tile.depth, tile.depth, 1],
-        };
-        let (output_map, pieces) =
-            (output.map(), [piece(a, false), piece(b, blocks == Blocks::Paired)]);
-        let absent_lines =
-            tile.rows.max(tile.depth) - a.loaded_lines + (tile.columns - b.loaded_lines);
-        let inputs = [a, b].map(|Input { members, loaded_lines, .. }| InputParams {
-            batch_step: (members > 1).into(),
-            plane_step: members as u32,
-            slabs: loaded_lines / tile.depth,
-        });
-        let params = move |running: &Running<'_>, mut grid: TileGrid, output| {
-            grid.absent_lines = absent_lines;
-            Ok(Params {
-                a_map: a.map.tiled(running, pieces[0])?,
-                b_map: b.map.tiled(running, pieces[1])?,
-                output_map: hopper::output_map(output_map, running)?,
-                grid,
-                output,
-                scales: running.epilogue(ending).scales_params(),
-                inputs,
-                output_is_mapped: output_map.is_some().into(),
-            })
-        };
-        (kernel(types, tile, orders, blocks), params)
-    });
-    Ok(())
 }

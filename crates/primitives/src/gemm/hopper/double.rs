@@ -1,0 +1,62 @@
+//! A launch on Hopper's `f64` tensor cores. Its threads copy the operands that TMA cannot address.
+
+use wavelane_kcache::{apply, mirrored};
+
+use super::{Blocks, kernel, mapped};
+use crate::gemm::Problem;
+use crate::gemm::matrix::repacked;
+use crate::gemm::problem::{Lines, LinesParams, fine_and_coarse, shared_like};
+use crate::plan::{Outcome, Plan, Running};
+use crate::product::{Product, Repacking, Schedule};
+use crate::{Flag, Start};
+
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Params {
+    #[hip("")]
+    common: mapped::Params,
+    lines: [LinesParams; 2],
+    is_mapped: Flag,
+}
+
+/// Complex numbers need only be aligned as their parts are, but are copied whole.
+fn can_be_copied(lines: &Lines) -> bool {
+    let [fine, coarse] = fine_and_coarse(lines);
+    (lines.shape[fine] == 1 || lines.strides[fine] == 1)
+        && i32::try_from(lines.strides[coarse]).is_ok()
+        && (!lines.element.is_complex() || lines.at.start == Start::Aligned)
+}
+
+pub(super) fn write(
+    plan: &mut Plan<'_>,
+    mut problem: Problem,
+    mut product: Product,
+    schedule: Schedule,
+) -> Outcome {
+    for input in problem.inputs.iter_mut().filter(|input| !can_be_copied(input)) {
+        let copy = repacked(plan, *input, fine_and_coarse(input), Repacking::Same)?;
+        *input = shared_like(*input, copy.first);
+    }
+    let tile = product.tile;
+    let is_mapped = !tile.element.is_complex()
+        && problem.inputs.iter().all(|&input| mapped::map_in_place(input, tile).is_some());
+    let complete = move |common, running: &Running<'_>| Params {
+        common,
+        lines: problem.lines(running),
+        is_mapped: is_mapped.into(),
+    };
+    if is_mapped {
+        return mapped::write(plan, &problem, product, schedule, Blocks::Single, complete);
+    }
+    product.loading.gathered_lines = product.loading.lines;
+    product.loading.slowdown = plan.costs.product.copying;
+    product.launch(plan, schedule, move || {
+        let params = move |running: &Running<'_>, grid, output| {
+            let scales = running.epilogue(problem.ending).scales_params();
+            Ok(complete(mapped::Params::without_maps(grid, output, scales), running))
+        };
+        (kernel(problem.types(), tile, problem.orders(), Blocks::Single), params)
+    });
+    Ok(())
+}
