@@ -36,7 +36,8 @@ struct Array {
     const bool mirrors = is_mirrored(i, j);
     const i64 row = mirrors ? j : i, column = mirrors ? i : j;
     const T* const place = member + offset(row, column);
-    return is_stored(row, column) & !(i == j && has_unit_diagonal) ? *place : T{};
+    const bool exists = is_stored(row, column) & !(i == j && has_unit_diagonal);
+    return exists ? *place : T{};
   }
 
   WL_DEVICE T implied(T value, i64 i, i64 j) const {

@@ -1,5 +1,5 @@
-// Copies a strided tensor into lines of whole, aligned packs, for kernels that need them. It pads
-// the lines with zeros, and can widen the elements or split them into planes on the way.
+// Copies one or two strided tensors into lines of whole, aligned packs, for kernels that need them.
+// It pads the lines with zeros, and can widen the elements or split them into planes on the way.
 #include "elementary.h"
 #include "fp8.h"
 #include "operands.h"
@@ -20,7 +20,7 @@ struct Repack {
     Divisor extent;
     u32 into_stride, position_step, member_step;
   };
-  struct Params {
+  struct Copy {
     Origin<const T> from;
     Pack<Into, pack>* into;
     Axis axes[7];
@@ -28,8 +28,18 @@ struct Repack {
     u32 rank, line_length, packs, plane_packs;
   };
 
+  struct Params {
+    Copy copies[2];
+    u32 blocks_of_first;
+  };
+
   static WL_DEVICE void run(const Params& p) {
-    u32 rest = block_id() * threads + thread_id();
+    const bool is_second = block_id() >= p.blocks_of_first;
+    copy(p.copies[is_second], (block_id() - is_second * p.blocks_of_first) * threads + thread_id());
+  }
+
+ private:
+  static WL_DEVICE void copy(const Copy& p, u32 rest) {
     if (rest >= p.packs) return;
     i64 offset = 0;
     u32 into = 0, position = 0, member = 0;

@@ -224,6 +224,17 @@ impl Form {
         self
     }
 
+    /// The sums of a weight gradient as a forward convolution of x by dy, over the images.
+    pub fn weight_gradient_as_forward(self) -> Self {
+        let [x, w, y] = [self.x, self.y, self.w].map(|tensor| tensor.swapped(OUTER, CHANNEL));
+        let slides = self.slides.map(|Slide { origin, step, dilation }| Slide {
+            origin,
+            step: dilation.unsigned_abs(),
+            dilation: step as isize,
+        });
+        Self { direction: Direction::Forward, x, w, y, slides, ..self }
+    }
+
     /// The same sums from only those pixels that a 1 × 1 filter with no padding meets.
     pub fn without_skipped_pixels(mut self) -> Self {
         for (axis, slide) in SPATIAL.into_iter().zip(&mut self.slides) {

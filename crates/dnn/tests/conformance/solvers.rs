@@ -496,7 +496,7 @@ fn the_cpus_vectorised_solvers() {
     ] {
         Trial { solver, shapes, ..ON_THE_CPU }.run();
     }
-    let dots = Trial { solver: "direct/cpu-dots", directions: &Direction::ALL[..2], ..ON_THE_CPU };
+    let dots = Trial { solver: "direct/cpu-dots", ..ON_THE_CPU };
     let long = Shapes { channels: &[1, 2], images: 1..2, pixels: 66..70, taps: &[2], ..PATCHES };
     Trial { shapes: long, elements: [&[F32], &[]], ..dots.clone() }.run();
     dots.run();

@@ -39,7 +39,8 @@ fn put_entry(bytes: &mut Vec<u8>, fields: &[&[u8]]) {
     bytes.extend(checksum(fields).to_le_bytes());
 }
 
-pub(super) fn read(bytes: &[u8]) -> Result<Bundle, String> {
+/// Only the records of the `wanted` classes are checked and decoded.
+pub(super) fn read(bytes: &[u8], wanted: impl Fn(&[u8]) -> bool) -> Result<Bundle, String> {
     let mut reader = Reader(bytes.strip_prefix(MAGIC).ok_or("it is not a Wavelane bundle")?);
     if bytes.len() > MOST_BYTES {
         return Err("it is larger than 2 GiB".to_owned());
@@ -48,9 +49,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<Bundle, String> {
     if version != VERSION {
         return Err(format!("it has format {version}, and this release reads format {VERSION}"));
     }
-    let binaries = reader.section("kernel", Binary::from_fields)?;
-    let mut bundle =
-        Bundle { records: reader.section("record", Record::from_fields)?, ..Bundle::new() };
+    let binaries = reader.section("kernel", |_| true, Binary::from_fields)?;
+    let records = reader.section("record", |[_, class, ..]| wanted(class), Record::from_fields)?;
+    let mut bundle = Bundle { records, ..Bundle::new() };
     binaries.into_iter().for_each(|binary| bundle.add(Packed(binary)));
     if reader.0.is_empty() { Ok(bundle) } else { Err("it goes on past its end".to_owned()) }
 }
@@ -73,6 +74,7 @@ impl<'a> Reader<'a> {
     fn section<T, const N: usize>(
         &mut self,
         what: &str,
+        wanted: impl Fn(&[&[u8]; N]) -> bool,
         decode: impl Fn([&'a [u8]; N]) -> Option<T>,
     ) -> Result<Vec<T>, String> {
         let mut entries = Vec::new();
@@ -82,7 +84,10 @@ impl<'a> Reader<'a> {
                 let len = self.number()? as usize;
                 *field = self.0.split_off(..len).ok_or(Self::TRUNCATED)?;
             }
-            if u64::from_le_bytes(self.array()?) != checksum(&fields) {
+            let sum = u64::from_le_bytes(self.array()?);
+            if !wanted(&fields) {
+                continue;
+            } else if sum != checksum(&fields) {
                 return Err(format!("{what} {index} fails its checksum"));
             }
             entries.push(decode(fields).ok_or_else(|| format!("{what} {index} is malformed"))?);

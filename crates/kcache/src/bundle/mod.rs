@@ -41,13 +41,20 @@ impl Bundle {
             }
             Ok(bytes)
         };
-        let bundle = read().map_err(|error| error.to_string()).and_then(|all| format::read(&all));
+        let bundle =
+            read().map_err(|error| error.to_string()).and_then(|all| format::read(&all, |_| true));
         bundle.map_err(|reason| Error::Bundle { name: path.as_ref().display().to_string(), reason })
     }
 
     /// Reads a bundle from memory, such as the result of `include_bytes!`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        format::read(bytes).map_err(|reason| Error::Bundle { name: "in memory".to_owned(), reason })
+        format::read(bytes, |_| true)
+            .map_err(|reason| Error::Bundle { name: "in memory".to_owned(), reason })
+    }
+
+    /// The records of one class in a bundle's bytes. The others take little time.
+    pub(crate) fn records_of(bytes: &[u8], class: &str) -> Result<Vec<Record>, String> {
+        format::read(bytes, |own| own == class.as_bytes()).map(|bundle| bundle.records)
     }
 
     /// The records of a `tuning.sqlite`, or as many as can be read if it is damaged.

@@ -268,6 +268,8 @@ pub struct HostCosts {
     pub stretch: f64,
     /// One load of a register in `direct/cpu-dots`,
     pub dot_load: f64,
+    /// one along the pixels of a weight gradient, which streams from farther caches,
+    pub dot_pixel_load: f64,
     /// and one of its outputs.
     pub dot_output: f64,
     /// One multiply-add of `direct/cpu-general`,

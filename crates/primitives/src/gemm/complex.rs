@@ -11,7 +11,7 @@ use super::problem::{Lines, LinesParams, distinct, fine_and_coarse, shared_like}
 use super::{Offers, Problem, hopper, matrix, template};
 use crate::counting::Divisor;
 use crate::plan::{Outcome, Plan, Running, any_of};
-use crate::product::{OutputParams, Repacking};
+use crate::product::{Copies, OutputParams, Repacking};
 use crate::{Ending, Flag, PACK_BYTES, Tensor};
 
 static SOURCE: Source = embed!("gemm/", "gemm_complex.hip");
@@ -95,7 +95,9 @@ type Multiply = fn(&mut Plan<'_>, &Problem) -> Outcome;
 fn write(plan: &mut Plan<'_>, problem: &Problem, multiply: Multiply) -> Outcome {
     let [mut a, b] = problem.inputs;
     if a.strides[2] != 1 {
-        a = shared_like(a, repacked(plan, a, [2, 1], Repacking::Same)?.first);
+        let mut copies = Copies::new(Repacking::Same);
+        a = shared_like(a, repacked(plan, &mut copies, a, [2, 1])?.first);
+        copies.write(plan);
     }
     let b = shared_like(b, embedded(plan, *problem));
     let Tensor { element, shape, .. } = problem.output;

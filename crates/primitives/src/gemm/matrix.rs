@@ -14,7 +14,7 @@ use super::{
 use crate::PACK_BYTES;
 use crate::plan::{Outcome, Parts, Plan, any_of};
 use crate::product::hopper::LINE_BYTES;
-use crate::product::{MatrixUnit, Product, Repacking, Schedule, Tile};
+use crate::product::{Copies, MatrixUnit, Product, Repacking, Schedule, Tile};
 
 static SOURCE: Source = embed!("gemm/", "gemm_matrix.hip");
 /// A tile's offsets are below 2³¹, and it has at most 256 lines.
@@ -39,9 +39,12 @@ fn write(
     product: Product,
     schedule: Schedule,
 ) -> Outcome {
+    let is_widened = problem.types().element != product.tile.element;
+    let mut copies = Copies::new(if is_widened { Repacking::Widened } else { Repacking::Same });
     for input in &mut problem.inputs {
-        *input = loadable(plan, *input, product.tile)?;
+        *input = loadable(plan, &mut copies, *input, product.tile)?;
     }
+    copies.write(plan);
     let (tile, orders) = (product.tile, problem.orders_for(product.tile));
     launch(plan, problem, &product, schedule, move || kernel(problem.types(), tile, orders));
     Ok(())
@@ -136,15 +139,19 @@ fn is_addressable(lines: &Lines) -> bool {
 }
 
 /// The input where it lies, if the loader can take its packs there, and else a copy.
-fn loadable(plan: &mut Plan<'_>, mut lines: Lines, tile: Tile) -> Outcome<Lines> {
+fn loadable(
+    plan: &mut Plan<'_>,
+    copies: &mut Copies<3>,
+    mut lines: Lines,
+    tile: Tile,
+) -> Outcome<Lines> {
     let (order, is_widened) = (order_for(&lines, tile), lines.element != tile.element);
     if is_widened
         || order != fine_and_coarse(&lines)
         || !has_packs(&lines)
         || !is_addressable(&lines)
     {
-        let repacking = if is_widened { Repacking::Widened } else { Repacking::Same };
-        lines = shared_like(lines, repacked(plan, lines, order, repacking)?.first);
+        lines = shared_like(lines, repacked(plan, copies, lines, order)?.first);
     }
     Declined::unless(is_addressable(&lines), "takes lines of up to 8 MB")?;
     Ok(lines)
@@ -153,11 +160,11 @@ fn loadable(plan: &mut Plan<'_>, mut lines: Lines, tile: Tile) -> Outcome<Lines>
 /// A copy of the distinct members. Long lines start with a line of the cache.
 pub(super) fn repacked(
     plan: &mut Plan<'_>,
+    copies: &mut Copies<3>,
     lines: Lines,
     [fine, coarse]: [usize; 2],
-    repacking: Repacking,
 ) -> Outcome<Parts<3>> {
     let is_long = lines.shape[fine] * lines.element.size() > 2 * LINE_BYTES as usize;
     let pitch = if is_long { LINE_BYTES as usize / PACK_BYTES } else { 1 };
-    repacking.write(plan, distinct(lines), [fine, coarse, 0], pitch)
+    copies.add(plan, distinct(lines), [fine, coarse, 0], pitch)
 }

@@ -15,7 +15,7 @@ pub use grid::{MOST_PHASES, Schedule, Sharing, TileGrid};
 pub use matrix_unit::MatrixUnit;
 pub use merge::Shares;
 pub use output::{Lattice, Output, OutputParams, PreparedOutput};
-pub use repack::Repacking;
+pub use repack::{Copies, Repacking};
 pub use tile::{MainLoop, Tile};
 
 use smallvec::SmallVec;

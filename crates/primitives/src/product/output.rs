@@ -129,8 +129,10 @@ impl Output {
 
     /// The packs of columns that are not even, in their order in memory. Mirrors `InRun` in merge.hip.
     pub(super) fn packs_in_runs(&self, width: usize) -> Option<Walk<5>> {
-        let Tensor { shape, strides, .. } =
-            Some(self.tensor).filter(|_| !self.has_even_columns())?;
+        if self.has_even_columns() {
+            return None;
+        }
+        let Tensor { shape, strides, .. } = self.tensor;
         let mut axes = Vec::new();
         for (side, own) in [MEMBERS, ROWS, COLUMNS].into_iter().enumerate() {
             let mut index_step = 1;

@@ -1,5 +1,5 @@
 //! The CPU solver for a few filters, which would leave most of a vector empty. It fills the vectors
-//! with channels instead, so that each output is a dot product.
+//! with channels instead, or for a weight gradient with pixels, so that each output is a dot product.
 
 use pulp::{Arch, Simd, WithSimd};
 use wavelane_hal::{ElementType, Layout, Properties, threads};
@@ -13,13 +13,17 @@ use super::{Host, require_ordinary, run_along, staging, sum_type};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::{Offers, each_phase};
-use crate::tensor::{CHANNEL, CHANNELS_LAST_BY_GROUP, GROUP, OUTER, SPATIAL, X, Y, Z};
+use crate::tensor::{CHANNEL, GROUP, OUTER, SPATIAL, X, Y, Z};
 
 /// The windows and the filters whose sums are in registers at once.
 const WINDOWS: usize = 4;
 const FILTERS: usize = 3;
 const MOST_FILTERS: usize = 12;
-const TERMS: [usize; 4] = [CHANNEL, X, Y, Z];
+
+/// The axes of a window's terms, from the finest.
+type Order = [usize; 4];
+const BY_CHANNELS: Order = [CHANNEL, X, Y, Z];
+const BY_PIXELS: Order = [X, Y, Z, CHANNEL];
 
 pub(in crate::solvers) struct Dots;
 
@@ -30,56 +34,73 @@ impl Solver<Form> for Dots {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         require_ordinary(form, device)?;
-        Declined::unless(form.direction != Direction::BackwardWeights, "has no weight gradient")?;
-        let is_forward = form.direction == Direction::Forward;
-        let filters = if is_forward { form.filters() } else { form.channels() };
+        let filters = form.result().shape[match form.direction {
+            Direction::BackwardWeights => OUTER,
+            _ => CHANNEL,
+        }];
         Declined::unless(filters <= MOST_FILTERS, "takes up to 12 outputs in a group")?;
-        Ok(vec![Plan::offer("", device, |plan| {
-            each_phase(plan, form, |plan, phase| write(plan, phase.with_rising_taps()))
+        Ok(vec![Plan::offer("", device, |plan| match form.direction {
+            Direction::BackwardWeights => write(plan, form.weight_gradient_as_forward(), BY_PIXELS),
+            _ => each_phase(plan, form, |plan, it| write(plan, it.with_rising_taps(), BY_CHANNELS)),
         })?])
     }
 }
 
-fn write(plan: &mut Plan<'_>, mut form: Form) -> Outcome {
+fn write(plan: &mut Plan<'_>, mut form: Form, order @ [a, b, c, d]: Order) -> Outcome {
     let sum = sum_type(form.element());
-    if form.x.element != sum || (form.channels() > 1 && form.x.strides[CHANNEL] != 1) {
+    let is_scattered = form.x.element != sum || (form.w.shape[a] > 1 && form.x.strides[a] != 1);
+    if is_scattered && order == BY_CHANNELS {
         form.x = staging::channels_last(plan, form.x, sum);
     }
-    if staging::reaches_padding(&form) {
-        form = staging::padded(plan, form, sum, form.x.strides[X] != 1)?;
+    if staging::reaches_padding(&form) || (is_scattered && order == BY_PIXELS) {
+        form = staging::padded(plan, form, sum, order == BY_CHANNELS && form.x.strides[X] != 1)?;
     }
-    if form.w.element != sum || form.w.merged_stride(&TERMS) != Some(1) {
-        form.w = staging::reordered(plan, form.w, sum, CHANNELS_LAST_BY_GROUP);
+    if form.w.element != sum || form.w.merged_stride(&order) != Some(1) {
+        form.w = staging::reordered(plan, form.w, sum, [a, b, c, d, OUTER, GROUP]);
     }
 
-    let (terms, costs) = (form.w.count(&TERMS), &plan.costs.host);
-    let (run, lanes) = (run_length(&form), register_lanes() * size_of::<f32>() / sum.size());
-    let steps = terms / run * run.div_ceil(lanes);
-    Declined::unless(steps <= longest_chain(terms), "would make too long a chain of sums")?;
+    let (terms, costs) = (form.w.count(&order), &plan.costs.host);
+    let (lanes, chain) = (register_lanes() * size_of::<f32>() / sum.size(), longest_chain(terms));
+    let run = run_length(&form, order, chain * lanes);
+    let (steps, runs_in_chain) = (terms / run * run.div_ceil(lanes), chain / run.div_ceil(lanes));
+    Declined::unless(terms / run <= runs_in_chain * chain, "would make too long a chain of sums")?;
+    let cut = Cut { order, run, runs_in_chain };
     let (filters, tasks) = (form.filters(), pieces(&form).len());
     let blocks = form.y.count(&[GROUP, OUTER, Z, Y]) * form.y.shape[X].div_ceil(WINDOWS);
     let loads = WINDOWS * filters.div_ceil(FILTERS) + filters;
+    let load = if order == BY_PIXELS { costs.dot_pixel_load } else { costs.dot_load };
     let seconds = blocks as f64
-        * (((steps + terms / run) * loads) as f64 * costs.dot_load
+        * (((steps + terms / run) * loads) as f64 * load
             + (WINDOWS * filters) as f64 * costs.dot_output);
     plan.on_host(plan.shared_seconds(seconds, tasks), move |running| match sum {
-        ElementType::F32 => solve::<f32>(running, &form),
-        _ => solve::<f64>(running, &form),
+        ElementType::F32 => solve::<f32>(running, &form, cut),
+        _ => solve::<f64>(running, &form, cut),
     });
     Ok(())
 }
 
-/// How far each axis of the terms moves in x.
-fn steps_in_x(form: &Form) -> [isize; 4] {
-    let dilation = |axis: usize| axis.checked_sub(Z).map_or(1, |it| form.slides[it].dilation);
-    TERMS.map(|axis| form.x.strides[axis] * dilation(axis))
+/// How the terms of a window are taken.
+#[derive(Clone, Copy)]
+struct Cut {
+    order: Order,
+    /// The neighbours in a run, and the runs that a register adds up in a row.
+    run: usize,
+    runs_in_chain: usize,
 }
 
-/// How many of a window's first terms are neighbours in x.
-fn run_length(form: &Form) -> usize {
+/// How far each axis of the terms moves in x.
+fn steps_in_x(form: &Form, order: Order) -> [isize; 4] {
+    let dilation = |axis: usize| axis.checked_sub(Z).map_or(1, |it| form.slides[it].dilation);
+    order.map(|axis| form.x.strides[axis] * dilation(axis))
+}
+
+/// How many of a window's first terms are neighbours in x. Axes are joined up to `most`.
+fn run_length(form: &Form, order: Order, most: usize) -> usize {
     let mut length = 1;
-    for (extent, step) in TERMS.map(|axis| form.w.shape[axis]).into_iter().zip(steps_in_x(form)) {
-        if extent > 1 && step != length as isize {
+    for (extent, step) in
+        order.map(|axis| form.w.shape[axis]).into_iter().zip(steps_in_x(form, order))
+    {
+        if extent > 1 && (step != length as isize || (length > 1 && length * extent > most)) {
             break;
         }
         length *= extent;
@@ -93,17 +114,17 @@ fn pieces(form: &Form) -> Layout<5> {
     Layout::row_major([images, depth, height, width.div_ceil(WIDTH), groups])
 }
 
-fn solve<S: Sum>(running: &Running<'_>, form: &Form) {
+fn solve<S: Sum>(running: &Running<'_>, form: &Form, cut: Cut) {
     let ([x, w], pieces) = ([form.x, form.w].map(|it| Host::new(running, it)), pieces(form));
-    let (results, length) = (Results::new(running, form.y, form.ending), run_length(form));
-    let ([c, s, r, t], [along, across, down, deep]) =
-        (TERMS.map(|axis| form.w.shape[axis]), steps_in_x(form));
-    let start_of = |term: usize| {
-        let [z, y, x, channel] =
-            Layout::row_major([t, r, s, c]).nth_index(term).map(|i| i as isize);
-        z * deep + y * down + x * across + channel * along
-    };
-    let runs = Vec::from_iter((0..c * s * r * t).step_by(length).map(start_of));
+    let results = Results::new(running, form.y, form.ending);
+    let (mut extents, mut steps) =
+        (cut.order.map(|it| form.w.shape[it]), steps_in_x(form, cut.order));
+    extents.reverse();
+    steps.reverse();
+    let terms = Layout::row_major(extents);
+    let start_of =
+        |term| terms.nth_index(term).iter().zip(steps).map(|(&i, step)| i as isize * step).sum();
+    let runs = Vec::from_iter((0..terms.len()).step_by(cut.run).map(start_of));
     threads::for_each_item(pieces.len(), |rank| {
         let [image, z, y, piece, group] = pieces.nth_index(rank);
         let (first, mut sums) =
@@ -115,17 +136,24 @@ fn solve<S: Sum>(running: &Running<'_>, form: &Form) {
         let windows = WIDTH.min(form.y.shape[X] - first[X]);
         for filter in (0..form.filters()).step_by(FILTERS) {
             let sums = &mut sums[..FILTERS.min(form.filters() - filter)];
-            Arch::new().dispatch(Piece {
-                x: (
-                    x.at(form.x.position(corner)),
-                    form.slides[2].step as isize * form.x.strides[X],
-                ),
-                w: (w.at(form.w.position([group, filter, 0, 0, 0, 0])), form.w.strides[OUTER]),
-                runs: &runs,
-                length,
-                windows,
-                sums,
-            });
+            sums.iter_mut().for_each(|sums| sums[..windows].fill(S::ZERO));
+            for (chain, runs) in runs.chunks(cut.runs_in_chain).enumerate() {
+                let earlier = (chain * cut.runs_in_chain * cut.run) as isize;
+                Arch::new().dispatch(Piece {
+                    x: (
+                        x.at(form.x.position(corner)),
+                        form.slides[2].step as isize * form.x.strides[X],
+                    ),
+                    w: (
+                        w.at(form.w.position([group, filter, 0, 0, 0, 0]) + earlier),
+                        form.w.strides[OUTER],
+                    ),
+                    runs,
+                    length: cut.run,
+                    windows,
+                    sums,
+                });
+            }
             for (channel, sums) in (filter..).zip(sums) {
                 let at = [group, image, channel, z, y, first[X]];
                 // SAFETY: the piece is within the result, and this thread's alone.
@@ -211,7 +239,7 @@ impl<S: Sum> Piece<'_, S> {
         }
         for j in 0..COUNT {
             for i in 0..WINDOWS {
-                self.sums[j][first + i] = S::total(simd, sums[j][i]);
+                self.sums[j][first + i] += S::total(simd, sums[j][i]);
             }
         }
     }

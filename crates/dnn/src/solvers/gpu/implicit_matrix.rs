@@ -7,7 +7,7 @@ use wavelane_primitives::PACK_BYTES;
 use wavelane_primitives::counting::{Counter, Point};
 use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::{
-    Loading, MOST_PHASES, MatrixUnit, OutputParams, Repacking, Tile, TileGrid, usual_result,
+    Copies, Loading, MOST_PHASES, MatrixUnit, OutputParams, Repacking, Tile, TileGrid, usual_result,
 };
 
 use super::product::{Phases, Scratch, offer_tiles, weights_product};
@@ -153,13 +153,15 @@ fn staged(plan: &mut Plan<'_>, mut form: Form, solver: ImplicitMatrix) -> Outcom
         (w_is_loadable, &mut form.w, filter_order),
         (is_loadable(&form.y, CHANNEL) && y_is_even, &mut form.y, image_order),
     ];
+    let mut copies = Copies::new(Repacking::Same);
     for (is_loadable, tensor, order) in form.direction.arrange(tensors).0 {
         if !is_loadable {
-            *tensor = Repacking::Same.write(plan, *tensor, order, 1)?.first;
+            *tensor = copies.add(plan, *tensor, order, 1)?.first;
         }
         let bytes = tensor.span().saturating_mul(tensor.element.size());
         Declined::unless(bytes <= LARGEST_INDEX, "takes inputs of up to 2 GB")?;
     }
+    copies.write(plan);
     Ok(form)
 }
 

@@ -7,7 +7,7 @@ use crate::gemm::Problem;
 use crate::gemm::matrix::repacked;
 use crate::gemm::problem::{Lines, LinesParams, fine_and_coarse, shared_like};
 use crate::plan::{Outcome, Plan, Running};
-use crate::product::{Product, Repacking, Schedule};
+use crate::product::{Copies, Product, Repacking, Schedule};
 use crate::{Flag, Start};
 
 #[apply(mirrored!)]
@@ -34,10 +34,12 @@ pub(super) fn write(
     mut product: Product,
     schedule: Schedule,
 ) -> Outcome {
+    let mut copies = Copies::new(Repacking::Same);
     for input in problem.inputs.iter_mut().filter(|input| !can_be_copied(input)) {
-        let copy = repacked(plan, *input, fine_and_coarse(input), Repacking::Same)?;
+        let copy = repacked(plan, &mut copies, *input, fine_and_coarse(input))?;
         *input = shared_like(*input, copy.first);
     }
+    copies.write(plan);
     let tile = product.tile;
     let is_mapped = !tile.element.is_complex()
         && problem.inputs.iter().all(|&input| mapped::map_in_place(input, tile).is_some());

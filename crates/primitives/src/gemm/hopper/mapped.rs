@@ -12,7 +12,9 @@ use crate::gemm::matrix::repacked;
 use crate::gemm::problem::{Lines, distinct, order_for};
 use crate::plan::{Outcome, Plan, Running};
 use crate::product::hopper::{self, LINE_ELEMENTS, Map};
-use crate::product::{MainLoop, OutputParams, Product, Repacking, Schedule, Tile, TileGrid};
+use crate::product::{
+    Copies, MainLoop, OutputParams, Product, Repacking, Schedule, Tile, TileGrid,
+};
 
 /// Its map where it lies, if TMA can address it there.
 pub(super) fn map_in_place(lines: Lines, tile: Tile) -> Option<Map<3>> {
@@ -43,14 +45,17 @@ struct InputParams {
 
 impl Input {
     /// In place if TMA can address it, and else through the workspace.
-    fn new(plan: &mut Plan<'_>, lines: Lines, tile: Tile, tile_lines: u32) -> Outcome<Self> {
+    fn new(
+        plan: &mut Plan<'_>,
+        copies: &mut Copies<3>,
+        lines: Lines,
+        tile: Tile,
+        tile_lines: u32,
+    ) -> Outcome<Self> {
         let ([fine, coarse], own) = (order_for(&lines, tile), distinct(lines));
         let axes: [&[usize]; 3] = [&[fine], &[coarse], &[0]];
-        let map = match map_in_place(lines, tile) {
-            _ if tile.main_loop == MainLoop::Split => {
-                Map::of_planes(repacked(plan, lines, [fine, coarse], Repacking::Split)?, axes)
-            }
-            None => Map::of_planes(repacked(plan, lines, [fine, coarse], Repacking::Same)?, axes),
+        let map = match map_in_place(lines, tile).filter(|_| tile.main_loop != MainLoop::Split) {
+            None => Map::of_planes(repacked(plan, copies, lines, [fine, coarse])?, axes),
             in_place => in_place,
         };
         // What is left in shared memory could be NaN, which would send split precision the slow way.
@@ -109,8 +114,11 @@ pub(super) fn write<P: Copy>(
     complete: impl Fn(Params, &Running<'_>) -> P + Send + Sync + 'static,
 ) -> Outcome {
     let (tile, costs) = (product.tile, &plan.costs.product);
-    let a = Input::new(plan, problem.inputs[0], tile, tile.rows)?;
-    let b = Input::new(plan, problem.inputs[1], tile, tile.columns)?;
+    let is_split = tile.main_loop == MainLoop::Split;
+    let mut copies = Copies::new(if is_split { Repacking::Split } else { Repacking::Same });
+    let a = Input::new(plan, &mut copies, problem.inputs[0], tile, tile.rows)?;
+    let b = Input::new(plan, &mut copies, problem.inputs[1], tile, tile.columns)?;
+    copies.write(plan);
     let [of_a, of_b] = [a, b].map(|input| {
         f64::from(input.loaded_lines)
             * if input.map.has_whole_cache_lines() { 1.0 } else { costs.straddling }

@@ -2,7 +2,7 @@
 
 use wavelane_hal::ElementType;
 use wavelane_primitives::plan::{Outcome, Plan};
-use wavelane_primitives::product::Repacking;
+use wavelane_primitives::product::{Copies, Repacking};
 
 use super::maps;
 use crate::Direction;
@@ -38,16 +38,17 @@ impl Staged {
             (maps::filter(form.w.into()).is_some(), &mut form.w, CHANNELS_LAST_BY_GROUP),
             (y_is_mapped, &mut form.y, CHANNELS_LAST),
         ];
-        let (mut planes, repacking) =
-            ([(1, 0); 2], if is_split { Repacking::Split } else { Repacking::Same });
+        let mut copies = Copies::new(if is_split { Repacking::Split } else { Repacking::Same });
+        let mut planes = [(1, 0); 2];
         for ((is_mapped, tensor, order), planes) in
             direction.arrange(tensors).0.into_iter().zip(&mut planes)
         {
             if is_split || !is_mapped {
-                let Parts { first, count, stride } = repacking.write(plan, *tensor, order, 1)?;
+                let Parts { first, count, stride } = copies.add(plan, *tensor, order, 1)?;
                 (*tensor, *planes) = (first, (count, stride));
             }
         }
+        copies.write(plan);
         Ok(Self { form, planes })
     }
 
