@@ -8,7 +8,9 @@ struct Pair {
 };
 
 struct Phase {
-  // Counts a group's lines of 64 channels as x, and then the filter's width and height.
+  // Counts the filter's width and height, and a group's lines of 64 channels. Going forward those
+  // come last, so that all taps find their pixels in the L2 cache. For a weight gradient they come
+  // first.
   Counter lines;
   // A tap lies `first_tap + tap * dilation` pixels from its window's corner.
   Pair first_tap;
@@ -44,9 +46,8 @@ struct ImplicitParams {
     load_windows(into, input, barrier, corner, u16(tap.x), u16(tap.y));
   }
 
-  WL_DEVICE Pair tap(const Phase& phase, const Point<u32>& line) const {
-    return {phase.first_tap.x + int(line.y) * dilation.x,
-            phase.first_tap.y + int(line.z) * dilation.y};
+  WL_DEVICE Pair tap(const Phase& phase, int x, int y) const {
+    return {phase.first_tap.x + x * dilation.x, phase.first_tap.y + y * dilation.y};
   }
 };
 
@@ -66,17 +67,17 @@ struct ImplicitHopper : WarpgroupLoop<Config, false, Config::filter_is_transpose
     }
 
     WL_DEVICE void load(u8* a, u8* b, Barrier& barrier) {
-      const int channel = line.x * line_elements, in_plane = plane * p.second_plane;
+      const int channel = line.z * line_elements, in_plane = plane * p.second_plane;
       p.load_input(a, barrier, window, at, group * p.channels + channel,
-                   p.tap(p.phases[phase], line), plane);
+                   p.tap(p.phases[phase], line.x, line.y), plane);
       if constexpr (Config::filter_is_transposed) {
 #pragma unroll
         for (int slab = 0; slab < Config::tile_columns / line_elements; ++slab) {
           load_tile(b + slab * slab_bytes, p.second[phase], barrier, column + slab * line_elements,
-                    line.y, line.z, in_plane + group * p.channels + channel);
+                    line.x, line.y, in_plane + group * p.channels + channel);
         }
       } else {
-        load_tile(b, p.second[0], barrier, channel, line.y, line.z,
+        load_tile(b, p.second[0], barrier, channel, line.x, line.y,
                   in_plane + group * p.filters + column);
       }
       if (ImplicitHopper::is_split && ++plane < split_planes) return;
@@ -118,7 +119,7 @@ struct ImplicitHopperWeights : WarpgroupLoop<Config, true, true> {
         const int index = smaller(int(tile.column) / line_elements + slab, p.lines_in_filter - 1);
         const Point<u32> line = p.phases[0].lines[index];
         channels[slab] = group * p.channels + line.x * line_elements;
-        taps[slab] = p.tap(p.phases[0], line);
+        taps[slab] = p.tap(p.phases[0], line.y, line.z);
       }
     }
 

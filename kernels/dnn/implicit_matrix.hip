@@ -137,7 +137,6 @@ struct ImplicitMatrixNarrow : MatrixLoop<Config, true, true> {
   using Params = ImplicitMatrixParams<Config>;
   static constexpr int step_depth = Config::tile_depth, size = sizeof(typename Config::Element);
 
-  // Lines past the tile's last repeat it.
   template <class A, class B>
   class Loader {
    public:
@@ -153,12 +152,13 @@ struct ImplicitMatrixNarrow : MatrixLoop<Config, true, true> {
                u32(tile.column) * p.second_pitch;
 #pragma unroll
       for (int i = 0; i < A::chunks; ++i) {
-        corners[i] = p.corner(p.windows[u32(tile.row) + smaller(A::line(i), tile.rows - 1)]);
+        corners[i] = p.corner(p.windows[u32(tile.row) + A::line(i)]);
         windows[i] = corners[i].offset(p.strides);
+        if (A::line(i) >= tile.rows) corners[i].y = absent;
       }
 #pragma unroll
       for (int i = 0; i < B::chunks; ++i)
-        filters[i] = smaller(B::line(i), tile.columns - 1) * p.second_pitch;
+        filters[i] = B::line(i) < tile.columns ? B::line(i) * p.second_pitch : absent;
       find_tap();
     }
 
@@ -167,7 +167,7 @@ struct ImplicitMatrixNarrow : MatrixLoop<Config, true, true> {
     WL_DEVICE u32 offset_a(int i, bool) const {
       return p.has_pixel(corners[i], tap) ? windows[i] + in_window : absent;
     }
-    WL_DEVICE u32 offset_b(int i, bool) const { return filters[i] + in_filter; }
+    WL_DEVICE u32 offset_b(int i, bool) const { return (filters[i] + in_filter) | past_end; }
 
     WL_DEVICE void advance() { depth += step_depth, find_tap(); }
 
@@ -178,7 +178,7 @@ struct ImplicitMatrixNarrow : MatrixLoop<Config, true, true> {
       in_window = tap.offset(p.strides) + at.x * size;
       in_filter = at.x * size + at.y * phase.tap_strides.x + at.z * phase.tap_strides.y +
                   at.rest * phase.tap_strides.z;
-      if (depth >= end) tap.x = in_filter = absent;
+      past_end = depth < end ? 0 : absent, tap.x = depth < end ? tap.x : absent;
     }
 
     const Params& p;
@@ -186,7 +186,7 @@ struct ImplicitMatrixNarrow : MatrixLoop<Config, true, true> {
     u32 depth, end;
     const u8 *input, *filter;
     Point<u32> corners[A::chunks], tap;
-    u32 windows[A::chunks], filters[B::chunks], in_window, in_filter;
+    u32 windows[A::chunks], filters[B::chunks], in_window, in_filter, past_end;
   };
 
   static WL_DEVICE void run(const Params& p) { ImplicitMatrixNarrow::template solve<Loader>(p); }

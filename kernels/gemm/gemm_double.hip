@@ -114,8 +114,9 @@ struct GemmDouble : DoubleLoop<Config, StagedPiece<Config>::bytes> {
                          .part(corner.top, corner.left, Base::wave_rows, Base::wave_columns);
     if (own.rows <= 0 || own.columns <= 0) return;
     const bool is_shared = work.slot >= 0;
-    if (is_shared || (output.epilogue.is_bare && output.keeps(own) && output.is_whole_packs(own) &&
-                      own.columns % 2 == 0)) {
+    // A pair of c64 would be two stores, each of half a sector.
+    if (is_shared || (sizeof(T) <= 8 && output.epilogue.is_bare && output.keeps(own) &&
+                      output.is_whole_packs(own) && own.columns % 2 == 0)) {
       T* const start = is_shared
                            ? p.grid.stream_k.template slot<T>(work.slot) +
                                  corner.top * tile_columns + corner.left

@@ -36,6 +36,7 @@ struct DoubleLoop : Pipeline<Config, line_bytes / sizeof(typename Config::Elemen
             read_b.conjugate_if(problem.lines[1].is_conjugated);
       WorkTile work;
       for (WorkTiles work_tiles; work_tiles.next(problem.grid, work);) {
+        if (work.slot < 0) fetch_old_output(problem, work, corner);
         Sums sums = {};
         add_in_chains<f64, Config::carries>(
             sums, work.steps, problem.grid.chain_steps, [&](int steps) {
@@ -54,6 +55,24 @@ struct DoubleLoop : Pipeline<Config, line_bytes / sizeof(typename Config::Elemen
   }
 
  private:
+  // All blocks end their tiles at about the same time, when the memory has enough to do.
+  template <class Problem>
+  static WL_DEVICE void fetch_old_output(const Problem& problem, const WorkTile& work,
+                                         Corner corner) {
+    const auto& output = problem.output;
+    if (output.epilogue.is_bare || !output.is_matrix || output.column_stride != 1) return;
+    if (!output.epilogue.scaling().reads_output()) return;
+    const Tile own = problem.grid.tile(work.tile, Config::tile_rows, Config::tile_columns)
+                         .part(corner.top, corner.left, wave_rows, wave_columns);
+#pragma unroll 1
+    for (int row = lane_id(); row < own.rows; row += wave_size) {
+      const T* const line = output.origin[own.batch] + (own.row + row) * output.row_stride;
+#pragma unroll 1
+      for (int column = 0; column < own.columns; column += step_depth / 2)
+        wl::prefetch(line + own.column + column);
+    }
+  }
+
   // Reads a lane's elements of one operand. Any order of the depth gives the sum. In this one the
   // lanes read different banks, whichever way the operand lies.
   template <bool AlongDepth>

@@ -18,8 +18,8 @@ use crate::{Blas, Result, Triangle};
 static SOURCE: Source = embed!("triangle.hip");
 pub(crate) static TRIANGLE: Fixed = Fixed { elements: ElementType::FIELDS, kernel };
 const THREADS: u32 = 256;
-const COLUMNS_PER_GROUP: u32 = 2;
-const COLUMNS_PER_BLOCK: usize = (THREADS / 32 * COLUMNS_PER_GROUP) as usize;
+const LANES_PER_COLUMN: u32 = 8;
+const COLUMNS_PER_BLOCK: usize = (THREADS / LANES_PER_COLUMN) as usize;
 const CPU_SIDE: usize = 32;
 /// Columns that the CPU works on side by side, as one vector.
 const CPU_COLUMNS: usize = 16;
@@ -33,7 +33,7 @@ fn kernel(element: ElementType) -> Kernel {
     template(&SOURCE, "wl::Triangle", element)
         .with_params::<Params>()
         .with_int("side", gpu_side(element))
-        .with_int("own_columns", COLUMNS_PER_GROUP)
+        .with_int("lanes", LANES_PER_COLUMN)
 }
 
 #[apply(mirrored!)]

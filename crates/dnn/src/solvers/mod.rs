@@ -7,11 +7,13 @@ mod patches;
 mod toom_cook;
 
 use wavelane_hal::ElementType;
+use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::select::{Offer, Solver};
 use wavelane_primitives::plan::{Outcome, Plan};
 
+use crate::Direction;
 use crate::form::Form;
-use crate::tensor::Parts;
+use crate::tensor::{Parts, X};
 
 type Offers = Outcome<Vec<Offer<Form>>>;
 
@@ -37,6 +39,7 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &gpu::strips::THREE_BY_THREE,
     &gpu::strips::LARGE_FILTER,
     &gpu::shallow::Shallow,
+    &gpu::dots::Dots,
     &gpu::winograd::Winograd,
     &gpu::fft::Fft,
     &gpu::general::General,
@@ -54,6 +57,7 @@ fn each_phase(
     form: &Form,
     write: impl Fn(&mut Plan<'_>, &Form) -> Outcome,
 ) -> Outcome {
+    delay_for_gaps(plan, form);
     form.phases()?.iter().try_for_each(|phase| match phase.taps() {
         0 if plan.device.architecture.is_gpu() => {
             gpu::transfer::write(plan, Parts { count: 0, ..phase.y.into() }, phase.y, phase.ending)
@@ -61,6 +65,18 @@ fn each_phase(
         0 => cpu::fill(plan, phase.y, phase.ending),
         _ => plan.nest(|plan| write(plan, phase)),
     })
+}
+
+/// The phases of a strided data gradient each write a part of the same sectors, unless pixels fill those.
+fn delay_for_gaps(plan: &mut Plan<'_>, form @ Form { x, .. }: &Form) {
+    const SECTOR_BYTES: usize = 32;
+    if form.direction == Direction::BackwardData
+        && form.slides[2].step > 1
+        && x.strides[X].unsigned_abs() * x.element.size() < SECTOR_BYTES
+        && plan.device.architecture.is_gpu()
+    {
+        plan.delay(plan.costs.product.gapped_writes * bytes_to_seconds(plan.device, x.bytes()));
+    }
 }
 
 /// States the error of a Winograd or FFT offer, which is relative to the outputs as a whole. For

@@ -324,6 +324,15 @@ fn the_gradient_of_one_strided_filter_avoids_the_cpus_general_solver() {
 }
 
 #[test]
+fn direct_dots() {
+    let (directions, elements) = (&Direction::ALL[2..], [ElementType::FLOATS, &[F32, Bf16]]);
+    let dots = Trial { solver: "direct/dots", directions, elements, ..ON_GPUS };
+    dots.run();
+    let long = Shapes { channels: &[1, 2], pixels: 30..40, has_depth: false, ..ANY };
+    Trial { shapes: long, elements: [&[F32, F16], &[F32]], ..dots }.run();
+}
+
+#[test]
 fn implicit_gemm() {
     let shapes = Shapes { channels: &[1, 3, 8, 17, 36, 132], ..ANY };
     Trial {

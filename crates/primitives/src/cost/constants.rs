@@ -155,6 +155,8 @@ pub struct FlexibleCosts {
     pub latency: f64,
     /// The time of moving the operands, against the memory's peak.
     pub streaming: f64,
+    /// What each byte of an element past the second adds to starting and computing, as a share.
+    pub per_wide_byte: f64,
     /// The bytes that are wasted where a tile cuts a row of the output.
     pub cut_row_bytes: f64,
 }
@@ -245,6 +247,16 @@ pub struct ConvolutionCosts {
     pub shallow_line: f64,
     /// Cycles that such a turn waits.
     pub shallow_latency: f64,
+    /// To start `direct/dots`.
+    pub dots_seconds: f64,
+    /// A compute unit's cycles for one of its blocks,
+    pub dots_block: f64,
+    /// for each turn at the windows,
+    pub dots_turn: f64,
+    /// and for each cache line that one of its waves then touches.
+    pub dots_line: f64,
+    /// Cycles that a turn waits.
+    pub dots_latency: f64,
     /// Cycles of `direct/general` for a tap,
     pub general_tap: f64,
     /// and for each channel of it.

@@ -2,7 +2,6 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::Solver;
-use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::counting::{Counter, Point};
 use wavelane_primitives::plan::{Outcome, Plan, Running};
@@ -130,9 +129,6 @@ fn write_product(plan: &mut Plan<'_>, &form: &Form, tile: Tile, scratch: Scratch
         1 => costs.gathering,
         _ => costs.scattered_filter,
     };
-    if !is_for_weights && !form.y.is_channels_last() && form.y.strides[X] > 1 {
-        plan.delay(costs.gapped_writes * bytes_to_seconds(plan.device, form.y.bytes()));
-    }
     let mut product =
         Product::new(tile, extents, form.depth(), output(&form, Taps::InBatch), loading);
     let schedule = scratch.schedule(&mut product, plan.device)?;

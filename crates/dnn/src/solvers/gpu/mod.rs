@@ -1,6 +1,7 @@
 //! The solvers that launch kernels, and the parts that they share.
 
 pub(super) mod col2im;
+pub(super) mod dots;
 pub(super) mod fft;
 pub(super) mod flexible;
 pub(super) mod general;
@@ -55,4 +56,10 @@ fn require_ordinary(form: &Form, device: &Properties) -> Outcome {
 
 fn require_single(form: &Form) -> Outcome {
     Declined::unless(SINGLES.contains(&form.element()), "takes only f16, bf16 and f32")
+}
+
+/// The lines of the first cache that 32 lanes touch, if they are so many elements apart.
+fn lines_of_wave(apart: usize, element: ElementType) -> usize {
+    const CACHE_LINE: usize = 128;
+    (32 * apart.min(CACHE_LINE) * element.size()).div_ceil(CACHE_LINE).clamp(1, 32)
 }

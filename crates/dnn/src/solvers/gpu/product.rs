@@ -10,7 +10,7 @@ use wavelane_primitives::product::{
 
 use crate::Direction;
 use crate::form::Form;
-use crate::solvers::{Offers, each_phase};
+use crate::solvers::{Offers, delay_for_gaps, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, X, Y, Z};
 
 /// How freely a solver may spend scratch memory on speed.
@@ -152,7 +152,12 @@ impl Phases {
     ) -> Outcome {
         let apart = plan
             .part(|plan| each_phase(plan, whole, |plan, &phase| write(plan, &Self::one(phase))));
-        let merged = Self::merged(whole).and_then(|phases| plan.part(|plan| write(plan, &phases)));
+        let merged = Self::merged(whole).and_then(|phases| {
+            plan.part(|plan| {
+                delay_for_gaps(plan, whole);
+                write(plan, &phases)
+            })
+        });
         plan.append_quickest(vec![merged, apart])
     }
 }

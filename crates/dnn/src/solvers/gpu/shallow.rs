@@ -10,7 +10,7 @@ use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::{Axis, Walk};
 use wavelane_primitives::plan::{Outcome, Plan, Running, any_of};
 
-use super::{each_phase, require_ordinary, template};
+use super::{each_phase, lines_of_wave, require_ordinary, template};
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX};
 use crate::solvers::Offers;
@@ -21,9 +21,7 @@ const THREADS: usize = 256;
 const BLOCKS_PER_UNIT: usize = 6;
 /// A thread's outputs.
 const TOGETHER: usize = 4;
-const DEEPEST: usize = 512;
-/// The bytes that the first cache serves at once.
-const CACHE_LINE: usize = 128;
+const DEEPEST: usize = 4096;
 
 /// The taps of a row that a thread loads at once.
 fn in_flight(element: ElementType) -> usize {
@@ -158,9 +156,7 @@ fn seconds(plan: &Plan<'_>, form: &Form, threads: usize, along: usize, apart: [u
     let blocks = threads.div_ceil(THREADS).div_ceil(device.compute_units.max(1) as usize);
     let rows = form.w.count(&[CHANNEL, Z, Y]);
     let turns = (rows * form.w.shape[X].div_ceil(in_flight(form.element()))) as f64;
-    let [of_x, of_w, of_y] = apart.map(|elements| {
-        (32 * elements.min(CACHE_LINE) * form.element().size()).div_ceil(CACHE_LINE).clamp(1, 32)
-    });
+    let [of_x, of_w, of_y] = apart.map(|elements| lines_of_wave(elements, form.element()));
     let of_term = TOGETHER * of_x + of_w * if along == OUTER { 1 } else { TOGETHER };
     let lines = rows * form.w.shape[X] * of_term + TOGETHER * of_y;
     let cycles = overlapped([

@@ -36,7 +36,9 @@ impl Tiling {
         let moving = bytes_to_seconds(device, bytes) * costs.streaming
             + bytes_to_seconds(device, cut_rows) * costs.cut_row_bytes;
         let sharing = if self.shares > 1 { costs.sharing_seconds } else { 0.0 };
-        costs.start_seconds + sharing + (computing * computing + moving * moving).sqrt()
+        let wide = 1.0 + patch.types.element.size().saturating_sub(2) as f64 * costs.per_wide_byte;
+        let computing = computing * wide;
+        costs.start_seconds * wide + sharing + (computing * computing + moving * moving).sqrt()
     }
 
     /// With what else every wave does.

@@ -30,6 +30,38 @@ fn can_be_copied(lines: &Lines) -> bool {
 
 pub(super) fn write(
     plan: &mut Plan<'_>,
+    problem: Problem,
+    product: Product,
+    schedule: Schedule,
+) -> Outcome {
+    let tile = product.tile;
+    let write_mapped = |plan: &mut Plan<'_>| {
+        mapped::write(
+            plan,
+            &problem,
+            product.clone(),
+            schedule,
+            Blocks::Single,
+            move |common, running| Params {
+                common,
+                lines: problem.lines(running),
+                is_mapped: true.into(),
+            },
+        )
+    };
+    if tile.element.is_complex() {
+        write_copied(plan, problem, product, schedule)
+    } else if problem.inputs.iter().all(|&input| mapped::map_in_place(input, tile).is_some()) {
+        write_mapped(plan)
+    } else {
+        // TMA is a little quicker, which repays repacking the operands of a large product.
+        let copied = plan.part(|plan| write_copied(plan, problem, product.clone(), schedule));
+        plan.append_quickest(vec![copied, plan.part(write_mapped)])
+    }
+}
+
+fn write_copied(
+    plan: &mut Plan<'_>,
     mut problem: Problem,
     mut product: Product,
     schedule: Schedule,
@@ -40,23 +72,14 @@ pub(super) fn write(
         *input = shared_like(*input, copy.first);
     }
     copies.write(plan);
-    let tile = product.tile;
-    let is_mapped = !tile.element.is_complex()
-        && problem.inputs.iter().all(|&input| mapped::map_in_place(input, tile).is_some());
-    let complete = move |common, running: &Running<'_>| Params {
-        common,
-        lines: problem.lines(running),
-        is_mapped: is_mapped.into(),
-    };
-    if is_mapped {
-        return mapped::write(plan, &problem, product, schedule, Blocks::Single, complete);
-    }
     product.loading.gathered_lines = product.loading.lines;
     product.loading.slowdown = plan.costs.product.copying;
+    let tile = product.tile;
     product.launch(plan, schedule, move || {
         let params = move |running: &Running<'_>, grid, output| {
             let scales = running.epilogue(problem.ending).scales_params();
-            Ok(complete(mapped::Params::without_maps(grid, output, scales), running))
+            let common = mapped::Params::without_maps(grid, output, scales);
+            Ok(Params { common, lines: problem.lines(running), is_mapped: false.into() })
         };
         (kernel(problem.types(), tile, problem.orders(), Blocks::Single), params)
     });

@@ -123,7 +123,9 @@ pub(super) fn write(
             windows: form.y.counter(),
             phases: std::array::from_fn(|index| {
                 let phase = &live[index.min(live.len() - 1)];
-                let lines = Counter::new([lines, phase.w.shape[X], phase.w.count(&[Y, Z])]);
+                let [x, y] = [phase.w.shape[X], phase.w.count(&[Y, Z])];
+                let lines =
+                    Counter::new(if is_for_weights { [lines, x, y] } else { [x, y, lines] });
                 PhaseParams { lines, first_tap: windows.first_tap(phase) }
             }),
             sliding: windows.sliding(),
