@@ -9,6 +9,8 @@
 #else
 #define WL_FEWEST_WAVES 1
 #endif
+// That only caps the registers. A kernel whose LDS leaves room for fewer waves is not at fault.
+#pragma clang diagnostic ignored "-Wpass-failed"
 #define WL_BOUNDS(threads, blocks_per_unit) \
   __attribute__((amdgpu_flat_work_group_size(1, threads), amdgpu_waves_per_eu(WL_FEWEST_WAVES)))
 #define WL_PARAMS const

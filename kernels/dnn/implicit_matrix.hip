@@ -225,7 +225,7 @@ struct ImplicitMatrixWeights : MatrixLoop<Config, false, false> {
 
     WL_DEVICE u32 offset_b(int i, bool) const {
       const Point<u32> at = corner(window + B::depth(i));
-      const bool is_inside = (B::depth(i) < left) & p.has_pixel(at, taps[i]);
+      const bool is_inside = p.has_pixel(at, taps[i]) && B::depth(i) < left;
       return is_inside ? at.offset(p.strides) + offsets[i] : absent;
     }
 

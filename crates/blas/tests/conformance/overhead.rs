@@ -30,10 +30,7 @@ fn a_repeated_call_does_not_allocate() {
 
 #[test]
 fn two_hundred_new_shapes_compile_at_most_twelve_kernels() {
-    fn compiled<T: Float + SummedInto<T>>(
-        device: &wavelane_blas::Device,
-        transposes_a: bool,
-    ) -> usize {
+    fn compiled<T: SummedInto<T>>(device: &wavelane_blas::Device, transposes_a: bool) -> usize {
         let (stream, cache) = (device.stream().unwrap(), Cache::builder().build());
         let blas = Blas::with_options(&stream, Options::new().cache(cache.clone())).unwrap();
         let memory = stream.zeros::<T>(2048 * 2048).unwrap();
@@ -59,10 +56,12 @@ fn two_hundred_new_shapes_compile_at_most_twelve_kernels() {
     for device in real.into_iter().chain(cards.iter().flat_map(Simulator::devices)) {
         let counts = [
             compiled::<f32>(&device, false),
+            compiled::<f64>(&device, false),
+            compiled::<wavelane_blas::c32>(&device, false),
             compiled::<bf16>(&device, false),
             compiled::<bf16>(&device, true),
         ];
-        println!("200 shapes on {device} compiled {counts:?} kernels in f32 and bf16");
+        println!("200 shapes on {device} compiled {counts:?} kernels in f32, f64, c32 and bf16");
         assert!(counts.iter().all(|count| (1..=12).contains(count)), "{counts:?} on {device}");
     }
 }

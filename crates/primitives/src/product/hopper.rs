@@ -62,7 +62,8 @@ pub fn warpgroup_tiles(element: ElementType) -> impl Iterator<Item = Tile> + Clo
 
 /// For products with few rows, whose columns come in threes: the weight gradients of 3 × 3 filters.
 pub fn flat_tile(element: ElementType) -> Tile {
-    tile(element, MainLoop::Warpgroup, [64, 192, 6])
+    let main_loop = if element == ElementType::F32 { MainLoop::Split } else { MainLoop::Warpgroup };
+    tile(element, main_loop, [64, 192, 6])
 }
 
 /// The tiles of GEMM on the `f64` tensor cores.

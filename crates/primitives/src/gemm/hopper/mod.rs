@@ -54,9 +54,10 @@ fn is_left_to_tuning(tile: Tile, blocks: Blocks) -> bool {
         (MainLoop::Warpgroup, [_, 128]) => blocks == Blocks::Paired,
         (MainLoop::Warpgroup, shape) => matches!(shape, [64, 256] | [128, 64]),
         (MainLoop::Split, shape) => shape == [64, 64],
-        (MainLoop::Double { .. }, shape) => {
-            tile.element == ElementType::F32 && matches!(shape, [16 | 32, 64] | [32, 32])
-        }
+        (MainLoop::Double { .. }, [16, 64]) => true,
+        (MainLoop::Double { .. }, [32, 32]) => tile.element.real() == ElementType::F32,
+        (MainLoop::Double { .. }, [32, 64]) => tile.element != ElementType::F64,
+        (MainLoop::Double { .. }, [64, 128]) => tile.element.is_complex(),
         _ => false,
     }
 }

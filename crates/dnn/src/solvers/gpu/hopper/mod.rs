@@ -38,7 +38,7 @@ fn kernel(tile: Tile, direction: Direction) -> Kernel {
 }
 
 fn tiles(element: ElementType, direction: Direction) -> impl Iterator<Item = Tile> + Clone {
-    let has_flat = direction == Direction::BackwardWeights && element != ElementType::F32;
+    let has_flat = direction == Direction::BackwardWeights;
     warpgroup_tiles(element).chain(has_flat.then(|| flat_tile(element)))
 }
 
