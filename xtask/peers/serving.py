@@ -86,7 +86,8 @@ def serve(prepare: Callable[[Problem], tuple[Tensor, list[Call]]]) -> None:
                 raise
             print("null", flush=True)
             continue
-        samples = result[tuple(zip(*problem["samples"], strict=True))].real.tolist()
+        # JSON has no infinity, which a long sum in f16 can reach.
+        samples = result[tuple(zip(*problem["samples"], strict=True))].real.nan_to_num().tolist()
         calls[0]()
         timer = timer_of(calls)
         print(json.dumps(samples), flush=True)

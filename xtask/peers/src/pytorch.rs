@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 use tempfile::TempDir;
-use wavelane_hal::{Buffer, Element, ElementType, Layout, Stream, c64};
+use wavelane_hal::{Buffer, Element, ElementType, Layout, Stream, c64, f16};
 
 use crate::race::{CPU_WARM_UP, median};
 
@@ -30,7 +30,7 @@ pub fn samples<const N: usize>(result: &Layout<N>) -> Vec<Vec<usize>> {
     (0..SAMPLES).map(|sample| result.nth_index(sample * 7_919_993 % result.len()).into()).collect()
 }
 
-/// The real parts there.
+/// The real parts there. As in serving.py, an f16 that overflowed counts as the largest.
 pub fn sampled<T: Element, const N: usize>(
     stream: &Stream,
     result: &Buffer<T>,
@@ -39,7 +39,12 @@ pub fn sampled<T: Element, const N: usize>(
 ) -> Result<Vec<f64>> {
     let value = |index: &Vec<usize>| {
         let offset = layout.position(index[..].try_into()?);
-        Ok(stream.download(result.slice(offset..=offset)?)?[0].to_c64().re)
+        let real = stream.download(result.slice(offset..=offset)?)?[0].to_c64().re;
+        Ok(if T::TYPE == ElementType::F16 {
+            real.clamp(f16::MIN.into(), f16::MAX.into())
+        } else {
+            real
+        })
     };
     samples.iter().map(value).collect()
 }

@@ -7,7 +7,7 @@ use crate::shell::{Outcome, Shell};
 
 const LOG: &str = "\
     ./rocblas-bench -f gemm -r f32_r -m 33 -n 17 -k 9 --transposeB T\n\
-    MIOpenDriver convfp16 -n 1 -c 8 -H 6 -W 6 -k 8 -y 3 -x 3 -p 1 -q 1 -F 1\n";
+    MIOpenDriver convfp16 -n 1 -c 1 -H 6 -W 6 -k 8 -y 3 -x 3 -p 1 -q 1 -F 1\n";
 const DEPLOYED: [(&str, &str); 3] =
     [("WAVELANE_BUNDLES", "built"), ("WAVELANE_COMPILE", "0"), ("WAVELANE_CACHE_DIR", "empty")];
 

@@ -17,18 +17,23 @@ pub(super) const PACK: usize = 8;
 pub(super) fn require_suitable(form: &Form) -> Outcome {
     let is_gradient = form.direction == Direction::BackwardData && !form.is_pointwise();
     Declined::unless(is_gradient, "takes only data gradients that have a window or a stride")?;
-    let mut axes = SPATIAL.into_iter().zip(form.slides);
-    let is_dense = axes.all(|(axis, slide)| slide.dilation == 1 || form.w.shape[axis] == 1);
-    Declined::unless(is_dense, "takes no dilation")?;
+    let has_both = |axis| is_dilated(form, axis) && form.slides[axis - Z].step > 1;
+    Declined::unless(!SPATIAL.into_iter().any(has_both), "takes a stride or a dilation, not both")?;
     let is_short = terms_in_pixel(form) <= longest_chain_on_gpu(form.depth(), form.x.element);
     Declined::unless(is_short, "cannot share out sums this long")
 }
 
+pub(super) fn is_dilated(form: &Form, axis: usize) -> bool {
+    form.slides[axis - Z].dilation > 1 && form.w.shape[axis] > 1
+}
+
 /// The most values that lie over one pixel.
 pub(super) fn terms_in_pixel(form: &Form) -> usize {
-    let axes = SPATIAL.into_iter().zip(form.slides);
-    let along_axes = axes.map(|(axis, slide)| form.w.shape[axis].div_ceil(slide.step.max(1)));
-    along_axes.fold(1, usize::saturating_mul)
+    let along = |(axis, slide): (usize, Slide)| {
+        let by_windows = form.y.shape[axis].div_ceil(slide.dilation.unsigned_abs().max(1));
+        form.w.shape[axis].div_ceil(slide.step.max(1)).min(by_windows)
+    };
+    SPATIAL.into_iter().zip(form.slides).map(along).fold(1, usize::saturating_mul)
 }
 
 /// The order of a window's values, from the finest. It is that of the pixels which they are added to.

@@ -270,6 +270,25 @@ fn col2im_of_any_shape() {
     col2im(Shapes { dilation: 1..2, ..ANY }, [&EVERY_TYPE[..4], &[F32, Bf16]]);
 }
 
+#[test]
+fn col2im_of_dilated_filters() {
+    let shapes = Shapes { stride: 1..2, dilation: 2..6, taps: &[2, 3], padding: 0..6, ..ANY };
+    Trial { solver: "gemm/col2im", shapes, directions: &[Direction::BackwardData], ..ON_GPUS }
+        .run();
+}
+
+/// Nearly all of an implicit GEMM's terms would lie over the padding.
+#[test]
+fn a_small_image_under_a_far_dilated_transposed_filter_takes_col2im() {
+    let convolution = Convolution::new().dilation([8; 3]).transposed();
+    let case =
+        Case::new(convolution, [4, 226, 12, 12, 18], [226, 6, 11, 11, 11], [NCHW; 3]).unwrap();
+    for dnn in handles_for(F16).iter().filter(|dnn| !is_cpu(dnn)) {
+        let solver = &dnn.solutions(&case.problem(F16)).unwrap()[0].solver;
+        assert!(solver.contains("col2im"), "{solver}");
+    }
+}
+
 /// The reference is slow on these, so each type is a test that can run beside the others.
 mod col2im_of_patches {
     use super::*;

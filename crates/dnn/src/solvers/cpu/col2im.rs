@@ -1,7 +1,7 @@
 //! [Col2im](crate::solvers::col2im) on the CPU.
 
 use wavelane_hal::{ElementType, Layout, Properties, threads};
-use wavelane_kcache::select::Solver;
+use wavelane_kcache::select::{Declined, Solver};
 use wavelane_primitives::host::kernel::Sum;
 use wavelane_primitives::host::memory::Results;
 use wavelane_primitives::plan::{Outcome, Plan, Running};
@@ -11,10 +11,12 @@ use super::{Host, require_ordinary, run_along, staging, sum_type};
 use crate::form::Form;
 use crate::solvers::Offers;
 use crate::solvers::col2im::{self, Columns};
-use crate::tensor::{CHANNEL, CHANNELS_LAST, GROUP, OUTER, Tensor, X, Y, Z};
+use crate::tensor::{CHANNEL, CHANNELS_LAST, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
 
 /// A piece's product is still in the last cache when it is folded.
 const PIECE_BYTES: usize = 4 << 20;
+/// A task takes short rows together, up to this many outputs.
+const BAND_SUMS: usize = 1024;
 
 pub(in crate::solvers) struct Col2im;
 
@@ -25,6 +27,8 @@ impl Solver<Form> for Col2im {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         col2im::require_suitable(form)?;
+        let is_dilated = SPATIAL.into_iter().any(|axis| col2im::is_dilated(form, axis));
+        Declined::unless(!is_dilated, "takes no dilation")?;
         require_ordinary(form, device)?;
         Ok(vec![Plan::offer("", device, |plan| write(plan, *form))?])
     }
@@ -43,7 +47,8 @@ fn write(plan: &mut Plan<'_>, mut form: Form) -> Outcome {
         let (product, costs) = (pointwise.y, &plan.costs.host);
         let spans = product.len() / (piece.w.shape[X] * lanes(&piece));
         let seconds = 2.0 * costs.contiguous_move * product.len() as f64
-            + costs.scattered_move * (4 * spans + piece.x.len()) as f64;
+            + costs.scattered_move * (4 * spans + piece.x.len()) as f64
+            + costs.stretch * (piece.x.len() / (piece.x.shape[X] * lanes(&piece))) as f64;
         plan.on_host(plan.shared_seconds(seconds, product.len()), move |running| {
             match product.element {
                 ElementType::F32 => fold::<f32>(running, &piece, product),
@@ -65,7 +70,9 @@ fn fold<S: Sum>(running: &Running<'_>, form @ Form { x, w, slides, .. }: &Form, 
     let (lanes, in_window) = (lanes(form), Columns::of(form).strides(w, &product));
     let (values, results) = (Host::new(running, product), Results::new(running, *x, form.ending));
     let [groups, images, channels, depth, height, width] = x.shape;
-    let rows = Layout::row_major([groups, images, channels / lanes, depth, height, 1]);
+    let band = (BAND_SUMS / (width * lanes)).clamp(1, height);
+    let bands =
+        Layout::row_major([groups, images, channels / lanes, depth, height.div_ceil(band), 1]);
     // The offsets in the product of the windows over a pixel, and of their taps that lie over it.
     let over = |axis: usize, pixel: usize| {
         let slide = slides[axis - Z];
@@ -76,8 +83,7 @@ fn fold<S: Sum>(running: &Running<'_>, form @ Form { x, w, slides, .. }: &Form, 
             window as isize * product.strides[axis] + tap as isize * in_window[axis]
         })
     };
-    threads::for_each_item(rows.len(), |rank| {
-        let (mut at, mut sums) = (rows.nth_index(rank), vec![S::ZERO; width * lanes]);
+    let fold_row = |mut at: [usize; 6], sums: &mut [S]| {
         let start = product.position([at[GROUP], at[OUTER], 0, 0, 0, 0])
             + at[CHANNEL] as isize * in_window[CHANNEL];
         for row in over(Z, at[Z]).flat_map(|deep| over(Y, at[Y]).map(move |down| deep + down)) {
@@ -99,6 +105,14 @@ fn fold<S: Sum>(running: &Running<'_>, form @ Form { x, w, slides, .. }: &Form, 
             // SAFETY: the row is within the result, and this thread's alone.
             unsafe { results.write(run_along(x, at, axis), run) };
             at[X] += 1;
+        }
+    };
+    threads::for_each_item(bands.len(), |rank| {
+        let (mut at, mut sums) = (bands.nth_index(rank), vec![S::ZERO; width * lanes]);
+        for row in (at[Y] * band..height).take(band) {
+            at[Y] = row;
+            fold_row(at, &mut sums);
+            sums.fill(S::ZERO);
         }
     });
 }

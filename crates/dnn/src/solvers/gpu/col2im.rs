@@ -114,12 +114,20 @@ fn fold(plan: &mut Plan<'_>, form @ Form { x, w, slides, .. }: Form, product: Te
         let start = [0, 0, 0, x.shape[CHANNEL] as isize, front, top, left];
         let walked = [channels, whole(X), whole(Y), whole(Z), whole(GROUP), whole(OUTER)];
         let packs = Walk::sorted(start, &walked, 1);
-        let axes = SPATIAL.map(|axis| Axis {
-            step: Divisor::new(slides[axis - Z].step),
-            taps: w.shape[axis] as u32,
-            windows: product.shape[axis] as u32,
-            tap_stride: in_window[axis] as u32,
-            window_stride: product.strides[axis] as u32,
+        let axes = SPATIAL.map(|axis| {
+            let slide = slides[axis - Z];
+            let mut sides =
+                [(w.shape[axis], in_window[axis]), (product.shape[axis], product.strides[axis])];
+            // Taps that lie apart, with neighbouring windows, are like windows with neighbouring taps.
+            let step = if col2im::is_dilated(&form, axis) {
+                sides.reverse();
+                slide.dilation.unsigned_abs()
+            } else {
+                slide.step
+            };
+            let [(taps, tap_stride), (windows, window_stride)] =
+                sides.map(|(count, stride)| (count as u32, stride as u32));
+            Axis { step: Divisor::new(step), taps, windows, tap_stride, window_stride }
         });
         let params = move |running: &Running<'_>| {
             Ok(Params {

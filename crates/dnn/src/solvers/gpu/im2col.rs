@@ -97,16 +97,22 @@ impl Im2col {
         let padded = terms.next_multiple_of(multiple);
         let pieces = form.pieces(PIECE_BYTES / (form.groups() * padded * element.size()));
         let is_for_weights = form.direction == Direction::BackwardWeights;
+        let is_whole =
+            terms.is_multiple_of(if form.groups() == 1 { SHORTEST_ROW } else { multiple });
         // The sums of several pieces are added up before they are rounded.
         let filter_is_matrix = form.w.merged_stride(&order) == Some(1)
-            && terms.is_multiple_of(if form.groups() == 1 { SHORTEST_ROW } else { multiple })
-            && (!is_for_weights || pieces.count() == 1);
-        let length = if filter_is_matrix { terms } else { padded };
+            && if is_for_weights {
+                pieces.count() == 1 && (is_whole || form.groups() == 1)
+            } else {
+                is_whole
+            };
+        let length = if filter_is_matrix { terms.next_multiple_of(SHORTEST_ROW) } else { padded };
         let columns = Columns { taps: form.w.shape, order, length };
 
         let mut w = form.w;
         if filter_is_matrix {
-            (w.shape, w.strides[CHANNEL]) = (columns.filter_shape(), 1);
+            (w.shape, w.strides[CHANNEL]) =
+                (Columns { length: terms, ..columns }.filter_shape(), 1);
         } else if is_for_weights {
             w = plan.scratch(element.compute(), columns.filter_shape(), CHANNELS_LAST_BY_GROUP, 1);
         } else {
@@ -124,6 +130,7 @@ impl Im2col {
                 0 => Ending::Overwrite,
                 _ => Ending::Accumulate,
             };
+            let x = x.narrowed(CHANNEL, 0..w.shape[CHANNEL]);
             let mut product = Form { x, w, slides: [Slide::NONE; 3], ending, ..piece };
             match self {
                 Self::Hopper => return hopper::write_pointwise(plan, &product),

@@ -154,7 +154,12 @@ fn write(plan: &mut Plan<'_>, &form: &Form, along: usize) -> Outcome {
 fn seconds(plan: &Plan<'_>, form: &Form, threads: usize, along: usize, apart: [usize; 3]) -> f64 {
     let (costs, device) = (&plan.costs.conv, plan.device);
     let blocks = threads.div_ceil(THREADS).div_ceil(device.compute_units.max(1) as usize);
-    let rows = form.w.count(&[CHANNEL, Z, Y]);
+    // Rows of taps that lie over the padding are skipped.
+    let inside = |axis: usize| {
+        let dilation = form.slides[axis - Z].dilation.unsigned_abs().max(1);
+        form.w.shape[axis].min(form.x.shape[axis].div_ceil(dilation))
+    };
+    let rows = form.channels() * inside(Z) * inside(Y);
     let turns = (rows * form.w.shape[X].div_ceil(in_flight(form.element()))) as f64;
     let [of_x, of_w, of_y] = apart.map(|elements| lines_of_wave(elements, form.element()));
     let of_term = TOGETHER * of_x + of_w * if along == OUTER { 1 } else { TOGETHER };
