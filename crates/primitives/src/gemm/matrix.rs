@@ -6,7 +6,9 @@ use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source, embed};
 
-use super::problem::{Lines, distinct, fine_and_coarse, has_packs, order_for, shared_like};
+use super::problem::{
+    Lines, distinct, fine_and_coarse, has_packs, is_dense_along_fine, order_for, shared_like,
+};
 use super::tiled::{Params, launch};
 use super::{
     ELEMENTS, Offers, Orders, Problem, Types, offer_schedules, template, write_quickest_tile,
@@ -132,9 +134,9 @@ pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome 
 
 /// Whether the loader's offsets reach all of a tile.
 fn is_addressable(lines: &Lines) -> bool {
-    let [fine, coarse] = fine_and_coarse(lines);
+    let [_, coarse] = fine_and_coarse(lines);
     let pitches = 0..(LONGEST_PITCH / lines.element.size()) as isize;
-    (lines.shape[fine] == 1 || lines.strides[fine] == 1)
+    is_dense_along_fine(lines)
         && (lines.shape[coarse] == 1 || pitches.contains(&lines.strides[coarse]))
 }
 

@@ -61,6 +61,12 @@ pub(super) fn order_for(lines: &Lines, tile: Tile) -> [usize; 2] {
     if Orders::of(tile).len() == 1 { [2, 1] } else { fine_and_coarse(lines) }
 }
 
+/// Whether the elements along its finer axis are neighbours.
+pub(super) fn is_dense_along_fine(lines: &Lines) -> bool {
+    let [fine, _] = fine_and_coarse(lines);
+    lines.shape[fine] == 1 || lines.strides[fine] == 1
+}
+
 /// Whether it is made of whole, aligned packs.
 pub(super) fn has_packs(lines: &Lines) -> bool {
     lines.has_packs(&fine_and_coarse(lines)[..1], PACK_BYTES / lines.element.size())

@@ -52,18 +52,22 @@ fn tile(element: ElementType, main_loop: MainLoop, [rows, columns, stages]: [u32
 
 /// The tiles for warpgroup products: of elements of 8 or 16 bits, or of the planes of `f32`.
 pub fn warpgroup_tiles(element: ElementType) -> impl Iterator<Item = Tile> + Clone {
-    let (main_loop, shapes) = match element {
-        ElementType::F32 => (MainLoop::Split, SINGLE),
-        _ if element.size() == 1 => (MainLoop::Warpgroup, BYTES),
-        _ => (MainLoop::Warpgroup, WARPGROUP),
+    let shapes = match element {
+        ElementType::F32 => SINGLE,
+        _ if element.size() == 1 => BYTES,
+        _ => WARPGROUP,
     };
-    shapes.iter().map(move |&shape| tile(element, main_loop, shape))
+    shapes.iter().map(move |&shape| warpgroup_tile(element, shape))
 }
 
 /// For products with few rows, whose columns come in threes: the weight gradients of 3 × 3 filters.
 pub fn flat_tile(element: ElementType) -> Tile {
+    warpgroup_tile(element, [64, 192, 6])
+}
+
+fn warpgroup_tile(element: ElementType, shape: [u32; 3]) -> Tile {
     let main_loop = if element == ElementType::F32 { MainLoop::Split } else { MainLoop::Warpgroup };
-    tile(element, main_loop, [64, 192, 6])
+    tile(element, main_loop, shape)
 }
 
 /// The tiles of GEMM on the `f64` tensor cores.

@@ -137,7 +137,8 @@ impl<const N: usize> Copies<N> {
             let (repacking, count, pair) =
                 (self.repacking, own.len(), [own[0], own[own.len() - 1]]);
             plan.launch(plan.costs.product.repack_seconds + moving, move || {
-                let walks = pair.map(|copying| copying.walk());
+                let first = pair[0].walk();
+                let walks = [first, if count == 2 { pair[1].walk() } else { first }];
                 let blocks = walks.map(|(_, [_, _, threads, _])| threads.div_ceil(THREADS));
                 let params = move |running: &Running<'_>| {
                     let copies = [0, 1].map(|it| {

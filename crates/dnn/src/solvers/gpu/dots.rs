@@ -47,9 +47,10 @@ impl Solver<Form> for Dots {
                 form.fewest_accumulators().div_ceil(lanes),
                 device.compute_units as usize * BLOCKS_PER_UNIT * THREADS / lanes / tasks(form),
             );
-            let shares = [fewest, filling.min(form.windows() / lanes).max(fewest)];
+            let more = Some(filling.min(form.windows() / lanes)).filter(|&more| more > fewest);
+            let shares = [fewest].into_iter().chain(more);
             let parts = shares.map(|shares| plan.part(|plan| write(plan, *form, shares)));
-            plan.append_quickest(parts.into())
+            plan.append_quickest(parts.collect())
         })?])
     }
 

@@ -5,7 +5,7 @@ use wavelane_kcache::{apply, mirrored};
 use super::{Blocks, kernel, mapped};
 use crate::gemm::Problem;
 use crate::gemm::matrix::repacked;
-use crate::gemm::problem::{Lines, LinesParams, fine_and_coarse, shared_like};
+use crate::gemm::problem::{Lines, LinesParams, fine_and_coarse, is_dense_along_fine, shared_like};
 use crate::plan::{Outcome, Plan, Running};
 use crate::product::{Copies, Product, Repacking, Schedule};
 use crate::{Flag, Start};
@@ -22,8 +22,8 @@ pub(super) struct Params {
 
 /// Complex numbers need only be aligned as their parts are, but are copied whole.
 fn can_be_copied(lines: &Lines) -> bool {
-    let [fine, coarse] = fine_and_coarse(lines);
-    (lines.shape[fine] == 1 || lines.strides[fine] == 1)
+    let [_, coarse] = fine_and_coarse(lines);
+    is_dense_along_fine(lines)
         && i32::try_from(lines.strides[coarse]).is_ok()
         && (!lines.element.is_complex() || lines.at.start == Start::Aligned)
 }
