@@ -13,9 +13,9 @@ pub struct Selection {
     /// Runs only these sets of the workload
     #[arg(long, value_delimiter = ',')]
     set: Vec<String>,
-    /// Runs only the problems whose names contain this
-    #[arg(long, default_value = "")]
-    only: String,
+    /// Runs only the problems whose names contain one of these
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<String>,
     /// Also times each of our solvers that is not estimated to be hopeless
     #[arg(long)]
     pub every_solver: bool,
@@ -53,7 +53,8 @@ impl Selection {
     }
 
     pub fn includes(&self, set: &str, problem: &str) -> bool {
-        (self.set.is_empty() || self.names(set)) && problem.contains(&self.only)
+        let is_named = self.only.is_empty() || self.only.iter().any(|it| problem.contains(it));
+        is_named && (self.set.is_empty() || self.names(set))
     }
 
     pub fn names(&self, set: &str) -> bool {

@@ -12,6 +12,7 @@ use wavelane_dnn::{Direction, Dnn, Float, Operand, Policy, Problem};
 use wavelane_hal::{
     Buffer, Device, Element, Layout, Stream, View, ViewMut, bf16, c32, c64, f8e4m3, f16,
 };
+use wavelane_kcache::select::Explanation;
 
 use crate::pytorch::{self, Pace, PyTorch};
 use crate::race::{self, Side};
@@ -70,6 +71,8 @@ impl Benchmark {
         let device = if self.cpu { "cpu" } else { "cuda" };
         let mut peer = PyTorch::start(&self.python, include_str!("../../sweep.py"), device)?;
         println!("{}", peer.answer()?);
+        // The peer may be the one that is wrong, so the later types still run.
+        let mut outcome = Ok(());
         for element in &self.types {
             let sweep = match (self.operation, element) {
                 (Operation::Gemm, Type::F16) => Self::products::<f16, f16>,
@@ -85,17 +88,31 @@ impl Benchmark {
                 (Operation::Conv, Type::F64) => Self::layers::<f64>,
                 (Operation::Conv, _) => anyhow::bail!("convolutions are swept in real floats"),
             };
-            sweep(self, &stream, &mut peer)?;
+            outcome = outcome.and(sweep(self, &stream, &mut peer));
         }
-        peer.finish()
+        outcome.and(peer.finish())
     }
 
     fn pace(&self) -> Pace {
         if self.brief { Pace::Brief } else { Pace::Thorough }
     }
 
-    fn policy(&self) -> Policy {
-        self.selection.narrowed(Policy::new().user_records(false).installed_records(false))
+    /// Compiles what it enters.
+    fn field<H>(
+        &self,
+        handle: impl Fn(Policy) -> H,
+        explain: impl Fn(&H) -> Explanation,
+    ) -> Field<H> {
+        let policy = Policy::new().user_records(false).installed_records(false);
+        let policy = self.selection.narrowed(policy);
+        let installed = handle(policy.clone());
+        let explanation = explain(&installed);
+        let others = self.selection.extra_solvers(&explanation).into_iter().filter_map(|name| {
+            let only = handle(policy.clone().only(&name));
+            explain(&only).chosen().is_some().then_some((name, only))
+        });
+        let (chosen, others) = (explanation.chosen().map(str::to_owned), others.collect());
+        Field { installed, chosen, others }
     }
 
     fn table(&self, title: impl Display) -> Table {
@@ -108,7 +125,7 @@ impl Benchmark {
         stream: &Stream,
         peer: &mut PyTorch,
     ) -> Result<()> {
-        let blas = Blas::new(stream)?.with_policy(self.policy());
+        let blas = Blas::new(stream)?;
         let mut draw = Draw::new(self.seed, self.cpu);
         let next = if size_of::<T>() == 1 { Draw::product_of_bytes } else { Draw::product };
         let mut products = Vec::from_iter((0..self.count).map(|_| next(&mut draw)));
@@ -119,25 +136,21 @@ impl Benchmark {
             self.table(format!("GEMM {}", T::TYPE)),
         );
         let [one, zero] = [1.0, 0.0].map(T::Compute::from_f64);
-        let call = |[a, b]: [View<'_, T, 3>; 2], c: ViewMut<'_, U, 3>| {
+        let call = |blas: &Blas, [a, b]: [View<'_, T, 3>; 2], c: ViewMut<'_, U, 3>| {
             Ok(blas.gemm_ex::<T, U>(one, a, b, zero, c, Epilogue::new())?)
         };
         // Compiles on all cores.
-        let chosen = products.par_iter().map(|product| {
+        let fields = products.par_iter().map(|product| {
             let [a, b, c] = product.layouts();
             let problem = wavelane_blas::Problem::gemm::<T, U>(a, b, c)?;
-            anyhow::Ok(blas.explain(&problem).chosen().map(str::to_owned))
+            Ok(self.field(|policy| blas.with_policy(policy), |blas| blas.explain(&problem)))
         });
-        for (product, solver) in products.iter().zip(chosen.collect::<Result<Vec<_>>>()?) {
-            let times = track.race(
-                product,
-                json!({"layer": null}),
-                product.layouts(),
-                ([0, 1], 2),
-                call,
-            )?;
+        for (product, field) in products.iter().zip(fields.collect::<Result<Vec<_>>>()?) {
+            let request = json!({"layer": null});
+            let times =
+                track.race(product, request, product.layouts(), ([0, 1], 2), &field, call)?;
             let Some(times) = times else { continue };
-            table.add("all", &product.to_string(), 1, solver.as_deref(), &times)?;
+            table.add("all", &product.to_string(), 1, field.chosen.as_deref(), &times)?;
         }
         table.summarise();
         track.finish()
@@ -148,8 +161,7 @@ impl Benchmark {
         stream: &Stream,
         peer: &mut PyTorch,
     ) -> Result<()> {
-        let (dnn, mut draw) =
-            (Dnn::new(stream)?.with_policy(self.policy()), Draw::new(self.seed, self.cpu));
+        let (dnn, mut draw) = (Dnn::new(stream)?, Draw::new(self.seed, self.cpu));
         let drawn = (0..self.count).map(|_| draw.layer());
         let mut layers = Vec::from_iter(drawn.filter_map(|it| Some((it.layouts()?, it))));
         layers.sort_by_key(|(_, layer)| layer.layout_name());
@@ -161,15 +173,15 @@ impl Benchmark {
                 self.selection.includes(name, &format!("{it} {}", it.layout_name()))
             };
             let layers = Vec::from_iter(layers.iter().filter(is_wanted));
-            let chosen = layers.par_iter().map(|&&([x, w, y], ref layer)| {
+            let fields = layers.par_iter().map(|&&([x, w, y], ref layer)| {
                 let problem = Problem::new::<T, 5>(direction, &layer.convolution(), x, w, y)?;
-                anyhow::Ok(dnn.explain(&problem).chosen().map(str::to_owned))
+                Ok(self.field(|policy| dnn.with_policy(policy), |dnn| dnn.explain(&problem)))
             });
-            let chosen = chosen.collect::<Result<Vec<_>>>()?;
+            let fields = fields.collect::<Result<Vec<_>>>()?;
             let mut table = self.table(format!("Convolution {name} {}", T::TYPE));
-            for ((layouts, layer), solver) in layers.into_iter().zip(chosen) {
+            for ((layouts, layer), field) in layers.into_iter().zip(fields) {
                 let convolution = &layer.convolution();
-                let call = |[a, b]: [View<'_, T, 5>; 2], result: ViewMut<'_, T, 5>| {
+                let call = |dnn: &Dnn, [a, b]: [View<'_, T, 5>; 2], result: ViewMut<'_, T, 5>| {
                     Ok(match direction {
                         Direction::Forward => dnn.forward(convolution, a, b, result),
                         Direction::BackwardData => dnn.backward_data(convolution, a, b, result),
@@ -179,10 +191,22 @@ impl Benchmark {
                     }?)
                 };
                 let request = json!({"layer": layer, "direction": number});
-                let times =
-                    track.race(layer, request, *layouts, direction.arrange([0, 1, 2]), call)?;
+                let times = track.race(
+                    layer,
+                    request,
+                    *layouts,
+                    direction.arrange([0, 1, 2]),
+                    &field,
+                    call,
+                )?;
                 let Some(times) = times else { continue };
-                table.add(layer.layout_name(), &layer.to_string(), 1, solver.as_deref(), &times)?;
+                table.add(
+                    layer.layout_name(),
+                    &layer.to_string(),
+                    1,
+                    field.chosen.as_deref(),
+                    &times,
+                )?;
             }
             table.summarise();
         }
@@ -204,12 +228,14 @@ pub fn fp8() -> Result<()> {
             let product = Product::linear([outputs, tokens, inputs]);
             let layouts @ [a, b, c] = product.layouts();
             let explanation = blas.explain(&wavelane_blas::Problem::gemm::<f8e4m3, bf16>(a, b, c)?);
+            let field = Field { installed: &blas, chosen: None, others: Vec::new() };
             let times = track.race(
                 &product,
                 json!({"layer": null}),
                 layouts,
                 ([0, 1], 2),
-                |[a, b], c| Ok(blas.gemm_ex::<f8e4m3, bf16>(1.0, a, b, 0.0, c, epilogue)?),
+                &field,
+                |blas, [a, b], c| Ok(blas.gemm_ex::<f8e4m3, bf16>(1.0, a, b, 0.0, c, epilogue)?),
             )?;
             let Some(times) = times else { continue };
             table.add("all", &product.to_string(), 1, explanation.chosen(), &times)?;
@@ -218,6 +244,15 @@ pub fn fp8() -> Result<()> {
     table.summarise();
     track.finish()?;
     peer.finish()
+}
+
+/// Our handles for one problem.
+struct Field<H> {
+    installed: H,
+    /// The solver that it takes.
+    chosen: Option<String>,
+    /// Each is held to one solver.
+    others: Vec<(String, H)>,
 }
 
 /// The peer, and the memory that every problem's tensors are views of.
@@ -244,14 +279,15 @@ impl<'a, T: Element, U: Element> Track<'a, T, U> {
 
     /// Checks both sides against each other, and times them. `roles` says which of the layouts are
     /// the inputs', and which is the result's.
-    fn race<const N: usize>(
+    fn race<H, const N: usize>(
         &mut self,
         name: impl Display,
         mut request: Value,
         layouts: [Layout<N>; 3],
         (inputs, result): ([usize; 2], usize),
-        call: impl Fn([View<'_, T, N>; 2], ViewMut<'_, U, N>) -> Result<()>,
-    ) -> Result<Option<[(Side, f64); 3]>> {
+        field: &Field<H>,
+        call: impl Fn(&H, [View<'_, T, N>; 2], ViewMut<'_, U, N>) -> Result<()>,
+    ) -> Result<Option<Vec<(Side, f64)>>> {
         let [a, b, c] = layouts.map(|layout| layout.span().next_multiple_of(ALIGNMENT));
         let (pitch, is_cpu) = (a + b + c, self.stream.device().is_cpu());
         let wanted = if is_cpu { 1 } else { rig::rotations(self.stream, pitch * size_of::<T>()) };
@@ -271,24 +307,34 @@ impl<'a, T: Element, U: Element> Track<'a, T, U> {
         };
 
         let placed = |at: &[usize; 3], role: usize| layouts[role].shifted(at[role]);
-        let call = |outputs: &mut Buffer<U>, at| {
+        let call = |handle: &H, outputs: &mut Buffer<U>, at| {
             let [a, b] = inputs.map(|role| self.inputs.view(placed(at, role)));
-            call([a?, b?], outputs.view_mut(placed(at, result))?)
+            call(handle, [a?, b?], outputs.view_mut(placed(at, result))?)
         };
-        self.stream.fill_zero(self.outputs.slice_mut(..pitch)?)?;
-        call(&mut self.outputs, &offsets[0])?;
-        let ours =
-            pytorch::sampled(self.stream, &self.outputs, &placed(&offsets[0], result), &samples)?;
-        if !pytorch::agree::<U>(&theirs, &ours) {
-            let pairs = theirs.iter().zip(&ours);
-            let furthest = pairs.max_by(|a, b| (a.0 - a.1).abs().total_cmp(&(b.0 - b.1).abs()));
-            println!("{name} differs: PyTorch's result and ours are {furthest:?}");
-            self.disagreements += 1;
+        for handle in [&field.installed].into_iter().chain(field.others.iter().map(|it| &it.1)) {
+            self.stream.fill_zero(self.outputs.slice_mut(..pitch)?)?;
+            call(handle, &mut self.outputs, &offsets[0])?;
+            let first = placed(&offsets[0], result);
+            let ours = pytorch::sampled(self.stream, &self.outputs, &first, &samples)?;
+            if !pytorch::agree::<U>(&theirs, &ours) {
+                let pairs = theirs.iter().zip(&ours);
+                let furthest = pairs.max_by(|a, b| (a.0 - a.1).abs().total_cmp(&(b.0 - b.1).abs()));
+                println!("{name} differs: PyTorch's result and ours are {furthest:?}");
+                self.disagreements += 1;
+            }
         }
 
-        let calls = || offsets.iter().try_for_each(|at| call(&mut self.outputs, at));
-        let [theirs, ours] = self.peer.race(self.stream, self.pace, calls)?;
-        let ours = ours / offsets.len() as f64;
-        Ok(Some([(Side::Peer, theirs), (Side::Installed, ours), (Side::Tuned, ours)]))
+        let mut time = |handle: &H, pace| {
+            let calls = || offsets.iter().try_for_each(|at| call(handle, &mut self.outputs, at));
+            let [theirs, ours] = self.peer.race(self.stream, pace, calls)?;
+            anyhow::Ok([theirs, ours / offsets.len() as f64])
+        };
+        let [theirs, ours] = time(&field.installed, self.pace)?;
+        let mut times = vec![(Side::Peer, theirs), (Side::Installed, ours), (Side::Tuned, ours)];
+        for (name, handle) in &field.others {
+            let [_, ours] = time(handle, Pace::Brief)?;
+            times.extend([(Side::Tuned, ours), (Side::Solver(name.clone()), ours)]);
+        }
+        Ok(Some(times))
     }
 }
