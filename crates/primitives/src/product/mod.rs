@@ -142,12 +142,13 @@ impl Product {
         let Self { tile, output, .. } = *self;
         let slots = plan.scratch_bytes(self.slot_bytes(&schedule));
         let grid = self.grid(&schedule, plan.device);
-        plan.launch(self.loop_seconds(&schedule, plan.device), move || {
+        let seconds = self.loop_seconds(&schedule, plan.device);
+        plan.launch(seconds, move || {
             let ((kernel, params), placed) = (describe(), output.prepared());
             let params = move |running: &Running<'_>| {
                 params(running, grid.with_slots(running.address_of(slots)), placed.params(running))
             };
-            (kernel, tile.geometry(schedule.blocks), params)
+            (kernel, tile.geometry(&schedule, seconds), params)
         });
         if schedule.has_slots() {
             let seconds = self.merge_seconds(&schedule, plan.device);
