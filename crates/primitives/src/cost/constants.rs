@@ -241,11 +241,13 @@ pub struct ConvolutionCosts {
     pub strips_latency: f64,
     /// A compute unit's cycles for a block of `direct/shallow`,
     pub shallow_block: f64,
-    /// for each turn of its loads,
-    pub shallow_turn: f64,
+    /// for each output of a thread,
+    pub shallow_output: f64,
+    /// for each load,
+    pub shallow_load: f64,
     /// and for each cache line that one of its waves touches.
     pub shallow_line: f64,
-    /// Cycles that such a turn waits.
+    /// Cycles that a turn of its loads waits.
     pub shallow_latency: f64,
     /// To start `direct/dots`.
     pub dots_seconds: f64,
