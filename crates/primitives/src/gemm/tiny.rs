@@ -1,4 +1,4 @@
-//! The GPU solver for products much smaller than any tile, which mostly come in large batches.
+//! The GPU solver for products much smaller or thinner than any tile, which mostly come in large batches.
 
 use wavelane_hal::{Architecture, Geometry, Properties};
 use wavelane_kcache::select::cost::{
@@ -17,6 +17,8 @@ use crate::product::{Extents, OutputParams};
 static SOURCE: Source = embed!("gemm/", "gemm_tiny.hip");
 const THREADS: u32 = 256;
 const LARGEST_OUTPUT: usize = 16 * 16;
+/// A larger one must have a side as short as this.
+const THIN_SIDE: usize = 8;
 const WAVE: usize = 32;
 const DEEPEST: usize = 64;
 /// What an output takes besides its terms, in terms.
@@ -49,7 +51,11 @@ impl Solver<Problem> for Tiny {
         let Extents { batch, rows, columns, depth } = problem.extents();
         require_gpu(device)?;
         problem.require_unscaled()?;
-        Declined::unless(rows * columns <= LARGEST_OUTPUT, "needs a tiny output")?;
+        let is_thin = rows.min(columns) <= THIN_SIDE;
+        Declined::unless(
+            rows * columns <= LARGEST_OUTPUT || is_thin,
+            "needs a tiny or thin output",
+        )?;
         Declined::unless((1..=DEEPEST).contains(&depth), "needs short sums")?;
         let outputs = batch * rows * columns;
         Declined::unless(outputs < Divisor::LIMIT / 2, "has 32-bit indices")?;

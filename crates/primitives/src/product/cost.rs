@@ -175,8 +175,14 @@ impl Product {
 
     fn writing_cycles(&self, costs: &'static Costs) -> f64 {
         let (Self { tile, extents, .. }, (rates, _)) = (self, self.tile.rates(costs));
-        let outputs =
-            extents.rows.min(tile.rows as usize) * extents.columns.min(tile.columns as usize);
+        let (rows, columns) = (tile.rows as usize, tile.columns as usize);
+        let outputs = match tile.main_loop {
+            // Each wave writes its own rows, and each lane its own columns, whatever the others do.
+            MainLoop::Warpgroup | MainLoop::Matrix { .. } if !self.output.has_packs() => {
+                rows * extents.columns.next_multiple_of(32).min(columns)
+            }
+            _ => extents.rows.min(rows) * extents.columns.min(columns),
+        };
         let is_lone = tile.main_loop == MainLoop::Warpgroup && tile.rows == 64;
         outputs as f64
             * if self.output.has_packs() { rates.per_output } else { rates.per_ragged_output }

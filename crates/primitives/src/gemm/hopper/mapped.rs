@@ -124,6 +124,11 @@ pub(super) fn write<P: Copy>(
             * if input.map.has_whole_cache_lines() { 1.0 } else { costs.straddling }
     });
     product.loading.lines = of_a + if blocks == Blocks::Paired { of_b / 2.0 } else { of_b };
+    let is_padded = |(input, lines): &(Input, Lines)| {
+        !input.is_along_depth && lines.shape[1] <= tile.depth as usize / 2
+    };
+    let padded = [a, b].into_iter().zip(problem.inputs).filter(is_padded).count() as f64;
+    product.loading.gathered_lines = padded * f64::from(tile.depth) * costs.padded_column;
     if blocks == Blocks::Paired {
         plan.delay(costs.pairing_seconds);
     }
