@@ -17,18 +17,6 @@ struct Scaling {
   WL_DEVICE void write(T* output, Wide<T> sum) const {
     *output = narrow<T>(reads_output() ? fma(beta, widen(*output), scaled(sum)) : scaled(sum));
   }
-
-  // Writes N neighbours at an aligned address.
-  template <int N>
-  WL_DEVICE void write(T* output, const Pack<Wide<T>, N>& sums) const {
-    Pack<T, N> pack = {};
-    if (reads_output()) pack = load<N>(output);
-#pragma unroll
-    for (int i = 0; i < N; ++i) {
-      pack.at[i] = narrow<T>(fma(beta, widen(pack.at[i]), scaled(sums.at[i])));
-    }
-    store(output, pack);
-  }
 };
 
 }  // namespace wl

@@ -9,7 +9,6 @@ namespace wl {
 template <class Config>
 struct Fold {
   using T = typename Config::Result;
-  using Term = typename Config::Term;
   using Sum = Wide<T>;
   static constexpr int threads = 256, blocks_per_unit = 4, pack = Config::pack;
 
@@ -39,7 +38,7 @@ struct Fold {
   };
   struct Params {
     Epilogue<T> epilogue;
-    Term* from;
+    Sum* from;
     T* into;
     Walk<Place> packs;
     Axis z, y, x;
@@ -56,10 +55,10 @@ struct Fold {
     for (int plane = 0; plane < deep.count; ++plane) {
       const int first = at.from + deep.first + plane * p.z.term_stride() + across.first;
       for (int i = 0; i < down.count; ++i) {
-        Term* const row = p.from + first + down.first + i * p.y.term_stride();
+        Sum* const row = p.from + first + down.first + i * p.y.term_stride();
 #pragma unroll 2
         for (int j = 0; j < across.count; ++j) {
-          const Run<Term> run = {row + j * p.x.term_stride(), p.from_stride, at.channels_left};
+          const Run<Sum> run = {row + j * p.x.term_stride(), p.from_stride, at.channels_left};
           const Pack<Sum, pack> terms = run.template read<pack>();
 #pragma unroll
           for (int k = 0; k < pack; ++k) sums[0].at[k] = plus(sums[0].at[k], terms.at[k]);

@@ -4,14 +4,14 @@ use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::cost::{cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
+use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::{Divisor, Walk};
 use wavelane_primitives::plan::{Outcome, Plan, Running, any_of};
 use wavelane_primitives::product::{Repacking, usual_result};
-use wavelane_primitives::{Ending, EpilogueParams};
 
 use super::multiplier::Multiplier;
 use super::product::Scratch;
-use super::{ELEMENTS, HALVES, require_ordinary, template};
+use super::{ELEMENTS, require_ordinary, template};
 use crate::form::{Form, LARGEST_INDEX};
 use crate::solvers::Offers;
 use crate::solvers::col2im::{self, Columns, PACK};
@@ -24,9 +24,9 @@ const PIXELS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, GROUP, OUTER];
 /// From this stride on, neighbouring pixels mostly lie under the same windows.
 const LONG_STRIDE: usize = 4;
 
-fn kernel(term: ElementType, result: ElementType) -> Kernel {
+fn kernel(result: ElementType) -> Kernel {
     let kernel = template(&SOURCE, "wl::Fold").with_params::<Params>();
-    kernel.with_type("Term", term).with_type("Result", result).with_int("pack", PACK as u32)
+    kernel.with_type("Result", result).with_int("pack", PACK as u32)
 }
 
 pub(in crate::solvers) struct Col2im;
@@ -46,8 +46,7 @@ impl Solver<Form> for Col2im {
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
-        let of_sums = ELEMENTS.map(|it| kernel(it.compute(), usual_result(it)));
-        of_sums.into_iter().chain(HALVES.map(|it| kernel(it, it))).collect()
+        ELEMENTS.map(|it| kernel(usual_result(it))).into()
     }
 }
 
@@ -56,10 +55,8 @@ fn write(plan: &mut Plan<'_>, mut form: Form, multiplier: Multiplier) -> Outcome
         form.w = Repacking::Same.write(plan, form.w, order, 1)?.first;
     }
     let is_by_pixels = !form.x.is_channels_last() && form.slides[2].step < LONG_STRIDE;
-    // A lone term that is stored as it is may be rounded at once.
-    let is_final = col2im::terms_in_pixel(&form) == 1 && form.ending == Ending::Overwrite;
-    let term = if is_final { form.x.element } else { form.element().compute() };
-    let product = (term, if is_by_pixels { PIXELS_FIRST } else { CHANNELS_LAST });
+    let product =
+        (form.element().compute(), if is_by_pixels { PIXELS_FIRST } else { CHANNELS_LAST });
     col2im::each_piece(plan, form, PIECE_BYTES, product, |plan, piece, pointwise| {
         let largest = pointwise.y.len().max(piece.x.len());
         Declined::unless(largest <= LARGEST_INDEX, "has 32-bit indices")?;
@@ -141,6 +138,6 @@ fn fold(plan: &mut Plan<'_>, form @ Form { x, w, slides, .. }: Form, product: Te
             })
         };
         let geometry = Geometry::strided(packs.count().div_ceil(THREADS), THREADS as u32);
-        (kernel(product.element, x.element), geometry.starting_early(), params)
+        (kernel(x.element), geometry.starting_early(), params)
     });
 }
