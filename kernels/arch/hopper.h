@@ -7,8 +7,8 @@
 //   init(barrier, arrivals), fence_barrier_init()
 //   arrive(barrier), arrive_expecting(barrier, bytes), wait(barrier, parity)
 //   prefetch(map)
-//   load_tile(into, map, barrier, coordinates...)        three or four coordinates
-//   load_windows(into, map, barrier, corner, tap_x, tap_y)
+//   load_tile(into, map, barrier, coordinates...)        three to five coordinates
+//   load_windows(into, map, barrier, corner, taps...)    of a flat image, or of a volume
 //   start_element_copy(into, from, exists)               of 4 to 16 bytes; zeros unless it exists
 //   arrive_after_copies(barrier), finish_element_copies()   those that the thread has started
 //   sync_pair(), arrive_in_pair(barrier), sends_to_pair(half), load_tile_for_pair(...)
@@ -43,7 +43,7 @@ struct Barrier {
 
 // The corner of the first window in a tile, and the first channel.
 struct WindowCorner {
-  int channel, x, y, image;
+  int channel, x, y, z, image;
 };
 
 // Tiles are made of 128-byte lines. Eight lines form an atom, within which the 16-byte pieces of

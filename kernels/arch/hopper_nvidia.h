@@ -85,6 +85,15 @@ WL_DEVICE void load_tile(void* into, const TensorMap& map, Barrier& barrier, int
       : "memory");
 }
 
+WL_DEVICE void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z,
+                         int w, int v) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(shared_address(into)),
+      "l"(&map), "r"(shared_address(&barrier)), "r"(x), "r"(y), "r"(z), "r"(w), "r"(v)
+      : "memory");
+}
+
 WL_DEVICE void load_windows(void* into, const TensorMap& map, Barrier& barrier, WindowCorner corner,
                             u16 tap_x, u16 tap_y) {
   asm volatile(
@@ -92,6 +101,16 @@ WL_DEVICE void load_windows(void* into, const TensorMap& map, Barrier& barrier, 
       " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(shared_address(into)),
       "l"(&map), "r"(shared_address(&barrier)), "r"(corner.channel), "r"(corner.x), "r"(corner.y),
       "r"(corner.image), "h"(tap_x), "h"(tap_y)
+      : "memory");
+}
+
+WL_DEVICE void load_windows(void* into, const TensorMap& map, Barrier& barrier, WindowCorner corner,
+                            u16 tap_x, u16 tap_y, u16 tap_z) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2], {%8, %9, %10};" ::"r"(shared_address(into)),
+      "l"(&map), "r"(shared_address(&barrier)), "r"(corner.channel), "r"(corner.x), "r"(corner.y),
+      "r"(corner.z), "r"(corner.image), "h"(tap_x), "h"(tap_y), "h"(tap_z)
       : "memory");
 }
 

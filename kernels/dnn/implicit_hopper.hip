@@ -3,17 +3,21 @@
 
 namespace wl::hopper {
 
-struct Pair {
-  int x, y;
+struct Pixels {
+  int x, y, z;
 };
 
+// An input with one pixel for each window is a plain matrix. TMA reaches further in a flat image
+// than in a volume.
+enum class Mapping : u32 { matrix, flat, volume };
+
 struct Phase {
-  // Counts the filter's width and height, and a group's lines of 64 channels. Going forward those
-  // come last, so that all taps find their pixels in the L2 cache. For a weight gradient they come
-  // first.
+  // Counts the filter's width, height and depth, and a group's lines of 64 channels. Going forward
+  // those come last, so that all taps find their pixels in the L2 cache. For a weight gradient they
+  // come first.
   Counter lines;
   // A tap lies `first_tap + tap * dilation` pixels from its window's corner.
-  Pair first_tap;
+  Pixels first_tap;
 };
 
 template <class T>
@@ -24,12 +28,11 @@ struct ImplicitParams {
   Output<T> output;
   Counter windows;
   Phase phases[most_phases];
-  Pair first_corner, step, dilation;
+  Pixels first_corner, step, dilation;
   int channels, filters, lines_in_filter;
   // How far apart the planes of split operands lie along their maps' last axes.
   int input_plane, second_plane;
-  // Whether the input has one pixel for each window, and so is mapped as a plain matrix.
-  u32 is_matrix;
+  Mapping mapping;
   u32 output_is_mapped;
 
   WL_DEVICE void fetch_maps() const {
@@ -38,16 +41,19 @@ struct ImplicitParams {
 
   // Copies 64 channels at one tap of the windows from `window` on, which is at `at`.
   WL_DEVICE void load_input(u8* into, Barrier& barrier, int window, const Point<u32>& at,
-                            int channel, Pair tap, int plane) const {
-    if (is_matrix) return load_tile(into, input, barrier, channel, window, plane);
-    const WindowCorner corner = {channel, first_corner.x + int(at.x) * step.x,
-                                 first_corner.y + int(at.y) * step.y,
-                                 int(at.rest) + plane * input_plane};
-    load_windows(into, input, barrier, corner, u16(tap.x), u16(tap.y));
+                            int channel, Pixels tap, int plane) const {
+    if (mapping == Mapping::matrix) return load_tile(into, input, barrier, channel, window, plane);
+    const WindowCorner corner = {
+        channel, first_corner.x + int(at.x) * step.x, first_corner.y + int(at.y) * step.y,
+        first_corner.z + int(at.z) * step.z, int(at.rest) + plane * input_plane};
+    if (mapping == Mapping::flat)
+      return load_windows(into, input, barrier, corner, u16(tap.x), u16(tap.y));
+    load_windows(into, input, barrier, corner, u16(tap.x), u16(tap.y), u16(tap.z));
   }
 
-  WL_DEVICE Pair tap(const Phase& phase, int x, int y) const {
-    return {phase.first_tap.x + x * dilation.x, phase.first_tap.y + y * dilation.y};
+  WL_DEVICE Pixels tap(const Phase& phase, int x, int y, int z) const {
+    const Pixels& first = phase.first_tap;
+    return {first.x + x * dilation.x, first.y + y * dilation.y, first.z + z * dilation.z};
   }
 };
 
@@ -67,17 +73,17 @@ struct ImplicitHopper : WarpgroupLoop<Config, false, Config::filter_is_transpose
     }
 
     WL_DEVICE void load(u8* a, u8* b, Barrier& barrier) {
-      const int channel = line.z * line_elements, in_plane = plane * p.second_plane;
+      const int channel = line.rest * line_elements, in_plane = plane * p.second_plane;
       p.load_input(a, barrier, window, at, group * p.channels + channel,
-                   p.tap(p.phases[phase], line.x, line.y), plane);
+                   p.tap(p.phases[phase], line.x, line.y, line.z), plane);
       if constexpr (Config::filter_is_transposed) {
 #pragma unroll
         for (int slab = 0; slab < Config::tile_columns / line_elements; ++slab) {
           load_tile(b + slab * slab_bytes, p.second[phase], barrier, column + slab * line_elements,
-                    line.x, line.y, in_plane + group * p.channels + channel);
+                    line.x, line.y, line.z, in_plane + group * p.channels + channel);
         }
       } else {
-        load_tile(b, p.second[0], barrier, channel, line.x, line.y,
+        load_tile(b, p.second[0], barrier, channel, line.x, line.y, line.z,
                   in_plane + group * p.filters + column);
       }
       if (ImplicitHopper::is_split && ++plane < split_planes) return;
@@ -119,7 +125,7 @@ struct ImplicitHopperWeights : WarpgroupLoop<Config, true, true> {
         const int index = smaller(int(tile.column) / line_elements + slab, p.lines_in_filter - 1);
         const Point<u32> line = p.phases[0].lines[index];
         channels[slab] = group * p.channels + line.x * line_elements;
-        taps[slab] = p.tap(p.phases[0], line.y, line.z);
+        taps[slab] = p.tap(p.phases[0], line.y, line.z, line.rest);
       }
     }
 
@@ -144,7 +150,7 @@ struct ImplicitHopperWeights : WarpgroupLoop<Config, true, true> {
     Point<u32> stride, at;
     int window, filter, plane = 0;
     int channels[slabs];
-    Pair taps[slabs];
+    Pixels taps[slabs];
   };
 
   static WL_DEVICE void run(const Params& p) {

@@ -162,46 +162,89 @@ impl Form {
             && self.windows().max(self.x.count(&PIXELS)).max(padded_filter) <= LARGEST_INDEX
     }
 
-    /// The form itself, unless it is a data gradient. That is a forward convolution with stride one
+    /// The same sums in one form, unless they are a data gradient. That is a forward convolution with stride one
     /// for each phase of x, which is the pixels that meet the same taps. A phase may meet none.
     pub fn phases(&self) -> Result<Vec<Self>, Declined> {
         if self.direction != Direction::BackwardData {
-            return Ok(vec![*self]);
+            let is_forward = self.direction == Direction::Forward;
+            return Ok(vec![if is_forward { self.without_idle_taps() } else { *self }]);
         }
-        let count = |axis: usize| self.slides[axis].step.min(self.x.shape[SPATIAL[axis]]);
-        let count = (0..3).map(count).fold(1, usize::saturating_mul);
-        Declined::unless(count <= MOST_PHASES, "takes strides that multiply to at most 64")?;
-        let (x, w, y) = (self.y, self.w.swapped(OUTER, CHANNEL), self.x);
-        let mut phases = Vec::with_capacity(count);
-        Self { direction: Direction::Forward, x, w, y, ..*self }.split_phases(0, &mut phases);
-        Ok(phases)
+        let as_forward = |phase: Self| Self {
+            direction: Direction::Forward,
+            x: phase.y,
+            w: phase.w.swapped(OUTER, CHANNEL),
+            y: phase.x,
+            slides: phase.slides.map(|it| Slide {
+                origin: -it.origin,
+                step: 1,
+                dilation: -it.dilation,
+            }),
+            ..phase
+        };
+        Ok(self
+            .unstrided(&SPATIAL)?
+            .into_iter()
+            .map(as_forward)
+            .map(Self::without_idle_taps)
+            .collect())
     }
 
-    /// The slides from `spatial` on are still those of the data gradient.
-    fn split_phases(self, spatial: usize, phases: &mut Vec<Self>) {
-        if spatial == 3 || self.taps() == 0 {
-            return phases.push(self);
+    /// The same sums going forward, without the outer taps that every window has over the padding.
+    fn without_idle_taps(mut self) -> Self {
+        for (axis, slide) in SPATIAL.into_iter().zip(&mut self.slides) {
+            let (last, pixels) =
+                (self.y.shape[axis].saturating_sub(1), self.x.shape[axis] as isize);
+            let is_used =
+                |&tap: &usize| slide.pixel(last, tap) >= 0 && slide.pixel(0, tap) < pixels;
+            let (taps, dilation) = (self.w.shape[axis], slide.dilation);
+            let Some(first) = (0..taps).find(is_used) else { continue };
+            let last = (first..taps).rfind(is_used).unwrap_or(first);
+            self.w = self.w.narrowed(axis, first..last + 1);
+            slide.origin += first as isize * dilation;
         }
-        let (axis, Slide { origin, step, dilation }) = (SPATIAL[spatial], self.slides[spatial]);
-        let (pixels, taps, stride) = (self.y.shape[axis], self.w.shape[axis], step as isize);
+        self
+    }
+
+    /// The phases of a data gradient along these axes.
+    pub fn phase_count(&self, axes: &[usize]) -> usize {
+        let along = |&axis: &usize| self.slides[axis - Z].step.min(self.x.shape[axis]);
+        axes.iter().map(along).fold(1, usize::saturating_mul)
+    }
+
+    /// A data gradient as several with no stride along these axes. One that meets no tap is not cut
+    /// further.
+    pub fn unstrided(self, axes: &[usize]) -> Result<Vec<Self>, Declined> {
+        let count = self.phase_count(axes);
+        Declined::unless(count <= MOST_PHASES, "takes strides that multiply to at most 64")?;
+        let mut parts = Vec::with_capacity(count);
+        self.split_phases(axes, &mut parts);
+        Ok(parts)
+    }
+
+    fn split_phases(self, axes: &[usize], parts: &mut Vec<Self>) {
+        let Some((&axis, later)) = axes.split_first().filter(|_| self.taps() > 0) else {
+            return parts.push(self);
+        };
+        let Slide { origin, step, dilation } = self.slides[axis - Z];
+        let (pixels, taps, stride) = (self.x.shape[axis], self.w.shape[axis], step as isize);
         let common = greatest_common_divisor(step, dilation.unsigned_abs());
         let period = step / common;
         for pixel in 0..step.min(pixels) {
             let distance = |tap: usize| pixel as isize - origin - tap as isize * dilation;
             let first = (0..period.min(taps)).find(|&tap| distance(tap) % stride == 0);
             let (first, count) = first.map_or((0, 0), |tap| (tap, (taps - tap).div_ceil(period)));
-            let mut phase = Self {
+            let mut part = Self {
                 w: self.w.sampled(axis, first, period as isize, count),
-                y: self.y.sampled(axis, pixel, stride, (pixels - pixel).div_ceil(step)),
+                x: self.x.sampled(axis, pixel, stride, (pixels - pixel).div_ceil(step)),
                 ..self
             };
-            let (origin, dilation) = (distance(first) / stride, -dilation / common as isize);
-            phase.slides[spatial] = Slide { origin, step: 1, dilation };
-            phase.split_phases(spatial + 1, phases);
+            let (origin, dilation) = (-distance(first) / stride, dilation / common as isize);
+            part.slides[axis - Z] = Slide { origin, step: 1, dilation };
+            part.split_phases(later, parts);
         }
     }
 
-    /// The pixels of each phase in the x of a flat data gradient. The first has the most.
+    /// The pixels of each phase in the x of a data gradient. The first has the most.
     pub fn lattices(&self) -> Vec<Tensor> {
         let along = |image: Tensor, axis: usize| {
             let (step, pixels) = (self.slides[axis - Z].step, image.shape[axis]);
@@ -209,7 +252,7 @@ impl Form {
             (0..step.min(pixels))
                 .map(move |first| image.sampled(axis, first, step as isize, count(first)))
         };
-        along(self.x.sampled(Z, 0, 1, 1), Y).flat_map(|rows| along(rows, X)).collect()
+        along(self.x, Z).flat_map(|it| along(it, Y)).flat_map(|it| along(it, X)).collect()
     }
 
     /// The same sums with every dilation positive, by walking the filter backwards.

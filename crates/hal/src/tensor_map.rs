@@ -30,16 +30,16 @@ pub struct TensorMapSource<const N: usize> {
     pub strides: [usize; N],
 }
 
-/// How windows slide over an image whose axes are channel, width, height and batch. Each pair
-/// below is for the width and then the height.
+/// How windows slide over an image whose axes are channel, width, height, perhaps depth, and
+/// batch. Each array below starts with the width, and a flat image ignores its last entry.
 #[derive(Debug, Clone, Copy)]
 pub struct Im2col {
     /// The first window's corner, relative to the first pixel.
-    pub lower_corner: [i32; 2],
+    pub lower_corner: [i32; 3],
     /// The furthest that a window's corner may lie, relative to the last pixel.
-    pub upper_corner: [i32; 2],
+    pub upper_corner: [i32; 3],
     /// Pixels between windows.
-    pub step: [u32; 2],
+    pub step: [u32; 3],
     /// Channels in a tile.
     pub channels: u32,
     /// Windows in a tile.
@@ -106,19 +106,25 @@ impl TensorMap {
     }
 
     /// A map for tiles that hold one pixel from each of several consecutive windows.
-    pub fn im2col(device: &Device, source: &TensorMapSource<4>, windows: &Im2col) -> Result<Self> {
+    pub fn im2col<const N: usize>(
+        device: &Device,
+        source: &TensorMapSource<N>,
+        windows: &Im2col,
+    ) -> Result<Self> {
+        const { assert!(N >= 4, "an image has two or three spatial axes") };
         let context = capable(device)?;
         let encode = context.require(context.table().encode_im2col, "im2col tensor maps")?;
         let (extents, strides, mut map) =
             (source.extents(), source.byte_strides(), Self::default());
-        let steps = [1, windows.step[0], windows.step[1], 1];
+        let mut steps = [1; N];
+        steps[1..N - 1].copy_from_slice(&windows.step[..N - 2]);
         let _current = context.enter()?;
         // SAFETY: each array is as long as the rank asks, and the driver checks their values.
         let status = unsafe {
             encode(
                 &mut map,
                 source.data_type(),
-                4,
+                N as u32,
                 source.address,
                 extents.as_ptr(),
                 strides[1..].as_ptr(),

@@ -9,11 +9,12 @@ mod toom_cook;
 use wavelane_hal::ElementType;
 use wavelane_kcache::select::cost::bytes_to_seconds;
 use wavelane_kcache::select::{Offer, Solver};
+use wavelane_primitives::Ending;
 use wavelane_primitives::plan::{Outcome, Plan};
 
 use crate::Direction;
 use crate::form::Form;
-use crate::tensor::{Parts, X};
+use crate::tensor::{Parts, Tensor, X};
 
 type Offers = Outcome<Vec<Offer<Form>>>;
 
@@ -59,12 +60,17 @@ fn each_phase(
 ) -> Outcome {
     delay_for_gaps(plan, form);
     form.phases()?.iter().try_for_each(|phase| match phase.taps() {
-        0 if plan.device.architecture.is_gpu() => {
-            gpu::transfer::write(plan, Parts { count: 0, ..phase.y.into() }, phase.y, phase.ending)
-        }
-        0 => cpu::fill(plan, phase.y, phase.ending),
+        0 => fill(plan, phase.y, phase.ending),
         _ => plan.nest(|plan| write(plan, phase)),
     })
+}
+
+/// Writes sums of no terms.
+fn fill(plan: &mut Plan<'_>, result: Tensor, ending: Ending) -> Outcome {
+    match plan.device.architecture.is_gpu() {
+        true => gpu::transfer::write(plan, Parts { count: 0, ..result.into() }, result, ending),
+        false => cpu::fill(plan, result, ending),
+    }
 }
 
 /// The phases of a strided data gradient each write a part of the same sectors, unless pixels fill those.

@@ -9,8 +9,8 @@ use proptest::sample::{Index, select};
 use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use testkit::{arrangement, outlier};
-use wavelane_dnn::hal::Element;
 use wavelane_dnn::hal::ElementType::{self, Bf16, F16, F32, F64, I8};
+use wavelane_dnn::hal::{Architecture, Element};
 use wavelane_dnn::kcache::select::Accuracy;
 use wavelane_dnn::{Activation, Blend, Convolution, Direction, Dnn, bf16, f16};
 use wavelane_primitives::product::MatrixUnit;
@@ -228,7 +228,11 @@ fn direct_strips() {
 fn direct_shallow() {
     let shapes = Shapes { groups: &[1, 3, 10], channels: &[1, 1, 2, 5], images: 1..7, ..ANY };
     let (directions, elements) = (&Direction::ALL[..2], [&EVERY_TYPE[..4], &[F32, Bf16]]);
-    Trial { solver: "direct/shallow", shapes, directions, elements, ..ON_GPUS }.run();
+    let trial = Trial { solver: "direct/shallow", shapes, directions, elements, ..ON_GPUS };
+    trial.run();
+    let (pixels, taps) = (1..24, &[1, 2, 3, 3, 4, 7, 9]);
+    let shapes = Shapes { pixels, taps, stride: 1..3, padding: 0..6, ..trial.shapes };
+    Trial { solver: "direct/shallow/strip", shapes, ..trial }.run();
 }
 
 #[test]
@@ -424,11 +428,60 @@ fn tensor_cores() {
     let is_on = |dnn: &Dnn| dnn.stream().device().properties().architecture.is_hopper();
     let on_hopper = Trial { is_on, elements: [&[F16, Bf16], &[F16]], ..ON_GPUS };
     let channels = &[3, 8, 64, 64, 72, 128];
-    let wide = Shapes { groups: &[1, 1, 2], channels, has_depth: false, taps: &[1, 2, 3], ..ANY };
+    let wide = Shapes { groups: &[1, 1, 2], channels, taps: &[1, 2, 3], ..ANY };
     Trial { solver: "implicit-gemm/hopper", shapes: wide, ..on_hopper.clone() }.run();
     let pointwise = Shapes { channels: &[8, 64, 264], groups: &[1], ..POINTWISE };
     Trial { solver: "gemm/hopper-1x1", shapes: pointwise, ..on_hopper.clone() }.run();
     Trial { solver: "gemm/hopper-im2col", ..on_hopper }.run();
+}
+
+#[test]
+fn a_filter_that_outgrows_its_image_costs_no_more_than_the_taps_that_meet_it() {
+    let case = |side| Case::square([2, 16, 2, 2], [16, side, 1, 1], NHWC);
+    for dnn in handles_for(F32) {
+        for &direction in &Direction::ALL[..2] {
+            let [large, small] = [15, 3].map(|side| case(side).going(direction));
+            let seconds = |case: &Case| dnn.solutions(&case.problem(F32)).unwrap()[0].time;
+            assert!(seconds(&large) < 2 * seconds(&small), "{direction:?}");
+            large.check_default(&dnn, F32);
+        }
+    }
+}
+
+#[test]
+fn the_cpus_strided_gradient_of_many_planes() {
+    let gradients = [[20, 3, 3, 20], [6, 3, 2, 2]].map(|w| Case::square([2, 20, 9, 11], w, NCHW));
+    for dnn in handles_for(F32).iter().filter(|dnn| is_cpu(dnn)) {
+        for (case, blend) in gradients.iter().zip([Blend::OVERWRITE, Blend::new(-2.0, 3.0)]) {
+            let case = Case { blend, ..case.going(Direction::BackwardData) };
+            for element in [F16, F32, F64] {
+                case.check(dnn, element, &case.solutions(dnn, element, "direct/cpu")[0]);
+            }
+        }
+    }
+}
+
+/// Random volumes are small, and seldom have a stride along every axis.
+#[test]
+fn volumes_on_matrix_cores() {
+    let plain = Convolution::new().padding([1, 2, 0]);
+    let convolutions = [plain.dilation([2, 1, 1]), plain.stride([2; 3]), plain.stride([4, 3, 3])];
+    for (convolution, direction) in
+        convolutions.iter().flat_map(|it| Direction::ALL.map(|way| (it, way)))
+    {
+        let case = Case::new(*convolution, [2, 8, 7, 5, 6], [16, 8, 3, 2, 3], [NHWC; 3]).unwrap();
+        let case = case.going(direction);
+        for (element, solver, is_needed) in [
+            (F16, "implicit-gemm/hopper/64x64", Architecture::is_hopper as fn(&_) -> _),
+            (F32, "implicit-gemm/hopper-split/64x64", Architecture::is_hopper),
+            (F16, "implicit-gemm/matrix-cores/64x64", |it| MatrixUnit::of(it, F16).is_some()),
+        ] {
+            let is_on = |dnn: &&Dnn| is_needed(&dnn.stream().device().properties().architecture);
+            for dnn in handles_for(F16).iter().filter(is_on) {
+                case.check(dnn, element, &case.solutions(dnn, element, solver)[0]);
+            }
+        }
+    }
 }
 
 /// Random cases seldom have all that these paths ask for.

@@ -28,14 +28,22 @@ inline void finish_element_copies() {}
 inline void prefetch(const TensorMap&) {}
 
 inline void load_tile(void* into, const TensorMap& map, Barrier& barrier, int x, int y, int z,
-                      int w = 0) {
-  const int at[] = {x, y, z, w}, taps[] = {0, 0};
+                      int w = 0, int v = 0) {
+  const int at[] = {x, y, z, w, v}, taps[] = {0, 0, 0};
   machine->load_tile(into, &map, &barrier, at, taps);
 }
 
 inline void load_windows(void* into, const TensorMap& map, Barrier& barrier, WindowCorner corner,
                          u16 tap_x, u16 tap_y) {
-  const int at[] = {corner.channel, corner.x, corner.y, corner.image}, taps[] = {tap_x, tap_y};
+  const int at[] = {corner.channel, corner.x, corner.y, corner.image, 0};
+  const int taps[] = {tap_x, tap_y, 0};
+  machine->load_tile(into, &map, &barrier, at, taps);
+}
+
+inline void load_windows(void* into, const TensorMap& map, Barrier& barrier, WindowCorner corner,
+                         u16 tap_x, u16 tap_y, u16 tap_z) {
+  const int at[] = {corner.channel, corner.x, corner.y, corner.z, corner.image};
+  const int taps[] = {tap_x, tap_y, tap_z};
   machine->load_tile(into, &map, &barrier, at, taps);
 }
 
@@ -60,7 +68,7 @@ void put_square(u8* lines, int column, const f32* sums) {
 
 inline void fence_for_copies() {}
 inline void store_tile(const TensorMap& map, const void* from, int x, int y, int z) {
-  const int at[] = {x, y, z, 0};
+  const int at[] = {x, y, z, 0, 0};
   machine->store_tile(&map, from, at);
 }
 inline void commit_stores() { machine->commit(stores); }

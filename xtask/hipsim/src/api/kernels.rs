@@ -103,13 +103,13 @@ unsafe fn array(
         8 => 8,
         _ => return Err(Status::InvalidValue),
     };
-    require(swizzle == 3 && (1..=4).contains(&rank))?;
+    require(swizzle == 3 && (1..=5).contains(&rank))?;
     require(address.is_multiple_of(16))?;
     let mut map = TensorMap {
         address,
-        extents: [1; 4],
-        strides: [size, 0, 0, 0],
-        tile: [1; 4],
+        extents: [1; 5],
+        strides: [size, 0, 0, 0, 0],
+        tile: [1; 5],
         windows: None,
     };
     for axis in 0..rank as usize {
@@ -155,24 +155,31 @@ unsafe extern "C" fn cuTensorMapEncodeIm2col(
     address: usize,
     extents: *const u64,
     strides: *const u64,
-    lower: *const [i32; 2],
-    upper: *const [i32; 2],
+    lower: *const i32,
+    upper: *const i32,
     channels: u32,
     count: u32,
-    steps: *const [u32; 4],
+    steps: *const u32,
     _interleave: c_int,
     swizzle: c_int,
 ) -> Status {
     answer(out, |_| {
         let map = array(data_type, rank, address, extents, strides, swizzle)?;
-        require(
-            rank == 4 && i64::from(channels) * map.strides[0] == 128 && (1..=1024).contains(&count),
-        )?;
-        let (lower, upper, steps) = (lower.read(), upper.read(), steps.read());
-        require(steps.iter().all(|step| (1..=8).contains(step)))?;
-        require(lower.iter().chain(&upper).all(|corner| (-128..128).contains(corner)))?;
-        require((0..2).all(|i| map.extents[i + 1] + i64::from(upper[i] - lower[i]) > 0))?;
-        let windows = Windows { lower, upper, step: [steps[1] as i32, steps[2] as i32] };
-        Ok(TensorMap { tile: [channels, count, 1, 1], windows: Some(windows), ..map })
+        require((4..=5).contains(&rank) && (1..=1024).contains(&count))?;
+        require(i64::from(channels) * map.strides[0] == 128)?;
+        let mut windows =
+            Windows { axes: rank as u8 - 2, lower: [0; 3], upper: [0; 3], step: [1; 3] };
+        let reach = Windows::taps(windows.axes) / 2;
+        for axis in 0..usize::from(windows.axes) {
+            let (corners @ [lower, upper], step) =
+                ([lower, upper].map(|it| it.add(axis).read()), steps.add(axis + 1).read());
+            require(
+                (1..=8).contains(&step) && corners.iter().all(|it| (-reach..reach).contains(it)),
+            )?;
+            require(map.extents[axis + 1] + i64::from(upper - lower) > 0)?;
+            (windows.lower[axis], windows.upper[axis]) = (lower as i8, upper as i8);
+            windows.step[axis] = step as u8;
+        }
+        Ok(TensorMap { tile: [channels, count, 1, 1, 1], windows: Some(windows), ..map })
     })
 }

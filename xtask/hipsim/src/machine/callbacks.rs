@@ -131,8 +131,8 @@ unsafe extern "C" fn load_tile(
     into: *mut u8,
     map: &TensorMap,
     barrier: &mut Barrier,
-    at: &[i32; 4],
-    taps: &[i32; 2],
+    at: &[i32; 5],
+    taps: &[i32; 3],
 ) {
     match map.load(into, *at, *taps) {
         Ok(bytes) => barrier.receive(bytes),
@@ -140,7 +140,7 @@ unsafe extern "C" fn load_tile(
     }
 }
 
-unsafe extern "C" fn store_tile(&map: &TensorMap, from: *mut u8, &at: &[i32; 4]) {
+unsafe extern "C" fn store_tile(&map: &TensorMap, from: *mut u8, &at: &[i32; 5]) {
     let store = move || map.store(from, at).unwrap_or_else(fault);
     with_groups(Unit::Stores, |groups| groups.open.push(Box::new(store)));
 }

@@ -9,17 +9,26 @@ pub fn swizzle(address: usize) -> usize {
 
 #[derive(Clone, Copy)]
 pub struct Windows {
-    pub lower: [i32; 2],
-    pub upper: [i32; 2],
-    pub step: [i32; 2],
+    /// The spatial ones, which follow the channels.
+    pub axes: u8,
+    pub lower: [i8; 3],
+    pub upper: [i8; 3],
+    pub step: [u8; 3],
+}
+
+impl Windows {
+    /// Each axis has a share of 16 bits for a tap, and as many for a corner.
+    pub fn taps(axes: u8) -> i32 {
+        1 << (16 / axes)
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct TensorMap {
     pub address: usize,
-    pub extents: [i64; 4],
-    pub strides: [i64; 4],
-    pub tile: [u32; 4],
+    pub extents: [i64; 5],
+    pub strides: [i64; 5],
+    pub tile: [u32; 5],
     pub windows: Option<Windows>,
 }
 
@@ -33,8 +42,8 @@ impl TensorMap {
     pub unsafe fn load(
         &self,
         into: *mut u8,
-        at: [i32; 4],
-        taps: [i32; 2],
+        at: [i32; 5],
+        taps: [i32; 3],
     ) -> Result<usize, &'static str> {
         let size = self.strides[0] as usize;
         // SAFETY: the caller's promise.
@@ -48,7 +57,7 @@ impl TensorMap {
 
     /// # Safety
     /// As for `load`.
-    pub unsafe fn store(&self, from: *mut u8, at: [i32; 4]) -> Result<(), &'static str> {
+    pub unsafe fn store(&self, from: *mut u8, at: [i32; 5]) -> Result<(), &'static str> {
         let size = self.strides[0];
         // SAFETY: the caller's promise.
         let write = |shared: *mut u8, global: Option<*mut u8>| unsafe {
@@ -57,30 +66,31 @@ impl TensorMap {
         // As on the hardware, the last 16 bytes of a line are written whole.
         let mut rounded = *self;
         rounded.extents[0] = (self.extents[0] * size + 15) / 16 * 16 / size;
-        rounded.visit(from, at, [0, 0], write).map(drop)
+        rounded.visit(from, at, [0; 3], write).map(drop)
     }
 
     /// Pairs each element of a tile with its place in the array, if it has one.
     fn visit(
         &self,
         tile: *mut u8,
-        at: [i32; 4],
-        taps: [i32; 2],
+        at: [i32; 5],
+        taps: [i32; 3],
         mut pair: impl FnMut(*mut u8, Option<*mut u8>),
     ) -> Result<usize, &'static str> {
         let size = self.strides[0];
         if !(tile as usize).is_multiple_of(8 * LINE_BYTES) || i64::from(at[0]) * size % 16 != 0 {
             return Err("a tile is misaligned");
         }
-        if taps.iter().any(|tap| !(0..256).contains(tap)) {
+        let reach = self.windows.map_or(1, |windows| Windows::taps(windows.axes));
+        if taps.iter().any(|tap| !(0..reach).contains(tap)) {
             return Err("a filter tap is out of TMA's range");
         }
         let lines = self.lines(at.map(i64::from), taps.map(i64::from));
         for (line, start) in lines.iter().enumerate() {
             for element in 0..LINE_BYTES as i64 / size {
-                let index = [start[0] + element, start[1], start[2], start[3]];
-                let is_inside = (0..4).all(|axis| (0..self.extents[axis]).contains(&index[axis]));
-                let offset = || (0..4).map(|axis| index[axis] * self.strides[axis]).sum::<i64>();
+                let index = [start[0] + element, start[1], start[2], start[3], start[4]];
+                let is_inside = (0..5).all(|axis| (0..self.extents[axis]).contains(&index[axis]));
+                let offset = || (0..5).map(|axis| index[axis] * self.strides[axis]).sum::<i64>();
                 let shared = swizzle(tile as usize + line * LINE_BYTES + (element * size) as usize);
                 pair(
                     shared as *mut u8,
@@ -92,26 +102,28 @@ impl TensorMap {
     }
 
     /// Where each line of a tile starts in the array.
-    fn lines(&self, at: [i64; 4], taps: [i64; 2]) -> Vec<[i64; 4]> {
-        let Some(Windows { lower, upper, step }) = self.windows else {
-            let offsets = super::coordinates([self.tile[1], self.tile[2], self.tile[3]]);
-            return offsets
-                .map(|by| by.map(i64::from))
-                .map(|by| [at[0], at[1] + by[0], at[2] + by[1], at[3] + by[2]])
-                .collect();
+    fn lines(&self, at: [i64; 5], taps: [i64; 3]) -> Vec<[i64; 5]> {
+        let Some(Windows { axes, lower, upper, step }) = self.windows else {
+            let within = |last: u32| {
+                let offsets = super::coordinates([self.tile[1], self.tile[2], self.tile[3]]);
+                offsets.map(move |[x, y, z]| [0, x, y, z, last].map(i64::from))
+            };
+            let offsets = (0..self.tile[4]).flat_map(within);
+            return offsets.map(|by| std::array::from_fn(|axis| at[axis] + by[axis])).collect();
         };
-        let next_window = |&(mut corner): &[i64; 4]| {
-            for axis in 0..2 {
+        let next_window = |&(mut corner): &[i64; 5]| {
+            for axis in 0..usize::from(axes) {
                 corner[axis + 1] += i64::from(step[axis]);
                 if corner[axis + 1] < self.extents[axis + 1] + i64::from(upper[axis]) {
                     return Some(corner);
                 }
                 corner[axis + 1] = i64::from(lower[axis]);
             }
-            corner[3] += 1;
+            corner[usize::from(axes) + 1] += 1;
             Some(corner)
         };
         let corners = std::iter::successors(Some(at), next_window).take(self.tile[1] as usize);
-        corners.map(|[channel, x, y, image]| [channel, x + taps[0], y + taps[1], image]).collect()
+        let by = [0, taps[0], taps[1], taps[2], 0];
+        corners.map(|corner| std::array::from_fn(|axis| corner[axis] + by[axis])).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! A convolution as a product of two matrices that exist only as tables of offsets.
 
 use wavelane_kcache::select::Declined;
+use wavelane_primitives::Ending;
 use wavelane_primitives::host::gathered::GatheredProduct;
 use wavelane_primitives::host::side::{Axis, Side};
 use wavelane_primitives::plan::{Outcome, Plan};
@@ -10,7 +11,7 @@ use super::{staging, sum_type};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::each_phase;
-use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, PIXELS, X, Y, Z};
+use crate::tensor::{CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, PIXELS, SPATIAL, X, Y, Z};
 
 /// The order of the tensors.
 const IN_X: usize = 0;
@@ -18,6 +19,9 @@ const IN_W: usize = 1;
 const IN_Y: usize = 2;
 /// With more taps, a block of a weight gradient's rows would have few of each in memory's order.
 const MANY_TAPS: usize = 32;
+
+/// Fewer stay in the cache together.
+const FEWEST_PLANES: usize = 8;
 
 /// What fills the vectors.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +45,23 @@ pub(super) fn write(plan: &mut Plan<'_>, &(mut form): &Form, vectors: Vectors) -
     if image.element != sum || (vectors == Vectors::Groups && image.strides[GROUP] != 1) {
         *image = staging::channels_last(plan, *image, sum);
     }
-    each_phase(plan, &form, |plan, phase| {
+    // Each phase would scatter its pixels over all the planes.
+    let is_scattered = form.direction == Direction::BackwardData
+        && form.phase_count(&SPATIAL) > 1
+        && form.x.count(&[CHANNEL, GROUP]) >= FEWEST_PLANES
+        && form.x.merged_stride(&PIXELS[..3]) == Some(1)
+        && form.x.merged_stride(&[CHANNEL, GROUP]).is_some();
+    if !is_scattered {
+        return write_phases(plan, &form, vectors);
+    }
+    let x = plan.scratch(sum, form.x.shape, CHANNELS_LAST, 1);
+    write_phases(plan, &Form { x, ending: Ending::Overwrite, ..form }, vectors)?;
+    staging::finish_planes(plan, x, form.x, form.ending);
+    Ok(())
+}
+
+fn write_phases(plan: &mut Plan<'_>, form: &Form, vectors: Vectors) -> Outcome {
+    each_phase(plan, form, |plan, phase| {
         let marked = Marks::of(phase).and_then(|marks| {
             plan.part(|plan| {
                 product(*phase, vectors, marks).write(plan);
@@ -90,7 +110,10 @@ fn product(form: Form, vectors: Vectors, mut marks: Marks) -> GatheredProduct<6>
         let steps = [step * x.strides[axis], w.strides[axis], 0, 0];
         Axis { extent: w.shape[axis], steps, marks: std::mem::take(&mut marks.taps[axis]) }
     });
-    if direction == Direction::Forward || marks.density == 1.0 || form.taps() <= MANY_TAPS {
+    // With the channels first, long stretches of terms lie over the padding together. That costs
+    // nothing if each term's filters are neighbours.
+    let may_scatter = direction != Direction::Forward || w.strides[OUTER] == 1;
+    if !may_scatter || marks.density == 1.0 || form.taps() <= MANY_TAPS {
         taps.sort_by_key(|axis| axis.steps[IN_W].unsigned_abs());
     }
     let filters = Side::new([(w.shape[OUTER], [0, w.strides[OUTER], y.strides[CHANNEL], 1])]);

@@ -4,7 +4,7 @@ use wavelane_hal::{ElementType, Layout, threads};
 use wavelane_kcache::select::Declined;
 use wavelane_primitives::Ending;
 use wavelane_primitives::host::kernel::{Line, Sum, WIDTH};
-use wavelane_primitives::host::memory::Results;
+use wavelane_primitives::host::memory::{Results, Run};
 use wavelane_primitives::host::panel::write_copy;
 use wavelane_primitives::host::side::Side;
 use wavelane_primitives::plan::{Outcome, Plan, Running};
@@ -131,6 +131,47 @@ fn copy_as<S: Sum>(running: &Running<'_>, from: Tensor, corner: [isize; 6], into
         line[inside.end..].fill(S::ZERO);
         // SAFETY: these elements are within the source.
         unsafe { source.read(from.position(index), from.strides[axis], &mut line[inside.clone()]) };
+    });
+}
+
+/// Takes packed sums with their channels last to a result whose planes are packed and evenly spaced.
+pub(super) fn finish_planes(plan: &mut Plan<'_>, sums: Tensor, result: Tensor, ending: Ending) {
+    let seconds = 2.0 * plan.moving_seconds(true) * result.len() as f64;
+    plan.on_host(plan.shared_seconds(seconds, result.len()), move |running| match sums.element {
+        ElementType::F32 => finish_planes_as::<f32>(running, sums, result, ending),
+        _ => finish_planes_as::<f64>(running, sums, result, ending),
+    });
+}
+
+fn finish_planes_as<S: Sum>(running: &Running<'_>, sums: Tensor, result: Tensor, ending: Ending) {
+    /// A cache line of the sums.
+    const PLANES: usize = 16;
+    let (source, results) = (Host::new(running, sums), Results::new(running, result, ending));
+    let [channels, pixels] = [&[CHANNEL, GROUP][..], &SPATIAL].map(|axes| result.count(axes));
+    let plane_stride = result.merged_stride(&[CHANNEL, GROUP]).unwrap_or(0);
+    let bands = Layout::row_major([result.shape[OUTER], pixels.div_ceil(WIDTH)]);
+    threads::for_each_item(bands.len(), |rank| {
+        let [image, band] = bands.nth_index(rank);
+        let (first, mut lines) = (band * WIDTH, [Line::<S>::ZERO; PLANES]);
+        let (width, start) = (WIDTH.min(pixels - first), (image * pixels + first) * channels);
+        // SAFETY: these are whole pixels of the packed sums.
+        let band =
+            unsafe { std::slice::from_raw_parts(source.at::<S>(start as isize), width * channels) };
+        for channel in (0..channels).step_by(PLANES) {
+            for (column, pixel) in band.chunks_exact(channels).enumerate() {
+                lines
+                    .iter_mut()
+                    .zip(&pixel[channel..])
+                    .for_each(|(line, &sum)| line.0[column] = sum);
+            }
+            for (channel, line) in (channel as isize..channels as isize).zip(&lines) {
+                let offset = image as isize * result.strides[OUTER] + channel * plane_stride;
+                let run =
+                    Run { offset: offset + first as isize, stride: 1, channel, channel_step: 0 };
+                // SAFETY: the run is within the result, and this thread's alone.
+                unsafe { results.write(run, &line.0[..width]) };
+            }
+        }
     });
 }
 

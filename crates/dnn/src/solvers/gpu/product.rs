@@ -10,7 +10,7 @@ use wavelane_primitives::product::{
 
 use crate::Direction;
 use crate::form::Form;
-use crate::solvers::{Offers, delay_for_gaps, each_phase};
+use crate::solvers::{Offers, delay_for_gaps, each_phase, fill};
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, X, Y, Z};
 
 /// How freely a solver may spend scratch memory on speed.
@@ -103,15 +103,22 @@ impl Phases {
         Self { form, all: vec![form] }
     }
 
-    /// All those of a data gradient, if it has a few.
-    pub fn merged(whole: &Form) -> Outcome<Self> {
-        let count = whole.slides.iter().fold(1usize, |all, slide| all.saturating_mul(slide.step));
-        let is_suitable = whole.direction == Direction::BackwardData
-            && (2..=MOST_PHASES).contains(&count)
-            && whole.is_flat()
-            // The batch counts the phases too, and would pick the wrong channels of a bias.
-            && (whole.ending != Ending::Fused);
-        Declined::unless(is_suitable, "has no phases to merge")?;
+    /// Cuts a data gradient into some whose phases can be merged.
+    fn bunches(whole: &Form) -> Outcome<Vec<Form>> {
+        // The batch counts the phases too, and would pick the wrong channels of a bias.
+        let is_suitable =
+            whole.direction == Direction::BackwardData && whole.ending != Ending::Fused;
+        let can_merge = |axes: &[usize]| (2..=MOST_PHASES).contains(&whole.phase_count(axes));
+        let is_by_planes = can_merge(&[Y, X]);
+        Declined::unless(
+            is_suitable && (is_by_planes || can_merge(&[X])),
+            "has no phases to merge",
+        )?;
+        whole.unstrided(if is_by_planes { &[Z] } else { &[Z, Y] })
+    }
+
+    /// All those of a data gradient that has a few, and one along the depth.
+    fn merged(whole: &Form) -> Outcome<Self> {
         let (mut all, lattices) = (whole.phases()?, whole.lattices());
         all.retain(|phase| phase.taps() > 0);
         all.sort_by_key(|phase| std::cmp::Reverse(phase.taps()));
@@ -144,7 +151,7 @@ impl Phases {
         product
     }
 
-    /// A data gradient takes one launch for all its phases or one for each, whichever is quicker.
+    /// A data gradient takes a launch for every few of its phases or for each, whichever is quicker.
     pub fn write(
         plan: &mut Plan<'_>,
         whole: &Form,
@@ -152,10 +159,13 @@ impl Phases {
     ) -> Outcome {
         let apart = plan
             .part(|plan| each_phase(plan, whole, |plan, &phase| write(plan, &Self::one(phase))));
-        let merged = Self::merged(whole).and_then(|phases| {
+        let merged = Self::bunches(whole).and_then(|bunches| {
             plan.part(|plan| {
                 delay_for_gaps(plan, whole);
-                write(plan, &phases)
+                bunches.iter().try_for_each(|bunch| match bunch.taps() {
+                    0 => fill(plan, bunch.x, bunch.ending),
+                    _ => plan.nest(|plan| write(plan, &Self::merged(bunch)?)),
+                })
             })
         });
         plan.append_quickest(vec![merged, apart])

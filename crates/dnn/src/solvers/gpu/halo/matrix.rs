@@ -214,7 +214,8 @@ impl Slicing {
         } else {
             plan.costs.conv.halo_slowdown
         };
-        let is_ragged = form.y.is_channels_last() && !has_packs(&form, unit, filters);
+        let fills_sectors = !form.y.is_channels_last() && form.y.element.size() > 2;
+        let is_ragged = !fills_sectors && !has_packs(&form, unit, filters);
         let of_unit = form.y.len() as f64 / f64::from(plan.device.compute_units.max(1));
         let storing = if is_ragged { of_unit * plan.costs.conv.halo_ragged_output } else { 0.0 };
         let seconds = [tiling.seconds(plan, slowdown), cycles_to_seconds(plan.device, storing)];

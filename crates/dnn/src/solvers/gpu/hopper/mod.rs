@@ -62,12 +62,11 @@ impl Solver<Form> for Hopper {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         let this = *self;
-        match this {
-            Self::Pointwise => {
-                Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")?
-            }
-            _ => Declined::unless(form.is_flat(), "takes two spatial axes")?,
-        }
+        let has_windows = this != Self::Pointwise;
+        Declined::unless(
+            has_windows || form.is_pointwise(),
+            "takes only 1 × 1 with no stride or padding",
+        )?;
         match this {
             Self::Split => require_f32(form, device)?,
             _ => require_tensor_cores(form, device)?,

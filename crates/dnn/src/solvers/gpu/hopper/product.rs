@@ -9,7 +9,7 @@ use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::hopper::{LINE_ELEMENTS, Map, output_map};
 use wavelane_primitives::product::{Loading, MOST_PHASES, OutputParams, Product, Tile, TileGrid};
 
-use super::maps::{self, Windows};
+use super::maps::{self, Image, Windows};
 use super::staging::Staged;
 use super::{LINE, kernel};
 use crate::Direction;
@@ -17,13 +17,23 @@ use crate::form::Form;
 use crate::solvers::gpu::product::{Phases, Scratch, weights_product};
 use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, X, Y, Z};
 
+/// Mirrors `Mapping`.
+#[apply(mirrored!)]
+#[derive(Clone, Copy)]
+#[repr(u32)]
+enum Mapping {
+    Matrix,
+    Flat,
+    Volume,
+}
+
 /// Mirrors `Phase`.
 #[apply(mirrored!)]
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct PhaseParams {
     lines: Counter,
-    first_tap: [i32; 2],
+    first_tap: [i32; 3],
 }
 
 #[apply(mirrored!)]
@@ -46,25 +56,25 @@ struct InputLayout {
     windows: Counter,
     phases: [PhaseParams; MOST_PHASES],
     #[hip("first_corner step dilation")]
-    sliding: [[i32; 2]; 3],
+    sliding: [[i32; 3]; 3],
     channels: u32,
     filters: u32,
     lines_in_filter: u32,
     #[hip("input_plane second_plane")]
     plane_steps: [u32; 2],
-    is_matrix: Flag,
+    mapping: Mapping,
     output_is_mapped: Flag,
 }
 
 #[derive(Clone, Copy)]
 enum Input {
     Matrix(Map<3>),
-    Image(Map<4>),
+    Image(Image),
 }
 
 #[derive(Clone, Copy)]
 enum Second {
-    Filter(Map<4>),
+    Filter(Map<5>),
     Gradient(Map<3>),
 }
 
@@ -82,7 +92,7 @@ pub(super) fn write(
     let unaddressable = || Declined::new("takes aligned channels last");
     let input = match is_matrix {
         true => maps::matrix(staged.planes(0, form.x)).map(Input::Matrix),
-        false => maps::image(staged.planes(0, form.x)).map(Input::Image),
+        false => maps::image(staged.planes(0, form.x), form.is_flat()).map(Input::Image),
     };
     let second = |phase: &Form| match direction {
         Direction::Forward => maps::filter(staged.planes(1, phase.w)).map(Second::Filter),
@@ -123,9 +133,8 @@ pub(super) fn write(
             windows: form.y.counter(),
             phases: std::array::from_fn(|index| {
                 let phase = &live[index.min(live.len() - 1)];
-                let [x, y] = [phase.w.shape[X], phase.w.count(&[Y, Z])];
-                let lines =
-                    Counter::new(if is_for_weights { [lines, x, y] } else { [x, y, lines] });
+                let [x, y, z] = [X, Y, Z].map(|axis| phase.w.shape[axis]);
+                let lines = Counter::new(if is_for_weights { [lines, x, y] } else { [x, y, z] });
                 PhaseParams { lines, first_tap: windows.first_tap(phase) }
             }),
             sliding: windows.sliding(),
@@ -133,7 +142,11 @@ pub(super) fn write(
             filters: form.filters() as u32,
             lines_in_filter: (lines * form.taps()) as u32,
             plane_steps,
-            is_matrix: is_matrix.into(),
+            mapping: match input {
+                Input::Matrix(_) => Mapping::Matrix,
+                Input::Image(Image::Flat(_)) => Mapping::Flat,
+                Input::Image(Image::Volume(_)) => Mapping::Volume,
+            },
             output_is_mapped: map.is_some().into(),
         };
         let rows = if is_for_weights { LINE_ELEMENTS } else { tile.rows };
@@ -142,7 +155,7 @@ pub(super) fn write(
             let mut second = [TensorMap::default(); MOST_PHASES];
             for (map, tensor) in second.iter_mut().zip(&seconds) {
                 *map = match tensor {
-                    Second::Filter(map) => map.tiled(running, [LINE_ELEMENTS, 1, 1, filters]),
+                    Second::Filter(map) => map.tiled(running, [LINE_ELEMENTS, 1, 1, 1, filters]),
                     Second::Gradient(map) => map.tiled(running, [LINE_ELEMENTS, LINE_ELEMENTS, 1]),
                 }?;
             }

@@ -24,17 +24,16 @@ impl Staged {
 
     pub fn new(plan: &mut Plan<'_>, mut form: Form) -> Outcome<Self> {
         let (direction, is_split) = (form.direction, form.element() == ElementType::F32);
-        if direction != Direction::BackwardData
-            && (is_split || maps::image(form.x.into()).is_none())
-        {
+        let is_image = |tensor: Tensor| maps::image(tensor.into(), false).is_some();
+        if direction != Direction::BackwardData && (is_split || !is_image(form.x)) {
             form = form.without_skipped_pixels();
         }
         let y_is_mapped = match direction {
             Direction::BackwardWeights => maps::matrix(form.y.into()).is_some(),
-            _ => maps::image(form.y.into()).is_some(),
+            _ => is_image(form.y),
         };
         let tensors = [
-            (maps::image(form.x.into()).is_some(), &mut form.x, CHANNELS_LAST),
+            (is_image(form.x), &mut form.x, CHANNELS_LAST),
             (maps::filter(form.w.into()).is_some(), &mut form.w, CHANNELS_LAST_BY_GROUP),
             (y_is_mapped, &mut form.y, CHANNELS_LAST),
         ];
