@@ -450,7 +450,11 @@ fn a_filter_that_outgrows_its_image_costs_no_more_than_the_taps_that_meet_it() {
 
 #[test]
 fn the_cpus_strided_gradient_of_many_planes() {
-    let gradients = [[20, 3, 3, 20], [6, 3, 2, 2]].map(|w| Case::square([2, 20, 9, 11], w, NCHW));
+    let gradients = [
+        // It takes two pieces.
+        Case::square([3, 20, 91, 100], [20, 3, 3, 20], NCHW),
+        Case::square([2, 20, 9, 11], [6, 3, 2, 2], NCHW),
+    ];
     for dnn in handles_for(F32).iter().filter(|dnn| is_cpu(dnn)) {
         for (case, blend) in gradients.iter().zip([Blend::OVERWRITE, Blend::new(-2.0, 3.0)]) {
             let case = Case { blend, ..case.going(Direction::BackwardData) };

@@ -278,6 +278,14 @@ pub struct HostCosts {
     pub contiguous_move: f64,
     /// and any other.
     pub scattered_move: f64,
+    /// Bringing an element to a panel by a transposition,
+    pub transposed_read: f64,
+    /// and by itself.
+    pub lone_read: f64,
+    /// Taking a sum to the result by a transposition,
+    pub transposed_write: f64,
+    /// and by itself.
+    pub lone_write: f64,
     /// Listing some evenly spaced rows or terms of a gathered product.
     pub stretch: f64,
     /// One load of a register in `direct/cpu-dots`,

@@ -22,6 +22,9 @@ const MANY_TAPS: usize = 32;
 
 /// Fewer stay in the cache together.
 const FEWEST_PLANES: usize = 8;
+/// The sums of a piece stay in the cache until they are taken to their planes.
+const PIECE_ELEMENTS: usize = 1 << 19;
+const MOST_PIECES: usize = 32;
 
 /// What fills the vectors.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,10 +57,14 @@ pub(super) fn write(plan: &mut Plan<'_>, &(mut form): &Form, vectors: Vectors) -
     if !is_scattered {
         return write_phases(plan, &form, vectors);
     }
-    let x = plan.scratch(sum, form.x.shape, CHANNELS_LAST, 1);
-    write_phases(plan, &Form { x, ending: Ending::Overwrite, ..form }, vectors)?;
-    staging::finish_planes(plan, x, form.x, form.ending);
-    Ok(())
+    let in_image = form.x.len() / form.x.shape[OUTER];
+    let images = (PIECE_ELEMENTS.max(form.x.len() / MOST_PIECES) / in_image).max(1);
+    form.pieces(images * form.y.count(&SPATIAL)).write(plan, |plan, _, piece| {
+        let x = plan.scratch(sum, piece.x.shape, CHANNELS_LAST, 1);
+        write_phases(plan, &Form { x, ending: Ending::Overwrite, ..piece }, vectors)?;
+        staging::finish_planes(plan, x, piece.x, piece.ending);
+        Ok(())
+    })
 }
 
 fn write_phases(plan: &mut Plan<'_>, form: &Form, vectors: Vectors) -> Outcome {

@@ -81,10 +81,15 @@ pub(super) fn reordered(
     into
 }
 
-/// Shares out a tensor's lines in memory's order: the index that each starts at, and its axis.
-fn each_line(tensor: &Tensor, run: impl Fn([usize; 6], usize) + Sync) {
+/// A tensor's axes, from the coarsest in memory.
+fn memory_order(tensor: &Tensor) -> [usize; 6] {
     let mut order = [0, 1, 2, 3, 4, 5];
     order.sort_by_key(|&axis| (tensor.shape[axis] > 1, -tensor.strides[axis].abs()));
+    order
+}
+
+/// Shares out a tensor's lines along the last of these axes: the index that each starts at, and that axis.
+fn each_line(tensor: &Tensor, order: [usize; 6], run: impl Fn([usize; 6], usize) + Sync) {
     let [coarse @ .., finest] = order;
     let starts = Layout::row_major(coarse.map(|axis| tensor.shape[axis]));
     threads::for_each_item(starts.len(), |rank| {
@@ -115,7 +120,7 @@ fn copy(plan: &mut Plan<'_>, mut from: Tensor, mut corner: [isize; 6], mut into:
 
 fn copy_as<S: Sum>(running: &Running<'_>, from: Tensor, corner: [isize; 6], into: Tensor) {
     let (source, target) = (Host::new(running, from), Host::new(running, into));
-    each_line(&into, |mut index, axis| {
+    each_line(&into, memory_order(&into), |mut index, axis| {
         let length = into.shape[axis];
         let within = |pixel: isize| pixel.clamp(0, length as isize) as usize;
         let inside = within(-corner[axis])..within(from.shape[axis] as isize - corner[axis]);
@@ -177,11 +182,19 @@ fn finish_planes_as<S: Sum>(running: &Running<'_>, sums: Tensor, result: Tensor,
 
 /// Writes sums of no terms.
 pub(in crate::solvers) fn fill(plan: &mut Plan<'_>, result: Tensor, ending: Ending) -> Outcome {
-    let seconds =
-        plan.shared_seconds(result.len() as f64 * plan.moving_seconds(true), result.len());
-    plan.on_host(seconds, move |running| {
+    /// A shorter line costs more to find than to write.
+    const SHORT_LINE: usize = 8;
+    let mut order = memory_order(&result);
+    if result.shape[order[5]] < SHORT_LINE.min(result.shape[order[4]]) {
+        order.swap(4, 5);
+    }
+    let (finest, costs) = (order[5], &plan.costs.host);
+    let each = if result.strides[finest] == 1 { costs.contiguous_move } else { costs.lone_write };
+    let lines = result.len() / result.shape[finest].max(1);
+    let seconds = result.len() as f64 * each + lines as f64 * costs.stretch;
+    plan.on_host(plan.shared_seconds(seconds, lines), move |running| {
         let results = Results::new(running, result, ending);
-        each_line(&result, |mut index, axis| {
+        each_line(&result, order, |mut index, axis| {
             for first in (0..result.shape[axis]).step_by(WIDTH) {
                 index[axis] = first;
                 let zeros = &Line::<f32>::ZERO.0[..WIDTH.min(result.shape[axis] - first)];

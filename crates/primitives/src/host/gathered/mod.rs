@@ -151,13 +151,19 @@ impl<const N: usize> GatheredProduct<N> {
         let loads = if self.is_depthwise { 2.0 } else { 1.0 };
         let multiplying = batch * block_rows * vectors * loads * self.density * costs.vector_step;
 
-        let moving = |tensor: usize, down: &Side| {
+        let moving = |tensor: usize, down: &Side, [transposed, lone]: [f64; 2]| {
             let runs = strips + batch * columns / self.columns.finest().extent as f64;
-            let is_quick =
-                self.columns.finest().steps[tensor] == 1 || down.is_contiguous_in(tensor);
-            batch * columns * plan.moving_seconds(is_quick) + runs * costs.scattered_move
+            let each = match self.columns.finest().steps[tensor] {
+                1 => costs.contiguous_move,
+                _ if down.is_contiguous_in(tensor) => transposed,
+                _ => lone,
+            };
+            batch * columns * each + runs * costs.scattered_move
         };
-        let gathering = if cut.is_in_place { 0.0 } else { moving(gathered, &self.depth) };
+        let gathering = match cut.is_in_place {
+            true => 0.0,
+            false => moving(gathered, &self.depth, [costs.transposed_read, costs.lone_read]),
+        };
         // A depth that fits one panel is listed once for each task, and else for each strip.
         let listings = if depth > cut.step as f64 { strips * blocks } else { cut.tasks() as f64 };
         let groups = (cut.strips.count() * cut.shares.count()) as f64;
@@ -165,7 +171,7 @@ impl<const N: usize> GatheredProduct<N> {
             + groups * self.rows.stretch_count() as f64 * 2.0
             + strips * blocks * 8.0;
         depth * (multiplying + blocks * gathering)
-            + rows * moving(result, &self.rows)
+            + rows * moving(result, &self.rows, [costs.transposed_write, costs.lone_write])
             + listing * costs.stretch
     }
 
