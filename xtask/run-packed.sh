@@ -4,8 +4,9 @@
 #   capi      calls every routine of the C libraries on this GPU
 #   capture   has PyTorch capture graphs around librocblas.so
 #   records   tunes the listed workloads, into blas.bundle and dnn.bundle
-#   figures   runs every benchmark of docs/performance.md, into results.csv and results.svg
+#   figures   runs the listed benchmarks of docs/performance.md, into results.csv and results.svg
 #   gpu-figures, cpu-figures   run half of them; the CPU's take two cores, and need no GPU
+#   sweeps, cpu-sweep   run the problems that SEED draws, into sweeps.csv
 # Files go to the current folder. The real matrices and DeepBench's lists are in WAVELANE_TEST_DATA.
 set -u
 here=$(cd "$(dirname "$0")" && pwd)
@@ -95,6 +96,17 @@ gpu_figures() {
   WAVELANE_BUNDLES='' step peers startup
 }
 
+sweep() {
+  step "$here/peers" --results sweeps.csv sweep "$@" --seed "${SEED:?name a seed that nothing was fitted on}"
+}
+
+sweeps() {
+  local -x WAVELANE_CACHE_DIR=$scratch/cache
+  sweep gemm --brief --count 500 --type f16,bf16,f32,f64
+  sweep gemm --brief --count 100 --type c32,c64,i8
+  sweep conv --brief --count 300 --type f16
+}
+
 cpu_figures() (
   export WAVELANE_CACHE_DIR=$scratch/cache
   taskset -c -p 0,1 $BASHPID >/dev/null || exit
@@ -118,6 +130,8 @@ for part in "${@:-tests}"; do
     capture) step python3 "$here/torch_capture.py" "$here/capi" ;;
     memcheck | racecheck) warm_tests && step "$here/sanitize.sh" "$part" ;;
     records) prebuild && records ;;
+    sweeps) prebuild && sweeps ;;
+    cpu-sweep) (taskset -c -p 0,1 $BASHPID >/dev/null && sweep conv --cpu && exit $status) || status=1 ;;
     figures | gpu-figures | cpu-figures)
       [ "$part" = cpu-figures ] || { prebuild && gpu_figures; }
       [ "$part" = gpu-figures ] || cpu_figures || status=1

@@ -36,6 +36,13 @@ pub enum Side {
     Solver(String),
 }
 
+impl Side {
+    /// Labelled with the solver's estimate.
+    pub fn solver(name: &str, estimate: Duration) -> Self {
+        Self::Solver(format!("{name} ~{:.2}", estimate.as_secs_f64() * 1e6))
+    }
+}
+
 pub struct Race<'a, T, const N: usize> {
     stream: &'a Stream,
     rotations: usize,

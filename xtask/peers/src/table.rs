@@ -41,12 +41,7 @@ impl Table {
         );
         for (side, time) in times {
             if let Side::Solver(name) = side {
-                print!(
-                    " | {} {time:.2}",
-                    name.split_once('/')
-                        .filter(|(_, rest)| rest.contains('/'))
-                        .map_or(&**name, |parts| parts.1)
-                );
+                print!(" | {name} {time:.2}");
             }
         }
         println!();

@@ -120,8 +120,7 @@ impl Benchmark {
                 }
                 let describe = |&(candidate, time): &(usize, f64)| {
                     let solution = contest.solution(candidate);
-                    let (solver, estimate) = (solution.solver.replace('/', ":"), solution.time);
-                    (Side::Solver(format!("{solver} ~{:.1}", micros(estimate))), time)
+                    (Side::solver(&solution.solver, solution.time), time)
                 };
                 let shown = rankings.ours.iter().filter(|_| self.selection.every_solver);
                 let (shown, chosen): (Vec<_>, _) =

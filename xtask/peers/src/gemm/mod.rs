@@ -100,8 +100,8 @@ impl Benchmark {
                     .with_context(|| format!("{name} on {workload}"))?;
                 let rounds = if is_long { Rounds::ONE } else { Rounds::FEW };
                 let time = race::take_turns(stream, &[&graph], heat.calls, rounds)?[0];
-                let label = || Side::Solver(format!("{name} ~{:.2}", expected.as_secs_f64() * 1e6));
-                times.extend(self.selection.every_solver.then(|| (label(), time)));
+                let shown = || (Side::solver(name, *expected), time);
+                times.extend(self.selection.every_solver.then(shown));
                 best = best.filter(|(best, ..)| *best < time).or(Some((time, name, graph)));
             }
             let (_, fastest, tuned) = best.context("no solver applies")?;

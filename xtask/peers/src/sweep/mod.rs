@@ -109,7 +109,8 @@ impl Benchmark {
         let explanation = explain(&installed);
         let others = self.selection.extra_solvers(&explanation).into_iter().filter_map(|name| {
             let only = handle(policy.clone().only(&name));
-            explain(&only).chosen().is_some().then_some((name, only))
+            let estimate = explanation.considered.iter().find(|it| it.solver == name)?.estimate?;
+            explain(&only).chosen().is_some().then(|| (Side::solver(&name, estimate), only))
         });
         let (chosen, others) = (explanation.chosen().map(str::to_owned), others.collect());
         Field { installed, chosen, others }
@@ -252,7 +253,7 @@ struct Field<H> {
     /// The solver that it takes.
     chosen: Option<String>,
     /// Each is held to one solver.
-    others: Vec<(String, H)>,
+    others: Vec<(Side, H)>,
 }
 
 /// The peer, and the memory that every problem's tensors are views of.
@@ -331,9 +332,9 @@ impl<'a, T: Element, U: Element> Track<'a, T, U> {
         };
         let [theirs, ours] = time(&field.installed, self.pace)?;
         let mut times = vec![(Side::Peer, theirs), (Side::Installed, ours), (Side::Tuned, ours)];
-        for (name, handle) in &field.others {
+        for (side, handle) in &field.others {
             let [_, ours] = time(handle, Pace::Brief)?;
-            times.extend([(Side::Tuned, ours), (Side::Solver(name.clone()), ours)]);
+            times.extend([(Side::Tuned, ours), (side.clone(), ours)]);
         }
         Ok(Some(times))
     }
