@@ -40,6 +40,9 @@ pub struct Task {
     /// The steps of the search
     #[arg(long, default_value_t = 6)]
     rounds: usize,
+    /// How many of the worst choices to list at the end
+    #[arg(long, default_value_t = 10, value_name = "COUNT")]
+    worst: usize,
     /// The profile to write [default: that of the card's family]
     #[arg(long)]
     out: Option<PathBuf>,
@@ -47,6 +50,8 @@ pub struct Task {
 
 /// The timed solvers of one problem, fastest first.
 struct Timed {
+    /// Of the log.
+    line: usize,
     times: Vec<(String, f64)>,
     estimates: Listing,
 }
@@ -76,12 +81,24 @@ impl Timed {
             .collect()
     }
 
-    /// The speed of the solver with the best estimate, against the fastest.
+    /// The place of the solver with the best estimate.
+    fn choice(&self, costs: &'static Costs) -> usize {
+        let estimates = self.estimates(costs).into_iter().enumerate();
+        estimates.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(place, _)| place)
+    }
+
+    /// Its speed, against the fastest.
     fn share_of_best(&self, costs: &'static Costs) -> f64 {
-        let pairs = self.estimates(costs).into_iter().zip(&self.times);
-        pairs
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .map_or(1.0, |(_, chosen)| self.times[0].1 / chosen.1)
+        self.times[0].1 / self.times[self.choice(costs)].1
+    }
+
+    fn describe(&self, costs: &'static Costs) -> String {
+        let estimates = self.estimates(costs);
+        let [chosen, fastest] = [self.choice(costs), 0].map(|place| {
+            let ((solver, time), estimate) = (&self.times[place], estimates[place]);
+            format!("{solver} takes {:.1} µs (estimate {:.1})", time * 1e6, estimate * 1e6)
+        });
+        format!("line {}: {chosen}, and {fastest}", self.line)
     }
 }
 
@@ -141,6 +158,12 @@ impl Fit {
             "loss {loss:.1}; the choices have {mean:.3} of the best speed, and at worst {worst:.2}"
         )
     }
+
+    fn worst_choices(&self, costs: &'static Costs) -> impl Iterator<Item = String> {
+        let mut all = Vec::from_iter(self.problems.iter().map(|it| (it.share_of_best(costs), it)));
+        all.sort_by(|a, b| a.0.total_cmp(&b.0));
+        all.into_iter().map(move |(share, it)| format!("{share:.2} on {}", it.describe(costs)))
+    }
 }
 
 impl Task {
@@ -162,6 +185,7 @@ impl Task {
             changes = fit.improved(changes);
             println!("round {round}: {}", fit.describe(&changes));
         }
+        fit.worst_choices(fit.costs(&changes)).take(self.worst).for_each(|it| println!("{it}"));
 
         let inherited: HashMap<_, _> =
             Family::Hopper.settings().filter(|_| family != Family::Hopper).collect();
@@ -189,11 +213,11 @@ impl Task {
             problems_in_log(&stream, &cache, policy.clone().user_records(has_records), &log)
         });
         let mut problems = Vec::new();
-        for (recorded, estimates) in recorded?.into_iter().zip(estimated?) {
+        for ((line, recorded), (_, estimates)) in recorded?.into_iter().zip(estimated?) {
             let timed = recorded()?.into_iter().filter(|it| it.basis == Basis::UserRecord);
             let mut times = Vec::from_iter(timed.map(|it| (it.solver.clone(), seconds(&it))));
             times.sort_by(|a, b| a.1.total_cmp(&b.1));
-            problems.extend((!times.is_empty()).then_some(Timed { times, estimates }));
+            problems.extend((!times.is_empty()).then_some(Timed { line, times, estimates }));
         }
         ensure!(!problems.is_empty(), "the records hold no time for this log on {device}");
         Ok(problems)

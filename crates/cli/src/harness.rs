@@ -1,5 +1,7 @@
 //! Commands for tests, fuzzers and `cargo xtask` to run in their own process. They print nothing.
 
+use std::cell::RefCell;
+
 use anyhow::Result;
 use wavelane_hal::Stream;
 use wavelane_kcache::Cache;
@@ -27,15 +29,20 @@ pub fn select_for_log(stream: &Stream, cache: &Cache, log: &[u8]) -> Result<Vec<
     Ok(CommandLog::read(log)?.lines.iter().map(|line| Ok(line.select_on(&run)?.solver)).collect())
 }
 
-/// The GEMMs and convolutions of a log, under a policy.
+/// The GEMMs and convolutions of a log under a policy, with the numbers of their lines.
 pub fn problems_in_log(
     stream: &Stream,
     cache: &Cache,
     policy: Policy,
     log: &[u8],
-) -> Result<Vec<Listing>> {
+) -> Result<Vec<(usize, Listing)>> {
     let mut run = Run::new(stream.clone(), cache.clone(), Common::default());
     (run.is_dry, run.policy, run.listings) = (true, Some(policy), Some(Default::default()));
-    CommandLog::read(log)?.lines.iter().try_for_each(|line| line.select_on(&run).map(drop))?;
-    Ok(run.listings.unwrap_or_default().into_inner())
+    let mut problems = Vec::new();
+    for line in CommandLog::read(log)?.lines {
+        line.select_on(&run)?;
+        let own = run.listings.iter().flat_map(RefCell::take);
+        problems.extend(own.map(|listing| (line.number, listing)));
+    }
+    Ok(problems)
 }
