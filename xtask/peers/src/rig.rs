@@ -32,6 +32,7 @@ pub fn without_hopper(policy: Policy) -> Policy {
         "implicit-gemm/hopper",
         "implicit-gemm/hopper-split",
         "gemm/hopper-1x1",
+        "gemm/planar-1x1/hopper",
         "gemm/hopper-im2col",
         "gemm/hopper-double-1x1",
         "gemm/col2im/double",

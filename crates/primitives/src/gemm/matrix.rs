@@ -68,6 +68,11 @@ impl Matrix {
         }
     }
 
+    pub fn kernels_for(self, types: Types, target: &Architecture) -> Vec<Kernel> {
+        let of_tile = |tile| Orders::of(tile).iter().map(move |&it| kernel(types, tile, it));
+        self.tiles(types.element, target).into_iter().flat_map(of_tile).collect()
+    }
+
     fn tiles_for(self, problem: &Problem, device: &Properties) -> Outcome<Vec<Tile>> {
         let (tiles, depth) =
             (self.tiles(problem.types().element, &device.architecture), problem.extents().depth);
@@ -109,12 +114,7 @@ impl Solver<Problem> for Matrix {
     }
 
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
-        let of_types = |types: Types| {
-            let tiles = self.tiles(types.element, target).into_iter();
-            tiles.flat_map(move |tile| {
-                Orders::of(tile).iter().map(move |&it| kernel(types, tile, it))
-            })
-        };
+        let of_types = |types| self.kernels_for(types, target);
         let fp8 = || ElementType::FP8.iter().copied().filter(|_| *self == Self::Blocks);
         let repacks =
             fp8().flat_map(|it| [Repacking::Same.kernel(it), Repacking::Widened.kernel(it)]);

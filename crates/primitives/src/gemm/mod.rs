@@ -4,7 +4,7 @@ mod complex;
 #[cfg(feature = "gemm")]
 mod cpu;
 mod deep;
-pub mod flexible;
+mod flexible;
 mod hopper;
 mod matrix;
 mod problem;
@@ -16,7 +16,7 @@ mod vector;
 
 pub use problem::{Problem, is_along_lines};
 
-use wavelane_hal::{ElementType, Properties};
+use wavelane_hal::{Architecture, ElementType, Properties};
 use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_kcache::{Kernel, Source};
 
@@ -42,6 +42,38 @@ pub static SOLVERS: &[&dyn Solver<Problem>] = &[
     #[cfg(feature = "gemm")]
     &cpu::Cpu,
 ];
+
+/// The kinds of tile that another library's solver may hand a product to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tiles {
+    /// Shaped for each product, whose operands may have any alignment.
+    Flexible,
+    /// On Hopper's tensor cores.
+    Hopper,
+    /// On the loop for every other matrix core.
+    MatrixCores,
+}
+
+impl Tiles {
+    /// Adds the product, with the tile that suits it best.
+    pub fn write(self, plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
+        match self {
+            Self::Flexible => flexible::write_quickest(plan, problem),
+            Self::Hopper => hopper::write_quickest(plan, problem),
+            Self::MatrixCores => matrix::write_quickest(plan, problem),
+        }
+    }
+
+    /// The main loops that this may launch, for inputs of these types.
+    pub fn kernels(self, elements: &[ElementType], target: &Architecture) -> Vec<Kernel> {
+        let of_types = |types| match self {
+            Self::Flexible => flexible::kernels(types, target),
+            Self::Hopper => hopper::usual_kernels(types, target),
+            Self::MatrixCores => matrix::Matrix::Blocks.kernels_for(types, target),
+        };
+        Types::all(elements.iter().copied()).flat_map(of_types).collect()
+    }
+}
 
 /// The types that products take as inputs, besides fp8.
 const ELEMENTS: [ElementType; 7] = {

@@ -29,6 +29,8 @@ use crate::{Ending, HEADERS};
 
 /// The parts of an `f32` in split precision.
 pub const SPLIT_PLANES: usize = 3;
+/// In seconds, of a launch that is bound by its loads.
+const LONGEST_EARLY_START: f64 = 25e-6;
 
 /// The sizes of a batch of products.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -62,6 +64,8 @@ pub struct Product {
     pub output: Output,
     /// What the loaders cost.
     pub loading: Loading,
+    /// Whether even whole tiles are bound by loads that their neighbours make too.
+    pub(crate) shares_loads: bool,
 }
 
 impl Product {
@@ -85,6 +89,7 @@ impl Product {
             longest_chain,
             output,
             loading,
+            shares_loads: false,
         }
     }
 
@@ -143,12 +148,16 @@ impl Product {
         let slots = plan.scratch_bytes(self.slot_bytes(&schedule));
         let grid = self.grid(&schedule, plan.device);
         let seconds = self.loop_seconds(&schedule, plan.device);
+        // Blocks that start early take whichever compute units fall idle. Neighbouring ones then no
+        // longer lie side by side, where they would share their loads.
+        let needs_neighbours =
+            (schedule.has_slots() || self.shares_loads) && seconds > LONGEST_EARLY_START;
         plan.launch(seconds, move || {
             let ((kernel, params), placed) = (describe(), output.prepared());
             let params = move |running: &Running<'_>| {
                 params(running, grid.with_slots(running.address_of(slots)), placed.params(running))
             };
-            (kernel, tile.geometry(&schedule, seconds), params)
+            (kernel, tile.geometry(schedule.blocks, needs_neighbours), params)
         });
         if schedule.has_slots() {
             let seconds = self.merge_seconds(&schedule, plan.device);

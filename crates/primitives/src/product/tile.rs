@@ -6,7 +6,7 @@ use wavelane_hal::{Architecture, ElementType, Geometry, Properties};
 use wavelane_kcache::Kernel;
 
 use super::hopper::{self, LINE_BYTES};
-use super::{Extents, MatrixUnit, SPLIT_PLANES, Schedule};
+use super::{Extents, MatrixUnit, SPLIT_PLANES};
 
 /// What a thread needs besides its sums.
 const OTHER_REGISTERS: u32 = 64;
@@ -190,18 +190,14 @@ impl Tile {
         }
     }
 
-    /// For a launch that takes so many `seconds`.
-    pub(super) fn geometry(&self, schedule: &Schedule, seconds: f64) -> Geometry {
-        // Blocks that start early take whichever compute units fall idle. Neighbouring ones then no
-        // longer lie side by side, where they would share their loads.
-        const LONGEST_EARLY_START: f64 = 25e-6;
-        let geometry = Geometry::strided(schedule.blocks, self.threads());
+    pub(super) fn geometry(&self, blocks: usize, needs_neighbours: bool) -> Geometry {
+        let geometry = Geometry::strided(blocks, self.threads());
         let with_memory = geometry.with_shared_bytes(self.shared_bytes());
         match self.main_loop {
             MainLoop::Portable { .. } => geometry,
             MainLoop::Matrix { unit, .. } if unit.is_amd() => geometry,
             MainLoop::Matrix { .. } => with_memory.starting_early(),
-            _ if schedule.has_slots() && seconds > LONGEST_EARLY_START => with_memory,
+            _ if needs_neighbours => with_memory,
             _ => with_memory.starting_early(),
         }
     }

@@ -1,9 +1,9 @@
 //! The solvers that launch kernels, and the parts that they share.
 
+pub(super) mod as_gemm;
 pub(super) mod col2im;
 pub(super) mod dots;
 pub(super) mod fft;
-pub(super) mod flexible;
 pub(super) mod general;
 pub(super) mod halo;
 pub(super) mod hopper;

@@ -135,18 +135,15 @@ impl Solver<Problem> for Flexible {
     }
 
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
-        kernels(&ELEMENTS, target)
+        Types::all(ELEMENTS).flat_map(|types| kernels(types, target)).collect()
     }
 }
 
-/// Its kernels for inputs of these types.
-pub fn kernels(elements: &[ElementType], target: &Architecture) -> Vec<Kernel> {
-    let patches = Types::all(elements.iter().copied()).flat_map(|types| Patch::all(types, target));
-    patches.map(|patch| patch.kernel()).collect()
+pub(super) fn kernels(types: Types, target: &Architecture) -> Vec<Kernel> {
+    Patch::all(types, target).map(|patch| patch.kernel()).collect()
 }
 
-/// Adds the product, with the tile that suits it best.
-pub fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
+pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
     let tilings = quickest_tilings(problem, plan.device)?.into_iter();
     let parts = tilings.map(|tiling| plan.part(|plan| write(plan, *problem, tiling))).collect();
     plan.append_quickest(parts)

@@ -13,13 +13,24 @@ use crate::gemm::problem::{Lines, distinct, order_for};
 use crate::plan::{Outcome, Plan, Running};
 use crate::product::hopper::{self, LINE_ELEMENTS, Map};
 use crate::product::{
-    Copies, MainLoop, OutputParams, Product, Repacking, Schedule, Tile, TileGrid,
+    Copies, Extents, MainLoop, OutputParams, Product, Repacking, Schedule, Tile, TileGrid,
 };
 
 /// Its map where it lies, if TMA can address it there.
 pub(super) fn map_in_place(lines: Lines, tile: Tile) -> Option<Map<3>> {
     let [fine, coarse] = order_for(&lines, tile);
     Map::new(distinct(lines), [&[fine], &[coarse], &[0]])
+}
+
+/// Whether many blocks spend their time on the same lines, which straddle the cache's.
+pub(super) fn is_bound_by_straddling(problem: &Problem, tile: Tile) -> bool {
+    const SHORTEST_DEPTH: usize = 512;
+    let Extents { rows, columns, depth, .. } = problem.extents();
+    let mut maps = problem.inputs.iter().filter_map(|&lines| map_in_place(lines, tile));
+    tile.main_loop == MainLoop::Warpgroup
+        && depth >= SHORTEST_DEPTH
+        && rows.min(columns) > tile.rows as usize
+        && maps.any(|map| !map.has_whole_cache_lines())
 }
 
 /// One operand, as TMA loads it.
@@ -124,6 +135,7 @@ pub(super) fn write<P: Copy>(
             * if input.map.has_whole_cache_lines() { 1.0 } else { costs.straddling }
     });
     product.loading.lines = of_a + if blocks == Blocks::Paired { of_b / 2.0 } else { of_b };
+    product.shares_loads = is_bound_by_straddling(problem, tile);
     let is_padded = |(input, lines): &(Input, Lines)| {
         !input.is_along_depth && lines.shape[1] <= tile.depth as usize / 2
     };

@@ -84,15 +84,14 @@ impl Hopper {
             _ => hopper::warpgroup_tiles(element).collect(),
         }
     }
+}
 
-    fn require_suitable(self, problem: &Problem, device: &Properties) -> Outcome {
-        let Extents { batch, rows, columns, depth } = problem.extents();
-        hopper::require_hopper(device)?;
-        Declined::unless(depth > 0, "has nothing to multiply")?;
-        let largest = batch.saturating_mul(SPLIT_PLANES).max(rows).max(columns).max(depth);
-        Declined::unless(largest <= LARGEST_EXTENT, "has 32-bit coordinates")?;
-        Declined::unless(self.elements().contains(&problem.types().element), "takes other types")
-    }
+fn require_suitable(problem: &Problem, device: &Properties) -> Outcome {
+    let Extents { batch, rows, columns, depth } = problem.extents();
+    hopper::require_hopper(device)?;
+    Declined::unless(depth > 0, "has nothing to multiply")?;
+    let largest = batch.saturating_mul(SPLIT_PLANES).max(rows).max(columns).max(depth);
+    Declined::unless(largest <= LARGEST_EXTENT, "has 32-bit coordinates")
 }
 
 impl Solver<Problem> for Hopper {
@@ -105,15 +104,19 @@ impl Solver<Problem> for Hopper {
     }
 
     fn offers(&self, problem: &Problem, device: &Properties) -> Offers {
-        self.require_suitable(problem, device)?;
+        require_suitable(problem, device)?;
         let (Extents { rows, columns, .. }, element) = (problem.extents(), problem.types().element);
+        Declined::unless(self.elements().contains(&element), "takes other types")?;
 
         let mut offers = Vec::new();
         for tile in self.tiles(element) {
             let mark = |blocks| {
                 move |offer: Outcome<Offer<Problem>>| {
                     let offer = offer?.architecture_specific();
-                    Ok(if is_left_to_tuning(tile, blocks) { offer.tuning_only() } else { offer })
+                    let is_wanted =
+                        blocks == Blocks::Paired && mapped::is_bound_by_straddling(problem, tile);
+                    let is_optional = is_left_to_tuning(tile, blocks) && !is_wanted;
+                    Ok(if is_optional { offer.tuning_only() } else { offer })
                 }
             };
             let product = problem.product(tile);
@@ -159,15 +162,25 @@ impl Solver<Problem> for Hopper {
     }
 }
 
+/// The tiles that plain calls take alone, of all the solvers for this type.
+fn usual_tiles(element: ElementType) -> impl Iterator<Item = Tile> {
+    let solvers = [Hopper::Narrow, Hopper::Split, Hopper::Double]
+        .into_iter()
+        .filter(move |it| it.elements().contains(&element));
+    let tiles = solvers.flat_map(move |it| it.tiles(element));
+    tiles.filter(|&tile| !is_left_to_tuning(tile, Blocks::Single))
+}
+
+pub(super) fn usual_kernels(types: Types, target: &Architecture) -> Vec<Kernel> {
+    let of_tile =
+        |tile| Orders::of(tile).iter().map(move |&it| kernel(types, tile, it, Blocks::Single));
+    usual_tiles(types.element).filter(|_| target.is_hopper()).flat_map(of_tile).collect()
+}
+
 pub(super) fn write_quickest(plan: &mut Plan<'_>, problem: &Problem) -> Outcome {
-    let element = problem.types().element;
-    let solvers = [Hopper::Narrow, Hopper::Split, Hopper::Double];
-    let tiles = solvers.map(|solver| {
-        solver.require_suitable(problem, plan.device).map(|()| solver.tiles(element))
-    });
-    let tiles = any_of(tiles)?.into_iter().flatten();
-    let usual = tiles.filter(|&tile| !is_left_to_tuning(tile, Blocks::Single));
-    write_quickest_tile(plan, problem, usual, |plan, product, schedule| {
+    require_suitable(problem, plan.device)?;
+    let tiles = usual_tiles(problem.types().element);
+    write_quickest_tile(plan, problem, tiles, |plan, product, schedule| {
         write(plan, problem, product, schedule, Blocks::Single)
     })
 }

@@ -1,14 +1,14 @@
-//! A 1 × 1 convolution as a GEMM on flexible tiles, which take any layout and alignment where it lies.
+//! A 1 × 1 convolution as a batch of GEMMs, which take any layout where it lies.
 
 use wavelane_hal::{Architecture, Properties};
 use wavelane_kcache::Kernel;
-use wavelane_kcache::select::{Declined, Solver};
+use wavelane_kcache::select::{Declined, Offer, Solver};
 use wavelane_primitives::chain::longest_chain_on_gpu;
-use wavelane_primitives::gemm::{Problem, flexible, is_along_lines};
-use wavelane_primitives::plan::{Outcome, Plan};
+use wavelane_primitives::gemm::{Problem, Tiles, is_along_lines};
+use wavelane_primitives::plan::{Outcome, Plan, any_of};
 use wavelane_primitives::{Ending, Place};
 
-use super::{ELEMENTS, each_phase, require_ordinary, transfer};
+use super::{ELEMENTS, HALVES, each_phase, require_ordinary, transfer};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::Offers;
@@ -25,19 +25,47 @@ impl Solver<Form> for Flexible {
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")?;
-        require_ordinary(form, device)?;
-        let offer = Plan::offer("", device, |plan| each_phase(plan, form, write))?;
-        Ok(vec![offer.architecture_specific()])
+        Ok(vec![offer("", form, device, Tiles::Flexible)?])
     }
 
     fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
-        flexible::kernels(&ELEMENTS, target)
+        Tiles::Flexible.kernels(&ELEMENTS, target)
     }
 }
 
+/// For images whose channels are planes, which the implicit GEMMs would first repack.
+pub(in crate::solvers) struct Planar;
+
+impl Planar {
+    const VARIANTS: [(&str, Tiles); 2] =
+        [("hopper", Tiles::Hopper), ("matrix-cores", Tiles::MatrixCores)];
+}
+
+impl Solver<Form> for Planar {
+    fn name(&self) -> &'static str {
+        "gemm/planar-1x1"
+    }
+
+    fn offers(&self, form: &Form, device: &Properties) -> Offers {
+        Declined::unless(!form.x.is_channels_last(), "takes images with their channels first")?;
+        Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
+        any_of(Self::VARIANTS.map(|(name, tiles)| offer(name, form, device, tiles)))
+    }
+
+    fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
+        Self::VARIANTS.iter().flat_map(|(_, tiles)| tiles.kernels(&HALVES, target)).collect()
+    }
+}
+
+fn offer(name: &str, form: &Form, device: &Properties, tiles: Tiles) -> Outcome<Offer<Form>> {
+    Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")?;
+    require_ordinary(form, device)?;
+    let write = |plan: &mut Plan<'_>| each_phase(plan, form, |plan, it| write(plan, it, tiles));
+    Ok(Plan::offer(name, device, write)?.architecture_specific())
+}
+
 /// The groups are the batch if the images continue each other's pixels. Else the images are.
-fn write(plan: &mut Plan<'_>, &form: &Form) -> Outcome {
+fn write(plan: &mut Plan<'_>, &form: &Form, tiles: Tiles) -> Outcome {
     let is_one_image = [form.x, form.y].iter().all(|it| it.merged_stride(&PIXELS).is_some());
     Declined::unless(is_one_image || form.groups() == 1, "takes groups only with channels last")?;
     let (batch, pixels) = if is_one_image { (GROUP, &PIXELS[..]) } else { (OUTER, &PIXELS[..3]) };
@@ -47,12 +75,12 @@ fn write(plan: &mut Plan<'_>, &form: &Form) -> Outcome {
         if !is_one_image {
             (w.shape[0], w.strides[0]) = (x.shape[0], 0);
         }
-        return multiply(plan, [x, w], y, form.y.channel_step(batch), form.ending);
+        return tiles.write(plan, &product([x, w], y, form.y.channel_step(batch), form.ending));
     }
 
     let inputs = [y, x].map(|image| image.swapped(1, 2));
     if is_one_image {
-        return multiply(plan, inputs, w, 0, form.ending);
+        return tiles.write(plan, &product(inputs, w, 0, form.ending));
     }
     let (images, sum) = (x.shape[0], form.element().compute());
     let parts = plan.scratch_copies(images, sum, form.w.shape, CHANNELS_LAST_BY_GROUP, 1);
@@ -62,7 +90,7 @@ fn write(plan: &mut Plan<'_>, &form: &Form) -> Outcome {
         images <= longest_chain_on_gpu(form.depth(), form.element()),
         "cannot share out sums this long",
     )?;
-    multiply(plan, inputs, of_images, 0, Ending::Overwrite)?;
+    tiles.write(plan, &product(inputs, of_images, 0, Ending::Overwrite))?;
     transfer::write(plan, parts, form.w, form.ending)
 }
 
@@ -76,16 +104,14 @@ fn matrices(tensor: Tensor, sides: [&[usize]; 3]) -> Outcome<Matrices> {
 }
 
 /// The output's channels are its columns, and each member's start `channel_step` further.
-fn multiply(
-    plan: &mut Plan<'_>,
+fn product(
     inputs: [Matrices; 2],
     output: Matrices,
     channel_step: isize,
     ending: Ending,
-) -> Outcome {
+) -> Problem {
     let (are_conjugated, bias_strides) = ([false; 2], [channel_step, 0, 1]);
     let problem = Problem { inputs, are_conjugated, output, part: None, bias_strides, ending };
     let Matrices { shape: [_, shape @ ..], strides: [_, strides @ ..], .. } = output;
-    let problem = if is_along_lines(shape, strides) { problem } else { problem.transposed() };
-    flexible::write_quickest(plan, &problem)
+    if is_along_lines(shape, strides) { problem } else { problem.transposed() }
 }
