@@ -1,6 +1,7 @@
 // What the halo kernels share. A block takes one tile of windows after another, for one set of
 // channels. It stages the tile's pixels and the halo around them in shared memory, so that each is
-// fetched once for all the taps. Places in shared memory count bytes from its start.
+// fetched once for all the taps. In a volume a tile is flat, and has one layer of pixels for each
+// tap along the depth. Places in shared memory count bytes from its start.
 #pragma once
 #include "chunks.h"
 #include "counting.h"
@@ -20,22 +21,25 @@ WL_DEVICE T& shared_at(u32 place) {
 
 // A window, or the first of a tile.
 struct Spot {
-  u32 x, y, image;
+  u32 x, y, z, image;
+
+  WL_DEVICE Spot moved(u32 across, u32 down) const { return {x + across, y + down, z, image}; }
 };
 
 // Offsets wrap round as unsigned numbers, and are right whenever they are inside the image.
 template <class T>
 struct Image {
   T* data;
-  u32 width, height, channels, groups;
-  u32 pixel_stride, row_stride, image_stride, channel_stride, group_stride;
+  u32 width, height, depth, channels, groups;
+  u32 pixel_stride, row_stride, layer_stride, image_stride, channel_stride, group_stride;
   // Whether a thread's channels are a whole, aligned pack.
   u32 has_packs;
 
+  // It must have the layer.
   WL_DEVICE bool has(const Spot& at) const { return (at.x < width) & (at.y < height); }
 
   WL_DEVICE u32 offset(const Spot& at, u32 group, u32 channel) const {
-    return at.x * pixel_stride + at.y * row_stride + at.image * image_stride +
+    return at.x * pixel_stride + at.y * row_stride + at.z * layer_stride + at.image * image_stride +
            group * group_stride + channel * channel_stride;
   }
 
@@ -74,7 +78,8 @@ WL_DEVICE void put_quad(u32 place, u32 plane_bytes, const Pack<f32, 4>& quad) {
 template <class T>
 struct Region {
   Image<const T> image;
-  u32 origin_x, origin_y, step_x, step_y;
+  u32 origin_x, origin_y, origin_z, step_x, step_y, step_z;
+  u32 layers, layer_dilation, layer_bytes;
   // A piece is eight channels if the image has such packs, and else a quad.
   Divisor pieces_in_pixel, columns, quads_in_group, pixels;
   u32 pixels_at_once, is_channels_last, plane_bytes;
@@ -84,16 +89,24 @@ struct Region {
   WL_DEVICE u32 place(u32 x, u32 y) const { return x * across + y * down; }
 
   WL_DEVICE void stage(u32 into, const Spot& tile, u32 group, u32 channel) const {
-    const u32 left = origin_x + tile.x * step_x, top = origin_y + tile.y * step_y;
-    const auto spot = [&](u32 pixel) -> Spot {
+    Spot corner = {origin_x + tile.x * step_x, 0, origin_z + tile.z * step_z, tile.image};
+#pragma unroll 1
+    for (u32 layer = 0; layer < layers; ++layer, corner.z += layer_dilation, into += layer_bytes) {
+      corner.y = corner.z < image.depth ? origin_y + tile.y * step_y : image.height;
+      stage_layer(into, corner, group, channel);
+    }
+  }
+
+  WL_DEVICE void stage_layer(u32 into, const Spot& corner, u32 group, u32 channel) const {
+    const auto spot = [&](u32 pixel) {
       const Division in_row = columns.divide(pixel);
-      return {left + in_row.remainder, top + in_row.quotient, tile.image};
+      return corner.moved(in_row.remainder, in_row.quotient);
     };
     if (sizeof(T) == 2 && image.has_packs) {
       const auto [first, piece] = pieces_in_pixel.divide(thread_id());
       if (first >= pixels_at_once) return;
       const bool is_channel = channel + piece * 8 < (image.groups - group) * image.channels;
-      const u32 start = image.offset({0, 0, tile.image}, group, channel) + piece * 8;
+      const u32 start = image.offset({0, 0, corner.z, corner.image}, group, channel) + piece * 8;
 #pragma unroll 2
       for (u32 pixel = first; pixel < pixels.value; pixel += pixels_at_once) {
         const Spot at = spot(pixel);
@@ -163,7 +176,7 @@ struct Tiling {
 
   WL_DEVICE Spot tile(u32 index) const {
     const Point<u32> at = tiles[index];
-    return {at.x * columns.value, at.y * rows, at.rest};
+    return {at.x * columns.value, at.y * rows, at.z, at.rest};
   }
 };
 

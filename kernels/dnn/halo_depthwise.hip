@@ -41,7 +41,7 @@ struct Depthwise {
     for (u32 strip = worker; strip < tiling.rows / height * tiling.columns.value;
          strip += workers) {
       const auto [level, x] = tiling.columns.divide(strip);
-      if (image.has({tile.x + x, tile.y + level * height, 0})) work(x, level * height);
+      if (image.has(tile.moved(x, level * height))) work(x, level * height);
     }
   }
 };
@@ -76,9 +76,8 @@ struct HaloDepthwise : Depthwise<Config> {
             Quad sums[Base::height] = {};
             slide(p, buffer + p.input.place(x, y), own.remainder, sums);
             p.epilogue.write_alike(
-                sums, channel, p.output.channels - channel, 1, p.output.has_packs, [&](int row) {
-                  return p.output.run({tile.x + x, tile.y + y + row, tile.image}, 0, channel);
-                });
+                sums, channel, p.output.channels - channel, 1, p.output.has_packs,
+                [&](int row) { return p.output.run(tile.moved(x, y + row), 0, channel); });
           });
         });
   }
@@ -89,7 +88,7 @@ struct HaloDepthwise : Depthwise<Config> {
     const u32 count = p.filter.columns.value * Base::taps * quads.value;
     for (u32 index = thread_id(); index < count; index += threads) {
       const auto [tap, quad] = quads.divide(index);
-      const Spot at = {tap / Base::taps, tap % Base::taps, 0};
+      const Spot at = {tap / Base::taps, tap % Base::taps, 0, 0};
       const Run<const T> run = p.weights.run(at, 0, first + quad * 4);
       shared_at<Quad>(index * sizeof(Quad)) =
           widened(gather_quad(run.first, int(run.stride), run.count));

@@ -18,9 +18,9 @@ struct HaloMatrix {
     const T* filter;
     Tiling tiling;
     Depth depth;
-    // Along the channels, the width, the height and the filters.
+    // Along the channels, the width, the height and the depth.
     Point<u32> filter_strides;
-    u32 filter_group_stride, filter_is_wide;
+    u32 filter_stride, filter_group_stride, filter_is_wide;
     // A step is one slice. The places of all the quads come before the filters.
     Divisor steps, slices;
     u32 groups_in_set;
@@ -106,8 +106,9 @@ struct HaloMatrix {
   }
 
   static WL_DEVICE Four<T> read_filter(const Params& p, u32 group, u32 filter, u32 quad) {
-    const Point<u32> tap = p.depth.quads[quad], at = {tap.x * 4, tap.y, tap.z, filter};
-    const T* first = p.filter + int(at.offset(p.filter_strides) + group * p.filter_group_stride);
+    const Point<u32> tap = p.depth.quads[quad], at = {tap.x * 4, tap.y, tap.z, tap.rest};
+    const T* first = p.filter + int(at.offset(p.filter_strides) + filter * p.filter_stride +
+                                    group * p.filter_group_stride);
     const bool exists = quad < p.depth.count && filter < p.output.channels;
     if (p.filter_is_wide) return exists ? load_four(first) : Four<T>{};
     const int count = exists ? p.input.image.channels - at.x : 0;
@@ -195,7 +196,7 @@ struct HaloMatrix {
           }
         }
         Pack<f32, 1> sums[1] = {{{f32(sum)}}};
-        const Run<T> run = p.output.run({tile.x + x, tile.y + y, tile.image}, group, filter);
+        const Run<T> run = p.output.run(tile.moved(x, y), group, filter);
         p.epilogue.write(
             sums, 1, [&](int) { return Outputs<T>{run, group * p.output.channels + filter, 1}; });
       }
@@ -220,8 +221,8 @@ struct HaloMatrix {
       const int count = p.output.has_packs ? left : (left - 1) / Layout::sharers + 1;
       const auto run = [&](int i) -> Run<T> {
         const auto [y, x] = window(p, i);
-        const u32 row = y < p.tiling.rows ? tile.y + y : p.output.height;
-        const Run<T> all = p.output.run({tile.x + x, row, tile.image}, group, filter);
+        const Spot at = tile.moved(x, y < p.tiling.rows ? y : p.output.height);
+        const Run<T> all = p.output.run(at, group, filter);
         return {all.first, all.stride * step, smaller(all.count, count)};
       };
       p.epilogue.write_alike(packs, group * p.output.channels + filter, count, step,

@@ -59,7 +59,7 @@ struct HaloMatrixWeights {
   static WL_DEVICE void list_windows(const Params& p, const Spot& tile, u32 buffer) {
     const u32 own = thread_id();
     const auto [y, x] = p.tiling.columns.divide(own / 16 * 16 + own % 4 * 4 + own / 4 % 4);
-    const bool exists = y < p.tiling.rows && p.gradient.image.has({tile.x + x, tile.y + y, 0});
+    const bool exists = y < p.tiling.rows && p.gradient.image.has(tile.moved(x, y));
     Places& places = shared_at<Places>(buffer);
     places.input[own] = exists ? buffer + sizeof(Places) + p.input.place(x, y) : nowhere;
     places.gradient[own] = exists ? buffer + p.gradient_place + p.gradient.place(x, y) : nowhere;

@@ -12,15 +12,15 @@ constexpr u32 nowhere = 1 << 24;
 
 // The quads of a window.
 struct Depth {
-  // Counts a group's quads as x, and then the filter's width and height.
+  // Counts a group's quads as x, and then the filter's width, height and depth.
   Counter quads;
   u32 count;
   // From one tap to the next in shared memory.
-  u32 across, down;
+  u32 across, down, deeper;
 
   WL_DEVICE u32 place(u32 quad) const {
-    const Point<u32> at = quads[quad];
-    return quad < count ? at.x * quad_bytes + at.y * across + at.z * down : nowhere;
+    const Point<u32> strides = {quad_bytes, across, down, deeper};
+    return quad < count ? quads[quad].offset(strides) : nowhere;
   }
 };
 

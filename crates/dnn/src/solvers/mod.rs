@@ -76,10 +76,9 @@ fn fill(plan: &mut Plan<'_>, result: Tensor, ending: Ending) -> Outcome {
 
 /// The phases of a strided data gradient each write a part of the same sectors, unless pixels fill those.
 fn delay_for_gaps(plan: &mut Plan<'_>, form @ Form { x, .. }: &Form) {
-    const SECTOR_BYTES: usize = 32;
     if form.direction == Direction::BackwardData
         && form.slides[2].step > 1
-        && x.strides[X].unsigned_abs() * x.element.size() < SECTOR_BYTES
+        && x.strides[X].unsigned_abs() * x.element.size() < gpu::SECTOR
         && plan.device.architecture.is_gpu()
     {
         plan.delay(plan.costs.product.gapped_writes * bytes_to_seconds(plan.device, x.bytes()));

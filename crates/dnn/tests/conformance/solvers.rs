@@ -33,8 +33,8 @@ struct Shapes {
     stride: Range<usize>,
     dilation: Range<usize>,
     padding: Range<usize>,
-    /// Whether some have three spatial axes.
-    has_depth: bool,
+    /// The share that have three spatial axes.
+    deep: f64,
 }
 
 const ANY: Shapes = Shapes {
@@ -46,11 +46,12 @@ const ANY: Shapes = Shapes {
     stride: 1..4,
     dilation: 1..3,
     padding: 0..3,
-    has_depth: true,
+    deep: 0.2,
 };
 
 const POINTWISE: Shapes =
     Shapes { taps: &[1], stride: 1..2, padding: 0..1, channels: &[1, 3, 8, 36, 132], ..ANY };
+const PLANES: Shapes = Shapes { groups: &[1], channels: &[3, 8, 72], pixels: 2..10, ..POINTWISE };
 const PATCHES: Shapes = Shapes {
     groups: &[1, 1, 2],
     channels: &[1, 3, 8, 17],
@@ -58,7 +59,7 @@ const PATCHES: Shapes = Shapes {
     taps: &[2, 3, 3, 5, 7],
     stride: 1..2,
     dilation: 1..2,
-    has_depth: false,
+    deep: 0.0,
     ..ANY
 };
 
@@ -75,8 +76,7 @@ fn activation() -> impl Strategy<Value = Activation> {
 }
 
 fn cases(shapes: Shapes) -> impl Strategy<Value = Case> {
-    let Shapes { groups, channels, images, pixels, taps, stride, dilation, padding, has_depth } =
-        shapes;
+    let Shapes { groups, channels, images, pixels, taps, stride, dilation, padding, deep } = shapes;
     let axis = || {
         let padding = (padding.clone(), padding.clone(), 0..2usize);
         (pixels.clone(), select(taps), stride.clone(), dilation.clone(), padding)
@@ -86,12 +86,12 @@ fn cases(shapes: Shapes) -> impl Strategy<Value = Case> {
     let arranged = prop_oneof![usual(), usual(), [arrangement(), arrangement(), arrangement()]];
     let blend = select(vec![Blend::OVERWRITE, Blend::OVERWRITE, Blend::new(-2.0, 3.0)]);
     let kind = (select(&Direction::ALL[..]), blend, prop::option::weighted(0.4, activation()));
-    let flags = (prop::bool::weighted(0.2), prop::bool::weighted(0.2));
+    let flags = (prop::bool::weighted(deep), prop::bool::weighted(0.2));
     ([axis(), axis(), axis()], sizes, arranged, kind, flags).prop_filter_map(
         "the filter fits",
         move |(mut axes, (groups, n, c, k), arranged, kind, (is_deep, is_transposed))| {
             let [depth, ..] = &mut axes;
-            *depth = match is_deep && has_depth {
+            *depth = match is_deep {
                 true => (depth.0.min(3), depth.1.min(2), depth.2, depth.3, depth.4),
                 false => (1, 1, 1, 1, (0, 0, 0)),
             };
@@ -242,11 +242,12 @@ fn direct_halo() {
         MatrixUnit::of(architecture, F16).is_some()
     };
     let halves = Trial { elements: [&[F16, Bf16]; 2], ..ON_GPUS };
-    let flat = Shapes { pixels: 1..24, has_depth: false, ..ANY };
+    let flat = Shapes { pixels: 1..24, deep: 0.0, ..ANY };
     let narrow = Shapes { groups: &[1, 1, 3, 10], channels: &[1, 3, 4, 4, 16], ..flat.clone() };
     let wide =
         Shapes { groups: &[1, 2], channels: &[3, 24, 64, 72], pixels: 1..11, ..flat.clone() };
-    for shapes in [narrow, wide] {
+    let volumes = Shapes { groups: &[1, 1, 3], channels: &[1, 3, 8], deep: 1.0, ..ANY };
+    for shapes in [narrow, wide, volumes] {
         Trial { solver: "direct/halo", shapes, is_on, ..halves.clone() }.run();
     }
     let depthwise = Shapes { groups: &[1, 3, 8, 70, 72], channels: &[1], dilation: 1..2, ..flat };
@@ -351,7 +352,7 @@ fn direct_dots() {
     let (directions, elements) = (&Direction::ALL[2..], [ElementType::FLOATS, &[F32, Bf16]]);
     let dots = Trial { solver: "direct/dots", directions, elements, ..ON_GPUS };
     dots.run();
-    let long = Shapes { channels: &[1, 2], pixels: 30..40, has_depth: false, ..ANY };
+    let long = Shapes { channels: &[1, 2], pixels: 30..40, deep: 0.0, ..ANY };
     Trial { shapes: long, elements: [&[F32, F16], &[F32]], ..dots }.run();
 }
 
@@ -381,6 +382,8 @@ fn matrix_cores() {
             Trial { solver: "gemm/matrix-cores-im2col", elements, is_on, ..ON_GPUS }.run();
             let (solver, directions) = ("implicit-gemm/narrow", &Direction::ALL[..2]);
             Trial { solver, directions, elements, is_on, ..ON_GPUS }.run();
+            let solver = "gemm/planar-1x1/matrix-cores";
+            Trial { solver, shapes: PLANES, elements, is_on, ..ON_GPUS }.run();
         }
     }
     check::<f16>();
@@ -432,6 +435,7 @@ fn tensor_cores() {
     Trial { solver: "implicit-gemm/hopper", shapes: wide, ..on_hopper.clone() }.run();
     let pointwise = Shapes { channels: &[8, 64, 264], groups: &[1], ..POINTWISE };
     Trial { solver: "gemm/hopper-1x1", shapes: pointwise, ..on_hopper.clone() }.run();
+    Trial { solver: "gemm/planar-1x1/hopper", shapes: PLANES, ..on_hopper.clone() }.run();
     Trial { solver: "gemm/hopper-im2col", ..on_hopper }.run();
 }
 
@@ -479,11 +483,28 @@ fn volumes_on_matrix_cores() {
             (F16, "implicit-gemm/hopper/64x64", Architecture::is_hopper as fn(&_) -> _),
             (F32, "implicit-gemm/hopper-split/64x64", Architecture::is_hopper),
             (F16, "implicit-gemm/matrix-cores/64x64", |it| MatrixUnit::of(it, F16).is_some()),
+            (F16, "direct/halo/64", |it| MatrixUnit::of(it, F16).is_some()),
+            (F32, "direct/halo/64", Architecture::is_hopper),
         ] {
             let is_on = |dnn: &&Dnn| is_needed(&dnn.stream().device().properties().architecture);
             for dnn in handles_for(F16).iter().filter(is_on) {
                 case.check(dnn, element, &case.solutions(dnn, element, solver)[0]);
             }
+        }
+    }
+}
+
+/// Random images seldom have planes of whole packs, which are loaded and stored where they lie.
+#[test]
+fn aligned_planes_under_a_1x1_filter() {
+    let case = Case::square([3, 72, 12, 14], [136, 1, 1, 1], NCHW);
+    let fused = Case { fusion: Some(Activation::Relu), ..case };
+    let blended = Case { blend: Blend::new(-2.0, 3.0), ..case.going(Direction::BackwardData) };
+    for dnn in handles_for(F16).iter().filter(|dnn| !is_cpu(dnn)) {
+        for case in [case, fused, blended, case.going(Direction::BackwardWeights)] {
+            let solutions = case.solutions(dnn, F16, "gemm/planar-1x1");
+            assert!(!solutions.is_empty());
+            solutions.iter().for_each(|solution| case.check(dnn, F16, solution));
         }
     }
 }
@@ -520,7 +541,7 @@ fn split_precision() {
         groups: &[1, 1, 2],
         channels: &[3, 8, 64],
         pixels: 1..8,
-        has_depth: false,
+        deep: 0.0,
         taps: &[1, 2, 3],
         ..ANY
     };

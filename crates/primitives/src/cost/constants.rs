@@ -223,6 +223,10 @@ pub struct ConvolutionCosts {
     pub fft_slowdown: f64,
     /// Of Winograd's transforms.
     pub winograd_slowdown: f64,
+    /// To start the portable implicit GEMM, beyond a plain product.
+    pub gathering_seconds: f64,
+    /// To start any halo kernel.
+    pub halo_seconds: f64,
     /// Of `direct/halo`,
     pub halo_slowdown: f64,
     /// in split precision,
@@ -235,18 +239,26 @@ pub struct ConvolutionCosts {
     pub halo_ragged_output: f64,
     /// Of the depthwise halo kernels.
     pub depthwise_slowdown: f64,
+    /// A compute unit's cycles for an output of theirs whose channels are not neighbours.
+    pub depthwise_scattered_output: f64,
     /// The instructions of single threads that a compute unit runs in a cycle of a strip.
     pub strips_rate: f64,
     /// Cycles that a strip's turn waits for its loads.
     pub strips_latency: f64,
-    /// A compute unit's cycles for a block of `direct/shallow`,
+    /// To start `direct/shallow`.
+    pub shallow_seconds: f64,
+    /// A compute unit's cycles for one of its blocks,
     pub shallow_block: f64,
     /// for each output of a thread,
     pub shallow_output: f64,
     /// for each load,
     pub shallow_load: f64,
-    /// and for each cache line that one of its waves touches.
+    /// for each multiply-add,
+    pub shallow_product: f64,
+    /// for each cache line that one of its waves reads,
     pub shallow_line: f64,
+    /// and for each sector that it writes.
+    pub shallow_sector: f64,
     /// Cycles that a turn of its loads waits.
     pub shallow_latency: f64,
     /// To start `direct/dots`.

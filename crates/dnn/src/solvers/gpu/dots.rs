@@ -8,7 +8,7 @@ use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::{Counter, Point, Walk};
 use wavelane_primitives::plan::{Outcome, Plan, Running};
 
-use super::{lines_of_wave, require_ordinary, template, transfer};
+use super::{CACHE_LINE, require_ordinary, template, touched_by_wave, transfer};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::Offers;
@@ -137,8 +137,9 @@ fn write(plan: &mut Plan<'_>, form @ Form { x, w, y, slides, .. }: Form, shares:
 fn seconds(plan: &Plan<'_>, form: &Form, blocks: usize, turns: usize) -> f64 {
     let (costs, device) = (&plan.costs.conv, plan.device);
     let (blocks, turns) = (blocks.div_ceil(device.compute_units.max(1) as usize), turns as f64);
-    let [of_x, of_y] = [(form.x, form.slides[2].step), (form.y, 1)]
-        .map(|(image, step)| lines_of_wave(image.strides[X].unsigned_abs() * step, image.element));
+    let [of_x, of_y] = [(form.x, form.slides[2].step), (form.y, 1)].map(|(image, step)| {
+        touched_by_wave(CACHE_LINE, image.strides[X].unsigned_abs() * step, image.element)
+    });
     let lines = form.w.count(&WEIGHTS).min(TOGETHER) * of_x + of_y;
     let cycles = overlapped([
         blocks as f64 * (costs.dots_block + turns * costs.dots_turn),

@@ -132,6 +132,7 @@ fn write_product(plan: &mut Plan<'_>, &form: &Form, tile: Tile, scratch: Scratch
     let mut product =
         Product::new(tile, extents, form.depth(), output(&form, Taps::InBatch), loading);
     let schedule = scratch.schedule(&mut product, plan.device)?;
+    plan.delay(plan.costs.conv.gathering_seconds);
     product.launch(plan, schedule, move || {
         let [z, y, x] = form.slides;
         let point = |of: fn(Slide) -> isize| [of(x), of(y), of(z), 0].map(|value| value as u32);

@@ -58,8 +58,11 @@ fn require_single(form: &Form) -> Outcome {
     Declined::unless(SINGLES.contains(&form.element()), "takes only f16, bf16 and f32")
 }
 
-/// The lines of the first cache that 32 lanes touch, if they are so many elements apart.
-fn lines_of_wave(apart: usize, element: ElementType) -> usize {
-    const CACHE_LINE: usize = 128;
-    (32 * apart.min(CACHE_LINE) * element.size()).div_ceil(CACHE_LINE).clamp(1, 32)
+/// The bytes that the first cache looks up at once, and that it passes on at once.
+const CACHE_LINE: usize = 128;
+pub(super) const SECTOR: usize = 32;
+
+/// The units of so many `bytes` that 32 lanes touch, if they are so many elements apart.
+fn touched_by_wave(bytes: usize, apart: usize, element: ElementType) -> usize {
+    (32 * apart.min(bytes) * element.size()).div_ceil(bytes).clamp(1, 32)
 }

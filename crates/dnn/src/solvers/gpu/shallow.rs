@@ -1,16 +1,14 @@
 //! The GPU solver for short sums with any filter and layout, such as depthwise ones over small images.
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
-use wavelane_kcache::select::cost::{
-    LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
-};
+use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::{Axis, Divisor, Walk};
 use wavelane_primitives::plan::{Outcome, Plan, Running, any_of};
 
-use super::{each_phase, lines_of_wave, require_ordinary, template};
+use super::{CACHE_LINE, SECTOR, each_phase, require_ordinary, template, touched_by_wave};
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX};
 use crate::solvers::Offers;
@@ -273,24 +271,31 @@ impl Work {
         let blocks = threads.div_ceil(THREADS).div_ceil(device.compute_units.max(1) as usize);
         let [planes, rows, columns] = self.nesting.map(|axis| {
             let dilation = form.slides[axis - Z].dilation.unsigned_abs().max(1);
-            form.w.shape[axis].min(form.x.shape[axis].div_ceil(dilation))
+            let is_clipped = shape.outputs != Outputs::Strip || axis != self.along;
+            let inside =
+                if is_clipped { form.x.shape[axis].div_ceil(dilation) } else { usize::MAX };
+            form.w.shape[axis].min(inside)
         });
         let ([together, height, width], [of_x, of_w]) = (shape.extents(), shape.loads());
         let turns = form.channels() * planes * rows.div_ceil(height) * columns.div_ceil(width);
         let long = axes.iter().filter(|axis| axis.0 > 1);
         let finest = long.min_by_key(|axis| axis.1[2].unsigned_abs()).map_or([0; 8], |it| it.1);
         let [in_x, in_w, in_y] =
-            [0, 1, 2].map(|tensor| lines_of_wave(finest[tensor].unsigned_abs(), shape.element));
-        let lines = turns * (of_x * in_x + of_w * in_w) + together * in_y;
-        let block = costs.shallow_block
-            + together as f64 * costs.shallow_output
-            + (turns * (of_x + of_w)) as f64 * costs.shallow_load;
+            [(0, CACHE_LINE), (1, CACHE_LINE), (2, SECTOR)].map(|(tensor, bytes)| {
+                touched_by_wave(bytes, finest[tensor].unsigned_abs(), shape.element)
+            });
+        let touching = (turns * (of_x * in_x + of_w * in_w)) as f64 * costs.shallow_line
+            + (together * in_y) as f64 * costs.shallow_sector;
+        let turn = (of_x + of_w) as f64 * costs.shallow_load
+            + (together * height * width) as f64 * costs.shallow_product;
+        let block =
+            costs.shallow_block + together as f64 * costs.shallow_output + turns as f64 * turn;
         let cycles = overlapped([
             blocks as f64 * block,
-            blocks as f64 * lines as f64 * costs.shallow_line,
+            blocks as f64 * touching,
             (blocks.div_ceil(BLOCKS_PER_UNIT) * (turns + 2)) as f64 * costs.shallow_latency,
         ]);
         let moving = bytes_to_seconds(device, form.traffic());
-        LAUNCH_SECONDS + overlapped([cycles_to_seconds(device, cycles), moving])
+        costs.shallow_seconds + overlapped([cycles_to_seconds(device, cycles), moving])
     }
 }

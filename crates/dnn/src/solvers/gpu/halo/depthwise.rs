@@ -2,6 +2,7 @@
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::mirror::Mirrored;
+use wavelane_kcache::select::cost::overlapped;
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::EpilogueParams;
@@ -13,10 +14,10 @@ use super::tiling::{
     Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,
     RegionParams, THREADS, Tile, Tiling, TilingParams,
 };
-use super::{HALVES, even_part, require_flat};
+use super::{even_part, storing_seconds};
 use crate::Direction;
 use crate::form::Form;
-use crate::solvers::gpu::{template, transfer};
+use crate::solvers::gpu::{HALVES, require_ordinary, template, transfer};
 use crate::solvers::{Offers, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y, Z};
 
@@ -79,7 +80,8 @@ impl Solver<Form> for Depthwise {
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         let is_depthwise = form.channels() == 1 && form.filters() == 1;
         Declined::unless(is_depthwise, "takes one channel in each group")?;
-        require_flat(form, device)?;
+        require_ordinary(form, device)?;
+        Declined::unless(form.is_flat(), "takes two spatial axes")?;
         Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
         any_of(SETS.map(|channels| {
             let offer = Plan::offer(channels, device, |plan| {
@@ -236,6 +238,8 @@ impl Work {
             rows: w.shape[Y] as u32,
             across: input.tap_strides()[0],
         };
+        let costs = &plan.costs.conv;
+        let seconds = tiling.seconds(plan, costs.depthwise_slowdown);
         let kernel = move || shape.kernel(form.element(), sets.is_for_weights());
         if !sets.is_for_weights() {
             let params = move |running: &Running<'_>| {
@@ -249,9 +253,9 @@ impl Work {
                     workers,
                 })
             };
-            plan.launch(tiling.seconds(plan, plan.costs.conv.depthwise_slowdown), move || {
-                (kernel(), tiling.geometry(), params)
-            });
+            let each = if y.strides[CHANNEL] == 1 { 0.0 } else { costs.depthwise_scattered_output };
+            let seconds = overlapped([seconds, storing_seconds(plan, &y, each)]);
+            plan.launch(seconds, move || (kernel(), tiling.geometry(), params));
             return Ok(());
         }
         let (parts, order) = (tiling.blocks_in_set, [CHANNEL, X, Y, Z, OUTER, GROUP]);
@@ -267,9 +271,7 @@ impl Work {
                 workers,
             })
         };
-        plan.launch(tiling.seconds(plan, plan.costs.conv.depthwise_slowdown), move || {
-            (kernel(), tiling.geometry(), params)
-        });
+        plan.launch(seconds, move || (kernel(), tiling.geometry(), params));
         transfer::write(plan, partials, w, ending)
     }
 }

@@ -1,7 +1,7 @@
 //! Few channels in a group, on any matrix core: first layers, and narrow groups.
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
-use wavelane_kcache::select::cost::{cycles_to_seconds, overlapped};
+use wavelane_kcache::select::cost::overlapped;
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::EpilogueParams;
@@ -15,12 +15,12 @@ use super::tiling::{
     Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,
     RegionParams, THREADS, Tile, Tiling, TilingParams,
 };
-use super::{even_part, matrix_weights, planes, products, require_flat};
+use super::{even_part, matrix_weights, planes, products, storing_seconds};
 use crate::Direction;
 use crate::form::Form;
-use crate::solvers::gpu::{SINGLES, require_single, template};
+use crate::solvers::gpu::{SINGLES, require_ordinary, require_single, template};
 use crate::solvers::{Offers, each_phase};
-use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, X, Y};
+use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, X, Y, Z};
 
 static SOURCE: Source = embed!("halo_matrix.hip");
 /// Wider groups are better served by a main loop that streams their filters.
@@ -63,7 +63,7 @@ impl Solver<Form> for Matrix {
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        require_flat(form, device)?;
+        require_ordinary(form, device)?;
         require_single(form)?;
         let unit = unit_for(&device.architecture, form.element());
         let unit = unit.ok_or(Declined::new("needs matrix instructions for this type"))?;
@@ -103,8 +103,8 @@ impl Solver<Form> for Matrix {
 pub(super) struct Depth {
     quads: Counter,
     count: u32,
-    #[hip("across down")]
-    strides: [u32; 2],
+    #[hip("across down deeper")]
+    strides: [u32; 3],
 }
 
 impl Depth {
@@ -129,6 +129,7 @@ struct Params {
     tiling: TilingParams,
     depth: Depth,
     filter_strides: Point,
+    filter_stride: u32,
     filter_group_stride: u32,
     filter_is_wide: u32,
     steps: Divisor,
@@ -216,9 +217,8 @@ impl Slicing {
         };
         let fills_sectors = !form.y.is_channels_last() && form.y.element.size() > 2;
         let is_ragged = !fills_sectors && !has_packs(&form, unit, filters);
-        let of_unit = form.y.len() as f64 / f64::from(plan.device.compute_units.max(1));
-        let storing = if is_ragged { of_unit * plan.costs.conv.halo_ragged_output } else { 0.0 };
-        let seconds = [tiling.seconds(plan, slowdown), cycles_to_seconds(plan.device, storing)];
+        let each = if is_ragged { plan.costs.conv.halo_ragged_output } else { 0.0 };
+        let seconds = [tiling.seconds(plan, slowdown), storing_seconds(plan, &form.y, each)];
         plan.launch(overlapped(seconds), move || {
             let (input, Form { w, y, .. }) = (Self::input(&form, tiling.needs.tile, groups), form);
             let params = move |running: &Running<'_>| {
@@ -229,7 +229,8 @@ impl Slicing {
                     filter: running.address(&w),
                     tiling: tiling.params(),
                     depth: Depth::new(&form, &input),
-                    filter_strides: [CHANNEL, X, Y, OUTER].map(|axis| w.strides[axis] as u32),
+                    filter_strides: [CHANNEL, X, Y, Z].map(|axis| w.strides[axis] as u32),
+                    filter_stride: w.strides[OUTER] as u32,
                     filter_group_stride: w.strides[GROUP] as u32,
                     filter_is_wide: w.has_packs(&[CHANNEL], QUAD).into(),
                     steps: Divisor::new(Self::steps(&form, unit)),

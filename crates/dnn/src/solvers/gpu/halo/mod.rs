@@ -5,20 +5,20 @@ mod matrix;
 mod matrix_weights;
 mod tiling;
 
-use wavelane_hal::{ElementType, Properties};
-use wavelane_kcache::select::Declined;
+use wavelane_hal::ElementType;
+use wavelane_kcache::select::cost::cycles_to_seconds;
+use wavelane_primitives::plan::Plan;
 use wavelane_primitives::product::SPLIT_PLANES;
 
 pub(in crate::solvers) use depthwise::Depthwise;
 pub(in crate::solvers) use matrix::Matrix;
-use wavelane_primitives::plan::Outcome;
 
-use super::{HALVES, require_ordinary};
-use crate::form::Form;
+use crate::tensor::Tensor;
 
-fn require_flat(form: &Form, device: &Properties) -> Outcome {
-    require_ordinary(form, device)?;
-    Declined::unless(form.is_flat(), "takes two spatial axes")
+/// For outputs that each take a compute unit so many cycles.
+fn storing_seconds(plan: &Plan<'_>, y: &Tensor, cycles: f64) -> f64 {
+    let of_unit = y.len() as f64 / f64::from(plan.device.compute_units.max(1));
+    cycles_to_seconds(plan.device, of_unit * cycles)
 }
 
 /// The 16-bit parts of an element in shared memory.

@@ -2,7 +2,7 @@
 
 use wavelane_hal::{DevicePtr, Geometry};
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::select::cost::{LAUNCH_SECONDS, cycles_to_seconds};
+use wavelane_kcache::select::cost::cycles_to_seconds;
 use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::counting::Counter;
 use wavelane_primitives::counting::Divisor;
@@ -10,7 +10,7 @@ use wavelane_primitives::plan::{Outcome, Plan, Running};
 
 use super::{even_part, planes};
 use crate::form::{Form, Slide};
-use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, Tensor, X, Y};
+use crate::tensor::{CHANNEL, Channels, GROUP, OUTER, Tensor, X, Y, Z};
 
 pub(super) const THREADS: usize = 256;
 /// Channels are staged in fours, or copied in eights.
@@ -34,10 +34,10 @@ pub(super) const LOAD_CYCLES: f64 = 1300.0;
 #[repr(C)]
 pub(super) struct Image {
     data: DevicePtr,
-    #[hip("width height channels groups")]
-    shape: [u32; 4],
-    #[hip("pixel_stride row_stride image_stride channel_stride group_stride")]
-    strides: [u32; 5],
+    #[hip("width height depth channels groups")]
+    shape: [u32; 5],
+    #[hip("pixel_stride row_stride layer_stride image_stride channel_stride group_stride")]
+    strides: [u32; 6],
     has_packs: u32,
 }
 
@@ -45,8 +45,8 @@ impl Image {
     pub fn new(running: &Running<'_>, tensor: &Tensor, has_packs: bool) -> Self {
         Self {
             data: running.address(tensor),
-            shape: [X, Y, CHANNEL, GROUP].map(|axis| tensor.shape[axis] as u32),
-            strides: [X, Y, OUTER, CHANNEL, GROUP].map(|axis| tensor.strides[axis] as u32),
+            shape: [X, Y, Z, CHANNEL, GROUP].map(|axis| tensor.shape[axis] as u32),
+            strides: [X, Y, Z, OUTER, CHANNEL, GROUP].map(|axis| tensor.strides[axis] as u32),
             has_packs: has_packs.into(),
         }
     }
@@ -74,8 +74,9 @@ impl Tile {
         self.rows * self.columns
     }
 
-    fn counts(&self, y: &Tensor) -> [usize; 3] {
-        [y.shape[X].div_ceil(self.columns), y.shape[Y].div_ceil(self.rows), y.shape[OUTER]]
+    fn counts(&self, y: &Tensor) -> [usize; 4] {
+        let [across, down] = [y.shape[X].div_ceil(self.columns), y.shape[Y].div_ceil(self.rows)];
+        [across, down, y.shape[Z], y.shape[OUTER]]
     }
 }
 
@@ -83,9 +84,11 @@ impl Tile {
 #[derive(Clone, Copy)]
 pub(super) struct Region {
     image: Tensor,
-    /// Across and down.
-    slides: [Slide; 2],
+    /// Across, down and deeper.
+    slides: [Slide; 3],
+    /// Of one layer.
     extents: [usize; 2],
+    layers: usize,
     groups: usize,
     pub quads_in_group: usize,
     /// Bytes from one pixel to the next.
@@ -98,10 +101,13 @@ pub(super) struct Region {
 #[repr(C)]
 pub(super) struct RegionParams {
     image: Image,
-    #[hip("origin_x origin_y")]
-    origins: [i32; 2],
-    #[hip("step_x step_y")]
-    steps: [u32; 2],
+    #[hip("origin_x origin_y origin_z")]
+    origins: [i32; 3],
+    #[hip("step_x step_y step_z")]
+    steps: [u32; 3],
+    layers: u32,
+    layer_dilation: u32,
+    layer_bytes: u32,
     #[hip("pieces_in_pixel columns quads_in_group pixels")]
     divisors: [Divisor; 4],
     pixels_at_once: u32,
@@ -115,18 +121,18 @@ pub(super) struct RegionParams {
 impl Region {
     /// In x, for a filter of this many rows.
     pub fn of_input(form: &Form, tile: Tile, rows: usize, set: [usize; 2]) -> Self {
-        let taps = [form.w.shape[X], rows];
-        Self::new(form.x, [form.slides[2], form.slides[1]], taps, tile, set)
+        let ([z, y, x], taps) = (form.slides, [form.w.shape[X], rows, form.w.shape[Z]]);
+        Self::new(form.x, [x, y, z], taps, tile, set)
     }
 
     pub fn of_gradient(form: &Form, tile: Tile, set: [usize; 2]) -> Self {
-        Self::new(form.y, [Slide::NONE; 2], [1, 1], tile, set)
+        Self::new(form.y, [Slide::NONE; 3], [1; 3], tile, set)
     }
 
     fn new(
         image: Tensor,
-        slides: [Slide; 2],
-        taps: [usize; 2],
+        slides: [Slide; 3],
+        taps: [usize; 3],
         tile: Tile,
         [groups, channels]: [usize; 2],
     ) -> Self {
@@ -136,7 +142,7 @@ impl Region {
         });
         let quads_in_group = channels.div_ceil(QUAD);
         let pitch = groups * quads_in_group * QUAD_BYTES;
-        Self { image, slides, extents, groups, quads_in_group, pitch }
+        Self { image, slides, extents, layers: taps[2], groups, quads_in_group, pitch }
     }
 
     /// Pads the pixels, so that a few quads of each of four neighbouring windows lie in different banks.
@@ -156,16 +162,21 @@ impl Region {
         planes(self.image.element) * self.plane_bytes()
     }
 
+    fn layer_bytes(&self) -> usize {
+        self.pixels().saturating_mul(self.pitch)
+    }
+
     fn plane_bytes(&self) -> usize {
-        self.pixels().saturating_mul(self.pitch).min(u32::MAX as usize).next_multiple_of(16)
+        self.layer_bytes().saturating_mul(self.layers).min(u32::MAX as usize).next_multiple_of(16)
     }
 
-    /// Bytes from one tap to the next, across and down.
-    pub fn tap_strides(&self) -> [u32; 2] {
-        self.strides(self.slides.map(|slide| slide.dilation as usize))
+    /// Bytes from one tap to the next, across, down and deeper.
+    pub fn tap_strides(&self) -> [u32; 3] {
+        let [across, down] = self.strides(self.slides.map(|slide| slide.dilation as usize));
+        [across, down, self.layer_bytes() as u32]
     }
 
-    fn strides(&self, [across, down]: [usize; 2]) -> [u32; 2] {
+    fn strides(&self, [across, down, _]: [usize; 3]) -> [u32; 2] {
         [across * self.pitch, down * self.extents[0] * self.pitch].map(|bytes| bytes as u32)
     }
 
@@ -183,11 +194,12 @@ impl Region {
     }
 
     pub fn cost(&self) -> Cost {
-        let pieces = self.pixels() as f64 * self.pieces_in_pixel() as f64;
+        let in_layer = self.pixels() as f64 * self.pieces_in_pixel() as f64;
+        let pieces = in_layer * self.layers as f64;
         if self.has_packs() {
             return Cost { busy: pieces * 0.3, waiting: 0.0 };
         }
-        let waiting = (pieces / (3 * THREADS) as f64).ceil() * LOAD_CYCLES;
+        let waiting = (in_layer / (3 * THREADS) as f64).ceil() * self.layers as f64 * LOAD_CYCLES;
         let instructions = 50.0 + 20.0 * planes(self.image.element) as f64;
         Cost { busy: pieces * instructions * INSTRUCTION_CYCLES, waiting }
     }
@@ -198,6 +210,9 @@ impl Region {
             image: Image::new(running, &self.image, self.has_packs()),
             origins: self.slides.map(|slide| slide.origin as i32),
             steps: self.slides.map(|slide| slide.step as u32),
+            layers: self.layers as u32,
+            layer_dilation: self.slides[2].dilation as u32,
+            layer_bytes: self.layer_bytes() as u32,
             divisors: [pieces, self.extents[0], self.quads_in_group, self.pixels()]
                 .map(Divisor::new),
             is_channels_last: self.image.is_channels_last().into(),
@@ -244,7 +259,7 @@ pub(super) struct Needs {
 pub(super) struct Tiling {
     pub needs: Needs,
     pub blocks_in_set: usize,
-    counts: [usize; 3],
+    counts: [usize; 4],
     buffers: usize,
     cycles: f64,
     traffic: usize,
@@ -310,7 +325,7 @@ impl Tiling {
     /// Of the kernel alone, which is measured at `slowdown` times its counted cycles.
     pub fn seconds(&self, plan: &Plan<'_>, slowdown: f64) -> f64 {
         let computing = cycles_to_seconds(plan.device, slowdown * self.cycles);
-        plan.overlapped_seconds(LAUNCH_SECONDS + computing, self.traffic)
+        plan.overlapped_seconds(plan.costs.conv.halo_seconds + computing, self.traffic)
     }
 
     pub fn geometry(&self) -> Geometry {
@@ -323,7 +338,7 @@ impl Tiling {
         let Needs { tile, sets, fixed_bytes, buffer_bytes, .. } = self.needs;
         let (tiles, lead) = (self.counts.iter().product(), self.buffers - 1);
         TilingParams {
-            tiles: Counter::new([self.counts[0], self.counts[1], 1]),
+            tiles: Counter::new([self.counts[0], self.counts[1], self.counts[2]]),
             sets: Divisor::new(sets),
             columns: Divisor::new(tile.columns),
             numbers: [tile.rows, tiles, self.blocks_in_set, lead, fixed_bytes, buffer_bytes]
