@@ -120,6 +120,8 @@ pub struct ProductCosts {
     pub matrix_gathering_taps: f64,
     /// or a weight gradient's pixels.
     pub matrix_gathering_pixels: f64,
+    /// How many times more that gathering costs where no other block hides it.
+    pub exposed_gathering: f64,
     /// How many times their size outputs cost that have gaps between them.
     pub gapped_writes: f64,
 }
@@ -213,6 +215,8 @@ pub struct ConvolutionCosts {
     pub transfer_seconds: f64,
     /// Its time against the memory's peak.
     pub transfer_streaming: f64,
+    /// What a lane waits for each of its parts.
+    pub transfer_turn: f64,
     /// Of im2col.
     pub unfold_slowdown: f64,
     /// Of col2im.

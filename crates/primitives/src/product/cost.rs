@@ -165,8 +165,13 @@ impl Product {
         let per_depth =
             rows * columns * rates.per_sum + rows * rates.per_row + columns * rates.per_column;
         let line_share = depth * tile.element.size() as f64 / f64::from(LINE_BYTES);
+        let vacant = match tile.main_loop {
+            MainLoop::Matrix { .. } => 1.0 - together / tile.resident_blocks(device) as f64,
+            _ => 0.0,
+        };
+        let exposed = costs.product.exposed_gathering * vacant * (loading.slowdown - 1.0).max(0.0);
         overlapped([
-            loading.slowdown * depth * per_depth / peak,
+            (loading.slowdown + exposed) * depth * per_depth / peak,
             loading.lines * line_share * rates.per_loaded_line * busy,
             loading.gathered_lines * rates.per_gathered_line,
             rates.shortest_step / together,

@@ -2,7 +2,7 @@
 
 use wavelane_hal::{DevicePtr, ElementType, Geometry};
 use wavelane_kcache::select::Declined;
-use wavelane_kcache::select::cost::bytes_to_seconds;
+use wavelane_kcache::select::cost::{bytes_to_seconds, overlapped};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::Ending;
 use wavelane_primitives::EpilogueParams;
@@ -62,12 +62,15 @@ pub(in crate::solvers) fn write(
     Declined::unless(largest <= LARGEST_INDEX, "cannot copy a tensor this large")?;
     let bytes = from.bytes().saturating_mul(parts.count).saturating_add(into.bytes());
     let (costs, units) = (&plan.costs.conv, plan.device.compute_units as usize);
-    let seconds =
-        costs.transfer_seconds + costs.transfer_streaming * bytes_to_seconds(plan.device, bytes);
-    plan.launch(seconds, move || {
-        let pack = if into.element.size() == 2 { 8 } else { 4 };
-        let long = (0..6).filter(|&axis| into.shape[axis] > 1);
-        let line = long.min_by_key(|&axis| into.strides[axis].unsigned_abs()).unwrap_or(CHANNEL);
+    let pack = if into.element.size() == 2 { 8 } else { 4 };
+    let long = (0..6).filter(|&axis| into.shape[axis] > 1);
+    let line = long.min_by_key(|&axis| into.strides[axis].unsigned_abs()).unwrap_or(CHANNEL);
+    let packs = into.len() / into.shape[line].max(1) * into.shape[line].div_ceil(pack);
+    let wanted = (units * THREADS_PER_UNIT / packs.max(1)).min(parts.count / 2);
+    let lanes_log_2 = wanted.clamp(1, MOST_LANES).ilog2();
+    let streaming = costs.transfer_streaming * bytes_to_seconds(plan.device, bytes);
+    let waiting = costs.transfer_turn * (parts.count >> lanes_log_2) as f64;
+    plan.launch(costs.transfer_seconds + overlapped([streaming, waiting]), move || {
         let mut axes = [0, 1, 2, 3, 4, 5].map(|axis| {
             let steps = [from.strides[axis], into.strides[axis], into.channel_step(axis), 0];
             (into.shape[axis], steps)
@@ -76,8 +79,6 @@ pub(in crate::solvers) fn write(
         let steps = [from_stride, into_stride, channel_step, -1].map(|step| step * pack as isize);
         axes[line] = (length.div_ceil(pack), steps);
         let packs = Walk::sorted([0, 0, 0, length as isize], &axes, 0);
-        let wanted = (units * THREADS_PER_UNIT / packs.count()).min(parts.count / 2);
-        let lanes_log_2 = wanted.clamp(1, MOST_LANES).ilog2();
         let blocks = (packs.count() << lanes_log_2).div_ceil(THREADS);
         let params = move |running: &Running<'_>| {
             Ok(Params {
