@@ -113,8 +113,9 @@ impl Solver<Problem> for Hopper {
             let mark = |blocks| {
                 move |offer: Outcome<Offer<Problem>>| {
                     let offer = offer?.architecture_specific();
-                    let is_wanted =
-                        blocks == Blocks::Paired && mapped::is_bound_by_straddling(problem, tile);
+                    let is_wanted = blocks == Blocks::Paired
+                        && tile.rows == tile.columns
+                        && mapped::is_bound_by_straddling(problem, tile);
                     let is_optional = is_left_to_tuning(tile, blocks) && !is_wanted;
                     Ok(if is_optional { offer.tuning_only() } else { offer })
                 }
