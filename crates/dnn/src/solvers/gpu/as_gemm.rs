@@ -8,7 +8,9 @@ use wavelane_primitives::gemm::{Problem, Tiles, is_along_lines};
 use wavelane_primitives::plan::{Outcome, Plan, any_of};
 use wavelane_primitives::{Ending, Place};
 
-use super::{ELEMENTS, HALVES, each_phase, require_ordinary, transfer};
+use super::{
+    ELEMENTS, HALVES, each_phase, require_half, require_ordinary, require_pointwise, transfer,
+};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::Offers;
@@ -48,7 +50,7 @@ impl Solver<Form> for Planar {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         Declined::unless(!form.x.is_channels_last(), "takes images with their channels first")?;
-        Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
+        require_half(form)?;
         any_of(Self::VARIANTS.map(|(name, tiles)| offer(name, form, device, tiles)))
     }
 
@@ -58,7 +60,7 @@ impl Solver<Form> for Planar {
 }
 
 fn offer(name: &str, form: &Form, device: &Properties, tiles: Tiles) -> Outcome<Offer<Form>> {
-    Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")?;
+    require_pointwise(form)?;
     require_ordinary(form, device)?;
     let write = |plan: &mut Plan<'_>| each_phase(plan, form, |plan, it| write(plan, it, tiles));
     Ok(Plan::offer(name, device, write)?.architecture_specific())

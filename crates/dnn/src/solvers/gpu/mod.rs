@@ -54,6 +54,14 @@ fn require_ordinary(form: &Form, device: &Properties) -> Outcome {
     Declined::unless(form.is_small(), "has 32-bit indices")
 }
 
+fn require_pointwise(form: &Form) -> Outcome {
+    Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")
+}
+
+fn require_half(form: &Form) -> Outcome {
+    Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")
+}
+
 fn require_single(form: &Form) -> Outcome {
     Declined::unless(SINGLES.contains(&form.element()), "takes only f16, bf16 and f32")
 }

@@ -10,7 +10,7 @@ use wavelane_primitives::product::{
 };
 
 use super::product::{Scratch, Taps, offer_tiles, output};
-use super::{ELEMENTS, each_phase, portable, require_ordinary, template};
+use super::{ELEMENTS, each_phase, portable, require_ordinary, require_pointwise, template};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::Offers;
@@ -34,7 +34,7 @@ impl Solver<Form> for Pointwise {
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")?;
+        require_pointwise(form)?;
         require_ordinary(form, device)?;
         let tiles = portable::tiles(form.element());
         offer_tiles(tiles.iter().copied(), tiles[tiles.len() - 1], device, |plan, tile, scratch| {

@@ -136,12 +136,12 @@ impl Solver<Form> for Shallow {
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
         let mut kernels = Vec::new();
-        for (&element, (_, outputs)) in
-            ElementType::FLOATS.iter().flat_map(|it| VARIANTS.map(|variant| (it, variant)))
-        {
-            let shape = |is_thin| Shape { element, outputs, is_thin };
-            kernels.push(shape(false).kernel());
-            kernels.extend((outputs != Outputs::Lone).then(|| shape(true).kernel()));
+        for &element in ElementType::FLOATS {
+            for (_, outputs) in VARIANTS {
+                let shape = |is_thin| Shape { element, outputs, is_thin };
+                kernels.push(shape(false).kernel());
+                kernels.extend((outputs != Outputs::Lone).then(|| shape(true).kernel()));
+            }
         }
         kernels
     }

@@ -41,6 +41,10 @@ fn kernel(types: Types, tile: Tile, orders: Orders, blocks: Blocks) -> Kernel {
     }
 }
 
+fn in_every_order(types: Types, tile: Tile, blocks: Blocks) -> impl Iterator<Item = Kernel> {
+    Orders::of(tile).iter().map(move |&orders| kernel(types, tile, orders, blocks))
+}
+
 fn can_pair(tile: Tile) -> bool {
     tile.main_loop == MainLoop::Warpgroup
         && matches!([tile.rows, tile.columns], [128, 256] | [128, 128] | [64, 128])
@@ -154,8 +158,7 @@ impl Solver<Problem> for Hopper {
                 for blocks in
                     [Blocks::Single].into_iter().chain(can_pair(tile).then_some(Blocks::Paired))
                 {
-                    kernels
-                        .extend(Orders::of(tile).iter().map(|&it| kernel(types, tile, it, blocks)));
+                    kernels.extend(in_every_order(types, tile, blocks));
                 }
             }
         }
@@ -173,8 +176,7 @@ fn usual_tiles(element: ElementType) -> impl Iterator<Item = Tile> {
 }
 
 pub(super) fn usual_kernels(types: Types, target: &Architecture) -> Vec<Kernel> {
-    let of_tile =
-        |tile| Orders::of(tile).iter().map(move |&it| kernel(types, tile, it, Blocks::Single));
+    let of_tile = |tile| in_every_order(types, tile, Blocks::Single);
     usual_tiles(types.element).filter(|_| target.is_hopper()).flat_map(of_tile).collect()
 }
 

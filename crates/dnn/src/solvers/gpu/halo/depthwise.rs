@@ -17,7 +17,7 @@ use super::tiling::{
 use super::{even_part, storing_seconds};
 use crate::Direction;
 use crate::form::Form;
-use crate::solvers::gpu::{HALVES, require_ordinary, template, transfer};
+use crate::solvers::gpu::{HALVES, require_half, require_ordinary, template, transfer};
 use crate::solvers::{Offers, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, X, Y, Z};
 
@@ -82,7 +82,7 @@ impl Solver<Form> for Depthwise {
         Declined::unless(is_depthwise, "takes one channel in each group")?;
         require_ordinary(form, device)?;
         Declined::unless(form.is_flat(), "takes two spatial axes")?;
-        Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
+        require_half(form)?;
         any_of(SETS.map(|channels| {
             let offer = Plan::offer(channels, device, |plan| {
                 each_phase(plan, form, |plan, phase| {

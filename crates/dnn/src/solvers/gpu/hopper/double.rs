@@ -14,7 +14,7 @@ use super::require_f32;
 use crate::Direction;
 use crate::form::{Form, LARGEST_INDEX};
 use crate::solvers::gpu::product::{Scratch, Taps, offer_tiles, output};
-use crate::solvers::gpu::template;
+use crate::solvers::gpu::{require_pointwise, template};
 use crate::solvers::{Offers, each_phase};
 use crate::tensor::{CHANNEL, GROUP, OUTER, PIXELS, Tensor, X};
 
@@ -38,7 +38,7 @@ impl Solver<Form> for Double {
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        Declined::unless(form.is_pointwise(), "takes only 1 × 1 with no stride or padding")?;
+        require_pointwise(form)?;
         require_f32(form, device)?;
         let lean = widened_tiles().nth(1).ok_or(Declined::new("has no tile"))?;
         let offers = offer_tiles(widened_tiles(), lean, device, |plan, tile, scratch| {

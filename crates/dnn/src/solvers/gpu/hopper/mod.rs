@@ -15,7 +15,7 @@ use wavelane_primitives::product::hopper::{
 use wavelane_primitives::product::{Repacking, Tile};
 
 use super::product::{Phases, Scratch, offer_tiles};
-use super::{HALVES, template};
+use super::{HALVES, require_half, require_pointwise, template};
 use crate::Direction;
 use crate::form::Form;
 use crate::solvers::Offers;
@@ -62,11 +62,9 @@ impl Solver<Form> for Hopper {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         let this = *self;
-        let has_windows = this != Self::Pointwise;
-        Declined::unless(
-            has_windows || form.is_pointwise(),
-            "takes only 1 × 1 with no stride or padding",
-        )?;
+        if this == Self::Pointwise {
+            require_pointwise(form)?;
+        }
         match this {
             Self::Split => require_f32(form, device)?,
             _ => require_tensor_cores(form, device)?,
@@ -108,7 +106,7 @@ impl Solver<Form> for Hopper {
 pub(super) fn require_tensor_cores(form: &Form, device: &Properties) -> Outcome {
     require_hopper(device)?;
     Declined::unless(form.has_terms(), "has nothing to multiply")?;
-    Declined::unless(HALVES.contains(&form.element()), "takes only f16 and bf16")?;
+    require_half(form)?;
     Declined::unless(form.has_small_shapes(), "has 32-bit coordinates")
 }
 
