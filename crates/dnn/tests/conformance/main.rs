@@ -11,3 +11,4 @@ mod pitfalls;
 mod selection;
 mod solvers;
 mod transformer;
+mod trial;
