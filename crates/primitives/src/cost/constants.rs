@@ -215,7 +215,7 @@ pub struct ConvolutionCosts {
     pub transfer_seconds: f64,
     /// Its time against the memory's peak.
     pub transfer_streaming: f64,
-    /// What a lane waits for each of its parts.
+    /// What a thread waits for the parts that it reads at once.
     pub transfer_turn: f64,
     /// Of im2col.
     pub unfold_slowdown: f64,
