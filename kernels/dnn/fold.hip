@@ -1,5 +1,6 @@
 // Ends a data gradient whose product has given each window a value for each tap. Each pixel adds
-// up those that lie over it, for a few channels at once.
+// up those that lie over it, for a few channels at once. The host also puts a forward
+// convolution in these terms.
 #include "counting.h"
 #include "epilogue.h"
 #include "reduce.h"

@@ -1,7 +1,6 @@
 //! A data gradient as one product, which gives each window a value for each tap, and a sum of those
 //! over each pixel. No work is wasted on few channels, and any stride takes the same two steps.
 
-use wavelane_hal::ElementType;
 use wavelane_kcache::select::Declined;
 use wavelane_primitives::Ending;
 use wavelane_primitives::chain::longest_chain_on_gpu;
@@ -76,13 +75,13 @@ impl Columns {
 }
 
 /// Cuts the images into pieces whose products take about `bytes`, or one image's if that is more.
-/// `write` gets each piece, and the pointwise form whose result is its product, of this type and
-/// in this order.
+/// `product` makes room for one of a shape. `write` gets each piece, and the pointwise form whose
+/// result is its product.
 pub(super) fn each_piece(
     plan: &mut Plan<'_>,
     form: Form,
     bytes: usize,
-    (sum, order): (ElementType, [usize; 6]),
+    product: impl Fn(&mut Plan<'_>, [usize; 6]) -> Tensor,
     write: impl Fn(&mut Plan<'_>, Form, Form) -> Outcome,
 ) -> Outcome {
     let length = form.taps().saturating_mul(form.channels());
@@ -90,11 +89,11 @@ pub(super) fn each_piece(
     w.shape = [form.groups(), length, form.filters(), 1, 1, 1];
     w.strides[OUTER] = form.w.merged_stride(&Columns::of(&form).axes()).unwrap_or(0);
 
-    let most = bytes / form.groups() / length / sum.size();
+    let most = bytes / form.groups() / length / form.element().compute().size();
     form.pieces(most.max(form.y.count(&SPATIAL))).write(plan, |plan, _, piece| {
         let mut shape = piece.y.shape;
         shape[CHANNEL] = length;
-        let y = plan.scratch(sum, shape, order, 1);
+        let y = product(plan, shape);
         let (direction, slides, ending) = (Direction::Forward, [Slide::NONE; 3], Ending::Overwrite);
         write(plan, piece, Form { direction, x: piece.y, w, y, slides, ending })
     })

@@ -116,6 +116,14 @@ fn col2im_of_dilated_filters() {
         .run();
 }
 
+#[test]
+fn col2im_going_forward_to_few_filters() {
+    let shapes = Shapes { channels: &[1, 3, 9, 20, 40], dilation: 1..4, ..ANY };
+    let elements = [EVERY_TYPE, &[F32, Bf16]];
+    Trial { solver: "gemm/col2im", shapes, directions: &[Direction::Forward], elements, ..ON_GPUS }
+        .run();
+}
+
 /// Nearly all of an implicit GEMM's terms would lie over the padding.
 #[test]
 fn a_small_image_under_a_far_dilated_transposed_filter_takes_col2im() {

@@ -42,7 +42,8 @@ fn write(plan: &mut Plan<'_>, mut form: Form) -> Outcome {
     let values = form.windows().saturating_mul(form.w.count(&[GROUP, CHANNEL, Z, Y, X]));
     // A large batch has larger pieces, so that they stay few.
     let bytes = PIECE_BYTES.max(values / 32);
-    col2im::each_piece(plan, form, bytes, (sum, CHANNELS_LAST), |plan, piece, pointwise| {
+    let product = |plan: &mut Plan<'_>, shape| plan.scratch(sum, shape, CHANNELS_LAST, 1);
+    col2im::each_piece(plan, form, bytes, product, |plan, piece, pointwise| {
         product::write(plan, &pointwise, Vectors::Filters)?;
         let (product, costs) = (pointwise.y, &plan.costs.host);
         let spans = product.len() / (piece.w.shape[X] * lanes(&piece));

@@ -67,7 +67,7 @@ fn offer(name: &str, form: &Form, device: &Properties, tiles: Tiles) -> Outcome<
 }
 
 /// The groups are the batch if the images continue each other's pixels. Else the images are.
-fn write(plan: &mut Plan<'_>, &form: &Form, tiles: Tiles) -> Outcome {
+pub(super) fn write(plan: &mut Plan<'_>, &form: &Form, tiles: Tiles) -> Outcome {
     let is_one_image = [form.x, form.y].iter().all(|it| it.merged_stride(&PIXELS).is_some());
     Declined::unless(is_one_image || form.groups() == 1, "takes groups only with channels last")?;
     let (batch, pixels) = if is_one_image { (GROUP, &PIXELS[..]) } else { (OUTER, &PIXELS[..3]) };

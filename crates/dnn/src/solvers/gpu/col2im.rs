@@ -1,26 +1,31 @@
-//! [Col2im](crate::solvers::col2im) on a GPU.
+//! [Col2im](crate::solvers::col2im) on a GPU. It also goes forward from many channels to few
+//! filters: the product gives each pixel a value for each tap, and a window sums those under it.
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
 use wavelane_kcache::select::cost::{cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::EpilogueParams;
+use wavelane_primitives::chain::longest_chain_on_gpu;
 use wavelane_primitives::counting::{Divisor, Walk};
 use wavelane_primitives::plan::{Outcome, Plan, Running, any_of};
 use wavelane_primitives::product::{Repacking, usual_result};
 
 use super::multiplier::Multiplier;
 use super::product::Scratch;
-use super::{ELEMENTS, require_ordinary, template};
-use crate::form::{Form, LARGEST_INDEX};
+use super::{CACHE_LINE, ELEMENTS, require_ordinary, template};
+use crate::Direction;
+use crate::form::{Form, LARGEST_INDEX, Slide};
 use crate::solvers::Offers;
 use crate::solvers::col2im::{self, Columns, PACK};
-use crate::tensor::{CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, SPATIAL, Tensor, X, Y, Z};
+use crate::tensor::{
+    CHANNEL, CHANNELS_LAST, Channels, GROUP, OUTER, PIXELS, SPATIAL, Tensor, X, Y, Z,
+};
 
 static SOURCE: Source = embed!("fold.hip");
 const THREADS: usize = 256;
 const PIECE_BYTES: usize = 256 << 20;
-const PIXELS_FIRST: [usize; 6] = [X, Y, Z, CHANNEL, GROUP, OUTER];
+const PIXELS_FIRST: [usize; 6] = [X, Y, Z, OUTER, CHANNEL, GROUP];
 /// From this stride on, neighbouring pixels mostly lie under the same windows.
 const LONG_STRIDE: usize = 4;
 
@@ -37,7 +42,10 @@ impl Solver<Form> for Col2im {
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        col2im::require_suitable(form)?;
+        match form.direction {
+            Direction::Forward => require_few_filters(form)?,
+            _ => col2im::require_suitable(form)?,
+        }
         require_ordinary(form, device)?;
         any_of(Multiplier::ALL.map(|multiplier| {
             let write = |plan: &mut Plan<'_>| write(plan, *form, multiplier);
@@ -50,20 +58,53 @@ impl Solver<Form> for Col2im {
     }
 }
 
+fn require_few_filters(form: &Form) -> Outcome {
+    let is_narrowing = form.taps() > 1 && 2 * form.filters() <= form.channels();
+    Declined::unless(is_narrowing, "goes forward only with a window, and to far fewer channels")?;
+    let meets_image = |axis: usize| form.slides[axis - Z].pixel(0, form.w.shape[axis] - 1) >= 0;
+    Declined::unless(SPATIAL.into_iter().all(meets_image), "takes no windows of only padding")?;
+    let is_short = form.taps() <= longest_chain_on_gpu(form.depth(), form.y.element);
+    Declined::unless(is_short, "cannot share out sums this long")
+}
+
 fn write(plan: &mut Plan<'_>, mut form: Form, multiplier: Multiplier) -> Outcome {
+    let direction = form.direction;
+    if direction == Direction::Forward {
+        // The product is that of a data gradient from x to y.
+        let (x, w, y) = (form.y, form.w.swapped(OUTER, CHANNEL), form.x);
+        form = Form { direction: Direction::BackwardData, x, w, y, ..form };
+    }
     if let Some(order) = Columns::of(&form).repacking(&form.w) {
         form.w = Repacking::Same.write(plan, form.w, order, 1)?.first;
     }
-    let is_by_pixels = !form.x.is_channels_last() && form.slides[2].step < LONG_STRIDE;
-    let product =
-        (form.element().compute(), if is_by_pixels { PIXELS_FIRST } else { CHANNELS_LAST });
+    let shares_windows = direction != Direction::Forward && form.slides[2].step >= LONG_STRIDE;
+    let is_by_pixels = !form.x.is_channels_last() && !shares_windows;
+    let sum = form.element().compute();
+    let product = |plan: &mut Plan<'_>, shape| match is_by_pixels {
+        true => by_pixels(plan, sum, shape),
+        false => plan.scratch(sum, shape, CHANNELS_LAST, 1),
+    };
     col2im::each_piece(plan, form, PIECE_BYTES, product, |plan, piece, pointwise| {
-        let largest = pointwise.y.len().max(piece.x.len());
+        let largest = pointwise.y.span().max(piece.x.len());
         Declined::unless(largest <= LARGEST_INDEX, "has 32-bit indices")?;
         multiplier.write(plan, &pointwise, Scratch::Free)?;
-        fold(plan, piece, pointwise.y);
+        fold(plan, piece, pointwise.y, direction);
         Ok(())
     })
+}
+
+/// Each channel has the pixels of all the images in one aligned line, so that a tile of the product
+/// writes whole sectors whatever the images' size.
+fn by_pixels(plan: &mut Plan<'_>, sum: ElementType, shape: [usize; 6]) -> Tensor {
+    let [groups, images, channels, depth, height, width] = shape;
+    let lines = [groups, 1, channels, 1, 1, images * depth * height * width];
+    let mut product = plan.scratch(sum, lines, PIXELS_FIRST, CACHE_LINE / sum.size());
+    let mut stride = 1;
+    for axis in PIXELS {
+        (product.shape[axis], product.strides[axis]) = (shape[axis], stride as isize);
+        stride *= shape[axis];
+    }
+    product
 }
 
 /// Mirrors `Axis` in fold.hip.
@@ -92,47 +133,87 @@ struct Params {
     into_stride: i32,
 }
 
-fn fold(plan: &mut Plan<'_>, form @ Form { x, w, slides, .. }: Form, product: Tensor) {
+/// Where the terms of the outputs lie along one axis.
+#[derive(Clone, Copy)]
+struct Folding {
+    axis: Axis,
+    /// Of the first output, and from each to the next.
+    coordinate: isize,
+    spacing: isize,
+    /// In the product.
+    offset: isize,
+}
+
+impl Folding {
+    /// `taps` and `pixels` are the product's, each with its stride.
+    fn new(
+        direction: Direction,
+        slide: Slide,
+        taps: (usize, isize),
+        pixels: (usize, isize),
+    ) -> Self {
+        let dilation = if taps.0 > 1 { slide.dilation.unsigned_abs() } else { 1 };
+        let axis = |step: usize, sides: [(usize, isize); 2]| {
+            let [(taps, tap_stride), (windows, window_stride)] =
+                sides.map(|(count, stride)| (count as u32, stride as u32));
+            Axis { step: Divisor::new(step), taps, windows, tap_stride, window_stride }
+        };
+        if direction == Direction::Forward {
+            // From its last tap back, a window's terms lie as those over a pixel do.
+            let (last, backwards) = (taps.0 - 1, (taps.0, -taps.1));
+            let (coordinate, spacing) = (slide.pixel(0, last), slide.step as isize);
+            let axis = axis(dilation, [pixels, backwards]);
+            return Self { axis, coordinate, spacing, offset: last as isize * taps.1 };
+        }
+        // Taps that lie apart, with neighbouring windows, are like windows with neighbouring taps.
+        let axis = match dilation {
+            1 => axis(slide.step, [taps, pixels]),
+            _ => axis(dilation, [pixels, taps]),
+        };
+        Self { axis, coordinate: -slide.origin, spacing: 1, offset: 0 }
+    }
+}
+
+/// The form is the data gradient whose product this is, and `direction` that of the convolution.
+fn fold(
+    plan: &mut Plan<'_>,
+    form @ Form { x, w, .. }: Form,
+    product: Tensor,
+    direction: Direction,
+) {
     let (costs, units) = (&plan.costs.conv, f64::from(plan.device.compute_units.max(1)));
     let moving = costs.fold_slowdown * plan.streaming_seconds(product.bytes() + x.bytes());
-    let terms = product.len() / x.shape[CHANNEL] * x.shape[CHANNEL].div_ceil(PACK);
-    let adding = cycles_to_seconds(plan.device, terms as f64 / units * costs.fold_term);
+    let terms = if direction == Direction::Forward { x.len() * form.taps() } else { product.len() };
+    let packs = terms / x.shape[CHANNEL] * x.shape[CHANNEL].div_ceil(PACK);
+    let adding = cycles_to_seconds(plan.device, packs as f64 / units * costs.fold_term);
     plan.launch(overlapped([moving, adding]), move || {
         let in_window = Columns::of(&form).strides(&w, &product);
         let from_stride = in_window[CHANNEL];
+        let foldings = SPATIAL.map(|axis| {
+            let taps = (w.shape[axis], in_window[axis]);
+            let pixels = (product.shape[axis], product.strides[axis]);
+            Folding::new(direction, form.slides[axis - Z], taps, pixels)
+        });
         let whole = |axis: usize| {
             let from = if axis < Z { product.strides[axis] } else { 0 };
-            let [down, along, across] = SPATIAL.map(|own| (own == axis).into());
+            let [down, along, across] =
+                SPATIAL.map(|own| if own == axis { foldings[axis - Z].spacing } else { 0 });
             (x.shape[axis], [from, x.strides[axis], x.channel_step(axis), 0, down, along, across])
         };
         let pack = [from_stride, x.strides[CHANNEL], 1, -1, 0, 0, 0].map(|it| it * PACK as isize);
         let channels = (x.shape[CHANNEL].div_ceil(PACK), pack);
-        let [front, top, left] = slides.map(|slide| -slide.origin);
-        let start = [0, 0, 0, x.shape[CHANNEL] as isize, front, top, left];
+        let [front, top, left] = foldings.map(|it| it.coordinate);
+        let offset = foldings.iter().map(|it| it.offset).sum();
+        let start = [offset, 0, 0, x.shape[CHANNEL] as isize, front, top, left];
         let walked = [channels, whole(X), whole(Y), whole(Z), whole(GROUP), whole(OUTER)];
         let packs = Walk::sorted(start, &walked, 1);
-        let axes = SPATIAL.map(|axis| {
-            let slide = slides[axis - Z];
-            let mut sides =
-                [(w.shape[axis], in_window[axis]), (product.shape[axis], product.strides[axis])];
-            // Taps that lie apart, with neighbouring windows, are like windows with neighbouring taps.
-            let step = if col2im::is_dilated(&form, axis) {
-                sides.reverse();
-                slide.dilation.unsigned_abs()
-            } else {
-                slide.step
-            };
-            let [(taps, tap_stride), (windows, window_stride)] =
-                sides.map(|(count, stride)| (count as u32, stride as u32));
-            Axis { step: Divisor::new(step), taps, windows, tap_stride, window_stride }
-        });
         let params = move |running: &Running<'_>| {
             Ok(Params {
                 epilogue: running.epilogue(form.ending).params(x.element),
                 from: running.address(&product),
                 into: running.address(&x),
                 packs,
-                axes,
+                axes: foldings.map(|it| it.axis),
                 from_stride: from_stride as i32,
                 into_stride: x.strides[CHANNEL] as i32,
             })

@@ -2,10 +2,11 @@
 
 use wavelane_hal::Properties;
 use wavelane_kcache::select::Offer;
+use wavelane_primitives::gemm::Tiles;
 use wavelane_primitives::plan::{Outcome, Plan};
 
 use super::product::Scratch;
-use super::{hopper, implicit_matrix, pointwise};
+use super::{as_gemm, hopper, implicit_matrix, pointwise};
 use crate::form::Form;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -17,12 +18,20 @@ pub(super) enum Multiplier {
     /// Hopper's tensor cores, on 16 bits.
     Hopper,
     MatrixCores,
+    /// Matrix cores, on any layout where it lies.
+    Flexible,
     Portable,
 }
 
 impl Multiplier {
-    pub const ALL: [Self; 5] =
-        [Self::Split, Self::Double, Self::Hopper, Self::MatrixCores, Self::Portable];
+    pub const ALL: [Self; 6] = [
+        Self::Split,
+        Self::Double,
+        Self::Hopper,
+        Self::MatrixCores,
+        Self::Flexible,
+        Self::Portable,
+    ];
     /// Those for a product in `f32`, whatever the convolution's type.
     pub const OF_TRANSFORMS: [Self; 3] = [Self::Split, Self::Double, Self::Portable];
 
@@ -32,6 +41,7 @@ impl Multiplier {
             Self::Double => "double",
             Self::Hopper => "hopper",
             Self::MatrixCores => "matrix-cores",
+            Self::Flexible => "flexible",
             Self::Portable => "plain",
         }
     }
@@ -46,7 +56,7 @@ impl Multiplier {
         match self {
             Self::Split | Self::Double => hopper::require_f32(form, device)?,
             Self::Hopper => hopper::require_tensor_cores(form, device)?,
-            Self::MatrixCores => {}
+            Self::MatrixCores | Self::Flexible => {}
             Self::Portable => return make(),
         }
         Ok(make()?.architecture_specific())
@@ -58,6 +68,7 @@ impl Multiplier {
             Self::Split | Self::Hopper => hopper::write_pointwise(plan, form),
             Self::Double => hopper::double::write(plan, form),
             Self::MatrixCores => implicit_matrix::write_pointwise(plan, form),
+            Self::Flexible => as_gemm::write(plan, form, Tiles::Flexible),
             Self::Portable => pointwise::write(plan, form, scratch),
         }
     }
