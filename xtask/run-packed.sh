@@ -74,15 +74,18 @@ gpu_figures() {
   step peers gemm --type bf16,f32,f64
   step peers gemm --type f16,f32 --deepbench "$data/blas/deepbench_gemm.csv"
   step peers gemm --type bf16 --without-hopper
+  step peers gemm --type f32 --without-hopper --only 4096x4096x4096
   step peers triton
   step peers gelu
   step peers fp8
-  step peers conv
+  step peers conv --type f16
+  step peers conv --type f32 --brief
   step peers conv --type f16 --without-hopper
-  step peers conv --type f16 --deepbench "$data/dnn/deepbench_conv.csv"
+  step peers conv --type f16 --brief --deepbench "$data/dnn/deepbench_conv.csv"
   step peers layers
   step peers attention
   step peers attention --without-hopper
+  step "$here/example-dnn-transformer_rates"
   step peers resnet
   step peers resnet --compiled
   step peers spmv --set generated,real
@@ -116,6 +119,8 @@ cpu_figures() (
   step python3 "$here/scipy_race.py" "$here/sparse-bench"
   step peers layers --cpu
   step peers routines --cpu
+  step "$here/peers" system-blas "$here/capi"
+  step "$here/peers" system-blas "$here/capi" --set lapack --threads 2
   exit $status
 )
 
