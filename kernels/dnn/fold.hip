@@ -1,5 +1,5 @@
 // Ends a data gradient whose product has given each window a value for each tap. Each pixel adds
-// up those that lie over it, for a few channels at once. The host also puts a forward
+// up those that lie over it, for one channel or a few. The host also puts a forward
 // convolution in these terms.
 #include "counting.h"
 #include "epilogue.h"
@@ -11,7 +11,8 @@ template <class Config>
 struct Fold {
   using T = typename Config::Result;
   using Sum = Wide<T>;
-  static constexpr int threads = 256, blocks_per_unit = 4, pack = Config::pack;
+  static constexpr int threads = 256, blocks_per_unit = 4;
+  static constexpr int pack = Config::pack, at_once = Config::terms_at_once;
 
   // The coordinates count from the first window's corner.
   struct Place {
@@ -34,7 +35,7 @@ struct Fold {
       const int begin = larger(window + 1 - windows, 0);
       const int end = smaller<int>(window + 1, step.divide(taps - tap + step.value - 1).quotient);
       const i64 first = i64(tap) * tap_stride + i64(window) * window_stride;
-      return {int(first + i64(begin) * term_stride()), end - begin};
+      return {int(first + i64(begin) * term_stride()), larger(end - begin, 0)};
     }
   };
   struct Params {
@@ -52,18 +53,26 @@ struct Fold {
     const Place at = p.packs[index];
     const Terms deep = p.z.over(at.z), down = p.y.over(at.y), across = p.x.over(at.x);
     Pack<Sum, pack> sums[1] = {};
+    // The terms are read as one list, so that several are in flight however short its rows are.
+    const int next_row = p.y.term_stride() - across.count * p.x.term_stride();
+    const int next_plane = p.z.term_stride() - down.count * p.y.term_stride();
+    int place = at.from + deep.first + down.first + across.first, column = 0, row = 0;
 #pragma unroll 1
-    for (int plane = 0; plane < deep.count; ++plane) {
-      const int first = at.from + deep.first + plane * p.z.term_stride() + across.first;
-      for (int i = 0; i < down.count; ++i) {
-        Sum* const row = p.from + first + down.first + i * p.y.term_stride();
-#pragma unroll 2
-        for (int j = 0; j < across.count; ++j) {
-          const Run<Sum> run = {row + j * p.x.term_stride(), p.from_stride, at.channels_left};
-          const Pack<Sum, pack> terms = run.template read<pack>();
+    for (int left = deep.count * down.count * across.count; left > 0; left -= at_once) {
+      Pack<Sum, pack> terms[at_once];
 #pragma unroll
-          for (int k = 0; k < pack; ++k) sums[0].at[k] = plus(sums[0].at[k], terms.at[k]);
-        }
+      for (int i = 0; i < at_once; ++i) {
+        // With no stride a lone element's load has no branch.
+        const Run<Sum> run = {p.from + place, pack == 1 ? 0 : p.from_stride,
+                              i < left ? at.channels_left : 0};
+        terms[i] = run.template read<pack>();
+        place += p.x.term_stride();
+        if (++column == across.count) column = 0, ++row, place += next_row;
+        if (row == down.count) row = 0, place += next_plane;
+      }
+#pragma unroll
+      for (int i = 0; i < at_once * pack; ++i) {
+        sums[0].at[i % pack] = plus(sums[0].at[i % pack], terms[i / pack].at[i % pack]);
       }
     }
     p.epilogue.write(sums, 1, [&](int) {

@@ -28,6 +28,8 @@ struct GemmFlexible {
     Counter blocks, tasks, writers;
     u32 members, tile_members, tile_lines[2], share_depth;
     int step_depth;
+    // Whether both inputs' lines are aligned words of several elements.
+    u32 has_words;
     u32 stage_bytes;
     // A tile's sums in shared memory. At zero they take the place of the stages.
     u32 sums_start, sums_pitch, sums_in_split;
@@ -149,6 +151,15 @@ struct GemmFlexible {
   static WL_DEVICE void multiply(const Params& p, Sums& sums, const Patch& patch, const u8* stage,
                                  int split, int depth) {
     int first = split * slice_depth;
+    if constexpr (sizeof(T) < sizeof(u32)) {
+#pragma unroll unrolled
+      for (; p.has_words && first + slice_depth <= depth; first += splits(p) * slice_depth) {
+        typename Squares::A a[squares];
+        typename Squares::B b[squares];
+        patch.a.read_words(a, stage, first), patch.b.read_words(b, stage, first);
+        sums.of[0].multiply(a, b);
+      }
+    }
 #pragma unroll unrolled
     for (; first + slice_depth <= depth; first += splits(p) * slice_depth)
       multiply_slice<false>(p, sums, patch, stage, first, slice_depth);

@@ -117,6 +117,24 @@ class LooseTile {
       }
     }
 
+    // The same for a whole slice of lines that are aligned words. Its groups take those in turn, so
+    // both operands must be read alike.
+    WL_DEVICE void read_words(Read (&into)[Squares], const u8* stage, int first) const {
+      const u8* const own_first = stage + (first - Layout::group()) * int(sizeof(T));
+#pragma unroll
+      for (int square = 0; square < Squares; ++square) {
+        into[square] = Read::of([&](int own) {
+          const u32* const line =
+              reinterpret_cast<const u32*>(own_first + starts[square * Layout::lines + own]);
+          typename Layout::Part words;
+#pragma unroll
+          for (int j = 0; j < Layout::part_words; ++j)
+            words.at[j] = line[j * Layout::groups + Layout::group()];
+          return words;
+        });
+      }
+    }
+
    private:
     // Sets the bits of one item.
     static WL_DEVICE void keep(typename Layout::Part& mask, int item) {

@@ -252,6 +252,14 @@ fn unaligned_inputs_are_read_where_they_lie_in_every_order() {
 }
 
 #[test]
+fn flexible_tiles_read_lines_that_are_aligned_words() {
+    for sizes in [[2, 67, 35, 140], [1, 19, 40, 4076], [9, 6, 11, 36]] {
+        let case = Case::new(sizes, [ROWS, COLUMNS, ROWS].map(Arrangement::packed));
+        check_flexible::<bf16>(case);
+    }
+}
+
+#[test]
 fn flexible_tiles_take_thin_shallow_and_many_small_products() {
     for (sizes, a) in [
         ([1, 3, 21, 9001], COLUMNS),

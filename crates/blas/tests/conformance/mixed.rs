@@ -79,6 +79,37 @@ fn narrow_inputs_give_wide_outputs() {
     check::<i8, i32>(Activation::Identity, [2, 1, 0], None);
 }
 
+/// The inputs' lines are aligned words but no packs, and the output's end within a tile.
+fn check_plain_sums<T: SummedInto<U>, U: Element>() {
+    let ([batch, m, n, k], [one, zero]) = ([2, 37, 76, 204], [1.0, 0.0].map(T::Compute::from_f64));
+    let [rows, columns] = [[2, 1, 0], [1, 2, 0]].map(Arrangement::packed);
+    for blas in handles() {
+        let stream = blas.stream();
+        let a = operand::<T, 3>(stream, rows.of([batch, m, k]), 1);
+        let b = operand::<T, 3>(stream, columns.of([batch, k, n]), 2);
+        let mut c = operand::<U, 3>(stream, Arrangement::aligned([2, 1, 0]).of([batch, m, n]), 3);
+        let (a_view, b_view) = (a.view().unwrap(), b.view().unwrap());
+        let solvers = applicable(blas.explain_gemm(a_view, b_view, c.view().unwrap()).unwrap());
+        let is_wanted = |name: &&String| name.starts_with("flexible") || name.ends_with("64x64");
+        for solver in solvers.iter().filter(is_wanted) {
+            c.restore().unwrap();
+            let forced = blas.with_policy(Policy::new().only(solver));
+            forced
+                .gemm_ex(one, a_view, b_view, zero, c.view_mut().unwrap(), Epilogue::new())
+                .unwrap();
+            assert_matches(stream, &c, solver, |index| {
+                reference::gemm(a.initial().unwrap(), b.initial().unwrap(), index)
+            });
+        }
+    }
+}
+
+#[test]
+fn wide_outputs_with_no_epilogue_stop_at_the_end_of_their_lines() {
+    check_plain_sums::<i8, i32>();
+    check_plain_sums::<bf16, f32>();
+}
+
 #[test]
 fn a_bias_and_an_activation_are_applied_before_rounding() {
     check::<f16, f16>(Activation::Gelu, [2, 1, 0], Some(2));

@@ -27,7 +27,7 @@ pub(super) fn is_dilated(form: &Form, axis: usize) -> bool {
 }
 
 /// The most values that lie over one pixel.
-fn terms_in_pixel(form: &Form) -> usize {
+pub(super) fn terms_in_pixel(form: &Form) -> usize {
     let along = |(axis, slide): (usize, Slide)| {
         let by_windows = form.y.shape[axis].div_ceil(slide.dilation.unsigned_abs().max(1));
         form.w.shape[axis].div_ceil(slide.step.max(1)).min(by_windows)

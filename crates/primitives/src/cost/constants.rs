@@ -92,8 +92,12 @@ pub struct ProductCosts {
     pub pairing_seconds: f64,
     /// How many times as long a line takes that straddles two of the cache's.
     pub straddling: f64,
+    /// The same if it also starts within a sector.
+    pub split_sectors: f64,
     /// How many times as long one warpgroup takes to write an output as two do.
     pub lone_writing: f64,
+    /// Cycles for an output of four bytes, which TMA does not store.
+    pub wide_output: f64,
     /// How many times as long a padded line of a weight gradient takes as a gathered one.
     pub padded_column: f64,
     /// Cycles of a fused epilogue on Hopper, for a tile
@@ -139,6 +143,8 @@ pub struct FlexibleCosts {
     pub per_copy: f64,
     /// For an element that a lane reads from shared memory.
     pub per_read: f64,
+    /// For a word of several that it reads at once.
+    pub per_word: f64,
     /// For a cycle of all the compute unit's matrix cores.
     pub per_product_cycle: f64,
     /// To set a square of sums aside.
@@ -157,6 +163,8 @@ pub struct FlexibleCosts {
     pub latency: f64,
     /// The time of moving the operands, against the memory's peak.
     pub streaming: f64,
+    /// What a block of one step loses, as a share of the shorter of moving and computing.
+    pub unhidden_share: f64,
     /// What each byte of an element past the second adds to starting and computing, as a share.
     pub per_wide_byte: f64,
     /// The bytes that are wasted where a tile cuts a row of the output.
@@ -188,6 +196,8 @@ pub struct GemmCosts {
     pub tiny_term: f64,
     /// The same for each cache line that a wave then touches.
     pub tiny_line: f64,
+    /// Cycles that a thread waits for the terms that it reads at once.
+    pub tiny_latency: f64,
     /// To start `shallow`.
     pub shallow_seconds: f64,
     /// Cycles that a round of its blocks waits for memory.
@@ -196,6 +206,8 @@ pub struct GemmCosts {
     pub shallow_staging: f64,
     /// for each word that all its threads read from there,
     pub shallow_term: f64,
+    /// the same where rows are not aligned, and so meet in the banks,
+    pub shallow_shifted_term: f64,
     /// for a turn of its writing,
     pub shallow_writing: f64,
     /// and for that in packs.
@@ -219,10 +231,18 @@ pub struct ConvolutionCosts {
     pub transfer_turn: f64,
     /// Of im2col.
     pub unfold_slowdown: f64,
-    /// Of col2im.
+    /// To start col2im's fold.
+    pub fold_seconds: f64,
+    /// Its time against the memory's peak.
     pub fold_slowdown: f64,
-    /// A compute unit's cycles for one term of one of its threads.
-    pub fold_term: f64,
+    /// A compute unit's cycles for one of its threads,
+    pub fold_thread: f64,
+    /// for a turn of a thread that has a pack of channels,
+    pub fold_turn: f64,
+    /// and for a turn of one that has a lone channel.
+    pub fold_lone_turn: f64,
+    /// Cycles that a turn waits.
+    pub fold_latency: f64,
     /// Of the FFT.
     pub fft_slowdown: f64,
     /// Of Winograd's transforms.

@@ -171,8 +171,10 @@ impl Tiling {
         let words = ((self.width + TOGETHER) * self.sum_bytes / 4) as f64;
         let writing =
             if self.width == 1 { costs.shallow_writing } else { costs.shallow_pack_writing };
+        let is_shifted = self.width > 1 && !problem.output.has_packs(&[2], self.width);
+        let term = if is_shifted { costs.shallow_shifted_term } else { costs.shallow_term };
         let block = costs.shallow_staging * (rows + columns) as f64 * depth
-            + self.turns as f64 * (writing + costs.shallow_term * words * depth);
+            + self.turns as f64 * (writing + term * words * depth);
         let cycles = per_unit as f64 * block
             + per_unit.div_ceil(BLOCKS_PER_UNIT) as f64 * costs.shallow_round;
         let streaming = match self.width {

@@ -23,6 +23,8 @@ const WAVE: usize = 32;
 const DEEPEST: usize = 64;
 /// What an output takes besides its terms, in terms.
 const TERMS_PER_OUTPUT: usize = 10;
+/// As far as the kernel is unrolled. What is left over is read in halves of that.
+const TERMS_AT_ONCE: usize = 8;
 
 fn kernel(types: Types) -> Kernel {
     types.template(&SOURCE, "wl::GemmTiny").with_params::<Params>()
@@ -65,8 +67,11 @@ impl Solver<Problem> for Tiny {
             let costs = &plan.costs.gemm;
             let of_term =
                 costs.tiny_term.max(costs.tiny_line * touched_lines(&problem) / WAVE as f64);
+            let turns =
+                (depth / TERMS_AT_ONCE + (depth % TERMS_AT_ONCE).count_ones() as usize) as f64;
             let seconds = overlapped([
                 cycles_to_seconds(device, terms as f64 * of_term),
+                cycles_to_seconds(device, turns * costs.tiny_latency),
                 bytes_to_seconds(device, problem.bytes()),
             ]);
             plan.launch(LAUNCH_SECONDS + seconds, move || {

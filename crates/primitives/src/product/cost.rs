@@ -189,8 +189,10 @@ impl Product {
             _ => extents.rows.min(rows) * extents.columns.min(columns),
         };
         let is_lone = tile.main_loop == MainLoop::Warpgroup && tile.rows == 64;
+        let is_wide = tile.main_loop == MainLoop::Warpgroup && self.result.size() > 2;
+        let of_packs = if is_wide { costs.product.wide_output } else { rates.per_output };
         outputs as f64
-            * if self.output.has_packs() { rates.per_output } else { rates.per_ragged_output }
+            * if self.output.has_packs() { of_packs } else { rates.per_ragged_output }
             * if is_lone { costs.product.lone_writing } else { 1.0 }
     }
 

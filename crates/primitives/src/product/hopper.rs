@@ -5,6 +5,7 @@ use wavelane_kcache::select::Declined;
 use wavelane_kcache::{Kernel, Result};
 
 use super::{MainLoop, Tile};
+use crate::cost::ProductCosts;
 use crate::plan::{Outcome, Parts, Running};
 use crate::{PACK_BYTES, Place, Tensor};
 
@@ -192,6 +193,17 @@ impl<const N: usize> Map<N> {
     /// Whether its lines lie as the cache's do, if the first one does.
     pub fn has_whole_cache_lines(&self) -> bool {
         (self.strides[1] * self.element.size()).is_multiple_of(LINE_BYTES as usize)
+    }
+
+    /// How many times as long one of its lines takes to load as a whole line of the cache.
+    pub fn line_cost(&self, costs: &ProductCosts) -> f64 {
+        match self.strides[1] * self.element.size() % LINE_BYTES as usize {
+            0 => 1.0,
+            // Every other line is still whole.
+            64 => (1.0 + costs.straddling) / 2.0,
+            32 | 96 => costs.straddling,
+            _ => costs.split_sectors,
+        }
     }
 
     /// The tensor in a call.

@@ -2,7 +2,7 @@
 //! filters: the product gives each pixel a value for each tap, and a window sums those under it.
 
 use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
-use wavelane_kcache::select::cost::{cycles_to_seconds, overlapped};
+use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds, overlapped};
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use wavelane_primitives::EpilogueParams;
@@ -24,14 +24,29 @@ use crate::tensor::{
 
 static SOURCE: Source = embed!("fold.hip");
 const THREADS: usize = 256;
+/// Of one compute unit.
+const RESIDENT_THREADS: f64 = 1024.0;
 const PIECE_BYTES: usize = 256 << 20;
 const PIXELS_FIRST: [usize; 6] = [X, Y, Z, OUTER, CHANNEL, GROUP];
 /// From this stride on, neighbouring pixels mostly lie under the same windows.
 const LONG_STRIDE: usize = 4;
 
-fn kernel(result: ElementType) -> Kernel {
-    let kernel = template(&SOURCE, "wl::Fold").with_params::<Params>();
-    kernel.with_type("Result", result).with_int("pack", PACK as u32)
+/// What a thread of the fold reads at once.
+#[derive(Clone, Copy)]
+struct Grain {
+    channels: usize,
+    terms: usize,
+}
+
+/// The second is for few outputs with many terms, whose threads mostly wait.
+const GRAINS: [Grain; 2] = [Grain { channels: PACK, terms: 2 }, Grain { channels: 1, terms: 12 }];
+
+fn kernel(result: ElementType, grain: Grain) -> Kernel {
+    template(&SOURCE, "wl::Fold")
+        .with_params::<Params>()
+        .with_type("Result", result)
+        .with_int("pack", grain.channels as u32)
+        .with_int("terms_at_once", grain.terms as u32)
 }
 
 pub(in crate::solvers) struct Col2im;
@@ -54,7 +69,10 @@ impl Solver<Form> for Col2im {
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
-        ELEMENTS.map(|it| kernel(usual_result(it))).into()
+        ELEMENTS
+            .iter()
+            .flat_map(|&it| GRAINS.map(|grain| kernel(usual_result(it), grain)))
+            .collect()
     }
 }
 
@@ -174,6 +192,23 @@ impl Folding {
     }
 }
 
+impl Grain {
+    /// `terms` are the most that one output has.
+    fn seconds(self, plan: &Plan<'_>, result: &Tensor, product: &Tensor, terms: usize) -> f64 {
+        let (costs, units) = (&plan.costs.conv, f64::from(plan.device.compute_units.max(1)));
+        let channels = result.shape[CHANNEL];
+        let threads = (result.len() / channels * channels.div_ceil(self.channels)) as f64 / units;
+        let turns = terms.div_ceil(self.terms) as f64;
+        let of_turn = if self.channels == 1 { costs.fold_lone_turn } else { costs.fold_turn };
+        let busy = threads * (costs.fold_thread + turns * of_turn);
+        let waiting = (threads / RESIDENT_THREADS).ceil() * turns * costs.fold_latency;
+        let moving =
+            costs.fold_slowdown * bytes_to_seconds(plan.device, product.bytes() + result.bytes());
+        costs.fold_seconds
+            + overlapped([moving, cycles_to_seconds(plan.device, busy.hypot(waiting))])
+    }
+}
+
 /// The form is the data gradient whose product this is, and `direction` that of the convolution.
 fn fold(
     plan: &mut Plan<'_>,
@@ -181,12 +216,11 @@ fn fold(
     product: Tensor,
     direction: Direction,
 ) {
-    let (costs, units) = (&plan.costs.conv, f64::from(plan.device.compute_units.max(1)));
-    let moving = costs.fold_slowdown * plan.streaming_seconds(product.bytes() + x.bytes());
-    let terms = if direction == Direction::Forward { x.len() * form.taps() } else { product.len() };
-    let packs = terms / x.shape[CHANNEL] * x.shape[CHANNEL].div_ceil(PACK);
-    let adding = cycles_to_seconds(plan.device, packs as f64 / units * costs.fold_term);
-    plan.launch(overlapped([moving, adding]), move || {
+    let terms =
+        if direction == Direction::Forward { form.taps() } else { col2im::terms_in_pixel(&form) };
+    let [packs, lone] = GRAINS.map(|grain| (grain, grain.seconds(plan, &x, &product, terms)));
+    let (grain, seconds) = if lone.1 < packs.1 { lone } else { packs };
+    plan.launch(seconds, move || {
         let in_window = Columns::of(&form).strides(&w, &product);
         let from_stride = in_window[CHANNEL];
         let foldings = SPATIAL.map(|axis| {
@@ -200,8 +234,9 @@ fn fold(
                 SPATIAL.map(|own| if own == axis { foldings[axis - Z].spacing } else { 0 });
             (x.shape[axis], [from, x.strides[axis], x.channel_step(axis), 0, down, along, across])
         };
-        let pack = [from_stride, x.strides[CHANNEL], 1, -1, 0, 0, 0].map(|it| it * PACK as isize);
-        let channels = (x.shape[CHANNEL].div_ceil(PACK), pack);
+        let pack = [from_stride, x.strides[CHANNEL], 1, -1, 0, 0, 0]
+            .map(|it| it * grain.channels as isize);
+        let channels = (x.shape[CHANNEL].div_ceil(grain.channels), pack);
         let [front, top, left] = foldings.map(|it| it.coordinate);
         let offset = foldings.iter().map(|it| it.offset).sum();
         let start = [offset, 0, 0, x.shape[CHANNEL] as isize, front, top, left];
@@ -219,6 +254,6 @@ fn fold(
             })
         };
         let geometry = Geometry::strided(packs.count().div_ceil(THREADS), THREADS as u32);
-        (kernel(x.element), geometry.starting_early(), params)
+        (kernel(x.element, grain), geometry.starting_early(), params)
     });
 }

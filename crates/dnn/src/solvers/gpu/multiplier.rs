@@ -6,7 +6,7 @@ use wavelane_primitives::gemm::Tiles;
 use wavelane_primitives::plan::{Outcome, Plan};
 
 use super::product::Scratch;
-use super::{as_gemm, hopper, implicit_matrix, pointwise};
+use super::{HALVES, as_gemm, hopper, implicit_matrix, pointwise};
 use crate::form::Form;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -64,6 +64,18 @@ impl Multiplier {
 
     /// The form is pointwise, and is no data gradient. `scratch` is for the portable main loop.
     pub fn write(self, plan: &mut Plan<'_>, form: &Form, scratch: Scratch) -> Outcome {
+        // A convolution's loop sets sums of 16-bit inputs aside before it writes them in `f32`.
+        let tiles = match self {
+            Self::Hopper => Tiles::Hopper,
+            Self::MatrixCores if HALVES.contains(&form.element()) => Tiles::MatrixCores,
+            _ => return self.write_own(plan, form, scratch),
+        };
+        let as_gemm = plan.part(|plan| as_gemm::write(plan, form, tiles));
+        let own = plan.part(|plan| self.write_own(plan, form, scratch));
+        plan.append_quickest(vec![as_gemm, own])
+    }
+
+    fn write_own(self, plan: &mut Plan<'_>, form: &Form, scratch: Scratch) -> Outcome {
         match self {
             Self::Split | Self::Hopper => hopper::write_pointwise(plan, form),
             Self::Double => hopper::double::write(plan, form),

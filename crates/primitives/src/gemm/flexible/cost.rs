@@ -4,6 +4,7 @@ use wavelane_hal::Properties;
 use wavelane_kcache::select::cost::{bytes_to_seconds, cycles_to_seconds};
 
 use super::THREADS;
+use super::runs::WORD_BYTES;
 use super::tiling::Tiling;
 use crate::cost::{Costs, FlexibleCosts};
 use crate::product::hopper::LINE_BYTES;
@@ -38,7 +39,8 @@ impl Tiling {
         let sharing = if self.shares > 1 { costs.sharing_seconds } else { 0.0 };
         let wide = 1.0 + patch.types.element.size().saturating_sub(2) as f64 * costs.per_wide_byte;
         let computing = computing * wide;
-        costs.start_seconds * wide + sharing + (computing * computing + moving * moving).sqrt()
+        let unhidden = costs.unhidden_share * computing.min(moving) / self.steps() as f64;
+        costs.start_seconds * wide + sharing + computing.hypot(moving) + unhidden
     }
 
     /// With what else every wave does.
@@ -55,7 +57,11 @@ impl Tiling {
         let reads = 2 * lines * slice / patch.unit.wave_size() as usize;
         let products =
             (lines * lines * slice) as f64 / patch.unit.peak(patch.factor).unwrap_or(1.0);
-        let of_slice = reads as f64 * costs.per_read + products * costs.per_product_cycle;
+        let reading = match self.has_words() && self.share_depth >= slice {
+            true => (reads * patch.factor.size() / WORD_BYTES) as f64 * costs.per_word,
+            false => reads as f64 * costs.per_read,
+        };
+        let of_slice = reading + products * costs.per_product_cycle;
         self.share_depth.div_ceil(slice * self.splits) as f64 * of_slice
             + patch.squares.pow(2) as f64 * costs.per_square
     }

@@ -11,6 +11,7 @@ use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
 use super::problem::LinesParams;
 use super::{ELEMENTS, Offers, Problem, Types};
+use crate::Flag;
 use crate::counting::{Counter, Divisor};
 use crate::plan::{Outcome, Plan, Running, any_of};
 use crate::product::{Extents, MatrixUnit, OutputParams, Shares, Sharing};
@@ -100,6 +101,7 @@ struct Shape {
     tile_lines: [u32; 2],
     share_depth: u32,
     step_depth: u32,
+    has_words: Flag,
     stage_bytes: u32,
     #[hip("sums_start sums_pitch sums_in_split")]
     sums: [u32; 3],
@@ -186,6 +188,7 @@ fn write(plan: &mut Plan<'_>, problem: Problem, tiling: Tiling) -> Outcome {
             tile_lines: lines.map(|count| count as u32),
             share_depth: tiling.share_depth as u32,
             step_depth: tiling.step_depth as u32,
+            has_words: tiling.has_words().into(),
             stage_bytes: tiling.stage_bytes() as u32,
             sums: [tiling.sums_start(), tiling.sums_pitch(), tiling.sums_in_split()]
                 .map(|count| count as u32),

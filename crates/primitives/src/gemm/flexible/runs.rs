@@ -10,6 +10,7 @@ use crate::{Flag, PACK_BYTES, Start};
 
 /// A run takes in the gaps along an axis whose stride has fewer bytes.
 const SHORT_STRIDE: isize = 64;
+pub(super) const WORD_BYTES: usize = size_of::<u32>();
 
 #[derive(Clone, Copy)]
 pub(super) struct Runs {
@@ -26,6 +27,8 @@ pub(super) struct Runs {
     slack: usize,
     /// Twice the bytes that a wave reads of one run at a time.
     bank_period: usize,
+    /// Whether its lines are aligned words of several elements.
+    pub has_words: bool,
 }
 
 /// One step of a tile, in bytes of shared memory.
@@ -75,7 +78,12 @@ impl Runs {
         let is_aligned = input.at.is_aligned_to(PACK_BYTES)
             && member % PACK_BYTES as isize == 0
             && (0..2).all(|axis| is_joined[axis] || strides[axis] % PACK_BYTES as isize == 0);
+        let has_words = element_bytes < WORD_BYTES
+            && strides[1] == element_bytes as isize
+            && input.at.is_aligned_to(WORD_BYTES)
+            && [member, strides[0]].iter().all(|stride| stride % WORD_BYTES as isize == 0);
         Ok(Self {
+            has_words,
             element_bytes,
             depth_stride: strides[1],
             member_step: i32::try_from(member).ok().filter(|_| input.at.start != Start::Listed),

@@ -43,6 +43,10 @@ impl Tiling {
         [rows, (THREADS / self.lines[1] / rows).min(self.members)]
     }
 
+    pub fn has_words(&self) -> bool {
+        self.runs.iter().all(|runs| runs.has_words)
+    }
+
     pub fn stage_bytes(&self) -> usize {
         self.stagings[0].bytes + self.stagings[1].bytes
     }

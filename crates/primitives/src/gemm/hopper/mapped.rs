@@ -130,10 +130,8 @@ pub(super) fn write<P: Copy>(
     let a = Input::new(plan, &mut copies, problem.inputs[0], tile, tile.rows)?;
     let b = Input::new(plan, &mut copies, problem.inputs[1], tile, tile.columns)?;
     copies.write(plan);
-    let [of_a, of_b] = [a, b].map(|input| {
-        f64::from(input.loaded_lines)
-            * if input.map.has_whole_cache_lines() { 1.0 } else { costs.straddling }
-    });
+    let [of_a, of_b] =
+        [a, b].map(|input| f64::from(input.loaded_lines) * input.map.line_cost(costs));
     product.loading.lines = of_a + if blocks == Blocks::Paired { of_b / 2.0 } else { of_b };
     product.shares_loads = is_bound_by_straddling(problem, tile);
     let is_padded = |(input, lines): &(Input, Lines)| {
