@@ -104,10 +104,8 @@ class WaveWriter {
   // A blank tile, of a phase with no taps, has stale sums. To clear them would stall all products.
   WL_DEVICE void write(const Tile& own, const Sums& sums, bool is_blank = false) const {
     if (own.rows <= 0) return;
-    if (!is_half<T> && !is_blank && output.epilogue.is_bare) {
-      if (output.runs_down) return scatter<false>(own, sums);
-      if (output.is_whole_packs(own) && output.keeps(own)) return scatter<true>(own, sums);
-    }
+    if (!is_half<T> && !is_blank && output.epilogue.is_bare && output.runs_down)
+      return scatter(own, sums);
     finish();
     const Staged staged = {reinterpret_cast<Sum*>(memory)};
 #pragma unroll 1
@@ -257,10 +255,9 @@ class WaveWriter {
   }
 
   // Lanes that hold one column have neighbouring rows, which suits an image whose channels are
-  // first. Four lanes that hold one row have a whole sector of it, in pairs.
-  template <bool InPairs>
+  // first.
   WL_DEVICE void scatter(const Tile& own, const Sums& sums) const {
-    const i64 stride = InPairs ? 1 : output.column_stride;
+    const i64 stride = output.column_stride;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       T* place =
@@ -270,13 +267,8 @@ class WaveWriter {
 #pragma unroll
       for (int i = 0; i < Columns / 8; ++i, place += 8 * stride) {
         const Pack<T, 2> values = narrowed<T>(pair(sums, i, half));
-        const int left = own.columns - own_column() - i * 8;
-        if constexpr (InPairs) {
-          if (left > 0) store(place, values);
-        } else {
-          if (left > 0) place[0] = values.at[0];
-          if (left > 1) place[stride] = values.at[1];
-        }
+        if (i * 8 + own_column() < own.columns) place[0] = values.at[0];
+        if (i * 8 + own_column() + 1 < own.columns) place[stride] = values.at[1];
       }
     }
   }

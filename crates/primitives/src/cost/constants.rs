@@ -94,6 +94,10 @@ pub struct ProductCosts {
     pub straddling: f64,
     /// The same if it also starts within a sector.
     pub split_sectors: f64,
+    /// How many times as long TMA takes over such a line as over a gathered one.
+    pub split_line: f64,
+    /// How many times their size more it costs to store lines that straddle.
+    pub straddling_output: f64,
     /// How many times as long one warpgroup takes to write an output as two do.
     pub lone_writing: f64,
     /// Cycles for an output of four bytes, which TMA does not store.

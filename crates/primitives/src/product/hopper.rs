@@ -13,6 +13,7 @@ use crate::{PACK_BYTES, Place, Tensor};
 pub const LINE_ELEMENTS: u32 = 64;
 /// The bytes in such a line.
 pub const LINE_BYTES: u32 = 128;
+const SECTOR_BYTES: usize = 32;
 /// TMA's coordinates are `i32`, and a tile may reach past the end.
 pub const LARGEST_EXTENT: usize = (1 << 31) - 1024;
 const ROWS_PER_WAVE: u32 = 16;
@@ -190,20 +191,21 @@ impl<const N: usize> Map<N> {
         Some(map)
     }
 
-    /// Whether its lines lie as the cache's do, if the first one does.
-    pub fn has_whole_cache_lines(&self) -> bool {
-        (self.strides[1] * self.element.size()).is_multiple_of(LINE_BYTES as usize)
+    /// The share of its lines that straddle two of the cache's, if the first one does not.
+    pub fn straddling_share(&self) -> f64 {
+        let pitch = (self.strides[1] * self.element.size()) | LINE_BYTES as usize;
+        1.0 - f64::from(1 << pitch.trailing_zeros()) / f64::from(LINE_BYTES)
+    }
+
+    /// Whether some of its lines even start within a sector.
+    pub fn splits_sectors(&self) -> bool {
+        !(self.strides[1] * self.element.size()).is_multiple_of(SECTOR_BYTES)
     }
 
     /// How many times as long one of its lines takes to load as a whole line of the cache.
     pub fn line_cost(&self, costs: &ProductCosts) -> f64 {
-        match self.strides[1] * self.element.size() % LINE_BYTES as usize {
-            0 => 1.0,
-            // Every other line is still whole.
-            64 => (1.0 + costs.straddling) / 2.0,
-            32 | 96 => costs.straddling,
-            _ => costs.split_sectors,
-        }
+        let straddling = if self.splits_sectors() { costs.split_sectors } else { costs.straddling };
+        1.0 + self.straddling_share() * (straddling - 1.0)
     }
 
     /// The tensor in a call.

@@ -25,7 +25,9 @@ use crate::tensor::{
 static SOURCE: Source = embed!("fold.hip");
 const THREADS: usize = 256;
 /// Of one compute unit.
-const RESIDENT_THREADS: f64 = 1024.0;
+const RESIDENT_THREADS: usize = 1024;
+/// A few compute units fold a product of this size in the time that a late start would lose.
+const BRIEF_BYTES: usize = 2 << 20;
 const PIECE_BYTES: usize = 256 << 20;
 const PIXELS_FIRST: [usize; 6] = [X, Y, Z, OUTER, CHANNEL, GROUP];
 /// From this stride on, neighbouring pixels mostly lie under the same windows.
@@ -96,7 +98,7 @@ fn write(plan: &mut Plan<'_>, mut form: Form, multiplier: Multiplier) -> Outcome
         form.w = Repacking::Same.write(plan, form.w, order, 1)?.first;
     }
     let shares_windows = direction != Direction::Forward && form.slides[2].step >= LONG_STRIDE;
-    let is_by_pixels = !form.x.is_channels_last() && !shares_windows;
+    let is_by_pixels = Columns::of(&form) == Columns::TapsFirst && !shares_windows;
     let sum = form.element().compute();
     let product = |plan: &mut Plan<'_>, shape| match is_by_pixels {
         true => by_pixels(plan, sum, shape),
@@ -201,7 +203,7 @@ impl Grain {
         let turns = terms.div_ceil(self.terms) as f64;
         let of_turn = if self.channels == 1 { costs.fold_lone_turn } else { costs.fold_turn };
         let busy = threads * (costs.fold_thread + turns * of_turn);
-        let waiting = (threads / RESIDENT_THREADS).ceil() * turns * costs.fold_latency;
+        let waiting = (threads / RESIDENT_THREADS as f64).ceil() * turns * costs.fold_latency;
         let moving =
             costs.fold_slowdown * bytes_to_seconds(plan.device, product.bytes() + result.bytes());
         costs.fold_seconds
@@ -220,6 +222,7 @@ fn fold(
         if direction == Direction::Forward { form.taps() } else { col2im::terms_in_pixel(&form) };
     let [packs, lone] = GRAINS.map(|grain| (grain, grain.seconds(plan, &x, &product, terms)));
     let (grain, seconds) = if lone.1 < packs.1 { lone } else { packs };
+    let resident = plan.device.compute_units as usize * RESIDENT_THREADS;
     plan.launch(seconds, move || {
         let in_window = Columns::of(&form).strides(&w, &product);
         let from_stride = in_window[CHANNEL];
@@ -254,6 +257,9 @@ fn fold(
             })
         };
         let geometry = Geometry::strided(packs.count().div_ceil(THREADS), THREADS as u32);
-        (kernel(x.element, grain), geometry.starting_early(), params)
+        // Blocks that start early crowd onto the first compute units that the product leaves.
+        let would_crowd = packs.count() < resident && product.bytes() > BRIEF_BYTES;
+        let geometry = if would_crowd { geometry } else { geometry.starting_early() };
+        (kernel(x.element, grain), geometry, params)
     });
 }

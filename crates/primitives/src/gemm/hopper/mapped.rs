@@ -30,7 +30,7 @@ pub(super) fn is_bound_by_straddling(problem: &Problem, tile: Tile) -> bool {
     tile.main_loop == MainLoop::Warpgroup
         && depth >= SHORTEST_DEPTH
         && rows.min(columns) > tile.rows as usize
-        && maps.any(|map| !map.has_whole_cache_lines())
+        && maps.any(|map| map.straddling_share() > 0.0)
 }
 
 /// One operand, as TMA loads it.
@@ -138,7 +138,15 @@ pub(super) fn write<P: Copy>(
         !input.is_along_depth && lines.shape[1] <= tile.depth as usize / 2
     };
     let padded = [a, b].into_iter().zip(problem.inputs).filter(is_padded).count() as f64;
-    product.loading.gathered_lines = padded * f64::from(tile.depth) * costs.padded_column;
+    let split = [a, b].into_iter().filter(|input| input.map.splits_sectors());
+    product.loading.gathered_lines = padded * f64::from(tile.depth) * costs.padded_column
+        + f64::from(split.map(|input| input.loaded_lines).sum::<u32>()) * costs.split_line;
+    if let Some(map) =
+        product.output.map().filter(|_| product.extents.columns > LINE_ELEMENTS as usize)
+    {
+        let straddling = map.straddling_share() * problem.output.bytes() as f64;
+        product.loading.traffic += (straddling * costs.straddling_output) as usize;
+    }
     if blocks == Blocks::Paired {
         plan.delay(costs.pairing_seconds);
     }
