@@ -18,24 +18,26 @@ struct Fold {
   struct Place {
     int from, into, channel, channels_left, z, y, x;
   };
-  // Some values that are evenly spaced in the product.
+  // Some values that are evenly spaced in the product. Offsets wrap round as unsigned numbers, and
+  // are right for every term that exists.
   struct Terms {
-    int first, count;
+    u32 first;
+    int count;
   };
   struct Axis {
     Divisor step;
     int taps, windows, tap_stride, window_stride;
 
     // Each next term is a step of taps further on in the window before.
-    WL_DEVICE int term_stride() const { return int(step.value) * tap_stride - window_stride; }
+    WL_DEVICE u32 term_stride() const { return step.value * tap_stride - window_stride; }
 
     WL_DEVICE Terms over(int pixel) const {
       const Division at = step.divide(pixel);
       const int window = at.quotient, tap = at.remainder;
       const int begin = larger(window + 1 - windows, 0);
       const int end = smaller<int>(window + 1, step.divide(taps - tap + step.value - 1).quotient);
-      const i64 first = i64(tap) * tap_stride + i64(window) * window_stride;
-      return {int(first + i64(begin) * term_stride()), larger(end - begin, 0)};
+      const u32 first = at.remainder * tap_stride + at.quotient * window_stride;
+      return {first + begin * term_stride(), larger(end - begin, 0)};
     }
   };
   struct Params {
@@ -54,9 +56,10 @@ struct Fold {
     const Terms deep = p.z.over(at.z), down = p.y.over(at.y), across = p.x.over(at.x);
     Pack<Sum, pack> sums[1] = {};
     // The terms are read as one list, so that several are in flight however short its rows are.
-    const int next_row = p.y.term_stride() - across.count * p.x.term_stride();
-    const int next_plane = p.z.term_stride() - down.count * p.y.term_stride();
-    int place = at.from + deep.first + down.first + across.first, column = 0, row = 0;
+    const u32 next_row = p.y.term_stride() - across.count * p.x.term_stride();
+    const u32 next_plane = p.z.term_stride() - down.count * p.y.term_stride();
+    u32 place = at.from + deep.first + down.first + across.first;
+    int column = 0, row = 0;
 #pragma unroll 1
     for (int left = deep.count * down.count * across.count; left > 0; left -= at_once) {
       Pack<Sum, pack> terms[at_once];

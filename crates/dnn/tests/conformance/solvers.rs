@@ -124,6 +124,16 @@ fn col2im_going_forward_to_few_filters() {
         .run();
 }
 
+/// The implicit GEMM would read every pixel 25 times.
+#[test]
+fn a_large_filter_from_many_channels_to_two_takes_col2im() {
+    let case = Case::square([64, 128, 32, 32], [2, 5, 1, 1], NHWC);
+    for dnn in handles_for(F16).iter().filter(|dnn| !is_cpu(dnn)) {
+        let solver = &dnn.solutions(&case.problem(F16)).unwrap()[0].solver;
+        assert!(solver.contains("col2im"), "{solver}");
+    }
+}
+
 /// Nearly all of an implicit GEMM's terms would lie over the padding.
 #[test]
 fn a_small_image_under_a_far_dilated_transposed_filter_takes_col2im() {

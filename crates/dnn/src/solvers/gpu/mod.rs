@@ -4,6 +4,7 @@ pub(super) mod as_gemm;
 pub(super) mod col2im;
 pub(super) mod dots;
 pub(super) mod fft;
+mod fold;
 pub(super) mod general;
 pub(super) mod halo;
 pub(super) mod hopper;
