@@ -88,15 +88,15 @@ gpu_figures() {
   step "$here/example-dnn-transformer_rates"
   step peers resnet
   step peers resnet --compiled
+  step peers routines
+  step peers overhead
+  WAVELANE_BUNDLES='' step peers conv --type f16,f32 --new-sizes
+  WAVELANE_BUNDLES='' step peers startup
   step peers spmv --set generated,real
   step peers cg
   step peers ilu
   step peers amg
   step peers several
-  step peers routines
-  step peers overhead
-  WAVELANE_BUNDLES='' step peers conv --type f16,f32 --new-sizes
-  WAVELANE_BUNDLES='' step peers startup
 }
 
 sweep() {
