@@ -19,6 +19,7 @@ mod crew;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
@@ -83,11 +84,29 @@ pub fn for_each(tasks: usize, run: &(dyn Fn(usize) + Sync)) {
     }
 }
 
-/// As [`for_each`], for items too small to be claimed one by one.
+/// As [`for_each`], for items whose neighbours have neighbouring data. They come in stretches.
+///
+/// Each thread starts on a share of its own, and only then helps with the others'. So two seldom
+/// write one cache line, and the next job finds its data in the same core's cache.
+pub fn for_each_stretch(items: usize, run: &(dyn Fn(Range<usize>) + Sync)) {
+    const STRETCHES_PER_SHARE: usize = 8;
+    let shares = count().min(items);
+    let end = |share: usize| items / shares * share + (items % shares).min(share);
+    let length = (items / (STRETCHES_PER_SHARE * shares).max(1)).max(1);
+    let next = Vec::from_iter((0..shares).map(|share| AtomicUsize::new(end(share))));
+    for_each(shares, &|own| {
+        for share in (own..shares).chain(0..own) {
+            let claims =
+                std::iter::repeat_with(|| next[share].fetch_add(length, Ordering::Relaxed));
+            let end = end(share + 1);
+            claims.take_while(|&first| first < end).for_each(|it| run(it..end.min(it + length)));
+        }
+    });
+}
+
+/// As [`for_each_stretch`], item by item.
 pub fn for_each_item(items: usize, run: impl Fn(usize) + Sync) {
-    const TASKS_PER_THREAD: usize = 8;
-    let stretch = items.div_ceil(TASKS_PER_THREAD * count()).max(1);
-    for_each(items.div_ceil(stretch), &|task| (task * stretch..items).take(stretch).for_each(&run));
+    for_each_stretch(items, &|stretch| stretch.for_each(&run));
 }
 
 /// The tasks' results, in order.

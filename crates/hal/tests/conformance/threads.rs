@@ -15,6 +15,20 @@ fn use_every_way_of_sharing() {
 }
 
 #[test]
+fn stretches_hold_each_item_once() {
+    let stream = Device::cpu().stream().unwrap();
+    for (count, items) in [1, 3, 8].into_iter().flat_map(|it| [0, 1, 7, 1001].map(|n| (it, n))) {
+        let seen = std::sync::Mutex::new(Vec::new());
+        let job =
+            || threads::for_each_stretch(items, &|stretch| seen.lock().unwrap().extend(stretch));
+        stream.with_threads(count.try_into().unwrap()).run_on_host(&[], job).unwrap();
+        let mut seen = seen.into_inner().unwrap();
+        seen.sort_unstable();
+        assert_eq!(seen, Vec::from_iter(0..items), "{count} threads");
+    }
+}
+
+#[test]
 fn a_callers_own_pool_does_the_work() {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
     pool.install(|| {
