@@ -37,6 +37,13 @@ impl Slide {
     pub fn pixel(&self, window: usize, tap: usize) -> isize {
         self.origin + (window * self.step) as isize + tap as isize * self.dilation
     }
+
+    /// The window that has this tap over this pixel, if the stride leaves one. y may lack it.
+    #[inline]
+    pub fn window_over(&self, pixel: usize, tap: usize) -> Option<isize> {
+        let (distance, step) = (pixel as isize - self.pixel(0, tap), self.step as isize);
+        (distance % step == 0).then_some(distance / step)
+    }
 }
 
 /// The relation y = x ⋆ w, in which `direction` names the unknown. It is never transposed: `y`

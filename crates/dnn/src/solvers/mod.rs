@@ -46,6 +46,7 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &gpu::fft::Fft,
     &gpu::general::General,
     &cpu::direct::Direct,
+    &cpu::rows::Rows,
     &cpu::dots::Dots,
     &cpu::gemm::Gemm,
     &cpu::col2im::Col2im,

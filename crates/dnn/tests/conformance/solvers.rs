@@ -454,6 +454,23 @@ fn the_cpus_vectorised_solvers() {
     ] {
         Trial { solver, shapes, ..ON_THE_CPU }.run();
     }
+    let rows = Shapes { orders: &[NHWC], pixels: 1..16, ..ANY };
+    for shapes in [
+        Shapes { groups: &[3, 16, 70], channels: &[1], ..rows.clone() },
+        Shapes {
+            channels: &[1, 2, 70],
+            groups: &[1],
+            pixels: 66..70,
+            deep: 0.0,
+            images: 1..2,
+            taps: &[1, 2],
+            ..rows.clone()
+        },
+        Shapes { stride: 1..7, ..rows },
+    ] {
+        Trial { solver: "direct/cpu-rows", shapes, directions: &Direction::ALL[..2], ..ON_THE_CPU }
+            .run();
+    }
     let dots = Trial { solver: "direct/cpu-dots", ..ON_THE_CPU };
     let long = Shapes { channels: &[1, 2], images: 1..2, pixels: 66..70, taps: &[2], ..PATCHES };
     Trial { shapes: long, elements: [&[F32], &[]], ..dots.clone() }.run();

@@ -7,7 +7,7 @@ use std::ops::Range;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
-use testkit::{arrangement, outlier};
+use testkit::{Arrangement, arrangement, outlier};
 use wavelane_dnn::hal::ElementType::{self, Bf16, F16, F32, F64, I8};
 use wavelane_dnn::kcache::select::Accuracy;
 use wavelane_dnn::{Activation, Blend, Convolution, Direction, Dnn};
@@ -32,6 +32,8 @@ pub struct Shapes {
     pub padding: Range<usize>,
     /// The share that have three spatial axes.
     pub deep: f64,
+    /// Of the two in three whose tensors are all laid out alike.
+    pub orders: &'static [Arrangement<5>],
 }
 
 pub const ANY: Shapes = Shapes {
@@ -44,6 +46,7 @@ pub const ANY: Shapes = Shapes {
     dilation: 1..3,
     padding: 0..3,
     deep: 0.2,
+    orders: &[NCHW, NHWC],
 };
 
 pub const POINTWISE: Shapes =
@@ -74,13 +77,14 @@ fn activation() -> impl Strategy<Value = Activation> {
 }
 
 pub fn cases(shapes: Shapes) -> impl Strategy<Value = Case> {
-    let Shapes { groups, channels, images, pixels, taps, stride, dilation, padding, deep } = shapes;
+    let Shapes { groups, channels, images, pixels, taps, stride, dilation, padding, deep, orders } =
+        shapes;
     let axis = || {
         let padding = (padding.clone(), padding.clone(), 0..2usize);
         (pixels.clone(), select(taps), stride.clone(), dilation.clone(), padding)
     };
     let sizes = (select(groups), images, select(channels), select(channels));
-    let usual = || select(vec![[NCHW; 3], [NHWC; 3]]);
+    let usual = || select(orders).prop_map(|order| [order; 3]);
     let arranged = prop_oneof![usual(), usual(), [arrangement(), arrangement(), arrangement()]];
     let blend = select(vec![Blend::OVERWRITE, Blend::OVERWRITE, Blend::new(-2.0, 3.0)]);
     let kind = (select(&Direction::ALL[..]), blend, prop::option::weighted(0.4, activation()));

@@ -328,6 +328,18 @@ pub struct HostCosts {
     pub lone_write: f64,
     /// Listing some evenly spaced rows or terms of a gathered product.
     pub stretch: f64,
+    /// Listing one of its rows.
+    pub listed_row: f64,
+    /// To start a block of sums in `direct/cpu-rows`,
+    pub row_block: f64,
+    /// for each of its weights,
+    pub row_weight: f64,
+    /// for each register that it writes,
+    pub row_output: f64,
+    /// for each term of such a register,
+    pub row_term: f64,
+    /// and for that if its lanes have inputs of their own.
+    pub row_depthwise_term: f64,
     /// One load of a register in `direct/cpu-dots`,
     pub dot_load: f64,
     /// one along the pixels of a weight gradient, which streams from farther caches,

@@ -48,6 +48,26 @@ pub trait Sum: Real {
     /// # Safety
     /// Those can be read.
     unsafe fn load<V: Simd>(simd: V, mask: Self::Mask<V>, from: *const Self) -> Self::Vector<V>;
+    /// Reads the nth register from an element on, or some lanes of it.
+    ///
+    /// # Safety
+    /// Those can be read.
+    #[inline(always)]
+    unsafe fn read<V: Simd>(
+        simd: V,
+        mask: Option<Self::Mask<V>>,
+        first: *const Self,
+        nth: usize,
+    ) -> Self::Vector<V> {
+        let from = first.cast::<Self::Vector<V>>().wrapping_add(nth);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match mask {
+                Some(mask) => Self::load(simd, mask, from.cast()),
+                None => from.read_unaligned(),
+            }
+        }
+    }
     /// Writes some lanes.
     ///
     /// # Safety
@@ -314,14 +334,9 @@ impl<S: Sum, const IS_EXACT: bool, const IS_DEPTHWISE: bool>
     ) -> [S::Vector<V>; VECTORS] {
         let mut vectors = [S::splat(simd, S::ZERO); VECTORS];
         for (j, vector) in vectors.iter_mut().enumerate() {
-            let from = first.cast::<S::Vector<V>>().wrapping_add(j);
+            let mask = if IS_EXACT && j + 1 == VECTORS { Some(mask) } else { None };
             // SAFETY: the caller's promise.
-            *vector = unsafe {
-                match IS_EXACT && j + 1 == VECTORS {
-                    true => S::load(simd, mask, from.cast()),
-                    false => from.read_unaligned(),
-                }
-            };
+            *vector = unsafe { S::read(simd, mask, first, j) };
         }
         vectors
     }

@@ -42,24 +42,33 @@ impl<S: Real> Panel<S> {
     ) {
         // SAFETY: the caller's promise.
         unsafe {
-            if from.tensor.element == S::TYPE && stride != 1 {
-                return self.exchange::<true>(from.at(0), spread);
-            }
-            if from.tensor.element == S::TYPE && (SQUARE..TILE).contains(&self.columns) {
-                // A call would take longer than these few copies, of which the last may overlap.
-                for column in (0..self.columns).step_by(SQUARE) {
-                    let column = column.min(self.columns - SQUARE);
-                    for (i, line) in lines.iter().enumerate() {
-                        let four = from.at::<S>(start + line).add(column).cast::<[S; SQUARE]>();
-                        self.first.add(i * self.pitch + column).cast::<[S; SQUARE]>().write(*four);
-                    }
+            if from.tensor.element == S::TYPE {
+                match (stride, self.columns) {
+                    // A call would take longer than these few copies.
+                    (1, SQUARE..TILE) => return self.gather_fours::<1>(from.at(start), lines),
+                    (1, _) => {}
+                    (2, SQUARE..) => return self.gather_fours::<2>(from.at(start), lines),
+                    _ => return self.exchange::<true>(from.at(0), spread),
                 }
-                return;
             }
             for (i, line) in lines.iter().enumerate() {
                 let own =
                     std::slice::from_raw_parts_mut(self.first.add(i * self.pitch), self.columns);
                 from.read(start + line, stride, own);
+            }
+        }
+    }
+
+    /// The last four columns may overlap the others.
+    #[inline(always)]
+    unsafe fn gather_fours<const STRIDE: usize>(self, first: *const S, lines: &[isize]) {
+        for column in (0..self.columns).step_by(SQUARE) {
+            let column = column.min(self.columns - SQUARE);
+            for (i, &line) in lines.iter().enumerate() {
+                let from = first.wrapping_offset(line).wrapping_add(column * STRIDE);
+                let into = self.first.wrapping_add(i * self.pitch + column).cast::<[S; SQUARE]>();
+                // SAFETY: the promise made to `gather`.
+                unsafe { into.write(from_fn(|j| *from.add(j * STRIDE))) };
             }
         }
     }

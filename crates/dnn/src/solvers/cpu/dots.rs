@@ -55,18 +55,26 @@ fn write(plan: &mut Plan<'_>, mut form: Form, order @ [a, b, c, d]: Order) -> Ou
     if staging::reaches_padding(&form) || (is_scattered && order == BY_PIXELS) {
         form = staging::padded(plan, form, sum, order == BY_CHANNELS && form.x.strides[X] != 1)?;
     }
-    if form.w.element != sum || form.w.merged_stride(&order) != Some(1) {
-        form.w = staging::reordered(plan, form.w, sum, [a, b, c, d, OUTER, GROUP]);
-    }
 
     let (terms, costs) = (form.w.count(&order), &plan.costs.host);
     let (lanes, chain) = (register_lanes() * size_of::<f32>() / sum.size(), longest_chain(terms));
     let run = run_length(&form, order, chain * lanes);
+    let in_run = &order[..order
+        .iter()
+        .scan(1, |length, &axis| (*length < run).then(|| *length *= form.w.shape[axis]))
+        .count()];
+    if form.w.element != sum || (run > 1 && form.w.merged_stride(in_run) != Some(1)) {
+        form.w = staging::reordered(plan, form.w, sum, [a, b, c, d, OUTER, GROUP]);
+    }
     let (steps, runs_in_chain) = (terms / run * run.div_ceil(lanes), chain / run.div_ceil(lanes));
     Declined::unless(terms / run <= runs_in_chain * chain, "would make too long a chain of sums")?;
-    let cut = Cut { order, run, runs_in_chain };
-    let (filters, tasks) = (form.filters(), pieces(&form).len());
-    let blocks = form.y.count(&[GROUP, OUTER, Z, Y]) * form.y.shape[X].div_ceil(WINDOWS);
+    let blocks = |axis: usize| {
+        form.y.count(&[GROUP, OUTER, Z, Y, X]) / form.y.shape[axis]
+            * form.y.shape[axis].div_ceil(WINDOWS)
+    };
+    let along = if order == BY_PIXELS && blocks(OUTER) < blocks(X) { OUTER } else { X };
+    let cut = Cut { order, run, runs_in_chain, along };
+    let (filters, tasks, blocks) = (form.filters(), pieces(&form, along).len(), blocks(along));
     let loads = WINDOWS * filters.div_ceil(FILTERS) + filters;
     let load = if order == BY_PIXELS { costs.dot_pixel_load } else { costs.dot_load };
     let seconds = blocks as f64
@@ -86,6 +94,8 @@ struct Cut {
     /// The neighbours in a run, and the runs that a register adds up in a row.
     run: usize,
     runs_in_chain: usize,
+    /// The axis of y that a piece's windows lie along.
+    along: usize,
 }
 
 /// How far each axis of the terms moves in x.
@@ -108,46 +118,44 @@ fn run_length(form: &Form, order: Order, most: usize) -> usize {
     length
 }
 
-/// A task takes all the filters of one group, on a piece of one row.
-fn pieces(form: &Form) -> Layout<5> {
-    let [groups, images, _, depth, height, width] = form.y.shape;
-    Layout::row_major([images, depth, height, width.div_ceil(WIDTH), groups])
+/// A task takes all the filters of one group, on a few windows along an axis.
+fn pieces(form: &Form, along: usize) -> Layout<5> {
+    let mut shape = form.y.shape;
+    shape[along] = shape[along].div_ceil(WIDTH);
+    Layout::row_major([OUTER, Z, Y, X, GROUP].map(|axis| shape[axis]))
 }
 
-fn solve<S: Sum>(running: &Running<'_>, form: &Form, cut: Cut) {
-    let ([x, w], pieces) = ([form.x, form.w].map(|it| Host::new(running, it)), pieces(form));
+fn solve<S: Sum>(running: &Running<'_>, form: &Form, cut @ Cut { order, along, .. }: Cut) {
+    let ([x, w], pieces) = ([form.x, form.w].map(|it| Host::new(running, it)), pieces(form, along));
     let results = Results::new(running, form.y, form.ending);
-    let (mut extents, mut steps) =
-        (cut.order.map(|it| form.w.shape[it]), steps_in_x(form, cut.order));
-    extents.reverse();
-    steps.reverse();
-    let terms = Layout::row_major(extents);
-    let start_of =
-        |term| terms.nth_index(term).iter().zip(steps).map(|(&i, step)| i as isize * step).sum();
-    let runs = Vec::from_iter((0..terms.len()).step_by(cut.run).map(start_of));
+    let mut terms = [steps_in_x(form, order), order.map(|axis| form.w.strides[axis])]
+        .map(|steps| Layout::strided(order.map(|axis| form.w.shape[axis]), steps));
+    for layout in &mut terms {
+        layout.shape.reverse();
+        layout.strides.reverse();
+    }
+    let start_of = |term| {
+        let index = terms[0].nth_index(term);
+        terms.map(|it| index.iter().zip(it.strides).map(|(&i, step)| i as isize * step).sum())
+    };
+    let runs = Vec::from_iter((0..terms[0].len()).step_by(cut.run).map(start_of));
+    let step = along.checked_sub(Z).map_or(1, |spatial| form.slides[spatial].step as isize);
     threads::for_each_item(pieces.len(), |rank| {
-        let [image, z, y, piece, group] = pieces.nth_index(rank);
-        let (first, mut sums) =
-            ([group, image, 0, z, y, piece * WIDTH], [[S::ZERO; WIDTH]; FILTERS]);
+        let [image, z, y, column, group] = pieces.nth_index(rank);
+        let (mut first, mut sums) = ([group, image, 0, z, y, column], [[S::ZERO; WIDTH]; FILTERS]);
+        first[along] *= WIDTH;
         let mut corner = first;
         for (axis, slide) in SPATIAL.into_iter().zip(form.slides) {
             corner[axis] = slide.pixel(first[axis], 0) as usize;
         }
-        let windows = WIDTH.min(form.y.shape[X] - first[X]);
+        let windows = WIDTH.min(form.y.shape[along] - first[along]);
         for filter in (0..form.filters()).step_by(FILTERS) {
             let sums = &mut sums[..FILTERS.min(form.filters() - filter)];
             sums.iter_mut().for_each(|sums| sums[..windows].fill(S::ZERO));
-            for (chain, runs) in runs.chunks(cut.runs_in_chain).enumerate() {
-                let earlier = (chain * cut.runs_in_chain * cut.run) as isize;
+            for runs in runs.chunks(cut.runs_in_chain) {
                 Arch::new().dispatch(Piece {
-                    x: (
-                        x.at(form.x.position(corner)),
-                        form.slides[2].step as isize * form.x.strides[X],
-                    ),
-                    w: (
-                        w.at(form.w.position([group, filter, 0, 0, 0, 0]) + earlier),
-                        form.w.strides[OUTER],
-                    ),
+                    x: (x.at(form.x.position(corner)), step * form.x.strides[along]),
+                    w: (w.at(form.w.position([group, filter, 0, 0, 0, 0])), form.w.strides[OUTER]),
                     runs,
                     length: cut.run,
                     windows,
@@ -155,9 +163,9 @@ fn solve<S: Sum>(running: &Running<'_>, form: &Form, cut: Cut) {
                 });
             }
             for (channel, sums) in (filter..).zip(sums) {
-                let at = [group, image, channel, z, y, first[X]];
+                first[CHANNEL] = channel;
                 // SAFETY: the piece is within the result, and this thread's alone.
-                unsafe { results.write(run_along(&form.y, at, X), &sums[..windows]) };
+                unsafe { results.write(run_along(&form.y, first, along), &sums[..windows]) };
             }
         }
     });
@@ -167,10 +175,10 @@ fn solve<S: Sum>(running: &Running<'_>, form: &Form, cut: Cut) {
 struct Piece<'a, S> {
     /// The first window, and the distance to the next.
     x: (*const S, isize),
-    /// The same for the filters, whose terms are packed.
+    /// The same for the filters.
     w: (*const S, isize),
-    /// Where each run of neighbours starts in a window.
-    runs: &'a [isize],
+    /// Where each run of neighbours starts in a window, and in a filter.
+    runs: &'a [[isize; 2]],
     length: usize,
     windows: usize,
     sums: &'a mut [[S; WIDTH]],
@@ -209,12 +217,7 @@ impl<S: Sum> Piece<'_, S> {
                 // SAFETY: the piece is within the tensors, and the mask ends with the run.
                 let load = std::convert::identity(
                     #[inline(always)]
-                    |from: *const S| unsafe {
-                        match mask {
-                            Some(mask) => S::load(simd, mask, from),
-                            None => from.cast::<S::Vector<V>>().read_unaligned(),
-                        }
-                    },
+                    |from: *const S| unsafe { S::read(simd, mask, from, 0) },
                 );
                 let mut weights = [zero; COUNT];
                 for j in 0..COUNT {
@@ -228,8 +231,8 @@ impl<S: Sum> Piece<'_, S> {
                 }
             },
         );
-        for (index, &start) in self.runs.iter().enumerate() {
-            let at = |term: usize| [start + term as isize, (index * self.length + term) as isize];
+        for &[in_x, in_w] in self.runs {
+            let at = |term: usize| [in_x + term as isize, in_w + term as isize];
             for term in (0..whole).step_by(lanes) {
                 add(at(term), None);
             }

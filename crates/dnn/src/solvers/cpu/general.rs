@@ -9,7 +9,7 @@ use wavelane_primitives::plan::{Plan, Running};
 use super::require_cpu;
 use super::{Host, run_along};
 use crate::Direction;
-use crate::form::{Form, Slide};
+use crate::form::Form;
 use crate::solvers::Offers;
 use crate::tensor::{CHANNEL, OUTER, SPATIAL, X};
 
@@ -66,7 +66,7 @@ unsafe fn sum(form: &Form, a: &Host, b: &Host, at: [usize; 6]) -> f64 {
             let (slide, own) = (form.slides[spatial], at[SPATIAL[spatial]]);
             let source = match form.direction {
                 Direction::Forward => slide.pixel(own, place[spatial]),
-                Direction::BackwardData => window_over(slide, own, place[spatial])?,
+                Direction::BackwardData => slide.window_over(own, place[spatial])?,
                 Direction::BackwardWeights => slide.pixel(place[spatial], own),
             };
             usize::try_from(source).ok().filter(|&source| source < a.tensor.shape[SPATIAL[spatial]])
@@ -85,12 +85,6 @@ unsafe fn sum(form: &Form, a: &Host, b: &Host, at: [usize; 6]) -> f64 {
         sum += unsafe { dot(lines) };
     }
     sum.value
-}
-
-/// The window that has this tap over this pixel, if there is one.
-fn window_over(slide: Slide, pixel: usize, tap: usize) -> Option<isize> {
-    let (distance, step) = (pixel as isize - slide.pixel(0, tap), slide.step as isize);
-    (distance % step == 0).then_some(distance / step)
 }
 
 /// Each line is a tensor, an index in it, and the axis to run along from zero.

@@ -10,6 +10,7 @@ pub(super) mod gemm;
 pub(super) mod general;
 mod padding;
 mod product;
+pub(super) mod rows;
 mod staging;
 pub(super) mod winograd;
 

@@ -111,7 +111,20 @@ fn copy(plan: &mut Plan<'_>, mut from: Tensor, mut corner: [isize; 6], mut into:
         }
         corner[X] *= depth as isize;
     }
-    let seconds = into.len() as f64 * plan.moving_seconds(is_contiguous);
+    // So are short rows a whole plane at a time.
+    for axis in [Y, Z] {
+        let is_whole = corner[X] == 0 && from.shape[X] == into.shape[X];
+        if is_whole && [from, into].iter().all(|it| it.merged_stride(&[X, axis]) == Some(1)) {
+            corner[X] = std::mem::take(&mut corner[axis]) * into.shape[X] as isize;
+            for tensor in [&mut from, &mut into] {
+                (tensor.shape[X], tensor.strides[X]) = (tensor.count(&[X, axis]), 1);
+                tensor.shape[axis] = 1;
+            }
+        }
+    }
+    let lines = into.len() / into.shape[memory_order(&into)[5]];
+    let seconds = into.len() as f64 * plan.moving_seconds(is_contiguous)
+        + lines as f64 * plan.costs.host.stretch;
     plan.on_host(plan.shared_seconds(seconds, into.len()), move |running| match into.element {
         ElementType::F32 => copy_as::<f32>(running, from, corner, into),
         _ => copy_as::<f64>(running, from, corner, into),

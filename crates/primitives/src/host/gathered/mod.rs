@@ -155,6 +155,7 @@ impl<const N: usize> GatheredProduct<N> {
             let runs = strips + batch * columns / self.columns.finest().extent as f64;
             let each = match self.columns.finest().steps[tensor] {
                 1 => costs.contiguous_move,
+                2 if tensor == gathered => transposed,
                 _ if down.is_contiguous_in(tensor) => transposed,
                 _ => lone,
             };
@@ -173,6 +174,7 @@ impl<const N: usize> GatheredProduct<N> {
         depth * (multiplying + blocks * gathering)
             + rows * moving(result, &self.rows, [costs.transposed_write, costs.lone_write])
             + listing * costs.stretch
+            + groups * rows * costs.listed_row
     }
 
     fn run<S: Sum>(&self, running: &Running<'_>, cut: Cut) {
@@ -187,7 +189,7 @@ impl<const N: usize> GatheredProduct<N> {
 
         // SAFETY, for all below: the terms keep within their tensors, and the tiles are apart.
         if shares == 1 {
-            return threads::for_each(tiles, &|tile| {
+            return threads::for_each_item(tiles, |tile| {
                 let mut task = task(tile);
                 with_lines::<S>(lines, |lines| {
                     let room = lines.as_mut_ptr().cast::<S>();
