@@ -40,6 +40,7 @@ pub(crate) static ALL: &[&dyn Solver<Form>] = &[
     &gpu::strips::ONE_BY_ONE,
     &gpu::strips::THREE_BY_THREE,
     &gpu::strips::LARGE_FILTER,
+    &gpu::planes::Planes,
     &gpu::shallow::Shallow,
     &gpu::dots::Dots,
     &gpu::winograd::Winograd,

@@ -70,6 +70,18 @@ fn direct_shallow() {
 }
 
 #[test]
+fn direct_planes() {
+    let depthwise = Shapes { channels: &[1], pixels: 3..24, dilation: 1..2, deep: 0.0, ..ANY };
+    let depthwise = Shapes { padding: 0..5, orders: &[NCHW], ..depthwise };
+    for taps in [&[3], &[5], &[7]] {
+        for (stride, directions) in [(1..2, &Direction::ALL[..2]), (2..3, &Direction::ALL[..1])] {
+            let shapes = Shapes { taps, stride, ..depthwise.clone() };
+            Trial { solver: "direct/planes", shapes, directions, ..ON_GPUS }.run();
+        }
+    }
+}
+
+#[test]
 fn direct_halo() {
     let is_on = |dnn: &Dnn| {
         let architecture = &dnn.stream().device().properties().architecture;

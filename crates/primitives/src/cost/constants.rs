@@ -273,6 +273,22 @@ pub struct ConvolutionCosts {
     pub strips_rate: f64,
     /// Cycles that a strip's turn waits for its loads.
     pub strips_latency: f64,
+    /// A compute unit's cycles for one block of `direct/planes`,
+    pub planes_block: f64,
+    /// for each output of a thread,
+    pub planes_output: f64,
+    /// for each load,
+    pub planes_load: f64,
+    /// for each multiply-add,
+    pub planes_product: f64,
+    /// for each cache line that one of its waves reads,
+    pub planes_line: f64,
+    /// and for each that it writes.
+    pub planes_written_line: f64,
+    /// How many times as long a block takes by itself.
+    pub planes_latency: f64,
+    /// Its time against the memory's peak.
+    pub planes_streaming: f64,
     /// To start `direct/shallow`.
     pub shallow_seconds: f64,
     /// A compute unit's cycles for one of its blocks,

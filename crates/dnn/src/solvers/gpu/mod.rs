@@ -12,6 +12,7 @@ pub(super) mod im2col;
 pub(super) mod implicit;
 pub(super) mod implicit_matrix;
 mod multiplier;
+pub(super) mod planes;
 pub(super) mod pointwise;
 mod portable;
 mod product;
