@@ -171,6 +171,8 @@ pub struct FlexibleCosts {
     pub unhidden_share: f64,
     /// What each byte of an element past the second adds to starting and computing, as a share.
     pub per_wide_byte: f64,
+    /// What each word of a sum beyond the first adds to its staging and its writing.
+    pub per_wide_sum: f64,
     /// The bytes that are wasted where a tile cuts a row of the output.
     pub cut_row_bytes: f64,
 }
@@ -196,12 +198,24 @@ pub struct GemmCosts {
     pub vector_pack_streaming: f64,
     /// The bytes that it wastes on each run of neighbours that it reads.
     pub vector_sector: f64,
-    /// A compute unit's cycles for one term of one of `tiny`'s outputs.
-    pub tiny_term: f64,
-    /// The same for each cache line that a wave then touches.
+    /// A compute unit's cycles for one of `tiny`'s blocks,
+    pub tiny_block: f64,
+    /// for each output of a thread,
+    pub tiny_output: f64,
+    /// for each load,
+    pub tiny_load: f64,
+    /// for each multiply-add of single words,
+    pub tiny_product: f64,
+    /// for each cache line that one of its waves reads,
     pub tiny_line: f64,
+    /// and for each that it writes.
+    pub tiny_written_line: f64,
+    /// What each word of a sum beyond the first adds to a line that is read.
+    pub tiny_wide_line: f64,
     /// Cycles that a thread waits for the terms that it reads at once.
     pub tiny_latency: f64,
+    /// Its time against the memory's peak.
+    pub tiny_streaming: f64,
     /// To start `shallow`.
     pub shallow_seconds: f64,
     /// Cycles that a round of its blocks waits for memory.

@@ -131,6 +131,14 @@ impl Problem {
             .unwrap_or(Orders::ALONG_DEPTH)
     }
 
+    /// Whether a kernel of its own would save too little to pay for its compiling.
+    pub(super) fn is_small(&self) -> bool {
+        const LONGEST_SIDE: usize = 2048;
+        const MOST_BYTES: usize = 12 << 20;
+        let Extents { batch, rows, columns, .. } = self.extents();
+        batch == 1 && rows.max(columns) <= LONGEST_SIDE && self.bytes() <= MOST_BYTES
+    }
+
     /// For a kernel that applies no scales.
     pub(super) fn require_unscaled(&self) -> Outcome {
         Declined::unless(!self.types().element.is_fp8(), "does not take fp8")

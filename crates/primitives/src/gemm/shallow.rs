@@ -16,7 +16,6 @@ static SOURCE: Source = embed!("gemm/", "gemm_shallow.hip");
 const THREADS: usize = 256;
 const BLOCKS_PER_UNIT: usize = 3;
 const DEEPEST: usize = 32;
-const LONGEST_SMALL_SIDE: usize = 2048;
 /// The rows that a thread sums at once, and how often it does so at most.
 const TOGETHER: usize = 4;
 const MOST_TURNS: usize = 8;
@@ -73,7 +72,7 @@ impl Solver<Problem> for Shallow {
     fn offers(&self, &problem: &Problem, device: &Properties) -> Offers {
         require_gpu(device)?;
         problem.require_unscaled()?;
-        let Extents { batch, rows, columns, depth } = problem.extents();
+        let depth = problem.extents().depth;
         Declined::unless((1..=DEEPEST).contains(&depth), "needs short sums")?;
         Declined::unless(problem.part.is_none(), "writes whole matrices")?;
         let pack = pack(problem.types().result).filter(|_| problem.output.strides[2] == 1);
@@ -83,9 +82,8 @@ impl Solver<Problem> for Shallow {
                 write(plan, problem, Tiling::quickest(plan, &problem, width)?)
             })?;
             // These save too little to pay for compiling one more kernel.
-            let is_small = batch == 1 && rows.max(columns) <= LONGEST_SMALL_SIDE;
             let is_narrow = width == 1 && pack.is_some() && problem.types().result.size() < 4;
-            Ok(if is_small || is_narrow { offer.tuning_only() } else { offer })
+            Ok(if problem.is_small() || is_narrow { offer.tuning_only() } else { offer })
         }))
     }
 

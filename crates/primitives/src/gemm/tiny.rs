@@ -10,24 +10,62 @@ use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 use super::problem::LinesParams;
 use super::{ELEMENTS, Offers, Problem, Types, require_gpu};
 use crate::counting::Divisor;
-use crate::plan::{Plan, Running};
+use crate::plan::{Outcome, Plan, Running, any_of};
 use crate::product::hopper::LINE_BYTES;
 use crate::product::{Extents, OutputParams};
 
 static SOURCE: Source = embed!("gemm/", "gemm_tiny.hip");
-const THREADS: u32 = 256;
-const LARGEST_OUTPUT: usize = 16 * 16;
-/// A larger one must have a side as short as this.
-const THIN_SIDE: usize = 8;
+const THREADS: usize = 256;
 const WAVE: usize = 32;
 const DEEPEST: usize = 64;
-/// What an output takes besides its terms, in terms.
-const TERMS_PER_OUTPUT: usize = 10;
-/// As far as the kernel is unrolled. What is left over is read in halves of that.
-const TERMS_AT_ONCE: usize = 8;
+const LARGEST_OUTPUT: usize = 16 * 16;
+/// A larger product must have a side or a depth as short as this.
+const THIN_SIDE: usize = 8;
+/// The rows and columns of a thread's outputs.
+const VARIANTS: [(&str, [usize; 2]); 3] = [("", [1, 1]), ("2x2", [2, 2]), ("4x2", [4, 2])];
 
-fn kernel(types: Types) -> Kernel {
-    types.template(&SOURCE, "wl::GemmTiny").with_params::<Params>()
+/// What a kernel has compiled in.
+#[derive(Clone, Copy)]
+struct Patch {
+    types: Types,
+    sides: [usize; 2],
+}
+
+impl Patch {
+    fn outputs(&self) -> usize {
+        self.sides[0] * self.sides[1]
+    }
+
+    /// Of one term.
+    fn loads(&self) -> usize {
+        self.sides[0] + self.sides[1]
+    }
+
+    fn words_in_sum(&self) -> usize {
+        self.types.element.compute().size() / size_of::<u32>()
+    }
+
+    /// As far as the kernel is unrolled. What is left over is read in halves of that.
+    fn terms_at_once(&self) -> usize {
+        const REGISTERS: usize = 48;
+        1 << (REGISTERS / (self.loads() * self.words_in_sum())).clamp(1, 8).ilog2()
+    }
+
+    fn blocks_per_unit(&self) -> usize {
+        match self.outputs() * self.words_in_sum() {
+            ..=4 => 4,
+            5..=16 => 3,
+            _ => 2,
+        }
+    }
+
+    fn kernel(&self) -> Kernel {
+        (self.types.template(&SOURCE, "wl::GemmTiny").with_params::<Params>())
+            .with_int("height", self.sides[0] as u32)
+            .with_int("width", self.sides[1] as u32)
+            .with_int("terms_at_once", self.terms_at_once() as u32)
+            .with_int("blocks_per_unit", self.blocks_per_unit() as u32)
+    }
 }
 
 #[apply(mirrored!)]
@@ -37,9 +75,9 @@ struct Params {
     output: OutputParams,
     #[hip("a b")]
     lines: [LinesParams; 2],
-    #[hip("rows columns")]
-    sides: [Divisor; 2],
-    outputs: u32,
+    #[hip("bands lanes")]
+    counts: [Divisor; 2],
+    patches: u32,
 }
 
 pub(super) struct Tiny;
@@ -53,53 +91,91 @@ impl Solver<Problem> for Tiny {
         let Extents { batch, rows, columns, depth } = problem.extents();
         require_gpu(device)?;
         problem.require_unscaled()?;
-        let is_thin = rows.min(columns) <= THIN_SIDE;
+        let is_thin = rows.min(columns).min(depth) <= THIN_SIDE;
         Declined::unless(
             rows * columns <= LARGEST_OUTPUT || is_thin,
-            "needs a tiny or thin output",
+            "needs a tiny or thin product",
         )?;
         Declined::unless((1..=DEEPEST).contains(&depth), "needs short sums")?;
-        let outputs = batch * rows * columns;
-        Declined::unless(outputs < Divisor::LIMIT / 2, "has 32-bit indices")?;
-
-        let terms = outputs.div_ceil(device.compute_units as usize) * (depth + TERMS_PER_OUTPUT);
-        Ok(vec![Plan::offer("", device, |plan| {
-            let costs = &plan.costs.gemm;
-            let of_term =
-                costs.tiny_term.max(costs.tiny_line * touched_lines(&problem) / WAVE as f64);
-            let turns =
-                (depth / TERMS_AT_ONCE + (depth % TERMS_AT_ONCE).count_ones() as usize) as f64;
-            let seconds = overlapped([
-                cycles_to_seconds(device, terms as f64 * of_term),
-                cycles_to_seconds(device, turns * costs.tiny_latency),
-                bytes_to_seconds(device, problem.bytes()),
-            ]);
-            plan.launch(LAUNCH_SECONDS + seconds, move || {
-                let (output, sides) =
-                    (problem.output().prepared(), [rows, columns].map(Divisor::new));
-                let params = move |running: &Running<'_>| {
-                    let (output, lines) = (output.params(running), problem.lines(running));
-                    Ok(Params { output, lines, sides, outputs: outputs as u32 })
-                };
-                let geometry = Geometry::strided(outputs.div_ceil(THREADS as usize), THREADS);
-                (kernel(problem.types()), geometry.starting_early(), params)
-            });
-            Ok(())
-        })?])
+        let reach = problem.inputs.map(|it| it.strides[2].unsigned_abs().saturating_mul(depth));
+        let largest = (batch * rows * columns).max(reach[0]).max(reach[1]);
+        Declined::unless(largest < Divisor::LIMIT / 2, "has 32-bit indices")?;
+        any_of(VARIANTS.map(|(name, sides)| {
+            let patch = Patch { types: problem.types(), sides };
+            let offer = Plan::offer(name, device, |plan| write(plan, problem, patch))?;
+            Ok(if problem.is_small() && patch.outputs() > 1 { offer.tuning_only() } else { offer })
+        }))
     }
 
     fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
-        Types::all(ELEMENTS).map(kernel).collect()
+        let of_types = |types| VARIANTS.map(|(_, sides)| Patch { types, sides }.kernel());
+        Types::all(ELEMENTS).flat_map(of_types).collect()
     }
 }
 
-/// The cache lines that a wave reads for one term.
-fn touched_lines(problem: &Problem) -> f64 {
-    let columns = problem.extents().columns;
-    let apart = |input: usize| {
-        let lines = &problem.inputs[input];
-        let bytes = lines.strides[1].unsigned_abs().saturating_mul(lines.element.size());
-        (bytes as f64 / f64::from(LINE_BYTES)).min(1.0)
-    };
-    WAVE.div_ceil(columns) as f64 * apart(0) + WAVE.min(columns) as f64 * apart(1)
+fn write(plan: &mut Plan<'_>, problem: Problem, patch: Patch) -> Outcome {
+    Declined::unless(problem.part.is_none() || patch.outputs() == 1, "writes whole matrices")?;
+    let Extents { batch, rows, columns, .. } = problem.extents();
+    let counts @ [bands, lanes] = [rows.div_ceil(patch.sides[0]), columns.div_ceil(patch.sides[1])];
+    let patches = batch * bands * lanes;
+    let blocks = patches.div_ceil(THREADS);
+    plan.launch(seconds(plan, &problem, patch, blocks, counts), move || {
+        let (output, counts) = (problem.output().prepared(), counts.map(Divisor::new));
+        let params = move |running: &Running<'_>| {
+            let (output, lines) = (output.params(running), problem.lines(running));
+            Ok(Params { output, lines, counts, patches: patches as u32 })
+        };
+        (patch.kernel(), Geometry::strided(blocks, THREADS as u32).starting_early(), params)
+    });
+    Ok(())
+}
+
+fn seconds(
+    plan: &Plan<'_>,
+    problem: &Problem,
+    patch: Patch,
+    blocks: usize,
+    counts: [usize; 2],
+) -> f64 {
+    let (device, costs, depth) = (plan.device, &plan.costs.gemm, problem.extents().depth);
+    let per_unit = blocks.div_ceil(device.compute_units.max(1) as usize);
+    let (outputs, words) = (patch.outputs() as f64, patch.words_in_sum() as f64);
+    let products = if problem.types().element.is_complex() { 2.0 * words } else { words };
+    let term = patch.loads() as f64 * costs.tiny_load + outputs * products * costs.tiny_product;
+    let issuing = costs.tiny_block + outputs * costs.tiny_output + depth as f64 * term;
+    let [of_a, of_b, of_c] = touched_lines(problem, patch, counts);
+    let line = costs.tiny_line * (1.0 + (words - 1.0) * costs.tiny_wide_line);
+    let touching = depth as f64 * (of_a + of_b) * line + of_c * costs.tiny_written_line;
+    let turns =
+        depth / patch.terms_at_once() + (depth % patch.terms_at_once()).count_ones() as usize;
+    let rounds = per_unit.div_ceil(patch.blocks_per_unit()) * (turns + 1);
+    let cycles = overlapped([
+        per_unit as f64 * issuing,
+        per_unit as f64 * touching,
+        rounds as f64 * costs.tiny_latency,
+    ]);
+    let moving = costs.tiny_streaming * bytes_to_seconds(device, problem.bytes());
+    LAUNCH_SECONDS + overlapped([cycles_to_seconds(device, cycles), moving])
+}
+
+/// The cache lines that a wave reads of each input for one term, and those that it writes.
+fn touched_lines(problem: &Problem, patch: Patch, [bands, lanes]: [usize; 2]) -> [f64; 3] {
+    let [height, width] = patch.sides;
+    let (across, in_wave) = (lanes.min(WAVE) as f64, (WAVE as f64 / lanes as f64).max(1.0));
+    let down = in_wave.min(bands as f64);
+    let [a, b, c] = [problem.inputs[0], problem.inputs[1], problem.output].map(|tensor| {
+        let touched = |lines: f64, count: f64, stride: f64| {
+            let apart = stride * tensor.element.size() as f64 / f64::from(LINE_BYTES);
+            lines + (count - 1.0) * apart.min(lines)
+        };
+        let [member, line, last] = tensor.strides.map(|stride| stride.unsigned_abs() as f64);
+        let of_members = |lines| touched(lines, in_wave / down, member);
+        let of_bands = |lines| of_members(touched(lines, down, height as f64 * line));
+        [
+            of_bands(1.0),
+            of_members(touched(1.0, across, line)),
+            of_bands(touched(1.0, across, last)),
+        ]
+    });
+    [height as f64 * a[0], width as f64 * b[1], patch.outputs() as f64 * c[2]]
 }

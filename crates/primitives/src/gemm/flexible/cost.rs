@@ -63,7 +63,7 @@ impl Tiling {
         };
         let of_slice = reading + products * costs.per_product_cycle;
         self.share_depth.div_ceil(slice * self.splits) as f64 * of_slice
-            + patch.squares.pow(2) as f64 * costs.per_square
+            + patch.squares.pow(2) as f64 * costs.per_square * self.width_of_sums(costs)
     }
 
     /// The waves that write, and what each does.
@@ -72,7 +72,13 @@ impl Tiling {
         let of_row = costs.per_row + (self.splits - 1) as f64 * costs.per_split;
         let of_member = costs.per_member + self.lines[0].div_ceil(rows) as f64 * of_row;
         let waves = (self.lines[1] * rows * members).div_ceil(self.patch.unit.wave_size() as usize);
-        (waves, self.members.div_ceil(members) as f64 * of_member)
+        (waves, self.members.div_ceil(members) as f64 * of_member * self.width_of_sums(costs))
+    }
+
+    /// How many times as long a sum takes to move as one of a single word.
+    fn width_of_sums(&self, costs: &FlexibleCosts) -> f64 {
+        let words = self.patch.types.element.compute().size() / WORD_BYTES;
+        1.0 + (words - 1) as f64 * costs.per_wide_sum
     }
 
     /// Of the cache.
