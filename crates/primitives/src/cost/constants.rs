@@ -128,7 +128,9 @@ pub struct ProductCosts {
     pub matrix_gathering_taps: f64,
     /// or a weight gradient's pixels.
     pub matrix_gathering_pixels: f64,
-    /// How many times more that gathering costs where no other block hides it.
+    /// How many times more the gathering of a weight gradient costs where no other block hides it,
+    pub exposed_pixels: f64,
+    /// and any other.
     pub exposed_gathering: f64,
     /// How many times their size outputs cost that have gaps between them.
     pub gapped_writes: f64,

@@ -16,6 +16,8 @@ pub struct Loading {
     pub gathered_lines: f64,
     /// How many times as long its products take for the loaders' instructions.
     pub slowdown: f64,
+    /// How many times more those cost where no other block hides them.
+    pub exposure: f64,
     /// The bytes of the whole launch that come from memory, or go there.
     pub traffic: usize,
 }
@@ -24,7 +26,7 @@ impl Loading {
     /// Plain matrices, of which no more is loaded than they have.
     pub fn plain(tile: &Tile, Extents { rows, columns, .. }: Extents, traffic: usize) -> Self {
         let lines = rows.min(tile.rows as usize) + columns.min(tile.columns as usize);
-        Self { lines: lines as f64, gathered_lines: 0.0, slowdown: 1.0, traffic }
+        Self { lines: lines as f64, gathered_lines: 0.0, slowdown: 1.0, exposure: 0.0, traffic }
     }
 }
 
@@ -165,11 +167,8 @@ impl Product {
         let per_depth =
             rows * columns * rates.per_sum + rows * rates.per_row + columns * rates.per_column;
         let line_share = depth * tile.element.size() as f64 / f64::from(LINE_BYTES);
-        let vacant = match tile.main_loop {
-            MainLoop::Matrix { .. } => 1.0 - together / tile.resident_blocks(device) as f64,
-            _ => 0.0,
-        };
-        let exposed = costs.product.exposed_gathering * vacant * (loading.slowdown - 1.0).max(0.0);
+        let vacant = 1.0 - together / tile.resident_blocks(device) as f64;
+        let exposed = loading.exposure * vacant * (loading.slowdown - 1.0).max(0.0);
         overlapped([
             (loading.slowdown + exposed) * depth * per_depth / peak,
             loading.lines * line_share * rates.per_loaded_line * busy,

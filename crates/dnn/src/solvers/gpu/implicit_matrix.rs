@@ -231,6 +231,10 @@ fn write(
             Variant::Narrow => plan.costs.product.matrix_gathering_taps,
             _ => plan.costs.product.matrix_gathering,
         },
+        exposure: match variant {
+            Variant::Weights => plan.costs.product.exposed_pixels,
+            _ => plan.costs.product.exposed_gathering,
+        },
         traffic: form.traffic(),
     };
     let mut product = if variant == Variant::Weights {

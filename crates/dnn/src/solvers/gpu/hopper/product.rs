@@ -111,6 +111,7 @@ pub(super) fn write(
         lines: f64::from(tile.rows + tile.columns),
         gathered_lines: 0.0,
         slowdown: 1.0,
+        exposure: 0.0,
         traffic: form.traffic(),
     };
     let mut product = if is_for_weights {
