@@ -24,6 +24,8 @@ struct HaloMatrix {
     // A step is one slice. The places of all the quads come before the filters.
     Divisor steps, slices;
     u32 groups_in_set;
+    // Where each pack of filters has its bias and normalization, or zero if there is no room.
+    u32 affine_place;
   };
 
   static WL_DEVICE void run(const Params& p) {
@@ -42,7 +44,7 @@ struct HaloMatrix {
                        if (sums.are_in_doubt()) {
                          write_joined(p, tile, buffer, group, i, filter);
                        } else {
-                         write(p, tile, group + i, filter, sums);
+                         write(p, tile, group, i, filter, sums);
                        }
                      }
                    });
@@ -69,12 +71,36 @@ struct HaloMatrix {
                               before * sizeof(Weights));
   }
 
+  using Affine = typename Epilogue<T>::template Affine<pack>;
+
+  static WL_DEVICE bool holds_affine(const Params& p) {
+    return p.affine_place && p.epilogue.is_simple && p.output.has_packs;
+  }
+
+  static WL_DEVICE Pack<f32, 2 * pack>& held_affine(const Params& p, u32 in_set, u32 in_slice) {
+    const u32 before = in_set * filters + in_slice;
+    return shared_at<Pack<f32, 2 * pack>>(p.affine_place + before * 2 * sizeof(f32));
+  }
+
+  // Working it out for every tile would take as long as a first layer's products.
+  static WL_DEVICE void hold_affine(const Params& p, u32 group, u32 groups, u32 filter) {
+#pragma unroll 1
+    for (u32 index = thread_id() * pack; index < groups * filters; index += threads * pack) {
+      const u32 in_set = index / filters, in_slice = index % filters;
+      if (filter + in_slice >= p.output.channels) continue;
+      const u32 channel = (group + in_set) * p.output.channels + filter + in_slice;
+      const Affine affine = p.epilogue.template affine<pack>({{nullptr, 0, pack}, channel, 1});
+      held_affine(p, in_set, in_slice) = bit_cast<Pack<f32, 2 * pack>>(affine);
+    }
+  }
+
   static WL_DEVICE u32 own_quad(u32 step, int i) {
     return step * Sums::slice_quads + Layout::group() * Sums::own_quads + i;
   }
 
   static WL_DEVICE void prepare(const Params& p, u32 group, u32 groups, u32 filter) {
     Quads<T>{p.tiling.end_of_buffers(), 0}.prepare();
+    if (holds_affine(p)) hold_affine(p, group, groups, filter);
     for (u32 quad = thread_id(); quad < p.steps.value * Sums::slice_quads; quad += threads) {
       shared_at<u32>(quad * sizeof(u32)) = p.depth.place(quad);
     }
@@ -203,8 +229,9 @@ struct HaloMatrix {
     }
   }
 
-  static WL_DEVICE void write(const Params& p, const Spot& tile, u32 group, u32 first_filter,
-                              const Sums& sums) {
+  static WL_DEVICE void write(const Params& p, const Spot& tile, u32 first_group, u32 in_set,
+                              u32 first_filter, const Sums& sums) {
+    const u32 group = first_group + in_set;
 #pragma unroll
     for (int first = 0; first < own_filters; first += pack) {
       const u32 filter = first_filter + dealt(p, Layout::sharer(), first);
@@ -225,8 +252,18 @@ struct HaloMatrix {
         const Run<T> all = p.output.run(at, group, filter);
         return {all.first, all.stride * step, smaller(all.count, count)};
       };
-      p.epilogue.write_alike(packs, group * p.output.channels + filter, count, step,
-                             p.output.has_packs, run);
+      if (!holds_affine(p)) {
+        p.epilogue.write_alike(packs, group * p.output.channels + filter, count, step,
+                               p.output.has_packs, run);
+        continue;
+      }
+      const auto affine = bit_cast<Affine>(held_affine(p, in_set, filter - first_filter));
+#pragma unroll
+      for (int i = 0; i < down * Layout::lines; ++i) {
+        if (run(i).count <= 0) continue;
+        const auto residual = p.epilogue.template residual_of<pack>(run(i).first);
+        store(run(i).first, p.epilogue.simply_finished(affine, packs[i], residual));
+      }
     }
   }
 };

@@ -26,6 +26,9 @@ struct ImplicitParams {
   TensorMap input, output_map, second[most_phases];
   TileGrid grid;
   Output<T> output;
+  const u8* filter;
+  // Of the filter, if it is to be fetched ahead.
+  u32 filter_bytes;
   Counter windows;
   Phase phases[most_phases];
   Pixels first_corner, step, dilation;
@@ -37,6 +40,16 @@ struct ImplicitParams {
 
   WL_DEVICE void fetch_maps() const {
     if (thread_id() == wave_size) prefetch(input), prefetch(second[0]);
+  }
+
+  // The memory is idle while a small kernel before this one ends, so the filter starts on its way.
+  WL_DEVICE void fetch_filter(u32 threads) const {
+    constexpr u32 bytes = 64;
+#pragma unroll 1
+    for (u32 at = (block_id() * threads + thread_id()) * bytes; at < filter_bytes;
+         at += block_count() * threads * bytes) {
+      wl::prefetch(filter + at);
+    }
   }
 
   // Copies 64 channels at one tap of the windows from `window` on, which is at `at`.
@@ -99,7 +112,7 @@ struct ImplicitHopper : WarpgroupLoop<Config, false, Config::filter_is_transpose
   };
 
   static WL_DEVICE void run(const Params& p) {
-    p.fetch_maps();
+    p.fetch_maps(), p.fetch_filter(ImplicitHopper::threads);
     ImplicitHopper::template solve<Loader, true>(p);
   }
 };

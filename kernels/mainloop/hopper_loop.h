@@ -48,15 +48,11 @@ struct WarpgroupLoop : LoopPipeline<Config> {
       return problem.grid.tile(work.tile, tile_rows, tile_columns)
           .part(wave * 16, 0, 16, tile_columns);
     };
-    // A short product is over too soon to hide the fetch of its own residual.
-    const auto fetch_next_residual = [&](WorkTiles ahead) {
-      if (!MayHaveResidual || !problem.output.epilogue.has_residual) return;
-      if (WorkTile next; ahead.next(problem.grid, next)) writer.fetch_addend(own_part(next));
-    };
-    fetch_next_residual({});
     WorkTile work;
     for (WorkTiles work_tiles; work_tiles.next(problem.grid, work);) {
-      fetch_next_residual(work_tiles);
+      // A tile further ahead would often be evicted before its turn.
+      if (MayHaveResidual && problem.output.epilogue.has_residual)
+        writer.fetch_addend(own_part(work));
       Tile own;
       // The last products hide the divisions.
       const auto locate = [&] { own = own_part(work); };

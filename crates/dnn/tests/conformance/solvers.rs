@@ -386,6 +386,8 @@ fn fused_and_strided_outputs_with_their_channels_last() {
     let on_hopper = gradients.chain([fused([1, 64, 5, 9], [136, 1, 1, 1])]);
     let cases = on_hopper.map(|case| ("implicit-gemm/hopper/128x128", case)).chain([
         ("direct/halo", fused([1, 3, 21, 19], [64, 7, 2, 1])),
+        ("direct/halo", fused([2, 12, 9, 7], [120, 3, 1, 3])),
+        ("direct/halo", fused([1, 8, 9, 7], [72, 3, 1, 1])),
         ("direct/halo-depthwise", fused([1, 24, 9, 9], [24, 3, 1, 24])),
     ]);
     let is_hopper = |dnn: &Dnn| dnn.stream().device().properties().architecture.is_hopper();

@@ -4,12 +4,12 @@ use wavelane_hal::{Architecture, DevicePtr, ElementType, Properties};
 use wavelane_kcache::select::cost::overlapped;
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
-use wavelane_primitives::EpilogueParams;
 use wavelane_primitives::counting::Divisor;
 use wavelane_primitives::counting::{Counter, Point};
 use wavelane_primitives::plan::any_of;
 use wavelane_primitives::plan::{Outcome, Plan, Running};
 use wavelane_primitives::product::MatrixUnit;
+use wavelane_primitives::{Ending, EpilogueParams};
 
 use super::tiling::{
     Cost, INSTRUCTION_CYCLES, Image, LOAD_CYCLES, MOST_BLOCKS_PER_UNIT, Needs, QUAD, Region,
@@ -135,6 +135,7 @@ struct Params {
     steps: Divisor,
     slices: Divisor,
     groups_in_set: u32,
+    affine_place: u32,
 }
 
 /// The widest slice of the filters that fits, unless it would leave much of the device idle.
@@ -188,7 +189,8 @@ impl Slicing {
                 most_blocks_per_unit: MOST_BLOCKS_PER_UNIT,
                 sets: form.groups().div_ceil(groups) * form.filters().div_ceil(filters),
                 fixed_bytes: steps * slice_quads(unit) * size_of::<u32>()
-                    + operands * planes * wave * unit.fragment_bytes(),
+                    + operands * planes * wave * unit.fragment_bytes()
+                    + Self::affine_bytes(&form, groups * filters),
                 buffer_bytes: input.bytes(),
                 final_bytes: 0,
                 once,
@@ -202,6 +204,11 @@ impl Slicing {
 
     fn steps(form: &Form, unit: MatrixUnit) -> usize {
         Depth::quads(form).div_ceil(slice_quads(unit))
+    }
+
+    /// A factor and an offset for each filter, which come last among the fixed bytes.
+    fn affine_bytes(form: &Form, filters: usize) -> usize {
+        if form.ending == Ending::Fused { filters * 2 * size_of::<f32>() } else { 0 }
     }
 
     fn input(form: &Form, tile: Tile, groups: usize) -> Region {
@@ -221,6 +228,10 @@ impl Slicing {
         let seconds = [tiling.seconds(plan, slowdown), storing_seconds(plan, &form.y, each)];
         plan.launch(overlapped(seconds), move || {
             let (input, Form { w, y, .. }) = (Self::input(&form, tiling.needs.tile, groups), form);
+            let affine_place = match Self::affine_bytes(&form, groups * filters) {
+                0 => 0,
+                bytes => tiling.needs.fixed_bytes - bytes,
+            };
             let params = move |running: &Running<'_>| {
                 Ok(Params {
                     epilogue: running.epilogue(form.ending).params(y.element),
@@ -236,6 +247,7 @@ impl Slicing {
                     steps: Divisor::new(Self::steps(&form, unit)),
                     slices: Divisor::new(form.filters().div_ceil(filters)),
                     groups_in_set: groups as u32,
+                    affine_place: affine_place as u32,
                 })
             };
             (kernel(unit, form.element(), filters), tiling.geometry(), params)

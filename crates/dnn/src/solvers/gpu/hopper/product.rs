@@ -1,6 +1,6 @@
 //! One launch of implicit_hopper.hip: a convolution, one phase of a data gradient, or all of them.
 
-use wavelane_hal::TensorMap;
+use wavelane_hal::{DevicePtr, TensorMap};
 use wavelane_kcache::select::Declined;
 use wavelane_kcache::{apply, mirrored};
 use wavelane_primitives::Flag;
@@ -45,6 +45,7 @@ pub(super) struct Params {
     second: [TensorMap; MOST_PHASES],
     grid: TileGrid,
     output: OutputParams,
+    filter: DevicePtr,
     #[hip("")]
     layout: InputLayout,
 }
@@ -53,6 +54,7 @@ pub(super) struct Params {
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct InputLayout {
+    filter_bytes: u32,
     windows: Counter,
     phases: [PhaseParams; MOST_PHASES],
     #[hip("first_corner step dilation")]
@@ -127,10 +129,15 @@ pub(super) fn write(
         gathered_lines(plan, &product, &form, !is_matrix && !is_for_weights);
     let (schedule, output) = (scratch.schedule(&mut product, plan.device)?, product.output);
     let plane_steps = [form.x.shape[OUTER], staged.form.w.count(&[OUTER, GROUP])].map(|n| n as u32);
+    let filter = staged.form.w;
+    let is_dense = filter.span() == filter.len() && filter.strides.iter().all(|&it| it >= 0);
+    let is_fetched = !is_for_weights && is_dense && filter.bytes() <= plan.device.l2_cache / 8;
+    let filter_bytes = if is_fetched { filter.bytes() } else { 0 };
 
     product.launch(plan, schedule, move || {
         let (lines, map) = (form.channels().div_ceil(LINE), output.map());
         let layout = InputLayout {
+            filter_bytes: filter_bytes as u32,
             windows: form.y.counter(),
             phases: std::array::from_fn(|index| {
                 let phase = &live[index.min(live.len() - 1)];
@@ -170,6 +177,7 @@ pub(super) fn write(
                 second,
                 grid,
                 output,
+                filter: running.address(&filter),
                 layout,
             })
         };
