@@ -12,7 +12,9 @@ use crate::race::{CPU_WARM_UP, median};
 use crate::rig;
 use crate::vendor::{Cublas, OpenBlas};
 
-const ROUNDS: usize = 5;
+const CPU_ROUNDS: usize = 5;
+/// A GPU's clock falls over the first few, to the cost of the side that goes second.
+const GPU_ROUNDS: usize = 15;
 const SAMPLES: usize = 5;
 
 /// Matrices are square and column-major, and a triangle is the lower one, on the left.
@@ -149,7 +151,8 @@ impl Benchmark {
             check_agreement(&theirs?, &ours?)?;
 
             let mut samples = [Vec::new(), Vec::new()];
-            for is_ours in (0..2 * ROUNDS).map(|turn| turn % 2 == 1) {
+            let rounds = if self.cpu { CPU_ROUNDS } else { GPU_ROUNDS };
+            for is_ours in (0..2 * rounds).map(|turn| turn % 2 == 1) {
                 let start = Instant::now();
                 while self.cpu && start.elapsed() < CPU_WARM_UP {
                     call(is_ours, &mut operands)?;
