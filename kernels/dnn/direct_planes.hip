@@ -8,9 +8,7 @@ namespace wl {
 template <class Config>
 struct DirectPlanes {
   using T = typename Config::Element;
-  static constexpr int threads = 128;
-  // CDNA's compiler starts all the loads at once, and would spill the largest filter.
-  static constexpr int blocks_per_unit = Config::taps > 5 && wave_size == 64 ? 2 : 4;
+  static constexpr int threads = 128, blocks_per_unit = 4;
 
   struct Params {
     Epilogue<T> epilogue;

@@ -1,6 +1,6 @@
 //! The GPU solver for depthwise convolutions of the usual square filters, with the channels first.
 
-use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties};
+use wavelane_hal::{Architecture, DevicePtr, ElementType, Geometry, Properties, Vendor};
 use wavelane_kcache::select::cost::{
     LAUNCH_SECONDS, bytes_to_seconds, cycles_to_seconds, overlapped,
 };
@@ -35,6 +35,11 @@ struct Patch {
 }
 
 impl Patch {
+    /// AMD's compiler starts all the loads at once, and would spill the largest.
+    fn fits(&self, target: &Architecture) -> bool {
+        target.vendor() != Vendor::Amd || self.taps < 7 || self.sides[1] < 8
+    }
+
     fn kernel(&self) -> Kernel {
         (template(&SOURCE, "wl::DirectPlanes").with_params::<Params>())
             .with_type("Element", self.element)
@@ -87,16 +92,14 @@ impl Solver<Form> for Planes {
         }))
     }
 
-    fn kernels(&self, _target: &Architecture) -> Vec<Kernel> {
-        let mut kernels = Vec::new();
+    fn kernels(&self, target: &Architecture) -> Vec<Kernel> {
+        let mut patches = Vec::new();
         for (element, taps) in SINGLES.into_iter().flat_map(|it| TAPS.map(|taps| (it, taps))) {
             for step in STEPS {
-                kernels.extend(
-                    VARIANTS.map(|(_, sides)| Patch { element, taps, step, sides }.kernel()),
-                );
+                patches.extend(VARIANTS.map(|(_, sides)| Patch { element, taps, step, sides }));
             }
         }
-        kernels
+        patches.iter().filter(|patch| patch.fits(target)).map(Patch::kernel).collect()
     }
 }
 
@@ -129,6 +132,7 @@ fn write(
     Declined::unless(down.dilation == 1 && along.dilation == 1, "takes no dilation")?;
     form.require_short_sums(1)?;
     let patch = Patch { element: form.element(), taps, step: along.step, sides };
+    Declined::unless(patch.fits(&plan.device.architecture), "lacks the registers")?;
     let counts = [y.shape[X].div_ceil(sides[0]), y.shape[Y].div_ceil(sides[1]), y.shape[GROUP]];
     let count = counts.iter().product::<usize>() * y.shape[OUTER];
     let blocks = count.div_ceil(THREADS);
