@@ -58,11 +58,8 @@ fn write(plan: &mut Plan<'_>, mut form: Form, order @ [a, b, c, d]: Order) -> Ou
 
     let (terms, costs) = (form.w.count(&order), &plan.costs.host);
     let (lanes, chain) = (register_lanes() * size_of::<f32>() / sum.size(), longest_chain(terms));
-    let run = run_length(&form, order, chain * lanes);
-    let in_run = &order[..order
-        .iter()
-        .scan(1, |length, &axis| (*length < run).then(|| *length *= form.w.shape[axis]))
-        .count()];
+    let in_run = &order[..axes_in_run(&form, order, chain * lanes)];
+    let run = form.w.count(in_run);
     if form.w.element != sum || (run > 1 && form.w.merged_stride(in_run) != Some(1)) {
         form.w = staging::reordered(plan, form.w, sum, [a, b, c, d, OUTER, GROUP]);
     }
@@ -104,18 +101,15 @@ fn steps_in_x(form: &Form, order: Order) -> [isize; 4] {
     order.map(|axis| form.x.strides[axis] * dilation(axis))
 }
 
-/// How many of a window's first terms are neighbours in x. Axes are joined up to `most`.
-fn run_length(form: &Form, order: Order, most: usize) -> usize {
+/// How many of a window's first axes have their terms side by side in x. They join up to `most` terms.
+fn axes_in_run(form: &Form, order: Order, most: usize) -> usize {
     let mut length = 1;
-    for (extent, step) in
-        order.map(|axis| form.w.shape[axis]).into_iter().zip(steps_in_x(form, order))
-    {
-        if extent > 1 && (step != length as isize || (length > 1 && length * extent > most)) {
-            break;
-        }
+    let joins = |&(axis, step): &(usize, isize)| {
+        let (extent, before) = (form.w.shape[axis], length);
         length *= extent;
-    }
-    length
+        extent == 1 || (step == before as isize && (before == 1 || length <= most))
+    };
+    order.into_iter().zip(steps_in_x(form, order)).take_while(joins).count()
 }
 
 /// A task takes all the filters of one group, on a few windows along an axis.
