@@ -80,7 +80,7 @@ gpu_figures() {
   step peers fp8
   step peers conv
   step peers conv --type f16 --without-hopper
-  step peers conv --type f16 --deepbench "$data/dnn/deepbench_conv.csv"
+  step peers conv --type f16 --brief --deepbench "$data/dnn/deepbench_conv.csv"
   step peers layers
   step peers attention
   step peers attention --without-hopper

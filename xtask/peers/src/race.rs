@@ -62,22 +62,34 @@ impl<'a, T: Element, const N: usize> Race<'a, T, N> {
         Self { stream, rotations, output, expected, entries: Vec::new() }
     }
 
-    /// `call` gets the number of the set of inputs to use, and the output.
+    /// Whether a contender is accurate enough, which ours must be. `call` gets the number of the set
+    /// of inputs to use, and the output.
+    pub fn admits(
+        &mut self,
+        side: &Side,
+        call: impl FnOnce(usize, ViewMut<'_, T, N>) -> Result<()>,
+    ) -> Result<bool> {
+        self.stream.fill_zero(self.output.first.memory_mut())?;
+        call(0, self.output.view_mut(0)?)?;
+        let comparison = self.expected.compare(&self.output.first)?;
+        if *side == Side::Peer && !comparison.passed() {
+            // Some of the peers' algorithms trade accuracy away.
+            eprintln!("leaving out one of the peer's algorithms: {comparison}");
+            return Ok(false);
+        }
+        ensure!(comparison.passed(), "{comparison}");
+        Ok(true)
+    }
+
+    /// Adds a contender, if the race [admits](Self::admits) it.
     pub fn enter(
         &mut self,
         side: Side,
         mut call: impl FnMut(usize, ViewMut<'_, T, N>) -> Result<()>,
     ) -> Result<()> {
-        self.stream.fill_zero(self.output.first.memory_mut())?;
-        call(0, self.output.view_mut(0)?)?;
-        let comparison = self.expected.compare(&self.output.first)?;
-        if side == Side::Peer && !comparison.passed() {
-            // Some of the peers' algorithms trade accuracy away.
-            eprintln!("leaving out one of the peer's algorithms: {comparison}");
+        if !self.admits(&side, &mut call)? {
             return Ok(());
         }
-        ensure!(comparison.passed(), "{comparison}");
-
         let turns = (0..calls(self.rotations)).map(|call| call % self.rotations);
         let graph = self.stream.capture(|| {
             turns.into_iter().try_for_each(|turn| call(turn, self.output.view_mut(turn)?))

@@ -78,7 +78,7 @@ pub struct Contest<'a, T> {
     /// Outputs for the search.
     spare: Rotating<T, 4>,
     calls_in_sample: usize,
-    race: Option<Race<'a, T, 4>>,
+    race: Race<'a, T, 4>,
 }
 
 /// The microseconds of each side's candidates, fastest first.
@@ -114,9 +114,8 @@ impl<'a, T: Float + Operand<Output = T>> Contest<'a, T> {
         let rotating = |layout, seed| Rotating::<T, 4>::new(stream, layout, rotations, seed);
         let tensors = [rotating(a, 0)?, rotating(b, 1)?];
         let inputs = Inputs { direction, convolution, tensors };
-        let race = (!is_brief)
-            .then(|| inputs.race(stream, rotations, rotating(result, 2)?))
-            .transpose()?;
+        let outputs = Rotating::new(stream, result, if is_brief { 1 } else { rotations }, 2)?;
+        let race = inputs.race(stream, rotations, outputs)?;
 
         let fitting = (SAMPLE_MICROS / micros(expected)) as usize;
         let calls_in_sample = fitting.clamp(SAMPLE_CALLS[0], SAMPLE_CALLS[1]);
@@ -185,18 +184,32 @@ impl<'a, T: Float + Operand<Output = T>> Contest<'a, T> {
         })
     }
 
-    /// Checks the fastest candidates and our plain call, and then times them in turns. A brief
-    /// contest keeps the times of the search.
+    /// Checks the fastest candidates and our plain call, and keeps the times of their search.
+    pub fn check(self, cudnn: &mut Cudnn, rankings: &Rankings) -> Result<Vec<(Side, f64)>> {
+        let (Self { inputs, ours, theirs, mut race, .. }, mut times) = (self, Vec::new());
+        for &(plan, time) in &rankings.theirs {
+            if race.admits(&Side::Peer, |turn, result| {
+                cudnn.run(&theirs[plan], inputs.views(turn)?, result)
+            })? {
+                times.push((Side::Peer, time));
+                break;
+            }
+        }
+        let plain = rankings.ours.iter().filter(|(candidate, _)| *candidate == 0);
+        for (side, &(candidate, time)) in
+            [Side::Installed, Side::Tuned].into_iter().zip(plain.chain(&rankings.ours))
+        {
+            let (solution, only) = &ours[candidate];
+            race.admits(&side, |turn, result| inputs.call(only, turn, result))
+                .with_context(|| solution.solver.clone())?;
+            times.push((side, time));
+        }
+        Ok(times)
+    }
+
+    /// Checks the same, and then times them in turns. The contest must not be brief.
     pub fn race(self, cudnn: &mut Cudnn, rankings: &Rankings) -> Result<Vec<(Side, f64)>> {
-        let Self { dnn, inputs, ours, theirs, race, .. } = self;
-        let Some(mut race) = race else {
-            let plain = rankings.ours.iter().filter(|(candidate, _)| *candidate == 0);
-            let times = [&rankings.theirs[0]].into_iter().chain(plain).chain([&rankings.ours[0]]);
-            return Ok([Side::Peer, Side::Installed, Side::Tuned]
-                .into_iter()
-                .zip(times.map(|entry| entry.1))
-                .collect());
-        };
+        let Self { dnn, inputs, ours, theirs, mut race, .. } = self;
         for &(plan, _) in rankings.theirs.iter().take(FINALISTS) {
             race.enter(Side::Peer, |turn, result| {
                 cudnn.run(&theirs[plan], inputs.views(turn)?, result)

@@ -47,7 +47,7 @@ pub struct Benchmark {
     /// DeepBench's convolutions as a CSV file, to run in place of our own list
     #[arg(long)]
     deepbench: Option<PathBuf>,
-    /// Only searches: no result is checked, and the times are rough
+    /// Keeps the times of each side's search, and does not race the winners
     #[arg(long)]
     brief: bool,
     /// Times the first call on each of 200 image sizes, and nothing else
@@ -125,7 +125,8 @@ impl Benchmark {
                 let shown = rankings.ours.iter().filter(|_| self.selection.every_solver);
                 let (shown, chosen): (Vec<_>, _) =
                     (shown.map(describe).collect(), contest.chosen());
-                let mut times = match contest.race(cudnn, &rankings) {
+                let finish = if self.brief { Contest::check } else { Contest::race };
+                let mut times = match finish(contest, cudnn, &rankings) {
                     Ok(times) => times,
                     Err(error) => {
                         eprintln!("{name}: {error:#}");
