@@ -86,6 +86,11 @@ impl Form {
         self.w.shape[OUTER]
     }
 
+    /// Whether each group has one channel and one filter.
+    pub fn is_depthwise(&self) -> bool {
+        self.channels() == 1 && self.filters() == 1
+    }
+
     pub fn taps(&self) -> usize {
         self.w.count(&SPATIAL)
     }

@@ -18,7 +18,7 @@ impl Solver<Form> for Direct {
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
         require_ordinary(form, device)?;
-        let is_depthwise = form.groups() > 1 && form.channels() == 1 && form.filters() == 1;
+        let is_depthwise = form.groups() > 1 && form.is_depthwise();
         let vectors = if is_depthwise { Vectors::Groups } else { Vectors::Filters };
         Ok(vec![Plan::offer("", device, |plan| product::write(plan, form, vectors))?])
     }

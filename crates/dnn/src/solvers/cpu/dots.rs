@@ -122,17 +122,14 @@ fn pieces(form: &Form, along: usize) -> Layout<5> {
 fn solve<S: Sum>(running: &Running<'_>, form: &Form, cut @ Cut { order, along, .. }: Cut) {
     let ([x, w], pieces) = ([form.x, form.w].map(|it| Host::new(running, it)), pieces(form, along));
     let results = Results::new(running, form.y, form.ending);
-    let mut terms = [steps_in_x(form, order), order.map(|axis| form.w.strides[axis])]
-        .map(|steps| Layout::strided(order.map(|axis| form.w.shape[axis]), steps));
-    for layout in &mut terms {
-        layout.shape.reverse();
-        layout.strides.reverse();
-    }
+    let [a, b, c, d] = order;
+    let terms = Layout::row_major([d, c, b, a].map(|axis| form.w.shape[axis]));
+    let steps = [steps_in_x(form, [d, c, b, a]), [d, c, b, a].map(|axis| form.w.strides[axis])];
     let start_of = |term| {
-        let index = terms[0].nth_index(term);
-        terms.map(|it| index.iter().zip(it.strides).map(|(&i, step)| i as isize * step).sum())
+        let index = terms.nth_index(term);
+        steps.map(|steps| index.iter().zip(steps).map(|(&i, step)| i as isize * step).sum())
     };
-    let runs = Vec::from_iter((0..terms[0].len()).step_by(cut.run).map(start_of));
+    let runs = Vec::from_iter((0..terms.len()).step_by(cut.run).map(start_of));
     let step = along.checked_sub(Z).map_or(1, |spatial| form.slides[spatial].step as isize);
     threads::for_each_item(pieces.len(), |rank| {
         let [image, z, y, column, group] = pieces.nth_index(rank);

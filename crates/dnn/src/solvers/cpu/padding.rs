@@ -1,11 +1,19 @@
 //! Leaving out the terms that lie over the padding.
 
+use std::ops::Range;
+
 use wavelane_kcache::select::Declined;
 use wavelane_primitives::host::side::Mark;
 use wavelane_primitives::plan::Outcome;
 
 use crate::form::Form;
 use crate::tensor::SPATIAL;
+
+/// Which of `count` places, `step` apart from `first` on, lie over an axis of so many pixels.
+pub(super) fn within(pixels: usize, first: isize, step: usize, count: usize) -> Range<usize> {
+    let before = |pixel: isize| ((pixel - first).max(0) as usize).div_ceil(step).min(count);
+    before(0)..before(pixels as isize)
+}
 
 /// Along each axis, a tap that some window has over the padding gets a bit, and so do those windows.
 pub(super) struct Marks {
@@ -24,13 +32,7 @@ impl Marks {
         let (mut marks, mut first_bit) = (Self::NONE, 0);
         for (axis, slide) in SPATIAL.into_iter().zip(form.slides) {
             let (windows, taps) = (form.y.shape[axis], form.w.shape[axis]);
-            let inside = |tap: usize| {
-                let before = |pixel: isize| {
-                    let distance = (pixel - slide.pixel(0, tap)).max(0) as usize;
-                    distance.div_ceil(slide.step).min(windows)
-                };
-                before(0)..before(form.x.shape[axis] as isize)
-            };
+            let inside = |tap| within(form.x.shape[axis], slide.pixel(0, tap), slide.step, windows);
             if [0, taps - 1].map(inside) == [0..windows, 0..windows] {
                 continue;
             }

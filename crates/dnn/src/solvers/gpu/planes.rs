@@ -79,8 +79,7 @@ impl Solver<Form> for Planes {
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        let is_depthwise = form.channels() == 1 && form.filters() == 1;
-        Declined::unless(is_depthwise, "takes one channel in each group")?;
+        Declined::unless(form.is_depthwise(), "takes one channel in each group")?;
         require_ordinary(form, device)?;
         require_single(form)?;
         Declined::unless(form.direction != Direction::BackwardWeights, "makes no weight gradient")?;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::Direction;
 use crate::form::{Form, Slide};
+use crate::solvers::cpu::padding::within;
 use crate::tensor::{CHANNEL, GROUP, OUTER, Tensor, X, Y, Z};
 
 /// The filter has the output's channels for its outer axis.
@@ -95,12 +96,9 @@ impl Sums {
         for phase in 0..spread.min(span.len()) {
             let (count, taps) =
                 ((span.len() - phase).div_ceil(spread), self.taps(X, span.start + phase));
-            let inside = |pixel: isize| {
-                let before = |end: isize| ((end - pixel).max(0) as usize).div_ceil(step).min(count);
-                [before(0), before(self.input.shape[X] as isize)]
-            };
+            let spans = taps.clone().map(|it| within(self.input.shape[X], it.1, step, count));
             let mut ends =
-                Vec::from_iter(taps.clone().flat_map(|it| inside(it.1)).chain([0, count]));
+                Vec::from_iter(spans.flat_map(|it| [it.start, it.end]).chain([0, count]));
             ends.sort_unstable();
             ends.dedup();
             for (&start, &end) in ends.iter().zip(&ends[1..]) {

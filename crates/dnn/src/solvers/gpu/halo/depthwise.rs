@@ -78,8 +78,7 @@ impl Solver<Form> for Depthwise {
     }
 
     fn offers(&self, form: &Form, device: &Properties) -> Offers {
-        let is_depthwise = form.channels() == 1 && form.filters() == 1;
-        Declined::unless(is_depthwise, "takes one channel in each group")?;
+        Declined::unless(form.is_depthwise(), "takes one channel in each group")?;
         require_ordinary(form, device)?;
         Declined::unless(form.is_flat(), "takes two spatial axes")?;
         require_half(form)?;

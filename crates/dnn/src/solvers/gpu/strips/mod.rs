@@ -34,7 +34,7 @@ pub(in crate::solvers) static DEPTHWISE: Strips = Strips {
     name: "direct/depthwise",
     taps: 4,
     is_depthwise: true,
-    accepts: |form| form.channels() == 1 && form.filters() == 1,
+    accepts: Form::is_depthwise,
     refusal: "takes one channel in each group",
 };
 pub(in crate::solvers) static ONE_BY_ONE: Strips = Strips {
