@@ -7,7 +7,7 @@ use wavelane_kcache::select::cost::{
 use wavelane_kcache::select::{Declined, Solver};
 use wavelane_kcache::{Kernel, Source, apply, embed, mirrored};
 
-use super::problem::LinesParams;
+use super::problem::{Lines, LinesParams};
 use super::{ELEMENTS, Offers, Problem, Types, require_gpu};
 use crate::counting::Divisor;
 use crate::plan::{Outcome, Plan, Running, any_of};
@@ -163,19 +163,19 @@ fn touched_lines(problem: &Problem, patch: Patch, [bands, lanes]: [usize; 2]) ->
     let [height, width] = patch.sides;
     let (across, in_wave) = (lanes.min(WAVE) as f64, (WAVE as f64 / lanes as f64).max(1.0));
     let down = in_wave.min(bands as f64);
-    let [a, b, c] = [problem.inputs[0], problem.inputs[1], problem.output].map(|tensor| {
-        let touched = |lines: f64, count: f64, stride: f64| {
-            let apart = stride * tensor.element.size() as f64 / f64::from(LINE_BYTES);
-            lines + (count - 1.0) * apart.min(lines)
-        };
-        let [member, line, last] = tensor.strides.map(|stride| stride.unsigned_abs() as f64);
-        let of_members = |lines| touched(lines, in_wave / down, member);
-        let of_bands = |lines| of_members(touched(lines, down, height as f64 * line));
-        [
-            of_bands(1.0),
-            of_members(touched(1.0, across, line)),
-            of_bands(touched(1.0, across, last)),
-        ]
-    });
-    [height as f64 * a[0], width as f64 * b[1], patch.outputs() as f64 * c[2]]
+    // Each step is a count of places, and the elements between them.
+    let touched = |tensor: Lines, steps: &[(f64, isize)]| {
+        let members = (in_wave / down, tensor.strides[0]);
+        steps.iter().chain([&members]).fold(1.0, |lines: f64, &(count, stride)| {
+            let bytes = stride.unsigned_abs() as f64 * tensor.element.size() as f64;
+            lines + (count - 1.0) * (bytes / f64::from(LINE_BYTES)).min(lines)
+        })
+    };
+    let ([a, b], c) = (problem.inputs, problem.output);
+    let by_bands = |tensor: Lines| (down, tensor.strides[1].saturating_mul(height as isize));
+    [
+        height as f64 * touched(a, &[by_bands(a)]),
+        width as f64 * touched(b, &[(across, b.strides[1])]),
+        patch.outputs() as f64 * touched(c, &[(across, c.strides[2]), by_bands(c)]),
+    ]
 }
